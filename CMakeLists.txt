@@ -4,21 +4,25 @@ file(STRINGS include/weft.h version_line REGEX "^#define WEFT_VERSION ")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(Weft VERSION ${version} LANGUAGES C)
 
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE RelWithDebInfo)
-endif()
-set(CMAKE_C_STANDARD 11)
-set(CMAKE_C_STANDARD_REQUIRED ON)
-set(CMAKE_C_EXTENSIONS OFF)
-set(CMAKE_C_VISIBILITY_PRESET hidden)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+option(WEFT_TESTS "Build the tests, which need cmocka" OFF)
+option(WEFT_WERROR "Treat warnings as errors" OFF)
+set(WEFT_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize: address,undefined or thread")
 
-# The build tree has the layout of an install, so that both find their libraries the same way.
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-
-add_compile_definitions(_GNU_SOURCE)
-add_compile_options(-Wall -Wextra -Wconversion -Wshadow -Wstrict-prototypes -Wmissing-prototypes
-                    -Wformat=2 -Wundef -Wvla -Wwrite-strings -Wno-missing-field-initializers)
+include(cmake/Compiler.cmake)
+include(cmake/Layout.cmake)
+include(cmake/Optional.cmake)
 
 find_package(Threads REQUIRED)
+include_directories(include)
+
+weft_install_headers(include include/weft.h)
+weft_install_pkgconfig(cmake/weft.pc.in)
+
+# The product: the engine first, then what is built on it.
+
+if(WEFT_TESTS)
+  include(cmake/Testing.cmake)
+  add_subdirectory(tests)
+endif()
+
+weft_report_left_out()

@@ -1,0 +1,49 @@
+# Where files go. The build tree has the layout of an install, and both find their libraries
+# relative to themselves, so either can be moved. Libraries are always under lib/.
+
+set(CMAKE_INSTALL_LIBDIR lib)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
+
+# A run path, unlike an rpath, yields to LD_LIBRARY_PATH, by which users choose the drop-ins.
+add_link_options(LINKER:--enable-new-dtags)
+
+# weft_install(DIR TARGET...)
+# Builds programs or libraries into DIR, such as bin or lib/weft/compat, and installs them there.
+function(weft_install dir)
+  file(RELATIVE_PATH to_lib /${dir} /lib)
+  set_target_properties(${ARGN} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${dir}
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${dir}
+    INSTALL_RPATH "$ORIGIN/${to_lib}")
+  install(TARGETS ${ARGN} DESTINATION ${dir})
+endfunction()
+
+# weft_install_headers(DIR FILE...)
+# Installs headers in DIR, such as include/weft/compat, and links them into the build tree.
+function(weft_install_headers dir)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${dir})
+  foreach(header ${ARGN})
+    get_filename_component(source ${header} ABSOLUTE)
+    get_filename_component(name ${header} NAME)
+    file(CREATE_LINK ${source} ${PROJECT_BINARY_DIR}/${dir}/${name} SYMBOLIC)
+  endforeach()
+  install(FILES ${ARGN} DESTINATION ${dir})
+endfunction()
+
+# weft_install_pkgconfig(NAME.pc.in [DIR])
+# Fills in the template's @VARIABLES@, and installs it in DIR (default lib/pkgconfig).
+# @PC_PREFIX@ is the prefix, relative to the file itself.
+function(weft_install_pkgconfig template)
+  set(dir lib/pkgconfig)
+  if(ARGC GREATER 1)
+    set(dir ${ARGV1})
+  endif()
+  string(REGEX REPLACE "[^/]+" ".." to_prefix ${dir})
+  set(PC_PREFIX "\${pcfiledir}/${to_prefix}")
+  get_filename_component(name ${template} NAME_WLE)
+  configure_file(${template} ${PROJECT_BINARY_DIR}/${dir}/${name} @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/${dir}/${name} DESTINATION ${dir})
+endfunction()

@@ -1,0 +1,4 @@
+# The transports that the suites run over.
+set(WEFT_TEST_TRANSPORTS shm tcp)
+
+add_subdirectory(support)
