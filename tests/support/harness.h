@@ -1,0 +1,202 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The harness for cmocka tests between real processes. It knows nothing of the library under test.
+ *
+ *     static void server(struct peer *test, void *arg)
+ *     {
+ *         ...
+ *         peer_send(test, &port, sizeof(port));
+ *         peer_await(test, "sent");
+ *     }
+ *
+ *     static void a_message_arrives(void)
+ *     {
+ *         struct peer *peer = peer_start(server, NULL);
+ *         peer_receive(peer, &port, sizeof(port));
+ *         ...
+ *         peer_tell(peer, "sent");
+ *         peer_finish(peer);
+ *     }
+ *
+ *     const struct CMUnitTest tests[] = { ISOLATED_TEST(a_message_arrives) };
+ *
+ * In an isolated test and in a peer, cmocka's assertions work on any thread. A failed one, a crash
+ * or a sanitizer's report fails the test. TEST_ONLY=GLOB in the environment picks tests by name.
+ */
+#ifndef TESTS_HARNESS_H
+#define TESTS_HARNESS_H
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#include <cmocka.h>
+
+#define KIB ((size_t)1 << 10)
+#define MIB ((size_t)1 << 20)
+#define GIB ((size_t)1 << 30)
+#define MILLISECOND INT64_C(1000) /* times are in microseconds */
+#define SECOND INT64_C(1000000)
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+#if defined(__SANITIZE_THREAD__) || __has_feature(thread_sanitizer)
+#define UNDER_TSAN true
+#else
+#define UNDER_TSAN false
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#define UNDER_ASAN true
+#else
+#define UNDER_ASAN false
+#endif
+#define UNDER_SANITIZER (UNDER_ASAN || UNDER_TSAN)
+
+/* ---- Processes ---- */
+
+/* The other end of a side channel: a child to its parent, and the parent to the child. */
+struct peer;
+
+/*
+ * A cmocka test that runs `void function(void)` in a process of its own, for at most two minutes.
+ * What it does to the environment, its limits or a library cannot affect the next test.
+ */
+#define ISOLATED_TEST(function)                                                                    \
+    {                                                                                              \
+        .name = #function, .test_func = run_isolated_test,                                         \
+        .initial_state = &(struct isolated_test){ function },                                      \
+    }
+
+struct isolated_test {
+    void (*function)(void);
+};
+void run_isolated_test(void **state);
+
+/* Runs `role` as the whole of the current cmocka test, as ISOLATED_TEST() would. */
+void run_isolated(void (*role)(struct peer *parent, void *arg), void *arg);
+
+/* Ends the test as skipped. From a peer, this takes effect when its parent next waits for it. */
+_Noreturn void skip_because(const char *reason);
+
+/*
+ * Runs `role` in a child process, which dies with the calling thread. Start peers before any
+ * thread (so before opening the library): sanitizers cannot follow a fork() of several.
+ */
+struct peer *peer_start(void (*role)(struct peer *parent, void *arg), void *arg);
+
+/* Waits for the role to return, and fails if it failed. An isolated test ends with this for all. */
+void peer_finish(struct peer *child);
+
+/* kill -9. Returns when the child is gone, and fails if it had ended otherwise. */
+void peer_kill(struct peer *child);
+
+/* Stops the child as a debugger would, and lets it go on. */
+void peer_stop(struct peer *child);
+void peer_resume(struct peer *child);
+
+pid_t peer_pid(const struct peer *peer);
+
+/* The side channel. Each send needs a receive of the same length, at most 64 KiB. */
+void peer_send(struct peer *peer, const void *data, size_t length);
+void peer_receive(struct peer *peer, void *data, size_t length);
+
+/* Named steps: one side tells and the other awaits, or both meet. A different name fails. */
+void peer_tell(struct peer *peer, const char *step);
+void peer_await(struct peer *peer, const char *step);
+void peer_meet(struct peer *peer, const char *step);
+
+/* Whether peer_receive() or peer_await() would return at once. */
+bool peer_has_spoken(struct peer *peer);
+
+/* Sleeps until this process is killed. */
+_Noreturn void await_death(void);
+
+/* ---- Bounded waits ---- */
+
+/* How long a test waits for what must happen. Only a failing test waits it out. */
+#define PATIENCE_US ((UNDER_SANITIZER ? 60 : 30) * SECOND)
+
+/* The monotonic clock, which all processes share. */
+int64_t now_us(void);
+
+/* For showing that something does not happen; never for waiting until something does. */
+void sleep_us(int64_t duration);
+
+bool is_readable_within(int fd, int64_t timeout_us);
+
+/* Evaluates `condition` until it holds, yielding the processor in between. */
+#define WAIT_UNTIL(condition)                                                                      \
+    for (int64_t wait_began = now_us(); !(condition);)                                             \
+    wait_a_moment(wait_began, #condition, __FILE__, __LINE__)
+
+void wait_a_moment(int64_t began, const char *condition, const char *file, int line);
+
+/* Acquiring loads of memory that a peer may be writing, which TSan would call a race. */
+uint8_t peek_byte(const void *address);
+uint64_t peek_word(const void *address);
+
+/* ---- Patterns ---- */
+
+/* Bytes that depend on the seed and on their offset, so that a misplaced piece shows. */
+void pattern_fill(void *data, size_t length, uint64_t seed);
+
+/* The same in memory from malloc(), of just that length. Never null. */
+void *pattern_new(size_t length, uint64_t seed);
+
+/* Zeroed memory from calloc(). Never null. */
+void *zeroes_new(size_t length);
+
+#define assert_pattern(data, length, seed) check_pattern(data, length, seed, __FILE__, __LINE__)
+#define assert_filled(data, length, byte) check_filled(data, length, byte, __FILE__, __LINE__)
+#define assert_contains(text, part) check_contains(text, part, __FILE__, __LINE__)
+
+void check_pattern(const void *data, size_t length, uint64_t seed, const char *file, int line);
+void check_filled(const void *data, size_t length, uint8_t byte, const char *file, int line);
+void check_contains(const char *text, const char *part, const char *file, int line);
+
+/* Fails with a message, in the name of a helper's caller. */
+__attribute__((format(printf, 3, 4))) _Noreturn void fail_at(const char *file, int line,
+                                                             const char *format, ...);
+
+/* ---- This process and its machine ---- */
+
+/* The entries of a directory, "." and ".." apart. */
+size_t count_entries(const char *directory);
+size_t count_descriptors(void);
+size_t count_threads(void);
+
+/* The number after "FIELD:" in a file such as /proc/self/status. */
+size_t proc_number(const char *path, const char *field);
+
+size_t resident_bytes(void);
+int64_t cpu_time_us(void);
+void limit_descriptors(size_t limit);
+
+/* Opens a nameless file of zeroes on real storage, or skips the test if there is none. */
+int storage_file(size_t length);
+
+/* A shared, writable mapping of the start of a file. */
+void *map_shared(int fd, size_t length);
+
+/* ---- Networks ---- */
+
+/* Moves this process to a new network namespace with loopback up, or skips the test. */
+void network_isolate(void);
+
+/*
+ * Joins this process's namespace (NETWORK_NEAR) to a peer's (NETWORK_FAR) by a cable, "cable" at
+ * both ends. Both call it, after network_isolate(); one of them with `near` set.
+ */
+#define NETWORK_NEAR "192.0.2.1"
+#define NETWORK_FAR "192.0.2.2"
+void network_join(struct peer *peer, bool near);
+
+/* Makes this end of the cable drop all that arrives, without a word to either side. */
+void network_fall_silent(void);
+
+#endif

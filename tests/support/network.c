@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Network namespaces that stand for hosts. They have no names, and vanish with their processes. */
+#include "harness.h"
+
+#include <sched.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define IP(...) run_ip((const char *[]){ "ip", __VA_ARGS__, NULL })
+
+static bool run_ip(const char *argv[])
+{
+    pid_t pid;
+    int status;
+    return posix_spawnp(&pid, argv[0], NULL, NULL, (char **)argv, environ) == 0 &&
+           waitpid(pid, &status, 0) == pid && status == 0;
+}
+
+void network_isolate(void)
+{
+    if (unshare(CLONE_NEWNET) < 0)
+        skip_because("no privilege to make a network namespace");
+    if (!IP("link", "set", "lo", "up"))
+        skip_because("the ip command does not work");
+}
+
+void network_join(struct peer *peer, bool near)
+{
+    char far[16];
+    snprintf(far, sizeof(far), "%d", peer_pid(peer));
+    peer_meet(peer, "isolated");
+    if (near && !IP("link", "add", "cable", "type", "veth", "peer", "name", "cable", "netns", far))
+        skip_because("this kernel has no veth devices");
+    peer_meet(peer, "cable laid");
+    assert_true(
+        IP("address", "add", near ? NETWORK_NEAR "/24" : NETWORK_FAR "/24", "dev", "cable"));
+    assert_true(IP("link", "set", "cable", "up"));
+    peer_meet(peer, "cable up");
+}
+
+/* With no address and no forwarding, the kernel discards packets, and the carrier stays up. */
+void network_fall_silent(void)
+{
+    assert_true(IP("address", "flush", "dev", "cable"));
+}
