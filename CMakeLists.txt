@@ -20,6 +20,11 @@ weft_install_pkgconfig(cmake/weft.pc.in)
 
 # The product: the engine first, then what is built on it.
 
+if(TARGET weft)
+  add_subdirectory(cli)
+  add_subdirectory(examples)
+endif()
+
 if(WEFT_TESTS)
   include(cmake/Testing.cmake)
   add_subdirectory(tests)

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* `weft bench`: runs the planned trials over each transport. */
+#include "bench.h"
+
+#include "options.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct run {
+    const struct bench_options *options;
+    const char *address;
+    char title[160];
+    size_t step, steps;
+};
+
+static void print_result(const struct run *run, const struct trial *trial,
+                         const struct result *result)
+{
+    if (run->options->json) {
+        report_json(trial, result);
+        return;
+    }
+    if (run->step == 1) {
+        report_clear_progress();
+        printf("Weft %s, %s%s%s\n\n", weft_version(), run->title,
+               trial->registered ? ", registered memory" : "",
+               trial->verify ? ", every byte checked" : "");
+        report_heading();
+    }
+    report_row(trial, result);
+}
+
+/* A null transport leaves the choice to the library. */
+static int run_transport(struct run *run, const char *transport)
+{
+    weft_options options = { .size = sizeof options, .transports = transport };
+    weft_context *context;
+    int opened = weft_open(&options, &context, NULL);
+    if (opened < 0)
+        return cli_fail_call(opened);
+
+    int status = EXIT_SUCCESS;
+    for (size_t i = 0; i < run->options->trial_count && status == EXIT_SUCCESS; i++) {
+        const struct trial *trial = &run->options->trials[i];
+        struct result result;
+        report_progress(++run->step, run->steps, trial);
+        status = client_measure(context, run->address, trial, run->options->seconds, &result);
+        if (status == EXIT_SUCCESS)
+            print_result(run, trial, &result);
+    }
+    weft_close(context);
+    return status;
+}
+
+static int run_transports(struct run *run)
+{
+    const struct list *transports = &run->options->transports;
+    size_t count = transports->count > 0 ? transports->count : 1;
+    run->steps = count * run->options->trial_count;
+
+    int status = cpu_pin(CLIENT_SIDE);
+    for (size_t i = 0; i < count && status == EXIT_SUCCESS; i++)
+        status = run_transport(run, transports->count > 0 ? transports->items[i] : NULL);
+    return status;
+}
+
+static void add_if_working(const weft_fact *fact, void *user)
+{
+    struct list *transports = user;
+    if (fact->kind == WEFT_FACT_TRANSPORT && strcmp(fact->value, "works") == 0 &&
+        transports->count < MAX_LIST)
+        snprintf(transports->items[transports->count++], MAX_NAME, "%s", fact->name);
+}
+
+/* Checks the transports that were named, or else takes those that work here. */
+static int settle_transports(struct bench_options *options)
+{
+    weft_options open = { .size = sizeof open, .transports = options->transport_text };
+    weft_context *context;
+    int result = weft_open(&open, &context, NULL);
+    if (result < 0)
+        return cli_fail_call(result);
+    if (!options->transport_text)
+        weft_describe(context, add_if_working, &options->transports);
+    weft_close(context);
+    return EXIT_SUCCESS;
+}
+
+static int run_local_pair(struct bench_options *options)
+{
+    int status = settle_transports(options);
+    if (status != EXIT_SUCCESS)
+        return status;
+
+    char address[WEFT_ADDRESS_SIZE];
+    struct run run = { .options = options, .address = address };
+    int first = cpu_for(CLIENT_SIDE);
+    int second = cpu_for(SERVER_SIDE);
+    if (first == second)
+        snprintf(run.title, sizeof run.title, "two processes taking turns on CPU %d", first);
+    else
+        snprintf(run.title, sizeof run.title, "two processes on CPUs %d and %d", first, second);
+
+    struct server server = { "127.0.0.1:0", options->transport_text, MAX_SIZE };
+    pid_t child;
+    status = server_spawn(&server, &child, address);
+    if (status != EXIT_SUCCESS)
+        return status;
+    status = run_transports(&run);
+    server_stop(child);
+    return status;
+}
+
+static int bench_main(int argc, char **argv)
+{
+    static struct bench_options options;
+    int status = bench_parse_options(argc, argv, &options);
+    if (status != EXIT_SUCCESS)
+        return status;
+
+    if (options.listen) {
+        struct server server = { options.listen, options.transport_text, options.max_size };
+        return server_run(&server);
+    }
+    if (options.connect) {
+        struct run run = { .options = &options, .address = options.connect };
+        snprintf(run.title, sizeof run.title, "against %s", options.connect);
+        return run_transports(&run);
+    }
+    return run_local_pair(&options);
+}
+
+const struct command bench_command = {
+    .name = "bench",
+    .summary = "measure latency, message rate, bandwidth and connection rate",
+    .help = bench_help,
+    .main = bench_main,
+};

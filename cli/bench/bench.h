@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The parts of `weft bench`: the client that measures, the server, and the report. */
+#ifndef WEFT_BENCH_H
+#define WEFT_BENCH_H
+
+#include "session.h"
+
+#include <sys/types.h>
+
+/* ---- client.c ---- */
+
+struct result {
+    char transport[16];
+    uint64_t operations;
+    double ns;                /* that those took in all */
+    double median_ns, p99_ns; /* of one operation, for a latency test */
+};
+
+/*
+ * Runs one trial against the listener at `address`, timing it for about `seconds`. Returns an exit
+ * status, having printed any error. After a failure, the context is only fit for closing.
+ */
+int client_measure(weft_context *context, const char *address, const struct trial *trial,
+                   double seconds, struct result *result);
+
+/* ---- server.c ---- */
+
+struct server {
+    const char *address;
+    const char *transports; /* null for the default */
+    uint64_t max_size;      /* that a client may ask for */
+};
+
+/* Serves clients, one after another. Returns an exit status only if it cannot go on. */
+int server_run(const struct server *server);
+
+/* Runs the server in a child process, and tells its address. Returns an exit status. */
+int server_spawn(const struct server *server, pid_t *child, char address[WEFT_ADDRESS_SIZE]);
+void server_stop(pid_t child);
+
+/* ---- cpu.c ---- */
+
+enum side { CLIENT_SIDE, SERVER_SIDE };
+
+/* The first allowed CPU for the client, and the second, if there is one, for the server. */
+int cpu_for(enum side side);
+
+/* Pins this thread, and those that it starts, to cpu_for(side). Returns an exit status. */
+int cpu_pin(enum side side);
+
+/* ---- report.c ---- */
+
+/* On a terminal, shows what runs now, until the next call of any function below. */
+void report_progress(size_t step, size_t steps, const struct trial *trial);
+void report_clear_progress(void);
+
+void report_heading(void);
+void report_row(const struct trial *trial, const struct result *result);
+void report_json(const struct trial *trial, const struct result *result);
+
+static inline bool is_latency(const struct test *test)
+{
+    return test->measure == HALF_ROUND_TRIP || test->measure == LATENCY;
+}
+
+#endif

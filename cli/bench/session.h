@@ -1,0 +1,167 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A session: one test at one size, on one connection, as either side sees it.
+ *
+ * The client asks for it in its private data, and the server's private data answers. Then come
+ * rounds, framed by 8-byte messages ("words"):
+ *
+ *     client                        server
+ *     the count of operations  ->                 (0 ends the session)
+ *                              <-   0: ready
+ *     test->drive, timed       <->  test->serve
+ *     0: finished              ->
+ *                              <-   0, or 1 + the offset of the first wrong byte
+ *
+ * Numbers are little-endian, as are all hosts that Weft runs on.
+ *
+ * Functions here and in the tests return a negative number on failure, with the cause in `error`.
+ */
+#ifndef WEFT_BENCH_SESSION_H
+#define WEFT_BENCH_SESSION_H
+
+#include "../cli.h"
+
+#include <stddef.h>
+
+#define SESSION_MAGIC "weft bench 1"
+
+enum {
+    MAX_SIZE = 1 << 30,
+    MAX_WINDOW = 1024, /* a connection's default depth */
+    EVENT_BATCH = 64,
+};
+
+struct session_request {
+    char magic[16];
+    char test[24];
+    uint64_t size;
+    uint32_t window;
+    int32_t cpu; /* where the client runs */
+    uint32_t verify;
+    uint32_t registered;
+};
+
+/* A rejection carries its reason as text instead. */
+struct session_offer {
+    weft_remote remote;
+    uint64_t shares_cpu;
+};
+
+/* Which way a test's data moves. */
+enum flow { TO_SERVER = 1 << 0, TO_CLIENT = 1 << 1 };
+
+enum measure { HALF_ROUND_TRIP, LATENCY, MILLIONS_A_SECOND, BANDWIDTH, ONES_A_SECOND };
+
+struct session;
+
+struct test {
+    const char *name;
+    enum measure measure;
+    uint32_t flows;  /* enum flow */
+    uint32_t rights; /* of the server's region; 0 if it needs none */
+    uint32_t window; /* the default for small sizes */
+    uint64_t default_size, min_size, max_size;
+    /*
+     * The client's part: `count` operations, on the slots from `first`. Returns once all have taken
+     * effect. A latency test may get its round in several calls; for others `first` is 0.
+     */
+    int (*drive)(struct session *session, uint64_t first, uint64_t count);
+    /* The server's part in a round of `count`. If null, the server only polls. */
+    int (*serve)(struct session *session, uint64_t count);
+};
+
+/* Ends with a null name. */
+extern const struct test tests[];
+
+/* Ignores letter case. Null if there is none. */
+const struct test *test_find(const char *name);
+
+/* What a session does. */
+struct trial {
+    const struct test *test;
+    size_t size;
+    uint32_t window; /* operations in flight */
+    bool verify;
+    bool registered; /* the server's region is registered, not allocated */
+};
+
+struct session {
+    struct trial trial;
+    enum flow outward; /* TO_SERVER at the client, TO_CLIENT at the server */
+    weft_context *context;
+    weft_queue *queue;
+    weft_conn *conn;
+    const char *address;  /* the client's: whom it dialled */
+    weft_queue *requests; /* the server's: its listener's queue */
+    weft_remote remote;   /* the server's region */
+    bool shares_cpu;      /* with the peer, so that spinning would only keep it waiting */
+
+    /*
+     * Operation i of a round uses the slot at `stride` * i. The stride is 0, so that one buffer is
+     * reused, unless bytes are verified; then a round has at most `max_round` operations.
+     */
+    unsigned char *out, *in;
+    size_t stride;
+    uint64_t max_round;
+    size_t mapped; /* bytes at `out`, unless a region owns them */
+    weft_region *region;
+
+    uint64_t rounds;
+    uint64_t additions; /* atomic ones so far */
+    uint64_t word;      /* receives words */
+    char error[2 * WEFT_TEXT_SIZE];
+};
+
+/* Counts the empty polls of one wait. Starts zeroed. */
+struct patience {
+    uint64_t polls;
+    uint64_t since;
+};
+
+static inline uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Needs `trial`, `outward` and `context`. Makes the queue, the connection and the buffers. */
+int session_open(struct session *session);
+
+/* Undoes session_open(), even one that failed. */
+void session_close(struct session *session);
+
+/* These three set the error and return -1. */
+int session_fail(struct session *session, const char *format, ...) PRINTF_LIKE(2, 3);
+int session_fail_call(struct session *session, int status); /* what a Weft call just returned */
+int session_fail_event(struct session *session, const weft_event *event);
+
+/* Call after each empty poll. Fails once the peer has stalled. */
+int session_idle(struct session *session, struct patience *patience);
+
+/* Spins until there are events, takes up to `max` and returns their number. */
+int session_take(struct session *session, weft_event *events, int max);
+
+/* Fails unless the event is a success of that type and length. */
+static inline int session_check(struct session *session, const weft_event *event, int type,
+                                size_t length)
+{
+    if (event->status == WEFT_OK && event->type == type && event->length == length)
+        return 0;
+    return session_fail_event(session, event);
+}
+
+/* Takes one event, and checks it. */
+int session_expect(struct session *session, int type, size_t length);
+
+int session_send_word(struct session *session, uint64_t word);
+int session_receive_word(struct session *session, uint64_t *word);
+
+/* Starts a round. If bytes are verified, fills its outgoing slots with this round's pattern. */
+void session_begin_round(struct session *session, uint64_t count);
+
+/* 1 + the offset of the first wrong byte in the round's incoming slots, or else 0. */
+uint64_t session_find_wrong_byte(const struct session *session, uint64_t count);
+
+/* Fails if `verdict`, from session_find_wrong_byte() at `side`, is not 0. */
+int session_judge(struct session *session, uint64_t verdict, const char *side);
+
+#endif

@@ -1,0 +1,349 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The tests of `weft bench`: their timed loops, and the table that lists them. */
+#include "session.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static weft_remote remote_at(weft_remote remote, size_t offset)
+{
+    remote.address += offset;
+    return remote;
+}
+
+/* ---- Latency: one operation at a time ---- */
+
+/* Each side posts its next receive while its message is on the way. */
+static int ping(struct session *session, uint64_t first, uint64_t count)
+{
+    size_t size = session->trial.size;
+    for (uint64_t i = first; i < first + count; i++) {
+        size_t slot = i * session->stride;
+        int result = weft_send(session->conn, session->out + slot, size, i, WEFT_SILENT);
+        if (result >= 0)
+            result = weft_recv(session->conn, session->in + slot, size, i);
+        if (result < 0)
+            return session_fail_call(session, result);
+        if (session_expect(session, WEFT_RECV, size) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int pong(struct session *session, uint64_t count)
+{
+    size_t size = session->trial.size;
+    for (uint64_t i = 0; i < count; i++) {
+        size_t slot = i * session->stride;
+        int result = weft_recv(session->conn, session->in + slot, size, i);
+        if (result < 0)
+            return session_fail_call(session, result);
+        if (session_expect(session, WEFT_RECV, size) < 0)
+            return -1;
+        result = weft_send(session->conn, session->out + slot, size, i, WEFT_SILENT);
+        if (result < 0)
+            return session_fail_call(session, result);
+    }
+    return 0;
+}
+
+static int read_singly(struct session *session, uint64_t first, uint64_t count)
+{
+    size_t size = session->trial.size;
+    for (uint64_t i = first; i < first + count; i++) {
+        size_t slot = i * session->stride;
+        int result = weft_read(session->conn, session->in + slot, size,
+                               remote_at(session->remote, slot), i, 0);
+        if (result < 0)
+            return session_fail_call(session, result);
+        if (session_expect(session, WEFT_READ, size) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int add_singly(struct session *session, uint64_t first, uint64_t count)
+{
+    uint64_t old;
+    const weft_buffer buffer = { .data = session->in, .length = sizeof old };
+    const weft_op add = {
+        .type = WEFT_FETCH_ADD,
+        .buffers = &buffer,
+        .count = 1,
+        .remote = session->remote,
+        .operand = 1,
+    };
+    for (uint64_t i = first; i < first + count; i++) {
+        int result = weft_post(session->conn, &add, 1);
+        if (result < 0)
+            return session_fail_call(session, result);
+        if (session_expect(session, WEFT_FETCH_ADD, sizeof old) < 0)
+            return -1;
+        memcpy(&old, session->in, sizeof old);
+        if (old != session->additions)
+            return session_fail(session, "fetch-add found %" PRIu64 " in place of %" PRIu64, old,
+                                session->additions);
+        session->additions++;
+    }
+    return 0;
+}
+
+/* ---- Rate and bandwidth: a window of operations in flight ---- */
+
+/* Posts operations `from` to `to`, exclusive. An id counts the operations up to its own. */
+typedef int post_fn(const struct session *session, uint64_t from, uint64_t to);
+
+/* Only the last of a burst of sends or writes has an event; it stands for them all. */
+static int post_sends(const struct session *session, uint64_t from, uint64_t to)
+{
+    weft_conn *conn = session->conn;
+    size_t size = session->trial.size;
+    size_t stride = session->stride;
+    const unsigned char *data = session->out + from * stride;
+    for (uint64_t id = from + 1; id < to; id++, data += stride) {
+        int result = weft_send(conn, data, size, id, WEFT_SILENT);
+        if (result < 0)
+            return result;
+    }
+    return weft_send(conn, data, size, to, 0);
+}
+
+static int post_writes(const struct session *session, uint64_t from, uint64_t to)
+{
+    weft_conn *conn = session->conn;
+    size_t size = session->trial.size;
+    size_t stride = session->stride;
+    const unsigned char *data = session->out + from * stride;
+    weft_remote target = remote_at(session->remote, from * stride);
+    for (uint64_t id = from + 1; id < to; id++, data += stride, target.address += stride) {
+        int result = weft_write(conn, data, size, target, id, WEFT_SILENT);
+        if (result < 0)
+            return result;
+    }
+    return weft_write(conn, data, size, target, to, 0);
+}
+
+static int post_reads(const struct session *session, uint64_t from, uint64_t to)
+{
+    for (uint64_t i = from; i < to; i++) {
+        size_t slot = i * session->stride;
+        int result = weft_read(session->conn, session->in + slot, session->trial.size,
+                               remote_at(session->remote, slot), i + 1, 0);
+        if (result < 0)
+            return result;
+    }
+    return 0;
+}
+
+static int post_receives(const struct session *session, uint64_t from, uint64_t to)
+{
+    weft_conn *conn = session->conn;
+    size_t size = session->trial.size;
+    size_t stride = session->stride;
+    unsigned char *data = session->in + from * stride;
+    for (uint64_t id = from + 1; id <= to; id++, data += stride) {
+        int result = weft_recv(conn, data, size, id);
+        if (result < 0)
+            return result;
+    }
+    return 0;
+}
+
+/* Keeps the window full, in bursts of a quarter, until `count` operations of `type` have ended. */
+static int stream(struct session *session, int type, post_fn *post, uint64_t count)
+{
+    size_t size = session->trial.size;
+    uint64_t window = session->trial.window;
+    uint64_t burst = (window + 3) / 4;
+    weft_event events[EVENT_BATCH];
+
+    for (uint64_t posted = 0, ended = 0; ended < count;) {
+        for (uint64_t limit = smaller(ended + window, count); posted < limit;) {
+            uint64_t to = smaller(posted + burst, limit);
+            int result = post(session, posted, to);
+            if (result < 0)
+                return session_fail_call(session, result);
+            posted = to;
+        }
+        int taken = session_take(session, events, EVENT_BATCH);
+        if (taken < 0)
+            return -1;
+        for (int i = 0; i < taken; i++) {
+            if (session_check(session, &events[i], type, size) < 0)
+                return -1;
+            ended = events[i].id;
+        }
+    }
+    return 0;
+}
+
+/* A send ends when it has left, so the clock also waits for the receiver's word. */
+static int stream_sends(struct session *session, uint64_t first, uint64_t count)
+{
+    (void)first;
+    uint64_t word;
+    if (stream(session, WEFT_SEND, post_sends, count) < 0)
+        return -1;
+    return session_receive_word(session, &word);
+}
+
+static int stream_receives(struct session *session, uint64_t count)
+{
+    if (stream(session, WEFT_RECV, post_receives, count) < 0)
+        return -1;
+    return session_send_word(session, 0);
+}
+
+static int stream_writes(struct session *session, uint64_t first, uint64_t count)
+{
+    (void)first;
+    return stream(session, WEFT_WRITE, post_writes, count);
+}
+
+static int stream_reads(struct session *session, uint64_t first, uint64_t count)
+{
+    (void)first;
+    return stream(session, WEFT_READ, post_reads, count);
+}
+
+/* ---- Connection rate: each is opened, established and closed in order ---- */
+
+static int dial(struct session *session, uint64_t index)
+{
+    weft_connect_options options = {
+        .size = sizeof options,
+        .data = session->out + index * session->stride,
+        .length = session->trial.size,
+    };
+    weft_conn *conn;
+    int result = weft_conn_open(session->queue, NULL, &conn);
+    if (result >= 0)
+        result = weft_connect(conn, session->address, &options);
+    return result < 0 ? session_fail_call(session, result) : 0;
+}
+
+/* As with sends, the server's word stops the clock. */
+static int open_connections(struct session *session, uint64_t first, uint64_t count)
+{
+    (void)first;
+    weft_event events[EVENT_BATCH];
+    for (uint64_t dialled = 0, closed = 0; closed < count;) {
+        for (; dialled < smaller(closed + session->trial.window, count); dialled++) {
+            if (dial(session, dialled) < 0)
+                return -1;
+        }
+        int taken = session_take(session, events, EVENT_BATCH);
+        if (taken < 0)
+            return -1;
+        for (const weft_event *event = events; event < events + taken; event++) {
+            if (event->status != WEFT_OK || event->conn == session->conn)
+                return session_fail_event(session, event);
+            if (event->type == WEFT_CONNECTED) {
+                weft_disconnect(event->conn);
+            } else {
+                weft_conn_close(event->conn);
+                closed++;
+            }
+        }
+    }
+    uint64_t word;
+    return session_receive_word(session, &word);
+}
+
+struct admissions {
+    uint64_t count, accepted, closed;
+};
+
+/* Accepts a request of this round. Another client's is told to come back. */
+static void admit(struct session *session, const weft_event *event, struct admissions *round)
+{
+    static const char busy[] = "it is busy with another client; try again";
+    bool is_stranger = event->length != session->trial.size ||
+                       (event->length == sizeof(struct session_request) &&
+                        memcmp(event->data, SESSION_MAGIC, sizeof SESSION_MAGIC) == 0);
+    weft_conn *conn;
+    if (is_stranger || round->accepted == round->count ||
+        round->accepted - round->closed == 2 * (uint64_t)MAX_WINDOW ||
+        weft_conn_open(session->requests, NULL, &conn) < 0) {
+        weft_reject(event->request, busy, strlen(busy));
+        return;
+    }
+    if (event->length > 0)
+        memcpy(session->in + round->accepted * session->stride, event->data, event->length);
+    if (weft_accept(event->request, conn, NULL, 0) == WEFT_OK)
+        round->accepted++;
+    else
+        weft_conn_close(conn);
+}
+
+/* With no receive posted, the session's own queue has an event only if the client is gone. */
+static int await_requests(struct session *session, weft_event *events)
+{
+    struct patience patience = { 0 };
+    int taken;
+    while ((taken = weft_poll(session->requests, events, EVENT_BATCH)) == 0) {
+        if (weft_poll(session->queue, events, 1) == 1)
+            return session_fail_event(session, events);
+        if (session_idle(session, &patience) < 0)
+            return -1;
+    }
+    return taken < 0 ? session_fail_call(session, taken) : taken;
+}
+
+static int accept_connections(struct session *session, uint64_t count)
+{
+    struct admissions round = { .count = count };
+    weft_event events[EVENT_BATCH];
+    while (round.closed < count) {
+        int taken = await_requests(session, events);
+        if (taken < 0)
+            return -1;
+        for (const weft_event *event = events; event < events + taken; event++) {
+            if (event->type == WEFT_REQUEST) {
+                admit(session, event, &round);
+            } else if (event->type == WEFT_CLOSED) {
+                weft_conn_close(event->conn);
+                round.closed += event->status == WEFT_OK && round.closed < round.accepted;
+            }
+        }
+    }
+    return session_send_word(session, 0);
+}
+
+/* ---- The table ---- */
+
+enum { BOTH = TO_SERVER | TO_CLIENT, MIB = 1 << 20 };
+
+/* clang-format off */
+const struct test tests[] = {
+    /* name, measure, flows, rights; window; default, least and most size; drive, serve */
+    { "send-lat",     HALF_ROUND_TRIP,   BOTH,      0,
+      1,   8,   0, MAX_SIZE,              ping,             pong },
+    { "read-lat",     LATENCY,           TO_CLIENT, WEFT_ALLOW_READ,
+      1,   8,   0, MAX_SIZE,              read_singly,      NULL },
+    { "atomic-lat",   LATENCY,           0,         WEFT_ALLOW_ATOMIC,
+      1,   8,   8, 8,                     add_singly,       NULL },
+    { "send-rate",    MILLIONS_A_SECOND, TO_SERVER, 0,
+      512, 8,   0, MAX_SIZE,              stream_sends,     stream_receives },
+    { "write-rate",   MILLIONS_A_SECOND, TO_SERVER, WEFT_ALLOW_WRITE,
+      512, 8,   0, MAX_SIZE,              stream_writes,    NULL },
+    { "send-bw",      BANDWIDTH,         TO_SERVER, 0,
+      512, MIB, 1, MAX_SIZE,              stream_sends,     stream_receives },
+    { "write-bw",     BANDWIDTH,         TO_SERVER, WEFT_ALLOW_WRITE,
+      512, MIB, 1, MAX_SIZE,              stream_writes,    NULL },
+    { "read-bw",      BANDWIDTH,         TO_CLIENT, WEFT_ALLOW_READ,
+      512, MIB, 1, MAX_SIZE,              stream_reads,     NULL },
+    { "connect-rate", ONES_A_SECOND,     TO_SERVER, 0,
+      64,  8,   0, WEFT_MAX_PRIVATE_DATA, open_connections, accept_connections },
+    { 0 },
+};
+/* clang-format on */
+
+const struct test *test_find(const char *name)
+{
+    for (const struct test *test = tests; test->name; test++) {
+        if (strcasecmp(name, test->name) == 0)
+            return test;
+    }
+    return NULL;
+}
