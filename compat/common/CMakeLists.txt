@@ -1,8 +1,7 @@
 # What the drop-ins share: the code in this folder, and how they are built and installed.
 
-add_library(weft_compat STATIC ring.c)
-set_target_properties(weft_compat PROPERTIES POSITION_INDEPENDENT_CODE ON)
-target_include_directories(weft_compat PUBLIC . ${PROJECT_SOURCE_DIR}/include)
+add_library(weft_compat STATIC address.c beacon.c ring.c)
+target_include_directories(weft_compat PUBLIC .)
 
 # weft_add_drop_in(<target> NAME <as in -lNAME> SOVERSION <n> EXPORTS <version script>
 #                  SOURCES <file>... [HEADERS <path below ./include>...]
@@ -23,21 +22,17 @@ function(weft_add_drop_in target)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME ${ARG_NAME}
     SOVERSION ${ARG_SOVERSION}
-    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${library_dir}
     C_VISIBILITY_PRESET default
-    LINK_DEPENDS ${exports}
-    BUILD_RPATH_USE_ORIGIN ON
-    INSTALL_RPATH "$ORIGIN/../..")
+    LINK_DEPENDS ${exports})
   target_compile_options(${target} PRIVATE -fno-semantic-interposition -fno-plt)
   target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
   target_include_directories(${target} PUBLIC include)
   target_link_libraries(${target} PRIVATE weft_compat weft Threads::Threads)
-  install(TARGETS ${target} LIBRARY DESTINATION ${library_dir})
+  weft_install(${library_dir} ${target})
 
   foreach(header ${ARG_HEADERS})
     get_filename_component(folder ${header} DIRECTORY)
-    configure_file(include/${header} ${PROJECT_BINARY_DIR}/${header_dir}/${header} COPYONLY)
-    install(FILES include/${header} DESTINATION ${header_dir}/${folder})
+    weft_install_headers(${header_dir}/${folder} include/${header})
   endforeach()
 
   if(ARG_PKG_CONFIG)
