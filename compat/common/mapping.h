@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Checks memory at registration, as pinning it for an adapter does; Weft takes it on trust. */
+#ifndef COMPAT_MAPPING_H
+#define COMPAT_MAPPING_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/*
+ * Whether all the bytes are mapped readable and, if asked, writable. Touches none of them, and
+ * takes tens of microseconds. Without /proc it cannot tell, and returns true.
+ */
+bool mapping_allows(const void *data, size_t length, bool writing);
+
+#endif
