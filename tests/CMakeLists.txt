@@ -2,3 +2,6 @@
 set(WEFT_TEST_TRANSPORTS shm tcp)
 
 add_subdirectory(support)
+if(TARGET weft)
+  add_subdirectory(conformance)
+endif()

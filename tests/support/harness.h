@@ -89,6 +89,10 @@ _Noreturn void skip_because(const char *reason);
  */
 struct peer *peer_start(void (*role)(struct peer *parent, void *arg), void *arg);
 
+/* The same in the manner of fork(): it returns in both processes, and the child must exit. */
+struct peer *peer_fork(bool *is_parent);
+_Noreturn void peer_exit(void);
+
 /* Waits for the role to return, and fails if it failed. An isolated test ends with this for all. */
 void peer_finish(struct peer *child);
 

@@ -69,7 +69,7 @@ static void become_child(pid_t parent_pid, int channel)
         sigaction(fault_signals[i], &fault_actions[i], NULL);
 }
 
-struct peer *peer_start(void (*role)(struct peer *parent, void *arg), void *arg)
+struct peer *peer_fork(bool *is_parent)
 {
     int ends[2];
     assert_return_code(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), errno);
@@ -77,19 +77,34 @@ struct peer *peer_start(void (*role)(struct peer *parent, void *arg), void *arg)
     pid_t self = getpid();
     pid_t pid = fork();
     assert_return_code(pid, errno);
+    *is_parent = pid != 0;
     if (pid == 0) {
         close(ends[0]);
         become_child(self, ends[1]);
-        role(&parent, arg);
-        while (children)
-            peer_finish(children);
-        exit(EXIT_SUCCESS); /* not _exit(), so that LeakSanitizer has its say */
+        return &parent;
     }
     close(ends[1]);
     struct peer *child = zeroes_new(sizeof(*child));
     *child = (struct peer){ .pid = pid, .channel = ends[0], .next = children };
     children = child;
     return child;
+}
+
+void peer_exit(void)
+{
+    while (children)
+        peer_finish(children);
+    exit(EXIT_SUCCESS); /* not _exit(), so that LeakSanitizer has its say */
+}
+
+struct peer *peer_start(void (*role)(struct peer *parent, void *arg), void *arg)
+{
+    bool is_parent;
+    struct peer *other = peer_fork(&is_parent);
+    if (is_parent)
+        return other;
+    role(other, arg);
+    peer_exit();
 }
 
 /* Returns the child's wait status, and frees it. */

@@ -1,0 +1,232 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Durable flushes (promise 3): to a mapped file, to persistent memory, and where they are refused.
+ */
+#include "fixture.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+
+#define LENGTH (256 * KIB)
+#define DURABLE_RIGHTS (ALLOW_ALL | WEFT_ALLOW_DURABLE)
+
+/* What the kernel has yet to write back, of the mapping that begins at `data`. */
+static size_t dirty_bytes(const void *data)
+{
+    char start[32];
+    char line[512];
+    snprintf(start, sizeof(start), "%08" PRIxPTR "-", (uintptr_t)data);
+    FILE *maps = fopen("/proc/self/smaps", "re");
+    assert_non_null(maps);
+    do
+        assert_non_null(fgets(line, sizeof(line), maps));
+    while (strncmp(line, start, strlen(start)) != 0);
+
+    size_t dirty = 0;
+    while (fgets(line, sizeof(line), maps) && !strstr(line, "VmFlags:"))
+        if (strstr(line, "_Dirty:"))
+            dirty += strtoull(strchr(line, ':') + 1, NULL, 10) * KIB;
+    fclose(maps);
+    return dirty;
+}
+
+static uint8_t *map_and_close(int fd)
+{
+    assert_return_code(ftruncate(fd, LENGTH), errno);
+    uint8_t *data = map_shared(fd, LENGTH);
+    close(fd);
+    return data;
+}
+
+static struct area share_memory(uint8_t *data, size_t length, uint32_t rights)
+{
+    weft_region *region = NULL;
+    if (!me.is_client)
+        assert_ok(weft_region_register(me.context, data, length, rights, NULL, &region));
+    return publish(region);
+}
+
+static struct area share_file(void)
+{
+    return share_memory(map_and_close(storage_file(LENGTH)), LENGTH, DURABLE_RIGHTS);
+}
+
+static void write_silently(weft_remote to, size_t length)
+{
+    assert_ok(weft_write(me.conn, scratch_pattern(length, 1), length, to, 0, WEFT_SILENT));
+}
+
+static void flush_durably(weft_remote remote, int status)
+{
+    POST(me.conn, .type = WEFT_FLUSH, .flags = WEFT_DURABLE, .id = 1, .remote = remote);
+    assert_int_equal(expect_op(WEFT_FLUSH, 1, status).flags, WEFT_DURABLE);
+}
+
+static void a_durable_flush_writes_back_every_file_written(void)
+{
+    struct area files[] = { share_file(), share_file() };
+    for (size_t round = 1; round <= 3; round++) {
+        if (me.is_client) {
+            write_silently(at(files[0].remote, round), LENGTH - round);
+            write_silently(at(files[1].remote, 40000 * round), 5000);
+            POST(me.conn, .type = WEFT_ATOMIC_WRITE, .flags = WEFT_SILENT, .operand = round,
+                 .remote = at(files[1].remote, LENGTH - 8));
+            flush_durably(files[round % 2].remote, WEFT_OK);
+        }
+        meet("flushed");
+        if (!me.is_client) {
+            assert_int_equal(dirty_bytes(files[0].data), 0);
+            assert_int_equal(dirty_bytes(files[1].data), 0);
+            assert_pattern(files[0].data + round, LENGTH - round, 1);
+            assert_pattern(files[1].data + 40000 * round, 5000, 1);
+        }
+        meet("checked");
+    }
+}
+
+/* Without this, the test above could pass on a kernel that calls nothing dirty. */
+static void a_visible_flush_leaves_the_file_dirty(void)
+{
+    struct area file = share_file();
+    bool dirty = false;
+    for (int attempt = 0; attempt < 10 && !dirty; attempt++) { /* anyone may call sync() */
+        if (me.is_client) {
+            write_silently(file.remote, LENGTH);
+            POST(me.conn, .type = WEFT_FLUSH, .remote = file.remote);
+            expect(WEFT_FLUSH, WEFT_OK);
+            tell("flushed");
+            peer_receive(me.peer, &dirty, sizeof(dirty));
+        } else {
+            await("flushed");
+            dirty = dirty_bytes(file.data) > 0;
+            peer_send(me.peer, &dirty, sizeof(dirty));
+        }
+    }
+    assert_true(dirty);
+}
+
+static void a_durable_region_needs_no_alignment(void)
+{
+    uint8_t *data = map_and_close(storage_file(LENGTH));
+    struct area area = share_memory(data + 4001, 10000, DURABLE_RIGHTS);
+    if (me.is_client) {
+        write_silently(area.remote, 10000);
+        flush_durably(area.remote, WEFT_OK);
+    }
+    meet("flushed");
+    assert_int_equal(dirty_bytes(data), 0);
+}
+
+static void a_durable_flush_keeps_its_place_in_the_order(void)
+{
+    struct area file = share_file();
+    if (!me.is_client)
+        return;
+    for (uint64_t i = 0; i < 10; i++) {
+        assert_ok(weft_write(me.conn, "x", 1, file.remote, i, 0));
+        POST(me.conn, .type = WEFT_FLUSH, .flags = WEFT_DURABLE, .id = i, .remote = file.remote);
+        assert_ok(weft_read(me.conn, scratch(1), 1, file.remote, i, 0));
+    }
+    for (uint64_t i = 0; i < 10; i++) {
+        expect_op(WEFT_WRITE, i, WEFT_OK);
+        expect_op(WEFT_FLUSH, i, WEFT_OK);
+        expect_op(WEFT_READ, i, WEFT_OK);
+    }
+}
+
+static void a_durable_flush_passes_over_a_region_closed_since(void)
+{
+    struct area closed = share_file();
+    struct area open = share_file();
+    if (me.is_client) {
+        assert_ok(weft_write(me.conn, "x", 1, closed.remote, 0, 0));
+        expect(WEFT_WRITE, WEFT_OK);
+        tell("written");
+        await("closed");
+        flush_durably(open.remote, WEFT_OK);
+    } else {
+        await("written");
+        assert_ok(weft_region_close(closed.region));
+        assert_return_code(munmap(closed.data, LENGTH), errno);
+        tell("closed");
+    }
+}
+
+static void a_durable_flush_must_name_a_durable_region(void)
+{
+    struct area area = share(LENGTH, ALLOW_ALL);
+    if (me.is_client)
+        flush_durably(area.remote, WEFT_E_NOT_DURABLE);
+    expect(WEFT_CLOSED, WEFT_E_NOT_DURABLE);
+}
+
+static void memory_that_cannot_be_durable_is_refused(void)
+{
+    int fd = storage_file(LENGTH);
+    void *refused[] = {
+        scratch(LENGTH),
+        mmap(NULL, LENGTH, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
+        mmap(NULL, LENGTH, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0),
+        map_and_close(memfd_create("test", MFD_CLOEXEC)),
+        /* Only its first half is a shared mapping of a file. */
+        mmap(NULL, LENGTH, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+    };
+    assert_ptr_equal(
+        mmap(refused[4], LENGTH / 2, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, 0),
+        refused[4]);
+    close(fd);
+
+    weft_region *region;
+    for (size_t i = 0; i < COUNT_OF(refused); i++)
+        assert_error(
+            weft_region_register(me.context, refused[i], LENGTH, DURABLE_RIGHTS, NULL, &region),
+            WEFT_E_NOT_DURABLE, "file");
+    assert_status(weft_region_allocate(me.context, LENGTH, DURABLE_RIGHTS, NULL, &region),
+                  WEFT_E_NOT_DURABLE);
+}
+
+static void note_persistent_memory(const weft_fact *fact, void *works)
+{
+    if (fact->kind == WEFT_FACT_FEATURE &&
+        (strstr(fact->name, "pmem") || strstr(fact->name, "persistent")))
+        *(bool *)works = strcmp(fact->value, "works") == 0;
+}
+
+static void a_durable_flush_works_on_persistent_memory(void)
+{
+    /* libpmem2 then takes any shared mapping for persistent memory. */
+    setenv("PMEM2_FORCE_GRANULARITY", "CACHE_LINE", 1);
+    side_split(false);
+    side_open(NULL);
+    bool works = false;
+    assert_ok(weft_describe(me.context, note_persistent_memory, &works));
+    if (!works)
+        skip_because("libpmem2 is not available");
+    side_listen(LOOPBACK ":0");
+    me.conn = establish(NULL);
+
+    uint8_t *data = map_and_close(memfd_create("test", MFD_CLOEXEC));
+    struct area area = share_memory(data, LENGTH, DURABLE_RIGHTS);
+    if (me.is_client) {
+        write_silently(at(area.remote, 3), LENGTH - 3);
+        flush_durably(area.remote, WEFT_OK);
+    }
+    meet("flushed");
+    if (!me.is_client)
+        assert_pattern(data + 3, LENGTH - 3, 1);
+    side_finish();
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CONNECTED_TEST(a_durable_flush_writes_back_every_file_written),
+        CONNECTED_TEST(a_visible_flush_leaves_the_file_dirty),
+        CONNECTED_TEST(a_durable_region_needs_no_alignment),
+        CONNECTED_TEST(a_durable_flush_keeps_its_place_in_the_order),
+        CONNECTED_TEST(a_durable_flush_passes_over_a_region_closed_since),
+        REGION_TESTS(a_durable_flush_must_name_a_durable_region),
+        SOLO_TEST(memory_that_cannot_be_durable_is_refused),
+        ISOLATED_TEST(a_durable_flush_works_on_persistent_memory),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,278 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sets up and checks the two sides of a conformance test. */
+#include "fixture.h"
+
+#include <arpa/inet.h>
+#include <sys/socket.h>
+
+struct side me;
+
+static size_t descriptors_at_open;
+static void **scratches;
+static size_t scratch_count;
+
+const char *transport(void)
+{
+    const char *name = getenv("WEFT_TRANSPORT");
+    return name ? name : "shm";
+}
+
+/* ---- Sides ---- */
+
+void side_split(bool server_is_parent)
+{
+    me.peer = peer_fork(&me.is_parent);
+    me.is_client = me.is_parent != server_is_parent;
+}
+
+void side_open(const weft_options *options)
+{
+    descriptors_at_open = count_descriptors();
+    assert_ok(weft_open(options, &me.context, &me.queue));
+}
+
+void side_listen(const char *address)
+{
+    if (me.is_client) {
+        peer_receive(me.peer, me.address, sizeof(me.address));
+        return;
+    }
+    assert_ok(weft_listen(me.queue, address, NULL, &me.listener));
+    memcpy(me.address, listener_info(me.listener).address, sizeof(me.address));
+    if (me.peer)
+        peer_send(me.peer, me.address, sizeof(me.address));
+}
+
+void side_close(void)
+{
+    assert_ok(weft_close(me.context));
+    me.context = NULL;
+}
+
+void side_finish(void)
+{
+    if (me.peer)
+        meet("the test is over");
+    if (me.context)
+        check_no_event(me.queue, 0, HERE);
+    if (me.peer)
+        meet("no event is left");
+    if (me.context)
+        side_close();
+
+    /* A thread that was joined stays listed for a moment. TSan has one of its own. */
+    WAIT_UNTIL(count_threads() == 1 || UNDER_TSAN);
+    assert_in_range(count_descriptors(), 0, descriptors_at_open);
+    while (scratch_count > 0)
+        free(scratches[--scratch_count]);
+    if (me.peer && !me.is_parent)
+        peer_exit();
+}
+
+static void follow_plan(struct peer *runner, void *arg)
+{
+    (void)runner;
+    const struct plan *plan = arg;
+    me.allocates = plan->allocated;
+    if (!plan->alone)
+        side_split(plan->server_is_parent);
+    side_open(NULL);
+    if (!plan->alone)
+        side_listen(LOOPBACK ":0");
+    if (plan->connected)
+        me.conn = establish(NULL);
+    plan->test();
+    side_finish();
+}
+
+void run_plan(void **state)
+{
+    run_isolated(follow_plan, *state);
+}
+
+void synchronise(void)
+{
+    if (UNDER_TSAN && me.context) {
+        assert_ok(weft_lock(me.context));
+        assert_ok(weft_unlock(me.context));
+    }
+}
+
+void tell(const char *step)
+{
+    synchronise();
+    peer_tell(me.peer, step);
+}
+
+void await(const char *step)
+{
+    peer_await(me.peer, step);
+    synchronise();
+}
+
+void meet(const char *step)
+{
+    tell(step);
+    await(step);
+}
+
+void kill_peer(void)
+{
+    peer_kill(me.peer);
+    me.peer = NULL;
+}
+
+uint8_t *scratch(size_t length)
+{
+    scratches = realloc(scratches, (scratch_count + 1) * sizeof(*scratches)); /* NOLINT: fatal */
+    assert_non_null(scratches);
+    return scratches[scratch_count++] = zeroes_new(length);
+}
+
+uint8_t *scratch_pattern(size_t length, uint64_t seed)
+{
+    uint8_t *data = scratch(length);
+    pattern_fill(data, length, seed);
+    return data;
+}
+
+/* ---- Connections ---- */
+
+weft_conn *new_conn(const weft_conn_options *options)
+{
+    weft_conn *conn;
+    assert_ok(weft_conn_open(me.queue, options, &conn));
+    return conn;
+}
+
+weft_conn *establish_on(weft_queue *queue, const weft_conn_options *options)
+{
+    weft_conn *conn;
+    assert_ok(weft_conn_open(queue, options, &conn));
+    meet("ready to connect");
+    if (me.is_client)
+        assert_ok(weft_connect(conn, me.address, OPTIONS(connect, .timeout_us = PATIENCE_US)));
+    else
+        assert_ok(weft_accept(expect(WEFT_REQUEST, WEFT_OK).request, conn, NULL, 0));
+    assert_ptr_equal(expect_on(queue, WEFT_CONNECTED, WEFT_OK).conn, conn);
+    weft_conn_info info = conn_info(conn);
+    assert_string_equal(info.transport, transport());
+    meet("connected");
+    return conn;
+}
+
+weft_conn *establish(const weft_conn_options *options)
+{
+    return establish_on(me.queue, options);
+}
+
+void exchange_messages(weft_conn *conn)
+{
+    uint8_t message[100];
+    for (int turn = 0; turn < 2; turn++) {
+        meet("ready to exchange");
+        if (me.is_client == (turn == 0)) {
+            pattern_fill(message, sizeof(message), 7);
+            assert_ok(weft_send(conn, message, sizeof(message), 0, 0));
+            assert_ptr_equal(expect(WEFT_SEND, WEFT_OK).conn, conn);
+        } else {
+            memset(message, 0, sizeof(message));
+            assert_ok(weft_recv(conn, message, sizeof(message), 0));
+            assert_ptr_equal(expect(WEFT_RECV, WEFT_OK).conn, conn);
+            assert_pattern(message, sizeof(message), 7);
+        }
+    }
+    meet("exchanged");
+}
+
+weft_conn_info conn_info(weft_conn *conn)
+{
+    weft_conn_info info = { .size = sizeof(info) };
+    assert_ok(weft_conn_query(conn, &info));
+    return info;
+}
+
+weft_listener_info listener_info(weft_listener *listener)
+{
+    weft_listener_info info = { .size = sizeof(info) };
+    assert_ok(weft_listener_query(listener, &info));
+    return info;
+}
+
+int bind_loopback(char address[WEFT_ADDRESS_SIZE])
+{
+    struct sockaddr_in name = { .sin_family = AF_INET, .sin_addr.s_addr = inet_addr(LOOPBACK) };
+    socklen_t length = sizeof(name);
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    assert_return_code(bind(fd, (struct sockaddr *)&name, length), errno);
+    assert_return_code(getsockname(fd, (struct sockaddr *)&name, &length), errno);
+    snprintf(address, WEFT_ADDRESS_SIZE, LOOPBACK ":%u", ntohs(name.sin_port));
+    return fd;
+}
+
+/* ---- Regions ---- */
+
+static struct area area_of(weft_region *region)
+{
+    weft_region_info info = { .size = sizeof(info) };
+    assert_ok(weft_region_query(region, &info));
+    return (struct area){ .data = info.data, .region = region, .remote = info.remote };
+}
+
+struct area area_new(size_t length, uint32_t rights, const weft_region_options *options)
+{
+    weft_region *region;
+    if (me.allocates)
+        assert_ok(weft_region_allocate(me.context, length, rights, options, &region));
+    else
+        assert_ok(
+            weft_region_register(me.context, scratch(length), length, rights, options, &region));
+    return area_of(region);
+}
+
+struct area publish(weft_region *region)
+{
+    struct area area = { 0 };
+    if (me.is_client) {
+        peer_receive(me.peer, &area.remote, sizeof(area.remote));
+    } else {
+        area = area_of(region);
+        peer_send(me.peer, &area.remote, sizeof(area.remote));
+    }
+    return area;
+}
+
+struct area share(size_t length, uint32_t rights)
+{
+    struct area area = publish(me.is_client ? NULL : area_new(length, rights, NULL).region);
+    if (me.is_client && rights & WEFT_ALLOW_READ)
+        warm_up(me.conn, area.remote);
+    meet("shared");
+    return area;
+}
+
+bool expects_direct_access(void)
+{
+    return me.allocates && strcmp(transport(), "shm") == 0;
+}
+
+static bool reads_directly(weft_conn *conn, weft_remote remote)
+{
+    uint64_t before = conn_info(conn).direct;
+    uint8_t byte;
+    assert_ok(weft_read(conn, &byte, 1, remote, 0, 0));
+    expect(WEFT_READ, WEFT_OK);
+    return conn_info(conn).direct > before;
+}
+
+void warm_up(weft_conn *conn, weft_remote remote)
+{
+    if (expects_direct_access())
+        WAIT_UNTIL(reads_directly(conn, remote));
+}
+
+weft_remote at(weft_remote remote, size_t offset)
+{
+    remote.address += offset;
+    return remote;
+}

@@ -1,0 +1,201 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Promise 4: a message that finds no receive waits, and what it does and does not hold up. */
+#include "fixture.h"
+
+static void await_waiting(weft_conn *conn, uint64_t count)
+{
+    WAIT_UNTIL(conn_info(conn).waiting >= count);
+    assert_int_equal(conn_info(conn).waiting, count);
+}
+
+/* Leaves a message of the client, too large to be absorbed, waiting on me.conn. */
+static void block_connection(void)
+{
+    if (me.is_client)
+        assert_ok(weft_send(me.conn, scratch_pattern(BULK, 1), BULK, 99, WEFT_DELIVERED));
+    else
+        await_waiting(me.conn, 1);
+    meet("blocked");
+}
+
+static void unblock_connection(void)
+{
+    meet("unblocking");
+    if (!me.is_client)
+        assert_ok(weft_recv(me.conn, scratch(BULK), BULK, 99));
+    assert_pattern(expect_op(me.is_client ? WEFT_SEND : WEFT_RECV, 99, WEFT_OK).data, BULK, 1);
+}
+
+static void messages_wait_in_order_for_their_receives(void)
+{
+    if (me.is_client) {
+        for (uint64_t i = 0; i < 3; i++) {
+            assert_ok(weft_send(me.conn, scratch_pattern(500, i), 500, i, 0));
+            expect_op(WEFT_SEND, i, WEFT_OK);
+        }
+        return;
+    }
+    await_waiting(me.conn, 3);
+    expect_quiet();
+    for (uint64_t i = 0; i < 3; i++) {
+        assert_ok(weft_recv(me.conn, scratch(500), 500, i));
+        assert_pattern(expect_op(WEFT_RECV, i, WEFT_OK).data, 500, i);
+        assert_int_equal(conn_info(me.conn).waiting, 2 - i);
+    }
+}
+
+static void a_waiting_message_holds_up_a_later_write(void)
+{
+    struct area area = share(100, ALLOW_ALL);
+    if (me.is_client) {
+        assert_ok(weft_send(me.conn, "x", 1, 1, 0));
+        expect_op(WEFT_SEND, 1, WEFT_OK); /* it has left, but is not delivered */
+        assert_ok(weft_write(me.conn, scratch_pattern(100, 1), 100, area.remote, 2, 0));
+        expect_quiet();
+        meet("held up");
+        expect_op(WEFT_WRITE, 2, WEFT_OK);
+        tell("written");
+    } else {
+        meet("held up");
+        assert_filled(area.data, 100, 0);
+        assert_ok(weft_recv(me.conn, scratch(1), 1, 0));
+        expect(WEFT_RECV, WEFT_OK);
+        await("written");
+        assert_pattern(area.data, 100, 1);
+    }
+}
+
+static void a_write_with_an_immediate_waits_for_a_receive(void)
+{
+    struct area area = share(100, ALLOW_ALL);
+    if (me.is_client) {
+        POST(me.conn, .type = WEFT_WRITE, .flags = WEFT_IMMEDIATE, .remote = area.remote,
+             BUFFER(scratch_pattern(100, 1), 100));
+        expect_quiet();
+        tell("held up");
+        expect(WEFT_WRITE, WEFT_OK);
+    } else {
+        await("held up");
+        await_waiting(me.conn, 1);
+        POST(me.conn, .type = WEFT_RECV);
+        expect(WEFT_RECV, WEFT_OK);
+        assert_pattern(area.data, 100, 1);
+    }
+}
+
+/* The roles are swapped here: the client is the target, and its replies pass its own message. */
+static void a_waiting_message_does_not_hold_up_replies(void)
+{
+    block_connection();
+    weft_remote remote;
+    if (me.is_client) {
+        struct area area = area_new(BULK, ALLOW_ALL, NULL);
+        pattern_fill(area.data, BULK, 2);
+        assert_ok(weft_recv(me.conn, scratch(1), 1, 0));
+        peer_send(me.peer, &area.remote, sizeof(area.remote));
+        expect(WEFT_RECV, WEFT_OK);
+    } else {
+        uint8_t *copy = scratch(BULK);
+        peer_receive(me.peer, &remote, sizeof(remote));
+        assert_ok(weft_read(me.conn, copy, BULK, remote, 1, 0));
+        assert_ok(weft_write(me.conn, "x", 1, remote, 2, WEFT_FENCE));
+        POST(me.conn, .type = WEFT_FLUSH, .id = 3, .remote = remote);
+        assert_ok(weft_send(me.conn, "y", 1, 4, WEFT_DELIVERED));
+        expect_op(WEFT_READ, 1, WEFT_OK);
+        expect_op(WEFT_WRITE, 2, WEFT_OK);
+        expect_op(WEFT_FLUSH, 3, WEFT_OK);
+        expect_op(WEFT_SEND, 4, WEFT_OK);
+        assert_pattern(copy, BULK, 2);
+    }
+    unblock_connection();
+}
+
+static void a_waiting_message_does_not_hold_up_other_connections(void)
+{
+    block_connection();
+    weft_conn *other = establish(NULL);
+    exchange_messages(other);
+    if (me.is_client)
+        assert_ok(weft_send(other, scratch_pattern(BULK, 2), BULK, 0, 0));
+    else
+        assert_ok(weft_recv(other, scratch(BULK), BULK, 0));
+    assert_pattern(expect(me.is_client ? WEFT_SEND : WEFT_RECV, WEFT_OK).data, BULK, 2);
+    unblock_connection();
+}
+
+/* The client offers far more than any window, until it can post no more. */
+static void flood_and_drain(size_t length, uint64_t count)
+{
+    uint8_t *data = scratch_pattern(length, 1);
+    size_t before = resident_bytes();
+    uint64_t sent = 0;
+    meet("measured");
+    if (me.is_client) {
+        for (uint64_t earlier = UINT64_MAX; sent != earlier && sent < count;) {
+            earlier = sent;
+            while (sent < count && weft_send(me.conn, data, length, 0, WEFT_SILENT) == WEFT_OK)
+                sent++;
+            expect_quiet();
+        }
+        assert_in_range(sent, 1, count - 1);
+        peer_send(me.peer, &sent, sizeof(sent));
+        await("drained");
+        return;
+    }
+    peer_receive(me.peer, &sent, sizeof(sent));
+    assert_in_range(conn_info(me.conn).waiting * length, 0, MIB + length);
+    if (!UNDER_SANITIZER)
+        assert_in_range(resident_bytes(), 0, before + 8 * MIB);
+    for (uint64_t i = 0; i < sent; i++) {
+        assert_ok(weft_recv(me.conn, data, length, i));
+        assert_int_equal(expect_op(WEFT_RECV, i, WEFT_OK).length, length);
+    }
+    assert_pattern(data, length, 1);
+    tell("drained");
+}
+
+static void large_messages_can_make_us_hold_only_so_much(void)
+{
+    flood_and_drain(64 * KIB, 2000);
+}
+
+static void empty_messages_can_make_us_hold_only_so_much(void)
+{
+    flood_and_drain(0, 1000000);
+}
+
+static void a_large_transfer_does_not_starve_a_small_one(void)
+{
+    const size_t length = 4 * BULK;
+    weft_conn *other = establish(NULL);
+    if (!me.is_client) {
+        assert_ok(weft_recv(me.conn, scratch(length), length, 1));
+        assert_ok(weft_recv(other, scratch(1), 1, 2));
+        tell("ready");
+        expect_op(WEFT_RECV, 2, WEFT_OK);
+        expect_op(WEFT_RECV, 1, WEFT_OK);
+        return;
+    }
+    await("ready");
+    peer_stop(me.peer);
+    assert_ok(weft_send(me.conn, scratch(length), length, 1, 0));
+    assert_ok(weft_send(other, "x", 1, 2, 0));
+    peer_resume(me.peer);
+    expect_op(WEFT_SEND, 2, WEFT_OK);
+    expect_op(WEFT_SEND, 1, WEFT_OK);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CONNECTED_TEST(messages_wait_in_order_for_their_receives),
+        REGION_TESTS(a_waiting_message_holds_up_a_later_write),
+        REGION_TESTS(a_write_with_an_immediate_waits_for_a_receive),
+        REGION_TESTS(a_waiting_message_does_not_hold_up_replies),
+        CONNECTED_TEST(a_waiting_message_does_not_hold_up_other_connections),
+        CONNECTED_TEST(large_messages_can_make_us_hold_only_so_much),
+        CONNECTED_TEST(empty_messages_can_make_us_hold_only_so_much),
+        CONNECTED_TEST(a_large_transfer_does_not_starve_a_small_one),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,236 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Listeners: their addresses, and what closing, reopening and restarting one does. */
+#include "fixture.h"
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+static void require_ipv6(void)
+{
+    struct sockaddr_in6 name = { .sin6_family = AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT };
+    int fd = socket(AF_INET6, SOCK_STREAM, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&name, sizeof(name)) < 0)
+        skip_because("this host has no IPv6 loopback address");
+    close(fd);
+}
+
+/* Listens at one host, and reaches the listener by another name for it. */
+static void connect_through(const char *listen_address, const char *host)
+{
+    side_listen(listen_address);
+    unsigned long port = strtoul(strrchr(me.address, ':') + 1, NULL, 10);
+    snprintf(me.address, sizeof(me.address), "%s:%lu", host, port);
+    me.conn = establish(NULL);
+    exchange_messages(me.conn);
+}
+
+static void port_zero_picks_a_port_that_can_be_read_back(void)
+{
+    side_listen(LOOPBACK ":0");
+    weft_listener_info info = listener_info(me.listener);
+    assert_in_range(info.port, 1, 65535);
+    char expected[WEFT_ADDRESS_SIZE];
+    snprintf(expected, sizeof(expected), LOOPBACK ":%u", info.port);
+    assert_string_equal(info.address, expected);
+}
+
+static void ipv6_works(void)
+{
+    require_ipv6();
+    connect_through("[::1]:0", "[::1]");
+    weft_conn_info info = conn_info(me.conn);
+    assert_contains(info.local, "[::1]:");
+    assert_contains(info.peer, "[::1]:");
+}
+
+static void host_names_work(void)
+{
+    connect_through("localhost:0", "localhost");
+    /* Where the name has several addresses, the one that listens is found. */
+    connect_through(LOOPBACK ":0", "localhost");
+}
+
+static void no_host_means_every_ipv4_interface(void)
+{
+    connect_through(":0", LOOPBACK);
+    weft_conn_info info = conn_info(me.conn);
+    assert_memory_equal(info.peer, LOOPBACK ":", strlen(LOOPBACK ":"));
+}
+
+static void no_host_means_every_ipv6_interface(void)
+{
+    require_ipv6();
+    connect_through(":0", "[::1]");
+}
+
+static void a_request_names_its_listener(void)
+{
+    static int tags[2];
+    for (size_t i = 0; i < COUNT_OF(tags); i++) {
+        if (me.is_client) {
+            peer_receive(me.peer, me.address, sizeof(me.address));
+            assert_ok(weft_dial(me.queue, me.address, &me.conn));
+            expect(WEFT_CLOSED, WEFT_E_REJECTED);
+            continue;
+        }
+        const weft_listen_options *options = OPTIONS(listen, .user = &tags[i]);
+        assert_ok(weft_listen(me.queue, LOOPBACK ":0", options, &me.listener));
+        weft_listener_info info = listener_info(me.listener);
+        peer_send(me.peer, info.address, sizeof(info.address));
+        weft_event event = expect(WEFT_REQUEST, WEFT_OK);
+        assert_ptr_equal(event.user, &tags[i]);
+        assert_ok(weft_reject(event.request, NULL, 0));
+    }
+}
+
+static void a_listener_limits_the_wait_for_its_answer(void)
+{
+    if (me.is_client) {
+        peer_receive(me.peer, me.address, sizeof(me.address));
+        const weft_connect_options *options = OPTIONS(connect, .timeout_us = 2 * PATIENCE_US);
+        assert_ok(weft_connect(new_conn(NULL), me.address, options));
+        expect(WEFT_CLOSED, WEFT_E_TIMEOUT);
+        tell("timed out");
+        return;
+    }
+    const weft_listen_options *options = OPTIONS(listen, .answer_timeout_us = SECOND / 10);
+    assert_ok(weft_listen(me.queue, LOOPBACK ":0", options, &me.listener));
+    weft_listener_info info = listener_info(me.listener);
+    peer_send(me.peer, info.address, sizeof(info.address));
+    weft_request *request = expect(WEFT_REQUEST, WEFT_OK).request;
+    await("timed out");
+    assert_ok(weft_reject(request, NULL, 0));
+}
+
+static void connections_outlive_their_listener(void)
+{
+    if (!me.is_client)
+        assert_ok(weft_listener_close(me.listener));
+    meet("closed");
+    exchange_messages(me.conn);
+    if (me.is_client) {
+        weft_conn *late;
+        assert_ok(weft_dial(me.queue, me.address, &late));
+        expect(WEFT_CLOSED, WEFT_E_REFUSED);
+    }
+    exchange_messages(me.conn);
+}
+
+static void closing_rejects_only_the_requests_not_taken(void)
+{
+    if (me.is_client) {
+        weft_conn *untaken;
+        assert_ok(weft_dial(me.queue, me.address, &me.conn));
+        await("taken");
+        assert_ok(weft_dial(me.queue, me.address, &untaken));
+        assert_ptr_equal(expect(WEFT_CLOSED, WEFT_E_REJECTED).conn, untaken);
+        tell("rejected");
+    } else {
+        weft_request *taken = expect(WEFT_REQUEST, WEFT_OK).request;
+        int fd = weft_queue_fd(me.queue);
+        assert_ok(weft_queue_arm(me.queue));
+        tell("taken");
+        assert_true(is_readable_within(fd, PATIENCE_US));
+        assert_ok(weft_listener_close(me.listener));
+        await("rejected");
+        me.conn = new_conn(NULL);
+        assert_ok(weft_accept(taken, me.conn, NULL, 0));
+    }
+    expect(WEFT_CONNECTED, WEFT_OK);
+    exchange_messages(me.conn);
+}
+
+static void a_listener_reopened_on_its_port_is_reached(void)
+{
+    for (int round = 0; round < 20; round++) {
+        if (!me.is_client) {
+            assert_ok(weft_listener_close(me.listener));
+            assert_ok(weft_listen(me.queue, me.address, NULL, &me.listener));
+        }
+        exchange_messages(establish(NULL));
+    }
+    exchange_messages(me.conn);
+}
+
+/* The request leaves on the old link while the news of its retirement is on the way. */
+static void a_request_that_crosses_a_reopening_dials_afresh(void)
+{
+    weft_conn *conn = new_conn(NULL);
+    if (me.is_client) {
+        assert_ok(weft_lock(me.context));
+        peer_tell(me.peer, "deaf");
+        peer_await(me.peer, "reopened");
+        assert_ok(weft_connect(conn, me.address, NULL));
+        assert_ok(weft_unlock(me.context));
+    } else {
+        await("deaf");
+        assert_ok(weft_listener_close(me.listener));
+        assert_ok(weft_listen(me.queue, me.address, NULL, &me.listener));
+        tell("reopened");
+        assert_ok(weft_accept(expect(WEFT_REQUEST, WEFT_OK).request, conn, NULL, 0));
+    }
+    expect(WEFT_CONNECTED, WEFT_OK);
+    exchange_messages(conn);
+}
+
+static void a_server_that_reopens_its_context_is_reached(void)
+{
+    if (me.is_client) {
+        expect(WEFT_CLOSED, WEFT_OK);
+    } else {
+        side_close();
+        side_open(NULL);
+    }
+    side_listen(me.address);
+    exchange_messages(establish(NULL));
+}
+
+static void serve_as_successor(struct peer *client, void *arg)
+{
+    (void)arg;
+    me.peer = client;
+    peer_receive(client, me.address, sizeof(me.address));
+    side_open(NULL);
+    side_listen(me.address);
+    exchange_messages(establish(NULL));
+    side_finish();
+}
+
+static void a_server_restarted_after_a_kill_is_reached(void)
+{
+    struct peer *successor = peer_start(serve_as_successor, NULL);
+    side_split(false);
+    side_open(NULL);
+    side_listen(LOOPBACK ":0");
+    exchange_messages(establish(NULL));
+    if (!me.is_client)
+        await_death();
+
+    kill_peer();
+    expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
+    me.peer = successor;
+    peer_send(successor, me.address, sizeof(me.address));
+    side_listen(me.address);
+    exchange_messages(establish(NULL));
+    side_finish();
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        SOLO_TEST(port_zero_picks_a_port_that_can_be_read_back),
+        PAIR_TEST(ipv6_works),
+        PAIR_TEST(host_names_work),
+        PAIR_TEST(no_host_means_every_ipv4_interface),
+        PAIR_TEST(no_host_means_every_ipv6_interface),
+        PAIR_TEST(a_request_names_its_listener),
+        PAIR_TEST(a_listener_limits_the_wait_for_its_answer),
+        CONNECTED_TEST(connections_outlive_their_listener),
+        PAIR_TEST(closing_rejects_only_the_requests_not_taken),
+        CONNECTED_TEST(a_listener_reopened_on_its_port_is_reached),
+        CONNECTED_TEST(a_request_that_crosses_a_reopening_dials_afresh),
+        CONNECTED_TEST(a_server_that_reopens_its_context_is_reached),
+        ISOLATED_TEST(a_server_restarted_after_a_kill_is_reached),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
