@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Addresses: "host:port" and "[v6]:port", and the socket addresses that they stand for. */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "base/compiler.h"
+#include "weft.h"
+
+enum { HOST_SIZE = 256, MAX_ENDPOINTS = 8 };
+
+struct address {
+    char host[HOST_SIZE]; /* empty for every interface */
+    uint16_t port;
+};
+
+union endpoint {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6;
+};
+
+/* What an address resolves to, in the order to try. */
+struct endpoints {
+    union endpoint at[MAX_ENDPOINTS];
+    size_t count;
+};
+
+int address_parse(struct address *address, const char *text);
+bool address_equal(const struct address *a, const struct address *b);
+
+/* Never blocks; false if the host is a name. */
+bool address_resolve_numeric(const struct address *address, struct endpoints *endpoints);
+
+/* May block for as long as the name service does. */
+int address_resolve(const struct address *address, struct endpoints *endpoints);
+
+socklen_t endpoint_size(const union endpoint *endpoint);
+uint16_t endpoint_port(const union endpoint *endpoint);
+void endpoint_format(const union endpoint *endpoint, char text[WEFT_ADDRESS_SIZE]);

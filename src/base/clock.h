@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Monotonic time, in microseconds. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define MILLISECOND INT64_C(1000)
+#define SECOND INT64_C(1000000)
+#define NEVER INT64_MAX
+
+static inline int64_t clock_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * SECOND + now.tv_nsec / 1000;
+}
+
+/* When a timeout that starts now expires. A negative one never does. */
+static inline int64_t clock_after(int64_t timeout)
+{
+    return timeout < 0 || timeout > NEVER / 2 ? NEVER : clock_now() + timeout;
+}
+
+static inline struct timespec clock_timespec(int64_t time)
+{
+    return (struct timespec){ .tv_sec = time / SECOND, .tv_nsec = time % SECOND * 1000 };
+}

@@ -1,0 +1,108 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The record of open descriptors, one bit each. */
+#include "base/fd.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+static pthread_mutex_t record_mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_once_t fork_hooks = PTHREAD_ONCE_INIT;
+static uint8_t *owned;
+static size_t owned_size;
+
+static uint8_t bit_of(size_t fd)
+{
+    return (uint8_t)(1U << fd % CHAR_BIT);
+}
+
+static void lock_record(void)
+{
+    pthread_mutex_lock(&record_mutex);
+}
+
+static void unlock_record(void)
+{
+    pthread_mutex_unlock(&record_mutex);
+}
+
+static void close_all_in_child(void)
+{
+    for (size_t fd = 0; fd < owned_size * CHAR_BIT; fd++) {
+        if (owned[fd / CHAR_BIT] & bit_of(fd)) {
+            owned[fd / CHAR_BIT] ^= bit_of(fd);
+            close((int)fd);
+        }
+    }
+    unlock_record();
+}
+
+static void install_fork_hooks(void)
+{
+    pthread_atfork(lock_record, unlock_record, close_all_in_child);
+}
+
+static bool record(size_t fd)
+{
+    if (fd / CHAR_BIT >= owned_size) {
+        size_t size = 2 * (fd / CHAR_BIT + 1);
+        uint8_t *grown = realloc(owned, size);
+        if (!grown)
+            return false;
+        memset(grown + owned_size, 0, size - owned_size);
+        owned = grown;
+        owned_size = size;
+    }
+    owned[fd / CHAR_BIT] |= bit_of(fd);
+    return true;
+}
+
+void fd_begin_open(void)
+{
+    pthread_once(&fork_hooks, install_fork_hooks);
+    lock_record();
+}
+
+int fd_end_open(int fd)
+{
+    if (fd >= 0 && !record((size_t)fd)) {
+        close(fd);
+        fd = -1;
+        errno = ENOMEM;
+    }
+    unlock_record();
+    return fd;
+}
+
+void fd_close(int *fd)
+{
+    int error = errno;
+    if (*fd < 0)
+        return;
+    lock_record();
+    owned[*fd / CHAR_BIT] &= (uint8_t)~bit_of((size_t)*fd);
+    close(*fd);
+    unlock_record();
+    *fd = -1;
+    errno = error;
+}
+
+int fd_open_flag(void)
+{
+    return FD_OPEN(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
+}
+
+void fd_raise(int fd)
+{
+    eventfd_write(fd, 1);
+}
+
+void fd_lower(int fd)
+{
+    eventfd_t count = 0;
+    eventfd_read(fd, &count);
+}

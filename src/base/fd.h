@@ -1,0 +1,22 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The descriptors that Weft owns. A child of fork() closes them all, so that it cannot keep its
+ * parent's links alive.
+ */
+#pragma once
+
+#include "base/compiler.h"
+
+/* Evaluates `call`, which opens a descriptor or gives -1 and errno, with fork() held off. */
+#define FD_OPEN(call) (fd_begin_open(), fd_end_open(call))
+
+void fd_begin_open(void);
+int fd_end_open(int fd);
+
+/* Closes `*fd` unless it is negative, and makes it so. Keeps errno. */
+void fd_close(int *fd);
+
+/* A non-blocking eventfd, or -1 and errno; and how to raise and lower it. */
+int fd_open_flag(void);
+void fd_raise(int fd);
+void fd_lower(int fd);

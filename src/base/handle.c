@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The process's table of handles. */
+#include "base/handle.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+
+#define KIND_MASK ((uintptr_t)((1 << HANDLE_KIND_BITS) - 1) << HANDLE_INDEX_BITS)
+#define GENERATION ((uintptr_t)1 << (HANDLE_INDEX_BITS + HANDLE_KIND_BITS))
+
+_Atomic(struct handle_cell *) handle_chunks[HANDLE_CHUNK_CELLS];
+
+static pthread_mutex_t table_mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_once_t fork_hooks = PTHREAD_ONCE_INIT;
+static struct handle_cell *free_cells;
+static size_t cells_made;
+
+static const char *const kind_names[] = {
+    [HANDLE_CONTEXT] = "context", [HANDLE_QUEUE] = "queue",     [HANDLE_LISTENER] = "listener",
+    [HANDLE_REQUEST] = "request", [HANDLE_CONN] = "connection", [HANDLE_POOL] = "pool",
+    [HANDLE_REGION] = "region",
+};
+
+static void lock_table(void)
+{
+    pthread_mutex_lock(&table_mutex);
+}
+
+static void unlock_table(void)
+{
+    pthread_mutex_unlock(&table_mutex);
+}
+
+static struct handle_cell *cell_at(size_t index)
+{
+    return &LOAD_RELAXED(handle_chunks[index / HANDLE_CHUNK_CELLS])[index % HANDLE_CHUNK_CELLS];
+}
+
+static void invalidate(struct handle_cell *cell)
+{
+    STORE_RELAXED(cell->handle, LOAD_RELAXED(cell->handle) & ~KIND_MASK);
+}
+
+/* The parent's objects may be half changed, so the child leaves them alone for good. */
+static void disown_all_in_child(void)
+{
+    for (size_t index = 0; index < cells_made; index++)
+        invalidate(cell_at(index));
+    unlock_table();
+}
+
+static void install_fork_hooks(void)
+{
+    pthread_atfork(lock_table, unlock_table, disown_all_in_child);
+}
+
+static struct handle_cell *make_cell(void)
+{
+    if (cells_made == MAX_HANDLES)
+        return NULL;
+    if (cells_made % HANDLE_CHUNK_CELLS == 0) {
+        struct handle_cell *chunk = calloc(HANDLE_CHUNK_CELLS, sizeof *chunk);
+        if (!chunk)
+            return NULL;
+        STORE_RELEASE(handle_chunks[cells_made / HANDLE_CHUNK_CELLS], chunk);
+    }
+    struct handle_cell *cell = cell_at(cells_made);
+    STORE_RELAXED(cell->handle, cells_made++);
+    return cell;
+}
+
+void *handle_open(enum handle_kind kind, void *object, struct lock *lock)
+{
+    uintptr_t handle = 0;
+    pthread_once(&fork_hooks, install_fork_hooks);
+    lock_table();
+    struct handle_cell *cell = free_cells ? free_cells : make_cell();
+    if (cell) {
+        free_cells = cell->next_free;
+        handle = (LOAD_RELAXED(cell->handle) + GENERATION) | (uintptr_t)kind << HANDLE_INDEX_BITS;
+        cell->object = object;
+        STORE_RELAXED(cell->lock, lock);
+        STORE_RELEASE(cell->handle, handle); /* publishes the two fields above */
+    } else {
+        error_record("no memory for another %s, or over %d objects", kind_names[kind], MAX_HANDLES);
+    }
+    unlock_table();
+    return (void *)handle; /* NOLINT(performance-no-int-to-ptr): never dereferenced */
+}
+
+void handle_close(const void *handle)
+{
+    struct handle_cell *cell = handle ? handle_cell(handle, handle_kind(handle)) : NULL;
+    if (!cell)
+        return;
+    lock_table();
+    invalidate(cell);
+    cell->object = NULL;
+    cell->next_free = free_cells;
+    free_cells = cell;
+    unlock_table();
+}
+
+int handle_error(const void *handle, enum handle_kind kind)
+{
+    if (!handle)
+        return FAIL(WEFT_E_NULL, "the %s is null", kind_names[kind]);
+    if (handle_kind(handle) != kind)
+        return FAIL(WEFT_E_STALE, "stale or wrong handle: this is not a %s", kind_names[kind]);
+    if (handle_cell(handle, kind))
+        return FAIL(WEFT_E_INVALID, "the %s belongs to another context", kind_names[kind]);
+    return FAIL(WEFT_E_STALE, "stale handle: the %s was closed, or belongs to the parent process",
+                kind_names[kind]);
+}

@@ -1,0 +1,252 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The event loop. */
+#include "base/loop.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/timerfd.h>
+
+#include "base/barrier.h"
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/fd.h"
+
+enum { EVENTS_PER_LOOK = 64, MAX_LOOK_INTERVAL = 64, IDLE_TICKS_TO_COOL = 8 };
+
+/* ---- Watches ---- */
+
+static int make_room_for(struct loop *loop, size_t fd)
+{
+    if (fd < loop->watch_capacity)
+        return 0;
+    size_t capacity = 2 * (fd + 1);
+    struct watch **grown = reallocarray(loop->watches, capacity, sizeof(struct watch *));
+    if (!grown)
+        return fail_with(WEFT_E_NO_MEMORY);
+    for (size_t i = loop->watch_capacity; i < capacity; i++)
+        grown[i] = NULL;
+    loop->watches = grown;
+    loop->watch_capacity = capacity;
+    return 0;
+}
+
+int loop_watch(struct loop *loop, struct watch *watch, uint32_t events)
+{
+    if (events == watch->events)
+        return 0;
+    if (make_room_for(loop, (size_t)watch->fd) < 0)
+        return WEFT_E_NO_MEMORY;
+    /* Events name the descriptor: a pointer could be freed by an earlier event of its batch. */
+    struct epoll_event event = { .events = events, .data.fd = watch->fd };
+    int change = watch->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
+    if (epoll_ctl(loop->epoll_fd, events ? change : EPOLL_CTL_DEL, watch->fd, &event) < 0 && events)
+        return fail_errno("watch a descriptor");
+    loop->watches[watch->fd] = events ? watch : NULL;
+    watch->events = events;
+    return 0;
+}
+
+void loop_close_watch(struct loop *loop, struct watch *watch)
+{
+    loop_watch(loop, watch, 0);
+    fd_close(&watch->fd);
+}
+
+bool loop_look(struct loop *loop)
+{
+    struct epoll_event events[EVENTS_PER_LOOK];
+    int count = epoll_wait(loop->epoll_fd, events, EVENTS_PER_LOOK, 0);
+    if (count > 0 || !loop->quick_sources)
+        loop->look_interval = 1;
+    else if (loop->look_interval < MAX_LOOK_INTERVAL)
+        loop->look_interval *= 2;
+    loop->look_countdown = loop->look_interval;
+    for (int i = 0; i < count; i++) {
+        struct watch *watch = loop->watches[events[i].data.fd];
+        if (watch)
+            watch->ready(watch, events[i].events);
+    }
+    return count > 0;
+}
+
+/* ---- Timers ---- */
+
+/* The alarm only ever moves earlier. Most timers are stopped in time, and cost no system call. */
+static void advance_alarm(struct loop *loop)
+{
+    if (!loop->timers || loop->timers->deadline >= loop->alarm_time)
+        return;
+    loop->alarm_time = loop->timers->deadline;
+    struct itimerspec setting = { .it_value = clock_timespec(loop->alarm_time) };
+    timerfd_settime(loop->alarm.fd, TFD_TIMER_ABSTIME, &setting, NULL);
+}
+
+static void run_timers(struct watch *alarm, uint32_t events)
+{
+    struct loop *loop = CONTAINER_OF(alarm, struct loop, alarm);
+    (void)events;
+    fd_lower(alarm->fd);
+    int64_t now = clock_now();
+    while (loop->timers && loop->timers->deadline <= now) {
+        struct timer *timer = loop->timers;
+        timer_stop(timer);
+        timer->expired(timer);
+    }
+    loop->alarm_time = NEVER;
+    advance_alarm(loop);
+}
+
+void loop_start_timer(struct loop *loop, struct timer *timer, int64_t timeout,
+                      void (*expired)(struct timer *timer))
+{
+    timer_stop(timer);
+    timer->deadline = clock_after(timeout);
+    timer->expired = expired;
+    if (timer->deadline == NEVER)
+        return;
+    timer_insert(&loop->timers, timer);
+    advance_alarm(loop);
+}
+
+/* ---- Sources ---- */
+
+static void unlink_source(struct loop *loop, struct source *source)
+{
+    if (loop->up_next == &source->node)
+        loop->up_next = source->node.next;
+    list_remove(&source->node);
+}
+
+void loop_move_to_hot(struct loop *loop, struct source *source)
+{
+    if (source->state == SOURCE_COLD) {
+        unlink_source(loop, source);
+        list_append(&loop->hot, &source->node);
+    }
+    source->state = SOURCE_HOT;
+    source->idle_ticks = 0;
+}
+
+static void cool(struct loop *loop, struct source *source)
+{
+    unlink_source(loop, source);
+    if (source->in_memory)
+        list_append(&loop->cold, &source->node);
+    source->state = SOURCE_COLD;
+}
+
+void loop_add_source(struct loop *loop, struct source *source)
+{
+    list_init(&source->node);
+    source->state = SOURCE_COLD;
+    loop_move_to_hot(loop, source);
+    loop->quick_sources += source->in_memory;
+}
+
+void loop_remove_source(struct loop *loop, struct source *source)
+{
+    unlink_source(loop, source);
+    if (loop->serving == source)
+        loop->serving = NULL;
+    loop->quick_sources -= source->in_memory;
+}
+
+static ALWAYS_INLINE bool serve(struct loop *loop, struct source *source)
+{
+    loop->serving = source;
+    bool worked = source->serve(source);
+    if (UNLIKELY(!loop->serving))
+        return true;
+    if (worked) {
+        source->idle_ticks = 0;
+        loop_heat(loop, source);
+    } else if (UNLIKELY(source->state == SOURCE_ARMED)) {
+        cool(loop, source);
+    }
+    return worked;
+}
+
+static ALWAYS_INLINE bool serve_hot(struct loop *loop)
+{
+    bool worked = false;
+    for (struct list *at = loop->hot.next; at != &loop->hot; at = loop->up_next) {
+        loop->up_next = at->next;
+        worked |= serve(loop, CONTAINER_OF(at, struct source, node));
+    }
+    return worked;
+}
+
+/* Finds a quiet peer's message long before its bell would, at a cost that peers do not add to. */
+static bool serve_one_cold(struct loop *loop)
+{
+    struct list *node = list_pop(&loop->cold);
+    list_append(&loop->cold, node);
+    return serve(loop, CONTAINER_OF(node, struct source, node));
+}
+
+bool loop_poll(struct loop *loop)
+{
+    bool worked = loop->sockets && --loop->look_countdown == 0 && loop_look(loop);
+    worked |= serve_hot(loop);
+    if (!list_empty(&loop->cold))
+        worked |= serve_one_cold(loop);
+    return worked;
+}
+
+/* Arms the hot sources that have been idle for so long, with one barrier for them all. */
+static void arm_idle(struct loop *loop, unsigned idle_ticks)
+{
+    bool needs_barrier = false;
+    LIST_FOR_EACH (node, &loop->hot) {
+        struct source *source = CONTAINER_OF(node, struct source, node);
+        if (source->idle_ticks >= idle_ticks) {
+            source->state = SOURCE_ARMED;
+            needs_barrier |= source->arm(source);
+        }
+    }
+    if (needs_barrier)
+        barrier_processes();
+}
+
+void loop_age(struct loop *loop)
+{
+    if (loop->hot.next == loop->hot.prev)
+        return; /* a lone source slows no other */
+    LIST_FOR_EACH (node, &loop->hot)
+        CONTAINER_OF(node, struct source, node)->idle_ticks++;
+    arm_idle(loop, IDLE_TICKS_TO_COOL);
+}
+
+bool loop_settle(struct loop *loop)
+{
+    arm_idle(loop, 0);
+    serve_hot(loop); /* work that came before the arming rang no bell */
+    return loop_is_cold(loop);
+}
+
+/* ---- Life cycle ---- */
+
+int loop_init(struct loop *loop)
+{
+    *loop = (struct loop){ .look_interval = 1,
+                           .look_countdown = 1,
+                           .alarm = { .fd = -1, .ready = run_timers },
+                           .alarm_time = NEVER };
+    list_init(&loop->hot);
+    list_init(&loop->cold);
+    loop->epoll_fd = FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
+    if (loop->epoll_fd < 0)
+        return fail_errno("create an epoll set");
+    loop->alarm.fd = FD_OPEN(timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC));
+    if (loop->alarm.fd < 0)
+        return fail_errno("create a timer");
+    return loop_watch(loop, &loop->alarm, EPOLLIN);
+}
+
+void loop_destroy(struct loop *loop)
+{
+    loop_close_watch(loop, &loop->alarm);
+    fd_close(&loop->epoll_fd);
+    free(loop->watches);
+}

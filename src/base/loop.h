@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The event loop of a context: descriptors, timers, and sources of work that are polled without a
+ * system call. It has no thread and never blocks; the context's lock guards it.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "base/timer.h"
+
+/* A descriptor in the epoll set, level-triggered. `ready` may be called with nothing to do. */
+struct watch {
+    int fd;
+    uint32_t events; /* 0 while not in the set */
+    void (*ready)(struct watch *watch, uint32_t events);
+};
+
+enum source_state {
+    SOURCE_COLD,  /* a watch will tell of new work */
+    SOURCE_HOT,   /* served by every poll */
+    SOURCE_ARMED, /* hot; cold if the next service finds nothing */
+};
+
+struct source {
+    struct list node;
+    enum source_state state;
+    unsigned idle_ticks;
+    /* It is so cheap to look at that polls visit it even when cold, one such source each. */
+    bool in_memory;
+    /* Does a bounded amount of work, and tells whether there was any. May remove any source. */
+    bool (*serve)(struct source *source);
+    /* Makes a watch tell of new work. True if that holds only after barrier_processes(). */
+    bool (*arm)(struct source *source);
+};
+
+struct loop {
+    struct list hot;
+    struct list cold;       /* those in memory only */
+    struct source *serving; /* null once that source has been removed */
+    struct list *up_next;   /* in `hot`, while it is being walked */
+
+    /* Traffic comes through watched sockets too, so polls must look at the epoll set. */
+    unsigned sockets;
+    /* Sources that need no epoll. While there are any, looks that find nothing get rarer. */
+    unsigned quick_sources;
+    unsigned look_interval, look_countdown;
+    const void *last_reader; /* lets a socket tell that it alone is busy */
+
+    int epoll_fd;           /* readable when a watch or a timer has work */
+    struct watch **watches; /* by descriptor */
+    size_t watch_capacity;
+
+    struct timer *timers;
+    struct watch alarm;
+    int64_t alarm_time;
+};
+
+/* loop_destroy() is due even if this fails. */
+int loop_init(struct loop *loop);
+void loop_destroy(struct loop *loop);
+
+/* Sets the epoll events that `watch` waits for; with 0 it cannot fail. */
+int loop_watch(struct loop *loop, struct watch *watch, uint32_t events);
+
+/* Stops watching, and closes the descriptor if it is open. */
+void loop_close_watch(struct loop *loop, struct watch *watch);
+
+/* (Re)starts a timer; with a negative timeout it only stops. */
+void loop_start_timer(struct loop *loop, struct timer *timer, int64_t timeout,
+                      void (*expired)(struct timer *timer));
+
+/* A new source is hot. */
+void loop_add_source(struct loop *loop, struct source *source);
+void loop_remove_source(struct loop *loop, struct source *source);
+void loop_move_to_hot(struct loop *loop, struct source *source);
+
+/* Has `source` served by the next poll. */
+static inline void loop_heat(struct loop *loop, struct source *source)
+{
+    if (source->state != SOURCE_HOT)
+        loop_move_to_hot(loop, source);
+}
+
+static inline bool loop_is_cold(const struct loop *loop)
+{
+    return list_empty(&loop->hot);
+}
+
+/* Runs the watches and timers that are ready: one system call. True if there were any. */
+bool loop_look(struct loop *loop);
+
+/* Serves the sources, and looks now and then. True if there was work. */
+bool loop_poll(struct loop *loop);
+
+/* To be called about every millisecond while polling: lets sources that stay idle go cold. */
+void loop_age(struct loop *loop);
+
+/* Tries to make every source cold. If so, it is safe to sleep on `epoll_fd`. */
+bool loop_settle(struct loop *loop);

@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Memory that processes share, and random bytes to guard it with. */
+#pragma once
+
+#include "base/compiler.h"
+
+size_t memory_page_size(void);
+
+/* Returns the descriptor of a zeroed memfd whose size can never change. */
+int memory_create(const char *name, size_t size);
+
+/*
+ * Maps a memfd of at least `size` bytes. One from a peer is safe to touch too: it is checked to be
+ * sealed and large enough, so no access can raise SIGBUS.
+ */
+int memory_map(int fd, size_t size, bool writable, void **mapping);
+
+int random_bytes(void *bytes, size_t size);

@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Reading and showing the WEFT_* settings. Letter case and spaces do not matter. */
+#include "base/settings.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/text.h"
+
+#define DEFAULT_TRANSPORTS "shm,verbs,tcp"
+#define DEFAULT_PEER_TIMEOUT (10 * SECOND)
+#define MIN_PEER_TIMEOUT SECOND
+#define MAX_PEER_TIMEOUT (86400 * SECOND)
+#define SPACES " \t\r\n"
+
+enum { WORD_SIZE = 64 };
+
+static const char *const log_levels[] = {
+    [LOG_OFF] = "off", [LOG_WARN] = "warn", [LOG_INFO] = "info", [LOG_DEBUG] = "debug"
+};
+
+/* A blank value counts as none. */
+static const char *given(const char *value)
+{
+    return value && value[strspn(value, SPACES)] ? value : NULL;
+}
+
+static const char *from_environment(const char *name)
+{
+    return given(secure_getenv(name));
+}
+
+bool transport_list_has(const struct transport_list *list, const char *name)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->names[i], name) == 0)
+            return true;
+    return false;
+}
+
+void transport_list_format(const struct transport_list *list, char *text, size_t size)
+{
+    text[0] = '\0';
+    for (size_t i = 0; i < list->count; i++)
+        text_append(text, size, "%s%s", i ? "," : "", list->names[i]);
+}
+
+static const char *find_transport(const struct transport_list *known, const char *word,
+                                  size_t length)
+{
+    for (size_t i = 0; i < known->count; i++)
+        if (strlen(known->names[i]) == length && strncasecmp(known->names[i], word, length) == 0)
+            return known->names[i];
+    return NULL;
+}
+
+static int parse_transports(struct transport_list *list, const char *origin, const char *value,
+                            const struct transport_list *known)
+{
+    char choices[WORD_SIZE];
+    transport_list_format(known, choices, sizeof choices);
+    list->count = 0;
+    for (const char *at = value; *(at += strspn(at, "," SPACES));) {
+        size_t length = strcspn(at, "," SPACES);
+        const char *name = find_transport(known, at, length);
+        if (!name)
+            return FAIL(WEFT_E_SETTING, "%s names the unknown transport '%.*s'; choose from %s",
+                        origin, (int)min_size(length, WORD_SIZE), at, choices);
+        if (!transport_list_has(list, name))
+            list->names[list->count++] = name;
+        at += length;
+    }
+    if (!list->count)
+        return FAIL(WEFT_E_SETTING, "%s names no transport; choose from %s", origin, choices);
+    return 0;
+}
+
+static int load_transports(struct transport_list *list, const char *option,
+                           const struct transport_list *known)
+{
+    const char *setting = from_environment("WEFT_TRANSPORT");
+    int status =
+        parse_transports(list, "WEFT_TRANSPORT", setting ? setting : DEFAULT_TRANSPORTS, known);
+    if (status < 0 || !option)
+        return status;
+
+    struct transport_list allowed = setting ? *list : *known;
+    struct transport_list wanted;
+    status = parse_transports(&wanted, "the option 'transports'", option, known);
+    if (status < 0)
+        return status;
+    list->count = 0;
+    for (size_t i = 0; i < wanted.count; i++)
+        if (transport_list_has(&allowed, wanted.names[i]))
+            list->names[list->count++] = wanted.names[i];
+    if (!list->count)
+        return FAIL(WEFT_E_NO_TRANSPORT,
+                    "the program asks for '%s', but WEFT_TRANSPORT allows only '%s'; change or "
+                    "unset it",
+                    option, setting);
+    return 0;
+}
+
+static int load_log_level(enum log_level *level)
+{
+    const char *value = from_environment("WEFT_LOG");
+    char word[WORD_SIZE];
+    *level = LOG_OFF;
+    if (!value)
+        return 0;
+    text_copy_trimmed(word, sizeof word, value, strlen(value));
+    for (size_t i = 0; i < COUNT_OF(log_levels); i++) {
+        if (strcasecmp(word, log_levels[i]) == 0) {
+            *level = (enum log_level)i;
+            return 0;
+        }
+    }
+    return FAIL(WEFT_E_SETTING, "WEFT_LOG is '%s'; choose off, warn, info or debug", word);
+}
+
+/* "10", "2.5 s" or "1500ms"; negative if it is none of these. strtod() would follow the locale. */
+static int64_t parse_duration(const char *text)
+{
+    int64_t millionths = 0;
+    for (; isdigit((unsigned char)*text) && millionths < NEVER / 100; text++)
+        millionths = millionths * 10 + (*text - '0') * SECOND;
+    if (*text == '.')
+        for (int64_t place = SECOND / 10; isdigit((unsigned char)*++text); place /= 10)
+            millionths += (*text - '0') * place;
+    text += strspn(text, SPACES);
+    if (!*text || strcasecmp(text, "s") == 0)
+        return millionths;
+    return strcasecmp(text, "ms") == 0 ? millionths / 1000 : -1;
+}
+
+static int load_peer_timeout(int64_t *timeout, int64_t option)
+{
+    const char *value = from_environment("WEFT_PEER_TIMEOUT");
+    char word[WORD_SIZE] = "";
+    *timeout = option ? option : DEFAULT_PEER_TIMEOUT;
+    if (!option && value)
+        *timeout =
+            text_copy_trimmed(word, sizeof word, value, strlen(value)) ? parse_duration(word) : -1;
+    if (*timeout >= MIN_PEER_TIMEOUT && *timeout <= MAX_PEER_TIMEOUT)
+        return 0;
+    if (option)
+        return FAIL(WEFT_E_SETTING, "the option 'peer_timeout_us' must be from 1 s to a day");
+    return FAIL(WEFT_E_SETTING,
+                "WEFT_PEER_TIMEOUT is '%s'; give from 1 to 86400 seconds, such as 10 or 2500ms",
+                word);
+}
+
+static int load_shm_dir(char *directory, const char *option)
+{
+    const char *origin = option ? "the option 'shm_dir'" : "WEFT_SHM_DIR";
+    const char *value = option ? option : from_environment("WEFT_SHM_DIR");
+    struct stat found;
+    directory[0] = '\0';
+    if (!value)
+        return 0;
+    if (!text_copy_trimmed(directory, SHM_DIR_SIZE, value, strlen(value)))
+        return FAIL(WEFT_E_SETTING, "%s is too long for a socket's path; use at most %d bytes",
+                    origin, SHM_DIR_SIZE - 1);
+    if (stat(directory, &found) < 0 || !S_ISDIR(found.st_mode))
+        return FAIL(WEFT_E_SETTING, "%s is '%s', which is not a directory; create it", origin,
+                    directory);
+    return 0;
+}
+
+int settings_load(struct settings *settings, const weft_options *options,
+                  const struct transport_list *known)
+{
+    /* Whoever sets a key must never get plain text instead. */
+    if (from_environment("WEFT_KEY_FILE"))
+        return FAIL(WEFT_E_UNSUPPORTED, "WEFT_KEY_FILE is set, but this build cannot encrypt; "
+                                        "unset it to talk in plain text");
+    int status = load_transports(&settings->transports, given(options->transports), known);
+    if (status == 0)
+        status = load_log_level(&settings->log_level);
+    if (status == 0)
+        status = load_peer_timeout(&settings->peer_timeout, options->peer_timeout_us);
+    if (status == 0)
+        status = load_shm_dir(settings->shm_dir, given(options->shm_dir));
+    return status;
+}
+
+void report_fact(const struct reporter *reporter, int kind, const char *name, const char *value,
+                 const char *text)
+{
+    weft_fact fact = { .kind = kind, .name = name, .value = value, .text = text };
+    reporter->report(&fact, reporter->user);
+}
+
+void report_limit(const struct reporter *reporter, const char *name, uint64_t value,
+                  const char *text)
+{
+    char digits[WORD_SIZE];
+    text_format(digits, sizeof digits, "%" PRIu64, value);
+    report_fact(reporter, WEFT_FACT_LIMIT, name, digits, text);
+}
+
+void settings_describe(const struct settings *settings, const struct reporter *reporter)
+{
+    char value[WORD_SIZE];
+    transport_list_format(&settings->transports, value, sizeof value);
+    report_fact(reporter, WEFT_FACT_SETTING, "WEFT_TRANSPORT", value,
+                "the transports allowed, in order of preference");
+    report_fact(reporter, WEFT_FACT_SETTING, "WEFT_LOG", log_levels[settings->log_level],
+                "off, warn (failures), info (each link's transport, and why) or debug");
+    text_format(value, sizeof value, "%g s", (double)settings->peer_timeout / SECOND);
+    report_fact(reporter, WEFT_FACT_SETTING, "WEFT_PEER_TIMEOUT", value,
+                "how long a peer's host may stay silent");
+    report_fact(reporter, WEFT_FACT_SETTING, "WEFT_SHM_DIR", settings->shm_dir,
+                "a directory that containers share, so that they can use shm");
+    report_fact(reporter, WEFT_FACT_SETTING, "WEFT_KEY_FILE", "",
+                "this build cannot encrypt, and refuses to start if it is set");
+}
+
+void log_line(const struct settings *settings, enum log_level level, const char *format, ...)
+{
+    char text[2 * WEFT_TEXT_SIZE];
+    va_list arguments;
+    if (level > settings->log_level)
+        return;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    (void)dprintf(STDERR_FILENO, "weft[%d] %s: %s\n", getpid(), log_levels[level], text);
+}

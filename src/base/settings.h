@@ -1,0 +1,47 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A context's settings, from its options and the environment; and the log that they switch on. */
+#pragma once
+
+#include "base/compiler.h"
+#include "weft.h"
+
+enum log_level { LOG_OFF, LOG_WARN, LOG_INFO, LOG_DEBUG };
+
+enum {
+    MAX_TRANSPORTS = 8,
+    SHM_DIR_SIZE = 80, /* leaves room for a socket's name in sockaddr_un */
+};
+
+struct transport_list {
+    const char *names[MAX_TRANSPORTS]; /* the very pointers of the known names */
+    size_t count;
+};
+
+struct settings {
+    struct transport_list transports; /* allowed, in order of preference */
+    enum log_level log_level;
+    int64_t peer_timeout;
+    char shm_dir[SHM_DIR_SIZE]; /* empty for an abstract socket */
+};
+
+/* Where a fact goes; see weft_describe(). */
+struct reporter {
+    void (*report)(const weft_fact *fact, void *user);
+    void *user;
+};
+
+int settings_load(struct settings *settings, const weft_options *options,
+                  const struct transport_list *known);
+void settings_describe(const struct settings *settings, const struct reporter *reporter);
+
+bool transport_list_has(const struct transport_list *list, const char *name);
+void transport_list_format(const struct transport_list *list, char *text, size_t size);
+
+void report_fact(const struct reporter *reporter, int kind, const char *name, const char *value,
+                 const char *text);
+void report_limit(const struct reporter *reporter, const char *name, uint64_t value,
+                  const char *text);
+
+/* One line on standard error, if WEFT_LOG asks for that level. */
+void log_line(const struct settings *settings, enum log_level level, const char *format, ...)
+    PRINTF(3, 4);
