@@ -20,10 +20,9 @@ weft_install_pkgconfig(cmake/weft.pc.in)
 
 # The product: the engine first, then what is built on it.
 
-if(TARGET weft)
-  add_subdirectory(cli)
-  add_subdirectory(examples)
-endif()
+add_subdirectory(src)
+add_subdirectory(cli)
+add_subdirectory(examples)
 
 if(WEFT_TESTS)
   include(cmake/Testing.cmake)

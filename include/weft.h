@@ -170,7 +170,7 @@ typedef struct weft_op {
     const weft_buffer *buffers; /* gathered or scattered in order; the array is copied */
     uint32_t count;             /* of buffers; 0 makes an empty operation */
     uint32_t immediate;         /* with WEFT_IMMEDIATE */
-    weft_remote remote;         /* not checked for an empty write or read */
+    weft_remote remote;         /* a flush names any byte; an empty write or read is not checked */
     uint64_t operand;
     uint64_t compare;
 } weft_op;
@@ -219,8 +219,8 @@ WEFT_API int weft_open(const weft_options *options, weft_context **context, weft
 
 /*
  * Disconnects every connection, waits for that as weft_disconnect() would, and closes everything
- * in the context. No handler runs and no receive is filled meanwhile; the buffers of other
- * operations must stay valid until it returns. Threads in weft_wait() get WEFT_E_STALE.
+ * in the context. No handler runs meanwhile. Posted buffers and regions must stay valid until it
+ * returns. Threads in weft_wait() get WEFT_E_STALE.
  * Errors: WEFT_E_STATE in a handler or under weft_lock().
  */
 WEFT_API int weft_close(weft_context *context);
@@ -361,6 +361,7 @@ typedef struct weft_connect_options {
     const void *data; /* private data for the listener; copied */
     size_t length;
     int64_t timeout_us; /* default 10 s */
+    int64_t retry_us;   /* while nothing listens, dials again for this long, within the timeout */
     /*
      * If not 0, only asks whether a listener is there. Its program sees no request, and the
      * connection goes straight to WEFT_CLOSED: with WEFT_OK if one is.
@@ -430,11 +431,13 @@ WEFT_API int weft_conn_query(weft_conn *conn, weft_conn_info *info);
 /*
  * Starts an orderly close, after everything posted on either side. Each side then gets WEFT_CLOSED:
  * with WEFT_E_ABORTED if its work stalled past the close timeout or was left undone. It does not
- * wait for this side to post receives for the peer's messages. On a connection that is not
- * established yet, it cancels everything, and WEFT_CLOSED has WEFT_E_CANCELLED.
+ * wait for this side to post receives for the peer's messages. If the connection is not
+ * established yet, and nothing but receives is posted, WEFT_CLOSED comes at once with
+ * WEFT_E_CANCELLED.
  *
  * Unused receives end with WEFT_E_CANCELLED before that event. If the peer closed or died first,
- * they stay posted (unless an operation failed) until this call, which is never an error to repeat.
+ * and no operation failed, they stay posted, and more can be, until this call. It is never an error
+ * to repeat it.
  */
 WEFT_API int weft_disconnect(weft_conn *conn);
 
@@ -516,6 +519,11 @@ enum weft_rights {
     WEFT_ALLOW_WRITE = 1 << 1,   /* atomic write too */
     WEFT_ALLOW_ATOMIC = 1 << 2,  /* fetch-add and compare-swap */
     WEFT_ALLOW_DURABLE = 1 << 3, /* durable flush */
+    /*
+     * With WEFT_ALLOW_DURABLE: the caller vouches for memory that Weft cannot see any storage
+     * behind. A durable flush there is then a visible one.
+     */
+    WEFT_ASSUME_DURABLE = 1 << 4,
 };
 
 typedef struct weft_region_options {

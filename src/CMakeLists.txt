@@ -1,0 +1,32 @@
+add_library(weft SHARED
+  base/address.c base/barrier.c base/error.c base/fd.c base/handle.c base/job.c base/lock.c
+  base/loop.c base/map.c base/memory.c base/settings.c base/text.c base/timer.c
+  core/background.c core/closing.c core/conn.c core/context.c core/describe.c core/durable.c
+  core/listener.c core/op.c core/pmem.c core/pool.c core/post.c core/progress.c core/queue.c
+  core/region.c core/sized.c core/storage.c core/wait.c
+  link/answer.c link/channel.c link/dial.c link/direct.c link/handshake.c link/inbound.c
+  link/input.c link/link.c link/outbound.c link/output.c link/reach.c link/reply.c link/transport.c
+  pipe/shm.c pipe/shm_meet.c pipe/socket.c pipe/tcp.c
+  registry.c)
+target_include_directories(weft PRIVATE . PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(weft PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+weft_install(lib weft)
+
+# The hooks for fork() and the table of handles must outlive a dlclose().
+target_link_options(weft PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+
+# A message passes through several files; this lets the compiler see its whole path.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT can_optimise_across_files)
+if(can_optimise_across_files AND NOT WEFT_SANITIZE)
+  set_target_properties(weft PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+endif()
+
+find_path(PMEM2_INCLUDE_DIR libpmem2.h)
+if(PMEM2_INCLUDE_DIR)
+  target_compile_definitions(weft PRIVATE WEFT_HAVE_PMEM2)
+  target_include_directories(weft PRIVATE ${PMEM2_INCLUDE_DIR})
+else()
+  weft_left_out("durable flushes to persistent memory" libpmem2-dev)
+endif()

@@ -1,0 +1,145 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The background thread: it does the work when no caller does. */
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/fd.h"
+#include "core/context.h"
+#include "core/queue.h"
+
+#define TICK MILLISECOND
+
+enum {
+    BRIEF_POLLING_TICKS = 4,
+    STEADY_POLLING_TICKS = 16,
+    PATIENCE_GROWTH = 4,
+    TURNS_PER_LOOK = 64, /* no tick comes while it works, yet timers and deaths must be seen */
+};
+
+struct background {
+    struct context *context;
+    unsigned polled_ticks; /* since it last stepped in */
+    struct spin_policy spin_policy;
+};
+
+/* True if nobody has polled since the tick before. Takes no lock, so it leaves the favour alone. */
+static bool tick(struct background *self)
+{
+    struct context *context = self->context;
+    unsigned attention = ATTENTION_TICK;
+    if (sleep_on(-1, context->loop.epoll_fd, 0) == WOKEN_BY_LOOP)
+        attention |= ATTENTION_LOOK;
+    if (atomic_exchange_explicit(&context->progress.attention, attention, memory_order_relaxed))
+        return true;
+    self->polled_ticks++;
+    return false;
+}
+
+/* False when it is time to stop. */
+static bool await_work(struct background *self)
+{
+    struct progress *progress = &self->context->progress;
+    while (!LOAD_RELAXED(progress->stopping)) {
+        if (atomic_exchange_explicit(&progress->summoned, false, memory_order_relaxed))
+            return true;
+        int loop_fd =
+            LOAD_RELAXED(progress->background_watches) ? self->context->loop.epoll_fd : -1;
+        int64_t timeout = LOAD_RELAXED(progress->ticking) ? TICK : WEFT_FOREVER;
+        enum wake_cause cause = sleep_on(progress->kick_fd, loop_fd, timeout);
+        if (cause == WOKEN_BY_LOOP && LOAD_RELAXED(progress->background_watches))
+            return true;
+        if (cause == WOKEN_BY_TIME && tick(self))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * A program that polls briefly and then spins on its memory stalls for two ticks each time that it
+ * dismisses the watchers. When that happens, they stay longer the next time.
+ */
+static void adjust_patience(struct background *self, bool somebody_stalled)
+{
+    struct progress *progress = &self->context->progress;
+    if (self->polled_ticks >= STEADY_POLLING_TICKS)
+        progress->patience = MIN_PATIENCE;
+    else if (somebody_stalled && self->polled_ticks <= BRIEF_POLLING_TICKS &&
+             progress->patience < MAX_PATIENCE)
+        progress->patience *= PATIENCE_GROWTH;
+    self->polled_ticks = 0;
+}
+
+static bool callers_are_back(const struct progress *progress)
+{
+    return progress->caller_polled || !progress->watchers || LOAD_RELAXED(progress->stopping);
+}
+
+/* Until the loop is cold, or callers take over. Spins only for peers that use remote memory. */
+static void work(struct background *self)
+{
+    struct context *context = self->context;
+    uint64_t accesses = context->regions.accesses;
+    struct spin spin = { 0 };
+    context->progress.caller_polled = false;
+    for (unsigned turn = 0; !turn || !callers_are_back(&context->progress); turn++) {
+        if (turn % TURNS_PER_LOOK == 0)
+            loop_look(&context->loop);
+        bool worked = loop_poll(&context->loop);
+        bool again = accesses == context->regions.accesses
+                         ? worked
+                         : spin_goes_on(&spin, &self->spin_policy, worked);
+        if (!again)
+            loop_settle(&context->loop);
+        queue_run_handlers(context);
+        if (!again && loop_is_cold(&context->loop))
+            return;
+        lock_release(context->lock);
+        cpu_relax();
+        lock_acquire(context->lock);
+    }
+}
+
+static void step_in(struct background *self)
+{
+    struct context *context = self->context;
+    struct progress *progress = &context->progress;
+    lock_acquire(context->lock);
+    bool unwatched = !progress->watchers;
+    uint64_t urgent = progress->urgent + context->regions.accesses;
+    if (unwatched) {
+        progress->watchers = 1;
+        STORE_RELAXED(progress->background_watches, true);
+    }
+    work(self);
+    adjust_patience(self, unwatched && urgent != progress->urgent + context->regions.accesses);
+    STORE_RELAXED(progress->ticking, !progress->watchers || !loop_is_cold(&context->loop));
+    lock_release(context->lock);
+}
+
+static void *run(void *context)
+{
+    struct background self = { .context = context };
+    while (await_work(&self))
+        step_in(&self);
+    return NULL;
+}
+
+int background_start(struct context *context)
+{
+    struct progress *progress = &context->progress;
+    progress->kick_fd = fd_open_flag();
+    if (progress->kick_fd < 0)
+        return fail_errno("create an eventfd");
+    progress->watchers = 1;
+    STORE_RELAXED(progress->background_watches, true);
+    return thread_start(&progress->thread, "weft", run, context);
+}
+
+void background_stop(struct context *context)
+{
+    struct progress *progress = &context->progress;
+    STORE_RELAXED(progress->stopping, true);
+    fd_raise(progress->kick_fd);
+    lock_release(context->lock);
+    pthread_join(progress->thread, NULL);
+    lock_acquire(context->lock);
+}

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A context, and how each call of the API enters and leaves it. */
+#pragma once
+
+#include "base/handle.h"
+#include "base/job.h"
+#include "base/loop.h"
+#include "base/map.h"
+#include "base/settings.h"
+#include "core/op.h"
+#include "core/progress.h"
+#include "core/transport.h"
+
+struct regions {
+    struct map by_key;
+    uint64_t accesses; /* by peers, served in this process */
+};
+
+struct context {
+    struct lock *lock;
+    struct fifo for_handlers; /* notices, in event order */
+    struct op_cache ops;
+    struct progress progress;
+    struct loop loop;
+    struct regions regions;
+
+    bool in_handler;
+    unsigned user_locks; /* by weft_lock() */
+    size_t request_bytes;
+    struct list queues, listeners, requests, conns, pools;
+    size_t attached; /* connections that have a transport */
+
+    struct transport *transports[MAX_TRANSPORTS]; /* in order of preference, each once */
+    size_t transport_count;
+    struct jobs jobs;
+    struct settings settings;
+    weft_context *handle;
+};
+
+void context_tidy(struct context *context);
+
+/* Ends a call that began with handle_lock(), and returns `result`. */
+static ALWAYS_INLINE int context_leave(struct context *context, int result)
+{
+    if (UNLIKELY(context->for_handlers.head || !LOAD_RELAXED(context->progress.ticking)))
+        context_tidy(context);
+    lock_release(context->lock);
+    return result;
+}
+
+/* Whether this call was made by a handler, or under weft_lock(). */
+static inline bool context_is_nested(const struct context *context)
+{
+    return context->lock->nesting > 0;
+}

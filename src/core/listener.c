@@ -1,0 +1,245 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Listening, and answering requests. */
+#include "core/listener.h"
+
+#include <string.h>
+
+#include "base/error.h"
+#include "core/conn.h"
+#include "core/sized.h"
+
+/* ---- Requests ---- */
+
+static size_t request_size(size_t length)
+{
+    return sizeof(struct request) + sizeof(struct notice) + length;
+}
+
+void request_withdraw(struct request *request, int status)
+{
+    request->origin = NULL;
+    request->status = status;
+    timer_stop(&request->expiry);
+}
+
+static void refuse(struct request *request, int status, const void *data, size_t length)
+{
+    if (request->origin)
+        request->transport->reject(request, status, data, length);
+    request_withdraw(request, status);
+}
+
+static void request_expired(struct timer *timer)
+{
+    refuse(CONTAINER_OF(timer, struct request, expiry), WEFT_E_TIMEOUT, NULL, 0);
+}
+
+static void free_request(struct request *request)
+{
+    request->context->request_bytes -= request_size(request->length);
+    timer_stop(&request->expiry);
+    route_release(request->route);
+    handle_close(request->handle);
+    list_remove(&request->member);
+    free(request);
+}
+
+static void announce(struct listener *listener, struct request *request, struct notice *notice)
+{
+    struct context *context = listener->context;
+    context->request_bytes += request_size(request->length);
+    list_append(&context->requests, &request->member);
+    loop_start_timer(&context->loop, &request->expiry, listener->answer_timeout, request_expired);
+    notice->event = (weft_event){ .type = WEFT_REQUEST,
+                                  .user = listener->user,
+                                  .data = request->length ? request->data : NULL,
+                                  .length = request->length,
+                                  .request = request->handle };
+    queue_push(listener->queue, notice);
+}
+
+int request_arrive(struct listener *listener, void *origin, struct route *route, const void *data,
+                   size_t length, struct request **request)
+{
+    struct context *context = listener->context;
+    if (context->request_bytes + request_size(length) > MAX_REQUEST_BYTES)
+        return fail_with(WEFT_E_LIMIT);
+    struct request *made = malloc(sizeof *made + length);
+    struct notice *notice = malloc(sizeof *notice);
+    weft_request *handle = made && notice ? handle_open(HANDLE_REQUEST, made, context->lock) : NULL;
+    if (!handle) {
+        free(made);
+        free(notice);
+        return fail_with(WEFT_E_NO_MEMORY);
+    }
+    *made = (struct request){ .context = context,
+                              .listener = listener,
+                              .transport = listener->transport,
+                              .origin = origin,
+                              .route = route_hold(route),
+                              .handle = handle,
+                              .length = length };
+    memcpy(made->data, data, length);
+    announce(listener, made, notice);
+    *request = made;
+    return 0;
+}
+
+bool request_hand_out(struct context *context, weft_request *handle)
+{
+    struct request *request = handle_object(handle, HANDLE_REQUEST, context->lock);
+    if (request)
+        request->listener = NULL;
+    return request != NULL;
+}
+
+static int accept_onto(struct request *request, struct conn *conn, const void *data, size_t length)
+{
+    int status = check_private_data(data, length);
+    if (status == 0)
+        status = conn_check_new(conn);
+    if (status == 0 && request->origin)
+        status = request->transport->accept(request, conn, data, length);
+    if (status < 0)
+        return status;
+    conn_set_route(conn, request->route);
+    if (request->origin)
+        conn_attach(conn, request->transport);
+    conn_establish(conn, NULL, 0);
+    if (!request->origin)
+        conn_end(conn, request->status, "the peer gave up, or died, before it was accepted");
+    free_request(request);
+    return 0;
+}
+
+int weft_accept(weft_request *request, weft_conn *conn, const void *data, size_t length)
+{
+    struct request *self = handle_lock(request, HANDLE_REQUEST);
+    if (!self)
+        return handle_error(request, HANDLE_REQUEST);
+    struct context *context = self->context;
+    struct conn *onto = handle_object(conn, HANDLE_CONN, context->lock);
+    return context_leave(context, onto ? accept_onto(self, onto, data, length)
+                                       : handle_error(conn, HANDLE_CONN));
+}
+
+static void reject(struct request *request, const void *data, size_t length)
+{
+    refuse(request, WEFT_E_REJECTED, data, length);
+    free_request(request);
+}
+
+int weft_reject(weft_request *request, const void *data, size_t length)
+{
+    struct request *self = handle_lock(request, HANDLE_REQUEST);
+    if (!self)
+        return handle_error(request, HANDLE_REQUEST);
+    struct context *context = self->context;
+    int status = check_private_data(data, length);
+    if (status == 0)
+        reject(self, data, length);
+    return context_leave(context, status);
+}
+
+int weft_request_query(weft_request *request, weft_conn_info *info)
+{
+    struct request *self = handle_lock(request, HANDLE_REQUEST);
+    if (!self)
+        return handle_error(request, HANDLE_REQUEST);
+    weft_conn_info all = { .state = WEFT_STATE_CONNECTING };
+    route_describe(self->route, &all);
+    return context_leave(self->context, sized_write(info, &all, sizeof all));
+}
+
+/* ---- Listeners ---- */
+
+static int create(struct queue *queue, const struct endpoints *endpoints,
+                  const weft_listen_options *options, weft_listener **handle)
+{
+    struct context *context = queue->context;
+    struct transport *transport = context->transports[0];
+    struct listener *listener = malloc(sizeof *listener);
+    if (!listener)
+        return fail_with(WEFT_E_NO_MEMORY);
+    *listener = (struct listener){
+        .context = context,
+        .queue = queue,
+        .user = options->user,
+        .answer_timeout =
+            options->answer_timeout_us ? options->answer_timeout_us : DEFAULT_ANSWER_TIMEOUT,
+        .transport = transport->ops,
+        .handle = handle_open(HANDLE_LISTENER, listener, context->lock),
+    };
+    int status = listener->handle ? transport->ops->listen(transport, listener, endpoints)
+                                  : WEFT_E_NO_MEMORY;
+    if (status < 0) {
+        handle_close(listener->handle);
+        free(listener);
+        return status;
+    }
+    queue->users++;
+    list_append(&context->listeners, &listener->member);
+    *handle = listener->handle;
+    return 0;
+}
+
+static void destroy(struct listener *listener)
+{
+    LIST_FOR_EACH (node, &listener->context->requests) {
+        struct request *request = CONTAINER_OF(node, struct request, member);
+        if (request->listener == listener)
+            reject(request, NULL, 0);
+    }
+    listener->transport->unlisten(listener);
+    listener->queue->users--;
+    handle_close(listener->handle);
+    list_remove(&listener->member);
+    free(listener);
+}
+
+void listener_destroy_all(struct context *context)
+{
+    LIST_FOR_EACH (node, &context->listeners)
+        destroy(CONTAINER_OF(node, struct listener, member));
+    LIST_FOR_EACH (node, &context->requests)
+        reject(CONTAINER_OF(node, struct request, member), NULL, 0);
+}
+
+int weft_listen(weft_queue *queue, const char *address, const weft_listen_options *options,
+                weft_listener **listener)
+{
+    weft_listen_options chosen;
+    struct address parsed;
+    struct endpoints endpoints;
+    int status = listener ? sized_read(&chosen, sizeof chosen, options) : FAIL_NULL("listener");
+    if (status == 0)
+        status = address_parse(&parsed, address);
+    if (status == 0)
+        status = address_resolve(&parsed, &endpoints); /* before the lock: it can block */
+    if (status < 0)
+        return status;
+    struct queue *events = handle_lock(queue, HANDLE_QUEUE);
+    if (!events)
+        return handle_error(queue, HANDLE_QUEUE);
+    return context_leave(events->context, create(events, &endpoints, &chosen, listener));
+}
+
+int weft_listener_query(weft_listener *listener, weft_listener_info *info)
+{
+    struct listener *self = handle_lock(listener, HANDLE_LISTENER);
+    if (!self)
+        return handle_error(listener, HANDLE_LISTENER);
+    weft_listener_info all = { .port = endpoint_port(&self->bound) };
+    endpoint_format(&self->bound, all.address);
+    return context_leave(self->context, sized_write(info, &all, sizeof all));
+}
+
+int weft_listener_close(weft_listener *listener)
+{
+    struct listener *self = handle_lock(listener, HANDLE_LISTENER);
+    if (!self)
+        return handle_error(listener, HANDLE_LISTENER);
+    struct context *context = self->context;
+    destroy(self);
+    return context_leave(context, 0);
+}

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Listeners, and the requests that arrive at them. */
+#pragma once
+
+#include "base/clock.h"
+#include "core/context.h"
+#include "core/route.h"
+
+#define DEFAULT_ANSWER_TIMEOUT (60 * SECOND)
+
+enum { MAX_REQUEST_BYTES = 64 * MIB };
+
+struct listener {
+    struct context *context;
+    struct queue *queue;
+    void *user;
+    int64_t answer_timeout;
+
+    const struct transport_ops *transport;
+    void *port;           /* the transport's */
+    union endpoint bound; /* set by the transport */
+
+    weft_listener *handle;
+    struct list member;
+};
+
+/* It lives until the program answers it, since the program may be reading its data. */
+struct request {
+    struct context *context;
+    struct listener *listener; /* null once the program has the request */
+    const struct transport_ops *transport;
+    void *origin; /* the transport's; null once the peer has given up */
+    int status;   /* then, why */
+    struct route *route;
+    struct timer expiry;
+    weft_request *handle;
+    struct list member;
+    size_t length;
+    max_align_t data[];
+};
+
+/* Rejects every request too. */
+void listener_destroy_all(struct context *context);
+
+/* The program is about to get the request's event. False if the request is gone. */
+bool request_hand_out(struct context *context, weft_request *handle);
+
+/* ---- For transports ---- */
+
+/* Queues a request, with a copy of its private data. On failure, the transport must refuse it. */
+int request_arrive(struct listener *listener, void *origin, struct route *route, const void *data,
+                   size_t length, struct request **request);
+
+/* The peer has given up or died, and `origin` is gone. */
+void request_withdraw(struct request *request, int status);

@@ -1,0 +1,212 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Receive pools. */
+#include "core/pool.h"
+
+#include <sys/mman.h>
+
+#include "base/error.h"
+#include "core/conn.h"
+#include "core/post.h"
+#include "core/sized.h"
+
+enum { DEFAULT_LEND_COUNT = 1024 };
+
+/* ---- Handing out receives ---- */
+
+bool conn_claim_from_pool(struct conn *conn)
+{
+    struct pool *pool = conn->pool;
+    conn->filling = op_of(fifo_pop(&pool->receives));
+    if (!conn->filling && !list_linked(&conn->pool_waiter))
+        list_append(&pool->waiters, &conn->pool_waiter);
+    return conn->filling != NULL;
+}
+
+static size_t index_of(const struct pool *pool, const void *buffer)
+{
+    return ((uintptr_t)buffer - (uintptr_t)pool->buffers) / pool->stride;
+}
+
+void conn_note_lent(struct conn *conn, struct op *receive)
+{
+    struct pool *pool = conn->pool;
+    const weft_event *event = &receive->notice.event;
+    if (!pool->buffers)
+        return;
+    bool filled = event->status == WEFT_OK && !(event->flags & WEFT_WRITTEN);
+    ((uint8_t *)event->data)[filled ? event->length : 0] = 0;
+    pool->lent[index_of(pool, event->data)] = true;
+}
+
+static void serve_waiters(struct pool *pool)
+{
+    while (pool->receives.head && !list_empty(&pool->waiters)) {
+        struct conn *conn = CONTAINER_OF(list_pop(&pool->waiters), struct conn, pool_waiter);
+        if (conn->waiting)
+            conn->transport->receive_ready(conn);
+    }
+}
+
+static void serve_waiters_later(struct timer *timer)
+{
+    serve_waiters(CONTAINER_OF(timer, struct pool, wake_up));
+}
+
+void pool_put_back(struct pool *pool, struct op *receive)
+{
+    op_reset_receive(receive);
+    if (pool->buffers)
+        pool->lent[index_of(pool, receive->single.data)] = false;
+    fifo_push_front(&pool->receives, &receive->notice.node);
+    /* Serving them now could enter a transport that is busy ending this very connection. */
+    if (!list_empty(&pool->waiters))
+        loop_start_timer(&pool->context->loop, &pool->wake_up, 0, serve_waiters_later);
+}
+
+/* ---- Taking receives ---- */
+
+static int post(struct pool *pool, const weft_op *ops, int count)
+{
+    int status = post_check_batch(ops, count);
+    int posted = 0;
+    if (pool->buffers)
+        return FAIL(WEFT_E_STATE, "the pool lends buffers of its own; use weft_pool_release()");
+    for (struct op *receive = NULL; status == 0 && posted < count; posted++) {
+        status = post_create_receive(pool->context, &ops[posted], &receive);
+        if (status < 0)
+            break;
+        receive->pool = pool->handle;
+        fifo_push(&pool->receives, &receive->notice.node);
+    }
+    serve_waiters(pool);
+    return posted ? posted : status;
+}
+
+/* At the front: the buffer used last is the one still in the cache, and the rest stay untouched. */
+static int post_own(struct pool *pool, size_t index)
+{
+    weft_buffer buffer = { .data = pool->buffers + index * pool->stride, .length = pool->size };
+    weft_op wanted = { .type = WEFT_RECV, .buffers = &buffer, .count = 1 };
+    struct op *receive = NULL;
+    if (op_create(&pool->context->ops, &wanted, pool->size, &receive) < 0)
+        return WEFT_E_NO_MEMORY;
+    receive->pool = pool->handle;
+    pool->lent[index] = false;
+    fifo_push_front(&pool->receives, &receive->notice.node);
+    return 0;
+}
+
+static int release(struct pool *pool, const uint8_t *data)
+{
+    if (!data)
+        return FAIL_NULL("data");
+    size_t index = pool->buffers ? index_of(pool, data) : 0;
+    if (index >= pool->count || data != pool->buffers + index * pool->stride || !pool->lent[index])
+        return FAIL(WEFT_E_INVALID, "the pool has not lent that buffer, or has it back already");
+    int status = post_own(pool, index);
+    serve_waiters(pool);
+    return status;
+}
+
+int weft_pool_post(weft_pool *pool, const weft_op *ops, int count)
+{
+    struct pool *self = handle_lock(pool, HANDLE_POOL);
+    if (!self)
+        return handle_error(pool, HANDLE_POOL);
+    return context_leave(self->context, post(self, ops, count));
+}
+
+int weft_pool_release(weft_pool *pool, void *data)
+{
+    struct pool *self = handle_lock(pool, HANDLE_POOL);
+    if (!self)
+        return handle_error(pool, HANDLE_POOL);
+    return context_leave(self->context, release(self, data));
+}
+
+/* ---- Life cycle ---- */
+
+static int make_buffers(struct pool *pool, size_t size, size_t count)
+{
+    if (size > MAX_OP_LENGTH / count)
+        return FAIL(WEFT_E_INVALID, "%zu buffers of %zu bytes are larger than any memory", count,
+                    size);
+    size_t stride = round_up(size + 1, CACHE_LINE); /* with the zero byte */
+    void *buffers =
+        mmap(NULL, stride * count, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (buffers == MAP_FAILED)
+        return fail_errno("map the pool's buffers");
+    pool->buffers = buffers;
+    pool->size = size;
+    pool->stride = stride;
+    pool->count = count;
+    pool->lent = calloc(count, sizeof *pool->lent);
+    int status = pool->lent ? 0 : fail_with(WEFT_E_NO_MEMORY);
+    for (size_t index = count; status == 0 && index > 0; index--)
+        status = post_own(pool, index - 1);
+    return status;
+}
+
+static void destroy(struct pool *pool)
+{
+    while (pool->receives.head)
+        op_free(&pool->context->ops, op_of(fifo_pop(&pool->receives)));
+    if (pool->buffers)
+        munmap(pool->buffers, pool->stride * pool->count);
+    timer_stop(&pool->wake_up);
+    handle_close(pool->handle);
+    list_remove(&pool->member);
+    free(pool->lent);
+    free(pool);
+}
+
+static int create(struct context *context, const weft_pool_options *options, weft_pool **handle)
+{
+    weft_pool_options chosen;
+    int status = sized_read(&chosen, sizeof chosen, options);
+    if (status < 0)
+        return status;
+    struct pool *pool = calloc(1, sizeof *pool);
+    if (!pool)
+        return fail_with(WEFT_E_NO_MEMORY);
+    pool->context = context;
+    list_init(&pool->waiters);
+    list_append(&context->pools, &pool->member);
+    pool->handle = handle_open(HANDLE_POOL, pool, context->lock);
+    status = pool->handle ? 0 : WEFT_E_NO_MEMORY;
+    if (status == 0 && chosen.lend_size)
+        status = make_buffers(pool, chosen.lend_size,
+                              chosen.lend_count ? chosen.lend_count : DEFAULT_LEND_COUNT);
+    if (status < 0)
+        destroy(pool);
+    else
+        *handle = pool->handle;
+    return status;
+}
+
+void pool_destroy_all(struct context *context)
+{
+    LIST_FOR_EACH (node, &context->pools)
+        destroy(CONTAINER_OF(node, struct pool, member));
+}
+
+int weft_pool_open(weft_context *context, const weft_pool_options *options, weft_pool **pool)
+{
+    struct context *owner = handle_lock(context, HANDLE_CONTEXT);
+    if (!owner)
+        return handle_error(context, HANDLE_CONTEXT);
+    return context_leave(owner, pool ? create(owner, options, pool) : FAIL_NULL("pool"));
+}
+
+int weft_pool_close(weft_pool *pool)
+{
+    struct pool *self = handle_lock(pool, HANDLE_POOL);
+    if (!self)
+        return handle_error(pool, HANDLE_POOL);
+    struct context *context = self->context;
+    if (self->users)
+        return context_leave(context,
+                             FAIL(WEFT_E_BUSY, "connections still use the pool; close them first"));
+    destroy(self);
+    return context_leave(context, 0);
+}

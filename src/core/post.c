@@ -1,0 +1,234 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Posting. Each shortcut is the general code inlined for one kind of operation, so its checks fold
+ * away.
+ */
+#include <inttypes.h>
+
+#include "base/error.h"
+#include "core/conn.h"
+#include "core/post.h"
+
+enum {
+    ORDER_FLAGS = WEFT_SILENT | WEFT_FENCE,
+    PAYLOAD_FLAGS = ORDER_FLAGS | WEFT_COPY | WEFT_IMMEDIATE,
+    ANY_LENGTH = -1,
+};
+
+static const struct rule {
+    const char *name;
+    uint32_t flags;
+    int length; /* of the buffers */
+    bool atomic;
+} rules[] = {
+    [WEFT_SEND] = { "send", PAYLOAD_FLAGS | WEFT_DELIVERED, ANY_LENGTH, false },
+    [WEFT_RECV] = { "receive", 0, ANY_LENGTH, false },
+    [WEFT_WRITE] = { "write", PAYLOAD_FLAGS, ANY_LENGTH, false },
+    [WEFT_READ] = { "read", ORDER_FLAGS, ANY_LENGTH, false },
+    [WEFT_ATOMIC_WRITE] = { "atomic write", ORDER_FLAGS, 0, true },
+    [WEFT_FETCH_ADD] = { "fetch-add", ORDER_FLAGS, sizeof(uint64_t), true },
+    [WEFT_COMPARE_SWAP] = { "compare-swap", ORDER_FLAGS, sizeof(uint64_t), true },
+    [WEFT_FLUSH] = { "flush", ORDER_FLAGS | WEFT_DURABLE, 0, false },
+};
+
+static ALWAYS_INLINE int check_op(const struct context *context, const weft_op *op, size_t *length)
+{
+    if (UNLIKELY(op->type < WEFT_SEND || op->type >= COUNT_OF(rules)))
+        return FAIL(WEFT_E_INVALID, "%u is not a type of operation", op->type);
+    const struct rule *rule = &rules[op->type];
+    if (UNLIKELY(op->flags & ~rule->flags))
+        return FAIL(WEFT_E_INVALID, "the flags 0x%x do not apply to a %s", op->flags & ~rule->flags,
+                    rule->name);
+    int status = op_measure(context, op, length);
+    if (UNLIKELY(status < 0))
+        return status;
+    if (UNLIKELY(rule->length != ANY_LENGTH && *length != (size_t)rule->length))
+        return FAIL(WEFT_E_INVALID, "a %s takes %d bytes of buffers, not %zu", rule->name,
+                    rule->length, *length);
+    if (UNLIKELY(rule->atomic && op->remote.address % sizeof(uint64_t)))
+        return FAIL(WEFT_E_ALIGNMENT, "a %s needs an 8-byte aligned address, not 0x%" PRIx64,
+                    rule->name, op->remote.address);
+    return 0;
+}
+
+int post_create_receive(struct context *context, const weft_op *wanted, struct op **receive)
+{
+    size_t length = 0;
+    if (wanted->type != WEFT_RECV)
+        return FAIL(WEFT_E_INVALID, "a pool takes receives only");
+    int status = check_op(context, wanted, &length);
+    return status < 0 ? status : op_create(&context->ops, wanted, length, receive);
+}
+
+static COLD int closed_error(const struct conn *conn)
+{
+    if (conn->state != WEFT_STATE_CLOSED)
+        return FAIL(WEFT_E_CLOSED, "the connection is closing");
+    return FAIL(WEFT_E_CLOSED, "the connection is closed: %s", conn->reason);
+}
+
+static ALWAYS_INLINE int add_receive(struct conn *conn, const weft_op *wanted, size_t length)
+{
+    struct op *receive = NULL;
+    /* The peer's close can come at any moment, so it is no reason to refuse a receive. */
+    if (UNLIKELY(conn->state == WEFT_STATE_CLOSED) && (conn->disconnected || conn->failed))
+        return closed_error(conn);
+    if (UNLIKELY(conn->pool))
+        return FAIL(WEFT_E_STATE, "the connection takes its receives from a pool; post there");
+    if (UNLIKELY(op_create(&conn->context->ops, wanted, length, &receive) < 0))
+        return WEFT_E_NO_MEMORY;
+    fifo_push(&conn->receives, &receive->notice.node);
+    return 0;
+}
+
+static ALWAYS_INLINE void offer_receives(struct conn *conn)
+{
+    if (UNLIKELY(conn->waiting) && conn->receives.head)
+        conn->transport->receive_ready(conn);
+}
+
+/* Keeps in `*first` the first operation that the transport has not seen. */
+static ALWAYS_INLINE int add_send(struct conn *conn, const weft_op *wanted, size_t length,
+                                  struct op **first)
+{
+    struct op *op = NULL;
+    if (UNLIKELY(conn->state > WEFT_STATE_CONNECTED || conn->disconnected))
+        return closed_error(conn);
+    if (UNLIKELY(conn->posted >= conn->depth))
+        return fail_with(WEFT_E_AGAIN);
+    if (UNLIKELY(op_create(&conn->context->ops, wanted, length, &op) < 0))
+        return WEFT_E_NO_MEMORY;
+    op->remote = wanted->remote;
+    op->operand = wanted->operand;
+    op->compare = wanted->compare;
+    fifo_push(&conn->sends, &op->notice.node);
+    conn->posted++;
+    if (!*first)
+        *first = op;
+    return 0;
+}
+
+static ALWAYS_INLINE void start_sends(struct conn *conn, struct op *first)
+{
+    if (first && conn->state == WEFT_STATE_CONNECTED)
+        conn->transport->post(conn, first);
+}
+
+/* The bytes go first, and the bookkeeping is done while they travel. */
+static ALWAYS_INLINE bool finish_now(struct conn *conn, const weft_op *wanted, size_t length)
+{
+    struct op_cache *cache = &conn->context->ops;
+    if (conn->sends.head || conn->state != WEFT_STATE_CONNECTED ||
+        UNLIKELY(op_cache_reserve(cache) < 0) || !conn->transport->finish_now(conn, wanted, length))
+        return false;
+    conn->operations++;
+    conn->bytes += length;
+    if (!(wanted->flags & WEFT_SILENT)) {
+        struct op *op = op_cache_take(cache);
+        op->notice.event = op_event(wanted, length);
+        conn_report(conn, conn->send_queue, &op->notice);
+    }
+    return true;
+}
+
+static NOINLINE int queue_one(struct conn *conn, const weft_op *wanted, size_t length)
+{
+    struct op *op = NULL;
+    int status = add_send(conn, wanted, length, &op);
+    start_sends(conn, op);
+    return status;
+}
+
+static ALWAYS_INLINE int post_one(struct conn *conn, const weft_op *wanted)
+{
+    size_t length = 0;
+    int status = check_op(conn->context, wanted, &length);
+    if (UNLIKELY(status < 0))
+        return status;
+    if (wanted->type != WEFT_RECV)
+        return LIKELY(finish_now(conn, wanted, length)) ? 0 : queue_one(conn, wanted, length);
+    status = add_receive(conn, wanted, length);
+    offer_receives(conn);
+    return status;
+}
+
+static int post_batch(struct conn *conn, const weft_op *ops, int count)
+{
+    struct op *first = NULL;
+    int status = 0;
+    int posted = 0;
+    for (; posted < count; posted++) {
+        const weft_op *wanted = &ops[posted];
+        size_t length = 0;
+        status = check_op(conn->context, wanted, &length);
+        if (status == 0)
+            status = wanted->type == WEFT_RECV ? add_receive(conn, wanted, length)
+                                               : add_send(conn, wanted, length, &first);
+        if (status < 0)
+            break;
+    }
+    start_sends(conn, first);
+    offer_receives(conn);
+    return posted ? posted : status;
+}
+
+int post_check_batch(const weft_op *ops, int count)
+{
+    if (UNLIKELY(count < 0))
+        return FAIL(WEFT_E_INVALID, "'count' is negative");
+    return UNLIKELY(count && !ops) ? FAIL_NULL("ops") : 0;
+}
+
+int weft_post(weft_conn *conn, const weft_op *ops, int count)
+{
+    struct conn *self = handle_lock(conn, HANDLE_CONN);
+    if (UNLIKELY(!self))
+        return handle_error(conn, HANDLE_CONN);
+    int result = post_check_batch(ops, count);
+    if (LIKELY(result == 0 && count == 1)) {
+        result = post_one(self, ops);
+        result = result < 0 ? result : 1;
+    } else if (result == 0) {
+        result = post_batch(self, ops, count);
+    }
+    return context_leave(self->context, result);
+}
+
+static ALWAYS_INLINE int post_shortcut(weft_conn *handle, weft_op *op, const void *data,
+                                       size_t length)
+{
+    struct conn *conn = handle_lock(handle, HANDLE_CONN);
+    if (UNLIKELY(!conn))
+        return handle_error(handle, HANDLE_CONN);
+    weft_buffer buffer = { .data = (void *)data, .length = length };
+    weft_op whole = *op;
+    whole.buffers = &buffer;
+    whole.count = 1;
+    return context_leave(conn->context, post_one(conn, &whole));
+}
+
+int weft_send(weft_conn *conn, const void *data, size_t length, uint64_t id, uint32_t flags)
+{
+    weft_op op = { .type = WEFT_SEND, .flags = flags, .id = id };
+    return post_shortcut(conn, &op, data, length);
+}
+
+int weft_recv(weft_conn *conn, void *data, size_t length, uint64_t id)
+{
+    weft_op op = { .type = WEFT_RECV, .id = id };
+    return post_shortcut(conn, &op, data, length);
+}
+
+int weft_write(weft_conn *conn, const void *data, size_t length, weft_remote to, uint64_t id,
+               uint32_t flags)
+{
+    weft_op op = { .type = WEFT_WRITE, .flags = flags, .id = id, .remote = to };
+    return post_shortcut(conn, &op, data, length);
+}
+
+int weft_read(weft_conn *conn, void *data, size_t length, weft_remote from, uint64_t id,
+              uint32_t flags)
+{
+    weft_op op = { .type = WEFT_READ, .flags = flags, .id = id, .remote = from };
+    return post_shortcut(conn, &op, data, length);
+}

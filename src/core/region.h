@@ -1,0 +1,79 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Regions, and the one place that decides whether an access to one is allowed. */
+#pragma once
+
+#include "core/context.h"
+#include "core/storage.h"
+
+/* What a region permits. A peer that maps the region gets a copy, so it is part of the wire. */
+struct extent {
+    uint64_t address, length;
+    uint32_t key, rights, domain, reserved;
+};
+
+struct region {
+    struct extent extent;
+    uint8_t *data;
+    enum storage storage;
+    bool allocated;
+    int fd; /* the memfd of allocated memory, if peers can map it */
+    struct context *context;
+    weft_region *handle;
+};
+
+void region_destroy_all(struct context *context);
+
+/* An allocated region's memfd has a page behind the data. Its first word says that it is closed. */
+size_t region_mapping_size(size_t length);
+_Atomic uint32_t *region_revoked_word(uint8_t *mapping, size_t length);
+
+static inline bool region_is_open(const weft_region *handle)
+{
+    return handle_cell(handle, HANDLE_REGION) != NULL;
+}
+
+static inline bool extent_holds(const struct extent *extent, uint64_t address, uint64_t length)
+{
+    return length <= extent->length && address - extent->address <= extent->length - length;
+}
+
+/*
+ * Whether a connection of `domain` may do an operation of `type` with `flags` on `length` bytes at
+ * `address`. Returns the status of the operation, and records no error.
+ */
+static ALWAYS_INLINE int extent_check(const struct extent *extent, uint32_t domain, unsigned type,
+                                      unsigned flags, uint64_t address, uint64_t length)
+{
+    if (UNLIKELY(extent->domain && extent->domain != domain))
+        return WEFT_E_DOMAIN;
+    if (type == WEFT_FLUSH && flags & WEFT_DURABLE && !(extent->rights & WEFT_ALLOW_DURABLE))
+        return WEFT_E_NOT_DURABLE;
+    if (type == WEFT_FLUSH)
+        return extent_holds(extent, address, 1) ? 0 : WEFT_E_RANGE;
+    uint32_t right = WEFT_ALLOW_ATOMIC;
+    if (type == WEFT_WRITE || type == WEFT_ATOMIC_WRITE)
+        right = WEFT_ALLOW_WRITE;
+    else if (type == WEFT_READ)
+        right = WEFT_ALLOW_READ;
+    if (UNLIKELY(!(extent->rights & right)))
+        return WEFT_E_RIGHTS;
+    if (type == WEFT_WRITE || type == WEFT_READ)
+        return LIKELY(extent_holds(extent, address, length)) ? 0 : WEFT_E_RANGE;
+    if (UNLIKELY(address % sizeof(uint64_t)))
+        return WEFT_E_ALIGNMENT;
+    return LIKELY(extent_holds(extent, address, sizeof(uint64_t))) ? 0 : WEFT_E_RANGE;
+}
+
+/* Carries out an atomic operation on a checked word, and returns the old value if it has one. */
+static inline uint64_t word_apply(void *word, unsigned type, uint64_t operand, uint64_t compare)
+{
+    uint64_t *target = word;
+    if (type == WEFT_FETCH_ADD)
+        return __atomic_fetch_add(target, operand, __ATOMIC_SEQ_CST);
+    if (type == WEFT_COMPARE_SWAP)
+        __atomic_compare_exchange_n(target, &compare, operand, false, __ATOMIC_SEQ_CST,
+                                    __ATOMIC_SEQ_CST);
+    else
+        __atomic_store_n(target, operand, __ATOMIC_RELEASE);
+    return compare;
+}

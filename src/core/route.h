@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* How a peer is reached. Connections that travel together share one, and may outlive their link. */
+#pragma once
+
+#include <stdlib.h>
+
+#include "weft.h"
+
+struct route {
+    size_t references;
+    const char *transport; /* static; null until one is chosen */
+    char why[WEFT_TEXT_SIZE];
+    char failure[WEFT_TEXT_SIZE]; /* can serve as the reason of a connection that holds the route */
+    char local[WEFT_ADDRESS_SIZE];
+    char peer[WEFT_ADDRESS_SIZE];
+};
+
+static inline struct route *route_hold(struct route *route)
+{
+    route->references++;
+    return route;
+}
+
+static inline void route_release(struct route *route)
+{
+    if (route && --route->references == 0)
+        free(route);
+}

@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The transport seam. The core owns objects, posting order, timeouts and events; a transport
+ * carries out the operations. It reports back through conn.h and listener.h.
+ *
+ * Every slot runs under the context's lock, and none may block.
+ */
+#pragma once
+
+#include "base/address.h"
+#include "base/settings.h"
+
+struct conn;
+struct context;
+struct listener;
+struct op;
+struct region;
+struct request;
+
+/* Begins a transport's state in one context. */
+struct transport {
+    const struct transport_ops *ops;
+};
+
+struct transport_ops {
+    /* Whether the transport called `name` can work here. Needs no context or lock. */
+    int (*check)(const char *name, const struct settings *settings);
+    void (*report_limits)(const struct reporter *reporter);
+
+    int (*open)(struct context *context, struct transport **transport);
+    /* Whether closing now would lose nothing that was sent. */
+    bool (*drained)(struct transport *transport);
+    /* Comes after every listener, request and connection has been let go. */
+    void (*close)(struct transport *transport);
+
+    /* Binds the first of `endpoints` that works, and sets the listener's `bound` and `port`. */
+    int (*listen)(struct transport *transport, struct listener *listener,
+                  const struct endpoints *endpoints);
+    void (*unlisten)(struct listener *listener);
+
+    /*
+     * These two set the connection's `channel` and route, or fail and change nothing. The outcome
+     * of a connect comes later, never from within the call. Private data is copied.
+     */
+    int (*connect)(struct transport *transport, struct conn *conn, const struct address *address,
+                   const weft_connect_options *options);
+    int (*accept)(struct request *request, struct conn *conn, const void *data, size_t length);
+    /* After this, or a successful accept, the request's `origin` is gone. */
+    void (*reject)(struct request *request, int status, const void *data, size_t length);
+
+    /*
+     * The fast path: carries out a valid operation of `length` bytes, with no other unfinished
+     * before it, if it can be finished on the spot. False if it did nothing.
+     */
+    bool (*finish_now)(struct conn *conn, const weft_op *op, size_t length);
+    /* `first` and those after it in `conn->sends` are new. May finish or fail any of them. */
+    void (*post)(struct conn *conn, struct op *first);
+    /* A receive is there for a connection whose `waiting` is not 0. May end the connection. */
+    void (*receive_ready)(struct conn *conn);
+
+    /* Starts an orderly close, which ends in conn_end(). */
+    void (*disconnect)(struct conn *conn);
+    /* The connection ends, with `status` for the peer: frees the channel and forgets its buffers.
+     */
+    void (*detach)(struct conn *conn, int status);
+
+    /* The region is being closed. When this returns, no peer can reach it. */
+    void (*revoke)(struct transport *transport, const struct region *region);
+};
+
+/* Every name that WEFT_TRANSPORT accepts; and the transport behind one, or null if not built. */
+extern const struct transport_list transport_names;
+const struct transport_ops *transport_named(const char *name);

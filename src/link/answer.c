@@ -1,0 +1,247 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A listener's socket, and the connects that come in on its links. */
+#include "link/answer.h"
+
+#include <sys/epoll.h>
+
+#include "base/fd.h"
+#include "link/channel.h"
+#include "link/handshake.h"
+#include "pipe/socket.h"
+
+#define ACCEPT_PAUSE (20 * MILLISECOND)
+
+enum { ACCEPTS_PER_LOOK = 32 };
+
+/* The link transport's part of a listener. */
+struct port {
+    struct listener *listener;
+    struct links *links;
+    struct watch socket;
+    struct timer pause;
+    unsigned handshakes;
+};
+
+/* Its part of a request. */
+struct caller {
+    struct list node;
+    struct link *link;
+    struct request *request;
+    struct introduction peer;
+};
+
+/* ---- The socket ---- */
+
+static void displace_oldest_handshake(struct port *port)
+{
+    LIST_FOR_EACH (node, &port->links->all) {
+        struct link *link = CONTAINER_OF(node, struct link, member);
+        if (link->port == port && link->handshake) {
+            link_fail(link, FAIL(WEFT_E_LIMIT, "too many handshakes are under way"));
+            return;
+        }
+    }
+}
+
+static int admit(struct port *port)
+{
+    int fd = socket_accept(port->socket.fd);
+    if (fd < 0)
+        return fd;
+    if (port->handshakes == MAX_HANDSHAKES)
+        displace_oldest_handshake(port);
+    struct link *link = link_create(port->links, false);
+    if (!link) {
+        fd_close(&fd);
+        return fail_with(WEFT_E_NO_MEMORY);
+    }
+    int status = handshake_answer(link, fd);
+    if (status < 0) {
+        link_destroy(link);
+        return status;
+    }
+    link->port = port;
+    port->handshakes++;
+    return 0;
+}
+
+void answer_end_handshake(struct link *link)
+{
+    if (link->port)
+        link->port->handshakes--;
+}
+
+static void resume_accepting(struct timer *timer)
+{
+    struct port *port = CONTAINER_OF(timer, struct port, pause);
+    struct loop *loop = &port->links->context->loop;
+    if (loop_watch(loop, &port->socket, EPOLLIN) < 0)
+        loop_start_timer(loop, timer, ACCEPT_PAUSE, resume_accepting);
+}
+
+static void on_callers(struct watch *watch, uint32_t events)
+{
+    struct port *port = CONTAINER_OF(watch, struct port, socket);
+    struct context *context = port->links->context;
+    int status = 0;
+    (void)events;
+    for (int count = 0; count < ACCEPTS_PER_LOOK && status == 0; count++)
+        status = admit(port);
+    if (status == 0 || status == WEFT_E_AGAIN)
+        return;
+    /* Out of descriptors, the socket stays readable. Callers wait in its backlog meanwhile. */
+    log_line(&context->settings, LOG_WARN, "a listener pauses: %s", weft_last_error());
+    loop_watch(&context->loop, watch, 0);
+    loop_start_timer(&context->loop, &port->pause, ACCEPT_PAUSE, resume_accepting);
+}
+
+int answer_listen(struct transport *transport, struct listener *listener,
+                  const struct endpoints *endpoints)
+{
+    struct port *port = malloc(sizeof *port);
+    if (!port)
+        return fail_with(WEFT_E_NO_MEMORY);
+    *port = (struct port){ .listener = listener,
+                           .links = CONTAINER_OF(transport, struct links, transport),
+                           .socket = { .fd = socket_listen(endpoints, &listener->bound),
+                                       .ready = on_callers } };
+    int status = port->socket.fd < 0 ? port->socket.fd
+                                     : loop_watch(&listener->context->loop, &port->socket, EPOLLIN);
+    if (status < 0) {
+        fd_close(&port->socket.fd);
+        free(port);
+        return status;
+    }
+    listener->port = port;
+    return 0;
+}
+
+void answer_unlisten(struct listener *listener)
+{
+    struct port *port = listener->port;
+    /* A child that is between fork() and exec() has the socket too, and must not keep the port. */
+    shutdown(port->socket.fd, SHUT_RDWR);
+    loop_close_watch(&listener->context->loop, &port->socket);
+    timer_stop(&port->pause);
+    LIST_FOR_EACH (node, &port->links->all) {
+        struct link *link = CONTAINER_OF(node, struct link, member);
+        if (link->port != port)
+            continue;
+        link->port = NULL;
+        if (link->ready) {
+            link_send_control(link, (struct frame){ .type = FRAME_RETIRE }, NULL, 0, NULL, 0);
+            link_push(link);
+        }
+    }
+    free(port);
+}
+
+/* ---- Requests ---- */
+
+static void send_rejection(struct link *link, uint32_t peer_id, int status, const void *data,
+                           size_t length)
+{
+    struct frame frame = { .type = FRAME_REJECT, .channel = peer_id, .argument = (uint32_t)status };
+    link_send_control(link, frame, data, length, NULL, 0);
+}
+
+static void free_caller(struct caller *caller)
+{
+    caller->link->unanswered--;
+    list_remove(&caller->node);
+    free(caller);
+}
+
+static int add_caller(struct link *link, struct introduction peer, const void *data, size_t length)
+{
+    struct caller *caller = malloc(sizeof *caller);
+    if (!caller)
+        return WEFT_E_NO_MEMORY;
+    *caller = (struct caller){ .link = link, .peer = peer };
+    int status =
+        request_arrive(link->port->listener, caller, link->route, data, length, &caller->request);
+    if (status < 0) {
+        free(caller);
+        return status;
+    }
+    list_append(&link->callers, &caller->node);
+    link->unanswered++;
+    return 0;
+}
+
+int answer_on_connect(struct link *link, const struct control_frame *connect)
+{
+    struct introduction peer;
+    if (connect->frame.length < sizeof peer)
+        return link_violation("a connect is too short");
+    if (link->unanswered == WIRE_MAX_CONNECTS)
+        return link_violation("it has too many unanswered connects");
+    memcpy(&peer, connect->payload, sizeof peer);
+    bool probe = connect->frame.flags & FRAME_PROBE;
+    int status = link->port ? WEFT_OK : WEFT_E_REFUSED;
+    if (status == WEFT_OK && !probe)
+        status = add_caller(link, peer, connect->payload + sizeof peer,
+                            connect->frame.length - sizeof peer);
+    if (status < 0 || probe)
+        send_rejection(link, peer.channel, status, NULL, 0);
+    return 0;
+}
+
+static void withdraw(struct caller *caller, int status)
+{
+    request_withdraw(caller->request, status);
+    free_caller(caller);
+}
+
+/* If it is not found, the answer has crossed it. */
+int answer_on_cancel(struct link *link, const struct control_frame *cancel)
+{
+    uint32_t peer_id = 0;
+    if (cancel->frame.length < sizeof peer_id)
+        return link_violation("a cancel is too short");
+    memcpy(&peer_id, cancel->payload, sizeof peer_id);
+    LIST_FOR_EACH (node, &link->callers) {
+        struct caller *caller = CONTAINER_OF(node, struct caller, node);
+        if (caller->peer.channel == peer_id) {
+            withdraw(caller, WEFT_E_ABORTED);
+            break;
+        }
+    }
+    return 0;
+}
+
+void answer_withdraw_all(struct link *link, int status)
+{
+    LIST_FOR_EACH (node, &link->callers)
+        withdraw(CONTAINER_OF(node, struct caller, node), status);
+}
+
+int answer_accept(struct request *request, struct conn *conn, const void *data, size_t length)
+{
+    struct caller *caller = request->origin;
+    struct link *link = caller->link;
+    struct channel *channel = channel_create(conn);
+    int status = channel ? channel_join_link(channel, link) : fail_with(WEFT_E_NO_MEMORY);
+    if (!channel || status < 0) {
+        free(channel);
+        return status;
+    }
+    channel->peer_id = caller->peer.channel;
+    channel->peer_domain = caller->peer.domain;
+    conn->channel = channel;
+    free_caller(caller);
+    struct introduction self = { channel->id, conn->domain };
+    link_send_control(link, (struct frame){ .type = FRAME_ACCEPT, .channel = channel->peer_id },
+                      &self, sizeof self, data, length);
+    link_push(link);
+    return 0;
+}
+
+void answer_reject(struct request *request, int status, const void *data, size_t length)
+{
+    struct caller *caller = request->origin;
+    struct link *link = caller->link;
+    send_rejection(link, caller->peer.channel, status, data, length);
+    free_caller(caller);
+    link_push(link);
+}

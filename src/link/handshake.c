@@ -1,0 +1,332 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The handshake. Both sides say hello. The dialler then tries its transports in order: TRY, OFFER,
+ * and if the pipe really opens, USE. It notes why each one before that was passed over.
+ */
+#include "link/handshake.h"
+
+#include "base/fd.h"
+#include "link/answer.h"
+#include "link/dial.h"
+#include "pipe/tcp.h"
+
+/* Each step returns an error, or one of these. */
+enum { WAITING = 0, ADVANCED = 1 };
+
+static void drop_candidate(struct handshake *handshake)
+{
+    if (handshake->candidate)
+        handshake->candidate->ops->close(handshake->candidate);
+    handshake->candidate = NULL;
+    handshake->kind = NULL;
+}
+
+void handshake_end(struct link *link)
+{
+    if (!link->handshake)
+        return;
+    answer_end_handshake(link);
+    reach_abandon(link->handshake);
+    drop_candidate(link->handshake);
+    free(link->handshake);
+    link->handshake = NULL;
+}
+
+static void send_frame(struct link *link, uint8_t type, int status, const void *head,
+                       size_t head_length, const struct pipe_blob *blob)
+{
+    link_send_control(link, (struct frame){ .type = type, .argument = (uint32_t)status }, head,
+                      head_length, blob ? blob->bytes : NULL, blob ? blob->length : 0);
+    link_output(link);
+}
+
+static struct pipe_blob blob_of(const uint8_t *bytes, size_t length)
+{
+    struct pipe_blob blob = { .length = min_size(length, PIPE_MAX_OFFER) };
+    memcpy(blob.bytes, bytes, blob.length);
+    return blob;
+}
+
+static int become_ready(struct link *link)
+{
+    struct handshake *handshake = link->handshake;
+    link->route->transport = handshake->kind->name;
+    if (handshake->candidate) {
+        link->pipe->ops->close(link->pipe);
+        link->pipe = handshake->candidate;
+        link->departed = link->pipe->departed;
+        handshake->candidate = NULL;
+    }
+    handshake_end(link);
+    link->ready = true;
+    link_defer(link);
+    log_line(&link->context->settings, LOG_INFO, "link %s %s over %s: %s",
+             link->dialler ? "to" : "from", link->route->peer, link->route->transport,
+             link->route->why);
+    if (link->dialler)
+        dial_send_connects(link);
+    else
+        timer_stop(&link->timer);
+    return ADVANCED;
+}
+
+/* ---- Hello ---- */
+
+static void send_hello(struct link *link)
+{
+    struct hello hello = { .oldest_version = WIRE_VERSION,
+                           .newest_version = WIRE_VERSION,
+                           .window = WIRE_WINDOW };
+    struct pipe *pipe = link->pipe;
+    memcpy(hello.magic, WIRE_MAGIC, sizeof hello.magic);
+    if (pipe->ops->reserve(pipe, sizeof hello))
+        pipe->ops->commit(pipe, 0, &hello, sizeof hello);
+    link->pending = true;
+}
+
+static int hello_missing(const struct link *link)
+{
+    const struct pipe *pipe = link->pipe;
+    if (pipe->status == WEFT_E_PEER_DIED && link->dialler)
+        return FAIL(WEFT_E_REFUSED, "%s hung up without a greeting; is a Weft listener there?",
+                    link->route->peer);
+    if (pipe->status == WEFT_E_PEER_DIED)
+        return FAIL(WEFT_E_PROTOCOL, "the caller hung up without a greeting");
+    return pipe->status ? FAIL(pipe->status, "%s", pipe->failure) : WAITING;
+}
+
+static int take_hello(struct link *link)
+{
+    struct pipe *pipe = link->pipe;
+    struct hello hello;
+    bool whole = pipe_has(pipe, sizeof hello);
+    if (pipe->in_length &&
+        memcmp(pipe->in, WIRE_MAGIC, min_size(pipe->in_length, sizeof hello.magic)) != 0)
+        return FAIL(WEFT_E_PROTOCOL, "%s does not speak Weft's protocol; check the address",
+                    link->route->peer);
+    if (!whole)
+        return hello_missing(link);
+    memcpy(&hello, pipe->in, sizeof hello);
+    pipe_consume(pipe, sizeof hello);
+    if (!link->dialler)
+        send_hello(link); /* even to a release that cannot go on, so that it can say why */
+    if (hello.oldest_version > WIRE_VERSION || hello.newest_version < WIRE_VERSION)
+        return FAIL(WEFT_E_PROTOCOL,
+                    "the peer speaks versions %u to %u of the protocol, and this side %d; upgrade "
+                    "the older one",
+                    hello.oldest_version, hello.newest_version, WIRE_VERSION);
+    if (hello.window < WIRE_MIN_WINDOW || hello.window > WIRE_MAX_WINDOW)
+        return link_violation("its window is out of bounds");
+    link->peer_window = hello.window;
+    link->handshake->step = STEP_TALK;
+    return ADVANCED;
+}
+
+/* ---- The dialler ---- */
+
+static void pass_over(struct handshake *handshake, const char *name, const char *why)
+{
+    text_append(handshake->passed_over, sizeof handshake->passed_over, "%s%s was passed over (%s)",
+                handshake->passed_over[0] ? "; " : "", name, why);
+}
+
+static int try_next(struct link *link)
+{
+    struct handshake *handshake = link->handshake;
+    const struct settings *settings = &link->context->settings;
+    while (handshake->choices_tried < settings->transports.count) {
+        const char *name = settings->transports.names[handshake->choices_tried++];
+        char field[WIRE_NAME_SIZE] = { 0 };
+        struct pipe_blob question = { .length = 0 };
+        handshake->kind = pipe_named(name);
+        if (!handshake->kind) {
+            pass_over(handshake, name, "this build does not have it");
+            continue;
+        }
+        text_copy(field, sizeof field, name);
+        if (handshake->kind->ask)
+            handshake->kind->ask(settings, &question);
+        send_frame(link, FRAME_TRY, 0, field, sizeof field, &question);
+        return ADVANCED;
+    }
+    return FAIL(WEFT_E_NO_TRANSPORT, "no transport works for both sides: %s; check WEFT_TRANSPORT",
+                handshake->passed_over);
+}
+
+static int give_up_on_kind(struct link *link, const char *why)
+{
+    struct handshake *handshake = link->handshake;
+    pass_over(handshake, handshake->kind->name, why);
+    drop_candidate(handshake);
+    handshake->step = STEP_TALK;
+    return try_next(link);
+}
+
+static int use_kind(struct link *link)
+{
+    struct route *route = link->route;
+    char allowed[WEFT_ADDRESS_SIZE];
+    transport_list_format(&link->context->settings.transports, allowed, sizeof allowed);
+    if (link->handshake->passed_over[0])
+        text_copy(route->why, sizeof route->why, link->handshake->passed_over);
+    else
+        text_format(route->why, sizeof route->why, "it is the first choice of those allowed (%s)",
+                    allowed);
+    send_frame(link, FRAME_USE, 0, route->why, strlen(route->why), NULL);
+    return become_ready(link);
+}
+
+static int take_offer(struct link *link, const struct control_frame *control)
+{
+    struct handshake *handshake = link->handshake;
+    if (control->frame.argument) {
+        char why[WEFT_TEXT_SIZE];
+        text_copy_foreign(why, sizeof why, control->payload, control->frame.length);
+        return give_up_on_kind(link, why);
+    }
+    if (!handshake->kind->join)
+        return use_kind(link);
+    struct pipe_host host = link_host(link);
+    struct pipe_blob offer = blob_of(control->payload, control->frame.length);
+    if (handshake->kind->join(&host, &offer, &handshake->candidate) < 0)
+        return give_up_on_kind(link, weft_last_error());
+    handshake->step = STEP_JOIN;
+    return ADVANCED;
+}
+
+static int await_connection(struct link *link)
+{
+    struct pipe *pipe = link->pipe;
+    if (pipe->status) {
+        int status = reach_next(link, FAIL(pipe->status, "%s", pipe->failure));
+        return status < 0 ? status : ADVANCED;
+    }
+    if (!pipe->open)
+        return WAITING;
+    tcp_addresses(pipe, link->route->local, link->route->peer);
+    /* Dialling a free local port again and again can end in TCP's simultaneous open. */
+    if (strcmp(link->route->local, link->route->peer) == 0)
+        return FAIL(WEFT_E_REFUSED, "nothing listens at %s", link->route->peer);
+    send_hello(link);
+    link->handshake->step = STEP_HELLO;
+    return try_next(link);
+}
+
+/* ---- The listener ---- */
+
+static int make_offer(struct link *link, const char *name, const struct pipe_blob *question,
+                      struct pipe_blob *offer)
+{
+    struct handshake *handshake = link->handshake;
+    struct pipe_host host = link_host(link);
+    const struct pipe_kind *kind = pipe_named(name);
+    if (!kind)
+        return FAIL(WEFT_E_UNSUPPORTED, "the listener's build does not have it");
+    if (!transport_list_has(&host.settings->transports, name))
+        return FAIL(WEFT_E_NO_TRANSPORT, "the listener's WEFT_TRANSPORT does not allow it");
+    int status = kind->offer ? kind->offer(&host, question, offer, &handshake->candidate) : 0;
+    if (status == 0)
+        handshake->kind = kind;
+    return status;
+}
+
+static int take_try(struct link *link, const struct control_frame *control)
+{
+    char name[WIRE_NAME_SIZE + 1] = { 0 };
+    struct pipe_blob offer = { .length = 0 };
+    if (control->frame.length < WIRE_NAME_SIZE ||
+        link->handshake->choices_tried++ == MAX_TRANSPORTS)
+        return link_violation("its handshake is malformed");
+    memcpy(name, control->payload, WIRE_NAME_SIZE);
+    struct pipe_blob question =
+        blob_of(control->payload + WIRE_NAME_SIZE, control->frame.length - WIRE_NAME_SIZE);
+    drop_candidate(link->handshake);
+    int status = make_offer(link, name, &question, &offer);
+    if (status < 0)
+        send_frame(link, FRAME_OFFER, status, weft_last_error(), strlen(weft_last_error()), NULL);
+    else
+        send_frame(link, FRAME_OFFER, 0, NULL, 0, &offer);
+    return ADVANCED;
+}
+
+static int take_use(struct link *link, const struct control_frame *control)
+{
+    const struct handshake *handshake = link->handshake;
+    if (!handshake->kind || (handshake->candidate && !handshake->candidate->open))
+        return link_violation("it chose a transport that is not set up");
+    text_copy_foreign(link->route->why, sizeof link->route->why, control->payload,
+                      control->frame.length);
+    return become_ready(link);
+}
+
+static void expire(struct timer *timer)
+{
+    link_fail(CONTAINER_OF(timer, struct link, timer),
+              FAIL(WEFT_E_TIMEOUT, "the caller did not finish its handshake in time"));
+}
+
+int handshake_answer(struct link *link, int fd)
+{
+    struct pipe_host host = link_host(link);
+    link->handshake = calloc(1, sizeof *link->handshake);
+    if (!link->handshake) {
+        fd_close(&fd);
+        return fail_with(WEFT_E_NO_MEMORY);
+    }
+    link->handshake->step = STEP_HELLO;
+    int status = tcp_adopt(&host, fd, &link->pipe);
+    if (status < 0)
+        return status;
+    tcp_addresses(link->pipe, link->route->local, link->route->peer);
+    loop_start_timer(host.loop, &link->timer, HANDSHAKE_TIMEOUT, expire);
+    return 0;
+}
+
+/* ---- Both ---- */
+
+static int take_frame(struct link *link)
+{
+    struct control_frame control;
+    int taken = link_take_control(link, &control);
+    if (taken <= 0)
+        return taken;
+    unsigned type = control.frame.type;
+    if (link->dialler && link->handshake->step == STEP_TALK && type == FRAME_OFFER)
+        return take_offer(link, &control);
+    if (!link->dialler && type == FRAME_TRY)
+        return take_try(link, &control);
+    if (!link->dialler && type == FRAME_USE)
+        return take_use(link, &control);
+    return link_violation("a frame is out of place in the handshake");
+}
+
+static int take_step(struct link *link)
+{
+    const struct pipe *candidate = link->handshake->candidate;
+    switch (link->handshake->step) {
+    case STEP_CONNECT:
+        return await_connection(link);
+    case STEP_HELLO:
+        return take_hello(link);
+    case STEP_JOIN:
+        if (candidate->status)
+            return give_up_on_kind(link, candidate->failure);
+        return candidate->open ? use_kind(link) : take_frame(link);
+    default:
+        return take_frame(link);
+    }
+}
+
+bool handshake_serve(struct link *link)
+{
+    int result = take_step(link);
+    if (link->pending && !link->ready)
+        link_output(link);
+    if (link->doom && !link->ready)
+        result = FAIL(link->doom, "%s", link->route->failure);
+    if (result < 0)
+        link_fail(link, result);
+    else if (result == ADVANCED)
+        pipe_has_news(link->pipe); /* this may have been the candidate's service */
+    return result != WAITING;
+}

@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A link joins two contexts through one pipe, and carries every connection between them to one
+ * address. A connection's state on a link is its channel.
+ */
+#pragma once
+
+#include "core/context.h"
+#include "core/route.h"
+#include "link/wire.h"
+#include "pipe/pipe.h"
+
+extern const struct transport_ops link_transport;
+
+enum { MAX_CONTROL_BYTES = 64 * MIB };
+
+/* The link transport of one context. */
+struct links {
+    struct transport transport;
+    struct context *context;
+    struct list all;
+};
+
+struct link {
+    struct pipe *pipe; /* null while a host name is being resolved */
+    struct context *context;
+    bool ready; /* the handshake is over */
+
+    /* Output. */
+    bool pending;          /* the next service has something to send, flush or complete */
+    bool blocked;          /* the pipe is full, and nobody may jump the queue */
+    bool urgent;           /* what is pending should not wait to ride on a reply */
+    bool in_burst;         /* a post has flushed since the last idle poll */
+    bool holding;          /* and another has followed hard on it */
+    bool serving;          /* in input or output, which must not be entered again */
+    struct list turns;     /* channels with something to send */
+    struct list departing; /* channels whose sends the pipe holds */
+    struct fifo control;
+    size_t control_bytes;
+    uint64_t departed; /* the pipe's count when `departing` was last visited */
+    int64_t flushed_at;
+    size_t output_work; /* bytes in this pass */
+    uint32_t peer_window;
+
+    /* Input. */
+    bool delivered; /* a receive has ended since the last pass */
+    bool in_reply;
+    struct channel *in_channel; /* whose payload is arriving; null to discard it */
+    size_t in_left;
+    struct map channels;
+    uint32_t last_id;
+
+    /* Direct access. */
+    struct map mappings; /* the peer's regions, by key */
+    struct map offered;  /* this side's that the peer has */
+
+    /* Opening connections. */
+    bool dialler;
+    bool retired; /* takes no new connections */
+    struct address address;
+    struct list unsent;  /* dialler: channels whose connect waits for its turn */
+    struct list callers; /* listener: requests that are not answered */
+    uint32_t unanswered; /* connects, on either side */
+    struct port *port;   /* listener: null once that is closed */
+
+    int doom; /* negative if it must fail at its next service */
+    struct handshake *handshake;
+    struct route *route;
+    struct timer timer; /* for the handshake, then for idleness */
+    struct links *links;
+    struct list member;
+};
+
+/* ---- link.c ---- */
+
+struct link *link_create(struct links *links, bool dialler);
+
+/* What its pipes are given. */
+struct pipe_host link_host(struct link *link);
+
+/* Ends the link's connections and frees it, for the error just recorded. Not from within a pass. */
+void link_fail(struct link *link, int status);
+
+/* The same from anywhere: it happens at the next service. */
+void link_doom(struct link *link, int status);
+
+void link_destroy(struct link *link);
+
+/* A dialler closes a link that stays without connections. */
+void link_watch_idleness(struct link *link);
+
+int link_violation(const char *what) COLD;
+
+/* ---- input.c ---- */
+
+/* One pass over what has arrived: 1 if there was anything, 0 if not, or the link's error. */
+int link_input(struct link *link);
+
+/* A whole control frame, in memory that the peer cannot change. */
+struct control_frame {
+    struct frame frame;
+    uint8_t payload[WIRE_MAX_CONTROL];
+};
+
+/* Takes the next frame, which must be a control frame; results as for link_input(). */
+int link_take_control(struct link *link, struct control_frame *control);
+
+/* ---- output.c ---- */
+
+/* One pass over what is pending, and a flush. True if anything was done. */
+bool link_output(struct link *link);
+
+/* Starts what is pending, from a call of the program's. */
+void link_push(struct link *link);
+
+/* The same after a chunk was committed to a pipe that holds. */
+void link_flush_or_hold(struct link *link);
+
+/* Queues a control frame, ahead of all turns; its payload is `head`, then `tail`. */
+void link_send_control(struct link *link, struct frame frame, const void *head, size_t head_length,
+                       const void *tail, size_t tail_length);
+
+/* Leaves what is pending to the next service. */
+static inline void link_defer(struct link *link)
+{
+    link->pending = true;
+    pipe_has_news(link->pipe);
+}

@@ -1,0 +1,148 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sharing the pipe between control frames and channels, and deciding when to flush it. */
+#include "base/clock.h"
+#include "link/channel.h"
+
+enum {
+    PASS_LIMIT = 2 * MIB, /* bytes of work; then input, and the program, get their turn */
+    TURN_WORK = KIB,      /* what a turn counts for, on top of its payload */
+    BURST_GAP_US = 20,    /* posts this close to a flush are a burst */
+};
+
+struct control {
+    struct fifo_node node;
+    size_t length;
+    uint8_t bytes[];
+};
+
+void link_send_control(struct link *link, struct frame frame, const void *head, size_t head_length,
+                       const void *tail, size_t tail_length)
+{
+    size_t length = sizeof frame + head_length + tail_length;
+    if (link->control_bytes + length > MAX_CONTROL_BYTES) {
+        link_doom(link, FAIL(WEFT_E_LIMIT, "the peer has stopped reading its link"));
+        return;
+    }
+    struct control *control = malloc(sizeof *control + length);
+    if (!control) {
+        link_doom(link, fail_with(WEFT_E_NO_MEMORY));
+        return;
+    }
+    frame.length = (uint32_t)(head_length + tail_length);
+    control->length = length;
+    memcpy(control->bytes, &frame, sizeof frame);
+    copy_bytes(control->bytes + sizeof frame, head, head_length);
+    copy_bytes(control->bytes + sizeof frame + head_length, tail, tail_length);
+    fifo_push(&link->control, &control->node);
+    link->control_bytes += length;
+    link->pending = link->urgent = link->blocked = true;
+}
+
+static enum turn send_control(struct link *link)
+{
+    struct pipe *pipe = link->pipe;
+    struct control *control = CONTAINER_OF(link->control.head, struct control, node);
+    if (!pipe->ops->reserve(pipe, control->length))
+        return TURN_FULL;
+    pipe->ops->commit(pipe, 0, control->bytes, control->length);
+    link->control_bytes -= control->length;
+    free(fifo_pop(&link->control));
+    return TURN_IDLE;
+}
+
+/* A channel that finds the pipe full keeps its place, so that small chunks cannot starve its large.
+ */
+static enum turn give_turn(struct link *link)
+{
+    struct channel *channel = CONTAINER_OF(link->turns.next, struct channel, turn);
+    enum turn turn = channel_take_turn(channel);
+    if (turn == TURN_IDLE || turn == TURN_AGAIN)
+        list_remove(&channel->turn);
+    if (turn == TURN_AGAIN)
+        list_append(&link->turns, &channel->turn);
+    return turn;
+}
+
+static bool has_frames(const struct link *link)
+{
+    return link->control.head || !list_empty(&link->turns);
+}
+
+static bool fill_pipe(struct link *link)
+{
+    enum turn turn = TURN_IDLE;
+    link->output_work = 0;
+    while (has_frames(link) && link->output_work < PASS_LIMIT && !link->doom) {
+        turn = link->control.head ? send_control(link) : give_turn(link);
+        if (turn == TURN_FULL)
+            break;
+        link->output_work += TURN_WORK;
+    }
+    link->blocked = turn == TURN_FULL || link->control.head || link->doom;
+    link->urgent = false;
+    return link->output_work > 0;
+}
+
+static void complete_departed(struct link *link)
+{
+    link->departed = link->pipe->departed;
+    LIST_FOR_EACH (node, &link->departing) {
+        struct channel *channel = CONTAINER_OF(node, struct channel, departing);
+        outbound_complete(channel);
+        /* Otherwise a later send of this channel may still be held. */
+        if (link->departed == link->pipe->committed || !channel->conn->sends.head)
+            list_remove(node);
+    }
+}
+
+/* True if any bytes have departed since the last time. */
+static bool conclude(struct link *link, bool flush)
+{
+    struct pipe *pipe = link->pipe;
+    if (flush && pipe->committed != pipe->departed)
+        pipe->ops->flush(pipe);
+    link->pending = has_frames(link) || pipe->committed != pipe->departed;
+    if (link->departed == pipe->departed)
+        return false;
+    complete_departed(link);
+    return true;
+}
+
+bool link_output(struct link *link)
+{
+    bool worked = fill_pipe(link);
+    return conclude(link, true) || worked;
+}
+
+/*
+ * A lone message leaves at once. Those that follow hard on it are held until the program polls, so
+ * that a burst shares system calls and packets.
+ */
+void link_flush_or_hold(struct link *link)
+{
+    bool hold = link->in_burst && (link->holding || clock_now() - link->flushed_at < BURST_GAP_US);
+    link->holding = hold;
+    conclude(link, !hold);
+    if (!hold) {
+        link->in_burst = true;
+        link->flushed_at = clock_now();
+    }
+    if (link->pending)
+        link_defer(link);
+}
+
+void link_push(struct link *link)
+{
+    if (link->serving)
+        return;
+    link->serving = true;
+    fill_pipe(link);
+    link->serving = false;
+    if (link->pipe->holds) {
+        link_flush_or_hold(link);
+        return;
+    }
+    link->pending = has_frames(link);
+    if (link->pending)
+        link_defer(link);
+}

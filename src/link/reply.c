@@ -1,0 +1,106 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Replies to the peer's reads, atomics and flushes. They need no credit, and go out in order. */
+#include "core/durable.h"
+#include "link/channel.h"
+
+struct reply {
+    struct fifo_node node;
+    struct channel *channel;
+    uint32_t request;
+    int status;
+    weft_buffer source; /* what is still to be sent; a read streams from its region */
+    uint64_t word;
+    struct sync *sync; /* while a durable flush is under way */
+};
+
+static struct reply *add_reply(struct channel *channel)
+{
+    struct inbound *in = &channel->in;
+    struct reply *reply = malloc(sizeof *reply);
+    if (!reply)
+        return NULL;
+    *reply = (struct reply){ .channel = channel, .request = in->done + 1 };
+    fifo_push(&in->replies, &reply->node);
+    if (++in->replies_made - in->replies_sent > WIRE_MAX_REPLIES && channel->link)
+        link_doom(channel->link, link_violation("it has too many unanswered requests"));
+    channel_schedule(channel, true);
+    return reply;
+}
+
+int reply_with_bytes(struct channel *channel, weft_buffer source)
+{
+    struct reply *reply = add_reply(channel);
+    if (!reply)
+        return WEFT_E_NO_MEMORY;
+    reply->source = source;
+    return 0;
+}
+
+int reply_with_word(struct channel *channel, uint64_t word)
+{
+    struct reply *reply = add_reply(channel);
+    if (!reply)
+        return WEFT_E_NO_MEMORY;
+    reply->word = word;
+    reply->source = (weft_buffer){ .data = &reply->word, .length = sizeof word };
+    return 0;
+}
+
+static void on_synced(void *user, int status)
+{
+    struct reply *reply = user;
+    reply->sync = NULL;
+    reply->status = status;
+    channel_schedule(reply->channel, true);
+    if (reply->channel->link)
+        link_defer(reply->channel->link);
+}
+
+int reply_when_durable(struct channel *channel)
+{
+    struct reply *reply = add_reply(channel);
+    if (!reply)
+        return WEFT_E_NO_MEMORY;
+    reply->status = durable_start_sync(channel->conn, on_synced, reply, &reply->sync);
+    return 0;
+}
+
+void reply_drop_all(struct channel *channel)
+{
+    while (channel->in.replies.head) {
+        struct reply *reply = CONTAINER_OF(fifo_pop(&channel->in.replies), struct reply, node);
+        if (reply->sync)
+            durable_abandon(reply->sync);
+        free(reply);
+    }
+}
+
+enum turn reply_send(struct channel *channel)
+{
+    struct inbound *in = &channel->in;
+    struct reply *reply = CONTAINER_OF(in->replies.head, struct reply, node);
+    weft_buffer *source = &reply->source;
+    if (reply->sync)
+        return TURN_IDLE;
+    if (source->region && !region_is_open(source->region))
+        reply->status = WEFT_E_KEY;
+    if (reply->status < 0) {
+        channel_fail_peers(channel, reply->request, reply->status);
+        reply_drop_all(channel);
+        return TURN_IDLE;
+    }
+    size_t part = min_size(source->length, channel->link->pipe->max_payload);
+    struct header header = { .frame = { .type = FRAME_REPLY, .length = (uint32_t)part } };
+    if (!channel_emit(channel, &header, source->data))
+        return TURN_FULL;
+    channel->link->output_work += part;
+    channel->conn->activity++;
+    if (part < source->length) {
+        source->data = (uint8_t *)source->data + part;
+        source->length -= part;
+        return TURN_AGAIN;
+    }
+    free(fifo_pop(&in->replies));
+    in->replies_sent++;
+    return in->replies.head ? TURN_AGAIN : TURN_IDLE;
+}

@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The link transport's table: RDMA's semantics in software, over any pipe. */
+#include "link/answer.h"
+#include "link/dial.h"
+#include "link/direct.h"
+#include "link/handshake.h"
+
+static struct links *links_of(struct transport *transport)
+{
+    return CONTAINER_OF(transport, struct links, transport);
+}
+
+static int check(const char *name, const struct settings *settings)
+{
+    return pipe_named(name)->check(settings);
+}
+
+static void report_limits(const struct reporter *reporter)
+{
+    report_limit(reporter, "window", WIRE_WINDOW,
+                 "bytes of a connection that can wait for receives");
+    report_limit(reporter, "unanswered reads", WIRE_MAX_REPLIES,
+                 "with atomics and flushes, on a connection; more wait their turn");
+    report_limit(reporter, "unanswered connects", WIRE_MAX_CONNECTS,
+                 "on a link; more wait their turn");
+    report_limit(reporter, "connections", WIRE_MAX_CHANNELS, "on a link");
+    report_limit(reporter, "mapped regions", MAX_MAPPINGS,
+                 "of a link's peer; more are reached through the pipe");
+    report_limit(reporter, "control backlog", MAX_CONTROL_BYTES,
+                 "bytes that a peer can leave unread before it loses its link");
+    report_limit(reporter, "handshakes", MAX_HANDSHAKES,
+                 "under way at a listener; one more displaces the oldest");
+    report_limit(reporter, "handshake timeout", HANDSHAKE_TIMEOUT / SECOND,
+                 "seconds that a listener waits for a caller");
+}
+
+static int open_links(struct context *context, struct transport **transport)
+{
+    struct links *links = malloc(sizeof *links);
+    if (!links)
+        return fail_with(WEFT_E_NO_MEMORY);
+    *links = (struct links){ .transport = { &link_transport }, .context = context };
+    list_init(&links->all);
+    *transport = &links->transport;
+    return 0;
+}
+
+static bool drained(struct transport *transport)
+{
+    LIST_FOR_EACH (node, &links_of(transport)->all) {
+        struct link *link = CONTAINER_OF(node, struct link, member);
+        if (link->ready && (link->pending || !link->pipe->ops->drained(link->pipe)))
+            return false;
+    }
+    return true;
+}
+
+static void close_links(struct transport *transport)
+{
+    LIST_FOR_EACH (node, &links_of(transport)->all)
+        link_destroy(CONTAINER_OF(node, struct link, member));
+    free(links_of(transport));
+}
+
+static void revoke_region(struct transport *transport, const struct region *region)
+{
+    if (!region->allocated)
+        return;
+    LIST_FOR_EACH (node, &links_of(transport)->all)
+        direct_revoke(CONTAINER_OF(node, struct link, member), region);
+}
+
+const struct transport_ops link_transport = {
+    .check = check,
+    .report_limits = report_limits,
+    .open = open_links,
+    .drained = drained,
+    .close = close_links,
+    .listen = answer_listen,
+    .unlisten = answer_unlisten,
+    .connect = dial_connect,
+    .accept = answer_accept,
+    .reject = answer_reject,
+    .finish_now = outbound_finish_now,
+    .post = outbound_post,
+    .receive_ready = channel_receive_ready,
+    .disconnect = channel_disconnect,
+    .detach = channel_detach,
+    .revoke = revoke_region,
+};

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The pipe seam. A pipe moves bytes between two contexts, reliably and in order, and knows nothing
+ * of connections. It is a source of the loop: whenever it has news (bytes, room, that it is open or
+ * has failed) it heats `source`, and its owner's `serve` comes to look.
+ *
+ * Every slot runs under the context's lock, and none may block.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/error.h"
+#include "base/loop.h"
+#include "base/settings.h"
+#include "base/text.h"
+
+enum {
+    PIPE_MAX_NEED = 4 * KIB, /* the most that fill() is asked to keep together */
+    PIPE_MAX_HEADER = 64,    /* what a chunk may have on top of `max_payload` */
+    PIPE_MAX_OFFER = 256,
+    PIPE_MAX_NOTE = 64,
+};
+
+/* What a pipe is given. */
+struct pipe_host {
+    struct loop *loop;
+    const struct settings *settings;
+    void *owner;
+    bool (*serve)(struct source *source);
+    /* The peer called share(). `fd` is -1 or a descriptor that is closed after the call. */
+    void (*on_note)(void *owner, const void *note, size_t length, int fd);
+};
+
+struct pipe {
+    const struct pipe_ops *ops;
+    /* Bytes that have arrived. The owner consumes them by advancing these. The peer may still be
+     * able to change them, so each is to be read once. */
+    const uint8_t *in;
+    size_t in_length;
+
+    /* Where `holds` is set, bytes committed stay in this process until flush(), or until there are
+     * many. These count all that were committed, and those that have left. */
+    uint64_t committed, departed;
+    bool holds;
+    size_t max_payload;
+
+    bool open;      /* set up, on this side */
+    bool same_user; /* the peer runs on this host as this user, and share() works */
+    int status;     /* negative once it has failed and all its input has been offered */
+    struct source source;
+    struct pipe_host host;
+    char failure[WEFT_TEXT_SIZE];
+};
+
+struct pipe_ops {
+    /* Room for a chunk of `size` bytes. Null if the pipe is full; it has news when it is not. */
+    uint8_t *(*reserve)(struct pipe *pipe, size_t size);
+    /*
+     * Sends the chunk: the `filled` bytes at the reserved place, then `tail`, which makes up the
+     * size. All of it is taken. It reaches the peer's `in` in one piece if it is at most
+     * PIPE_MAX_NEED long and the peer asks for that.
+     */
+    void (*commit)(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length);
+    /* Only where `holds` is set. What cannot leave now has news when it can. */
+    void (*flush)(struct pipe *pipe);
+    /* Whether closing now would lose nothing that was committed. */
+    bool (*drained)(struct pipe *pipe);
+
+    /* `in_length` is below `need`. True if it now is not; otherwise see `status`. */
+    bool (*fill)(struct pipe *pipe, size_t need);
+    /*
+     * Optional. With `in` empty, receives up to `length` bytes straight into `to`, and returns how
+     * many. Bytes that follow may appear in `in`.
+     */
+    size_t (*read)(struct pipe *pipe, void *to, size_t length);
+
+    /* Only where `same_user` is set. Passes a note, and `fd` unless negative, out of band. */
+    bool (*share)(struct pipe *pipe, const void *note, size_t length, int fd);
+
+    /* Frees the pipe. The peer gets what has departed, and then a failure. */
+    void (*close)(struct pipe *pipe);
+};
+
+struct pipe_blob {
+    uint8_t bytes[PIPE_MAX_OFFER];
+    size_t length;
+};
+
+/*
+ * How a link moves to a pipe: the dialler asks, the listener offers, the dialler joins. The blobs
+ * cross the link's first connection, and are not to be trusted. A pipe that offer() or join() gives
+ * is not open yet; it opens or fails later. The listener's side must be open before the dialler's.
+ * Only `name` and `check` are set for the kind that is the first connection itself.
+ */
+struct pipe_kind {
+    const char *name;
+    /* Whether it can work on this host. */
+    int (*check)(const struct settings *settings);
+    void (*ask)(const struct settings *settings, struct pipe_blob *question);
+    int (*offer)(const struct pipe_host *host, const struct pipe_blob *question,
+                 struct pipe_blob *offer, struct pipe **pipe);
+    int (*join)(const struct pipe_host *host, const struct pipe_blob *offer, struct pipe **pipe);
+};
+
+/* Null if this build has no such pipe. */
+const struct pipe_kind *pipe_named(const char *name);
+
+static inline struct pipe *pipe_of(struct source *source)
+{
+    return CONTAINER_OF(source, struct pipe, source);
+}
+
+static ALWAYS_INLINE bool pipe_has(struct pipe *pipe, size_t need)
+{
+    return pipe->in_length >= need || pipe->ops->fill(pipe, need);
+}
+
+static inline void pipe_consume(struct pipe *pipe, size_t length)
+{
+    pipe->in += length;
+    pipe->in_length -= length;
+}
+
+/* ---- For pipes ---- */
+
+static inline void pipe_has_news(struct pipe *pipe)
+{
+    loop_heat(pipe->host.loop, &pipe->source);
+}
+
+/* Keeps the first failure, with the text just recorded for it. */
+static inline void pipe_fail(struct pipe *pipe, int status)
+{
+    if (pipe->status < 0)
+        return;
+    pipe->status = status;
+    text_copy(pipe->failure, sizeof pipe->failure, weft_last_error());
+    pipe_has_news(pipe);
+}

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The shm pipe: two rings in one memfd, and a Unix socket for bells, notes and news of death. */
+#pragma once
+
+#include "pipe/pipe.h"
+#include "pipe/ring.h"
+
+extern const struct pipe_kind shm_kind;
+
+/* ---- Between shm.c, which runs the pipe, and shm_meet.c, which sets it up ---- */
+
+#define SHM_SIZE (2 * sizeof(struct ring))
+
+struct meeting;
+
+struct shm {
+    struct pipe pipe;
+    struct ring_end writer, reader;
+    bool fenceless; /* both processes are registered for barrier_processes() */
+    bool alert;     /* the peer has been told that it needs no fence */
+    bool hung_up;
+    uint32_t slots_when_armed;
+    struct watch socket;
+    struct ring *rings;
+    struct meeting *meeting; /* until it is open */
+};
+
+/* A pipe that is not open, and has no socket yet. */
+struct shm *shm_create(const struct pipe_host *host);
+
+/* Maps the rings and opens the pipe, whose socket is connected and watched. */
+int shm_open_rings(struct shm *shm, int memfd, bool dialler, bool fenceless);
+
+void shm_end_meeting(struct shm *shm);
+
+/* One message on the socket, with `fd` unless that is negative. */
+bool shm_send(struct shm *shm, const void *message, size_t length, int fd);
+
+/* Returns the length, 0 at the end, or -1 if none is there. `*fd` is -1 or the caller's to close.
+ */
+ssize_t shm_receive(struct shm *shm, void *message, size_t size, int *fd);

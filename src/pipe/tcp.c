@@ -1,0 +1,362 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The tcp pipe. Small chunks gather in a buffer; large payloads go straight between the socket and
+ * the program's memory. A socket that alone is busy leaves the epoll set and is read directly,
+ * which saves a system call here and the wake-up code in the peer's send.
+ */
+#include "pipe/tcp.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "base/copy.h"
+#include "base/fd.h"
+#include "pipe/socket.h"
+
+enum {
+    MAX_PAYLOAD = 256 * KIB,
+    HOLD_LIMIT = 60 * KIB,    /* about one segment on loopback, or one offloaded burst */
+    STRAIGHT_FROM = 16 * KIB, /* a copy of this much costs less than a system call */
+    IN_SIZE = 64 * KIB,
+    PEEK_SIZE = 256, /* read ahead amid large payloads: the next header, little else */
+    OUT_SIZE = HOLD_LIMIT + PIPE_MAX_HEADER + MAX_PAYLOAD,
+    READS_TO_GO_DIRECT = 16,
+    SILENCE_CHECKS = 16, /* for each peer timeout */
+};
+
+struct tcp {
+    struct pipe pipe;
+    struct watch watch;
+    bool direct;    /* out of the epoll set, and read at every poll */
+    bool readable;  /* worth a recv() */
+    bool amid_bulk; /* the last read went straight to the program */
+    bool blocked;   /* the kernel took less than it was given */
+    bool writable;  /* and has room again */
+    bool suspect;   /* the last check found the host silent */
+    bool broken;    /* nothing more can be sent; it fails once the input is drained */
+    int error;      /* then, why */
+    unsigned reads; /* in a row, with no other socket read in between */
+    size_t out_start, out_end;
+    struct timer silence_check;
+    union endpoint dialled;
+    uint8_t in[IN_SIZE];
+    uint8_t out[OUT_SIZE];
+};
+
+static struct tcp *tcp_of(struct pipe *pipe)
+{
+    return CONTAINER_OF(pipe, struct tcp, pipe);
+}
+
+/* ---- Being watched ---- */
+
+static void set_direct(struct tcp *tcp, bool direct)
+{
+    struct loop *loop = tcp->pipe.host.loop;
+    unsigned change = (unsigned)direct - (unsigned)tcp->direct;
+    uint32_t events = EPOLLIN | (tcp->blocked ? EPOLLOUT : 0);
+    loop->quick_sources += change;
+    loop->sockets -= change;
+    tcp->direct = direct;
+    tcp->reads = 0;
+    int status = loop_watch(loop, &tcp->watch, direct ? 0 : events);
+    if (status < 0)
+        pipe_fail(&tcp->pipe, status);
+}
+
+static void count_read(struct tcp *tcp)
+{
+    struct loop *loop = tcp->pipe.host.loop;
+    tcp->reads = loop->last_reader == tcp ? tcp->reads + 1 : 0;
+    loop->last_reader = tcp;
+    if (!tcp->direct && !tcp->blocked && tcp->reads >= READS_TO_GO_DIRECT)
+        set_direct(tcp, true);
+}
+
+static bool arm(struct source *source)
+{
+    if (pipe_of(source)->open)
+        set_direct(tcp_of(pipe_of(source)), false);
+    return false;
+}
+
+static void break_off(struct tcp *tcp, int error)
+{
+    if (!tcp->broken)
+        tcp->error = error;
+    tcp->broken = tcp->readable = true;
+    pipe_has_news(&tcp->pipe);
+}
+
+/* ---- Output ---- */
+
+/* Keepalive watches an idle socket. While bytes are under way the kernel suspends it, and this
+ * does. */
+static void check_silence(struct timer *timer)
+{
+    struct tcp *tcp = CONTAINER_OF(timer, struct tcp, silence_check);
+    int64_t period = tcp->pipe.host.settings->peer_timeout / SILENCE_CHECKS;
+    bool silent = socket_silence(tcp->watch.fd) >= (SILENCE_CHECKS - 3) * period;
+    /* Twice, because a rare probe of a stopped peer may be in flight at the first look. */
+    if (silent && tcp->suspect)
+        break_off(tcp, ETIMEDOUT);
+    else if (socket_backlog(tcp->watch.fd))
+        loop_start_timer(tcp->pipe.host.loop, timer, period, check_silence);
+    tcp->suspect = silent;
+}
+
+/* The system calls are made bare: libc's are cancellation points, at two atomic operations each. */
+static size_t transmit(struct tcp *tcp, const void *tail, size_t tail_length)
+{
+    struct iovec parts[] = { { tcp->out + tcp->out_start, tcp->out_end - tcp->out_start },
+                             { (void *)tail, tail_length } };
+    struct msghdr message = { .msg_iov = parts, .msg_iovlen = COUNT_OF(parts) };
+    long sent = tail_length ? syscall(SYS_sendmsg, tcp->watch.fd, &message, MSG_NOSIGNAL)
+                            : syscall(SYS_sendto, tcp->watch.fd, parts[0].iov_base,
+                                      parts[0].iov_len, MSG_NOSIGNAL, NULL, 0);
+    if (UNLIKELY(sent < 0)) {
+        if (errno != EAGAIN && errno != EINTR)
+            break_off(tcp, errno);
+        return 0;
+    }
+    if (UNLIKELY(!timer_running(&tcp->silence_check)))
+        loop_start_timer(tcp->pipe.host.loop, &tcp->silence_check,
+                         tcp->pipe.host.settings->peer_timeout / SILENCE_CHECKS, check_silence);
+    tcp->pipe.departed += (size_t)sent;
+    return (size_t)sent;
+}
+
+/* Sends the buffer and then `tail`. What the kernel leaves stays in the buffer. */
+static void send_out(struct tcp *tcp, const uint8_t *tail, size_t tail_length)
+{
+    size_t sent = transmit(tcp, tail, tail_length);
+    size_t from_buffer = min_size(sent, tcp->out_end - tcp->out_start);
+    size_t from_tail = sent - from_buffer;
+    tcp->out_start += from_buffer;
+    if (tcp->out_start == tcp->out_end)
+        tcp->out_start = tcp->out_end = 0;
+    if (from_tail < tail_length && !tcp->broken) {
+        memcpy(tcp->out + tcp->out_end, tail + from_tail, tail_length - from_tail);
+        tcp->out_end += tail_length - from_tail;
+    }
+    tcp->writable = false;
+    if (UNLIKELY(tcp->blocked != (tcp->out_end > 0))) {
+        tcp->blocked = !tcp->blocked;
+        set_direct(tcp, false);
+    }
+}
+
+static void flush(struct pipe *pipe)
+{
+    struct tcp *tcp = tcp_of(pipe);
+    if (tcp->out_end && !tcp->broken && (!tcp->blocked || tcp->writable))
+        send_out(tcp, NULL, 0);
+}
+
+static uint8_t *reserve(struct pipe *pipe, size_t size)
+{
+    struct tcp *tcp = tcp_of(pipe);
+    (void)size; /* unless blocked, less than HOLD_LIMIT is in use */
+    if (UNLIKELY(tcp->blocked))
+        flush(pipe);
+    return UNLIKELY(tcp->blocked || tcp->broken) ? NULL : tcp->out + tcp->out_end;
+}
+
+static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length)
+{
+    struct tcp *tcp = tcp_of(pipe);
+    pipe->committed += filled + tail_length;
+    tcp->out_end += filled;
+    if (tail_length >= STRAIGHT_FROM) {
+        send_out(tcp, tail, tail_length);
+        return;
+    }
+    copy_bytes(tcp->out + tcp->out_end, tail, tail_length);
+    tcp->out_end += tail_length;
+    if (tcp->out_end >= HOLD_LIMIT)
+        send_out(tcp, NULL, 0);
+}
+
+/* Closing with unread input resets the connection, and that discards the kernel's backlog. */
+static bool drained(struct pipe *pipe)
+{
+    struct tcp *tcp = tcp_of(pipe);
+    return tcp->broken || !pipe->open || (!tcp->out_end && !socket_backlog(tcp->watch.fd));
+}
+
+/* ---- Input ---- */
+
+/* After a short read the socket is empty, so the look that would prove it is left out. */
+static bool worth_reading(struct tcp *tcp)
+{
+    if (tcp->direct && UNLIKELY(tcp->pipe.host.loop->last_reader != tcp))
+        set_direct(tcp, false);
+    bool readable = tcp->readable;
+    tcp->readable |= tcp->direct;
+    return readable;
+}
+
+static size_t account_read(struct tcp *tcp, long got, size_t asked)
+{
+    if (got > 0) {
+        tcp->readable = (size_t)got == asked || tcp->broken;
+        count_read(tcp);
+        return (size_t)got;
+    }
+    int error = got < 0 ? errno : 0;
+    if (UNLIKELY(tcp->broken || (error != EAGAIN && error != EINTR)))
+        pipe_fail(&tcp->pipe, socket_broken_error(tcp->broken ? tcp->error : error));
+    tcp->readable = tcp->direct;
+    return 0;
+}
+
+static bool fill(struct pipe *pipe, size_t need)
+{
+    struct tcp *tcp = tcp_of(pipe);
+    while (pipe->in_length < need && worth_reading(tcp)) {
+        if (pipe->in_length)
+            memmove(tcp->in, pipe->in, pipe->in_length);
+        pipe->in = tcp->in;
+        size_t room = tcp->amid_bulk ? max_size(need, PEEK_SIZE) : IN_SIZE - pipe->in_length;
+        long got =
+            syscall(SYS_recvfrom, tcp->watch.fd, tcp->in + pipe->in_length, room, 0, NULL, NULL);
+        if (!account_read(tcp, got, room))
+            return false;
+        pipe->in_length += (size_t)got;
+        tcp->amid_bulk = false;
+    }
+    return pipe->in_length >= need;
+}
+
+static size_t read_straight(struct pipe *pipe, void *to, size_t length)
+{
+    struct tcp *tcp = tcp_of(pipe);
+    struct iovec parts[] = { { to, length }, { tcp->in, PEEK_SIZE } };
+    struct msghdr message = { .msg_iov = parts, .msg_iovlen = COUNT_OF(parts) };
+    if (!worth_reading(tcp))
+        return 0;
+    size_t got =
+        account_read(tcp, syscall(SYS_recvmsg, tcp->watch.fd, &message, 0), length + PEEK_SIZE);
+    tcp->amid_bulk = true;
+    pipe->in = tcp->in;
+    pipe->in_length = got - min_size(got, length);
+    return got - pipe->in_length;
+}
+
+/* ---- Life cycle ---- */
+
+static void finish_connecting(struct tcp *tcp)
+{
+    union endpoint peer;
+    socklen_t peer_size = sizeof peer;
+    int error = 0;
+    socklen_t size = sizeof error;
+    getsockopt(tcp->watch.fd, SOL_SOCKET, SO_ERROR, &error, &size);
+    if (error) {
+        pipe_fail(&tcp->pipe, socket_connect_error(error, &tcp->dialled));
+    } else if (getpeername(tcp->watch.fd, &peer.any, &peer_size) == 0) {
+        tcp->pipe.open = true;
+        set_direct(tcp, false);
+    }
+}
+
+static void on_ready(struct watch *watch, uint32_t events)
+{
+    struct tcp *tcp = CONTAINER_OF(watch, struct tcp, watch);
+    if (UNLIKELY(!tcp->pipe.open))
+        finish_connecting(tcp);
+    tcp->readable |= (events & ~(uint32_t)EPOLLOUT) != 0;
+    tcp->writable |= (events & EPOLLOUT) != 0;
+    pipe_has_news(&tcp->pipe);
+}
+
+static void close_pipe(struct pipe *pipe)
+{
+    struct tcp *tcp = tcp_of(pipe);
+    struct loop *loop = pipe->host.loop;
+    if (tcp->direct)
+        loop->quick_sources--;
+    else
+        loop->sockets--;
+    timer_stop(&tcp->silence_check);
+    loop_remove_source(loop, &pipe->source);
+    loop_close_watch(loop, &tcp->watch);
+    free(tcp);
+}
+
+static const struct pipe_ops tcp_ops = {
+    .reserve = reserve,
+    .commit = commit,
+    .flush = flush,
+    .drained = drained,
+    .fill = fill,
+    .read = read_straight,
+    .close = close_pipe,
+};
+
+static int create(const struct pipe_host *host, int fd, bool open, struct pipe **pipe)
+{
+    struct tcp *tcp = malloc(sizeof *tcp);
+    if (!tcp) {
+        fd_close(&fd);
+        return fail_with(WEFT_E_NO_MEMORY);
+    }
+    memset(tcp, 0, offsetof(struct tcp, in)); /* the buffers cost no memory until they are used */
+    tcp->pipe = (struct pipe){ .ops = &tcp_ops,
+                               .holds = true,
+                               .max_payload = MAX_PAYLOAD,
+                               .open = open,
+                               .source = { .serve = host->serve, .arm = arm },
+                               .host = *host };
+    tcp->watch = (struct watch){ .fd = fd, .ready = on_ready };
+    socket_tune(fd, host->settings->peer_timeout);
+    loop_add_source(host->loop, &tcp->pipe.source);
+    host->loop->sockets++;
+    int status = loop_watch(host->loop, &tcp->watch, open ? EPOLLIN : EPOLLOUT);
+    if (status < 0)
+        close_pipe(&tcp->pipe);
+    else
+        *pipe = &tcp->pipe;
+    return status;
+}
+
+int tcp_dial(const struct pipe_host *host, const union endpoint *to, struct pipe **pipe)
+{
+    int fd = socket_connect(to);
+    int status = fd < 0 ? fd : create(host, fd, false, pipe);
+    if (status == 0)
+        tcp_of(*pipe)->dialled = *to;
+    return status;
+}
+
+int tcp_adopt(const struct pipe_host *host, int fd, struct pipe **pipe)
+{
+    return create(host, fd, true, pipe);
+}
+
+void tcp_addresses(struct pipe *pipe, char local[WEFT_ADDRESS_SIZE], char peer[WEFT_ADDRESS_SIZE])
+{
+    union endpoint endpoint = { 0 };
+    socklen_t size = sizeof endpoint;
+    if (getsockname(tcp_of(pipe)->watch.fd, &endpoint.any, &size) == 0)
+        endpoint_format(&endpoint, local);
+    size = sizeof endpoint;
+    if (getpeername(tcp_of(pipe)->watch.fd, &endpoint.any, &size) == 0)
+        endpoint_format(&endpoint, peer);
+}
+
+static int check(const struct settings *settings)
+{
+    (void)settings;
+    int fd = FD_OPEN(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (fd < 0)
+        return fail_errno("open a TCP socket");
+    fd_close(&fd);
+    return 0;
+}
+
+const struct pipe_kind tcp_kind = { .name = "tcp", .check = check };

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The one file that knows which transports and pipes exist. */
+#include "link/link.h"
+#include "pipe/shm.h"
+#include "pipe/tcp.h"
+
+/* Names that this build lacks are still valid, so that one setting serves every host. */
+const struct transport_list transport_names = { { "shm", "verbs", "tcp", "ucx" }, 4 };
+
+static const struct pipe_kind *const pipes[] = { &shm_kind, &tcp_kind };
+
+const struct pipe_kind *pipe_named(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(pipes); i++)
+        if (strcmp(pipes[i]->name, name) == 0)
+            return pipes[i];
+    return NULL;
+}
+
+const struct transport_ops *transport_named(const char *name)
+{
+    return pipe_named(name) ? &link_transport : NULL;
+}
