@@ -29,8 +29,11 @@ static void cancel_all(struct conn *conn, struct fifo *ops, struct queue *queue)
     }
 }
 
+/* If no operation is to blame for a bad end, the oldest tells of it. */
 static void cancel_sends(struct conn *conn)
 {
+    if (conn->status < 0 && !conn->failed)
+        conn_blame(conn, conn_oldest(conn), conn->status);
     cancel_all(conn, &conn->sends, conn->send_queue);
     conn->posted = 0;
 }

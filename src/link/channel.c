@@ -157,8 +157,6 @@ void channel_lose_peer(struct channel *channel, int status, const char *reason)
         conn_end(conn, channel->fault, NULL);
         return;
     }
-    if (status < 0 && !conn->failed)
-        conn_blame(conn, conn_oldest(conn), status);
     if (!channel->in.held.head || conn->disconnected) {
         conn_end(conn, status, reason);
         return;
@@ -194,7 +192,7 @@ int channel_on_close(struct channel *channel, const struct control_frame *close)
         conn->failed = true;
         if (close->frame.flags & FRAME_CULPRIT && close->frame.length >= sizeof(uint32_t))
             blame_culprit(channel, close, status);
-    } else if (conn->disconnected && (conn->sends.head || channel->out.done != channel->out.sent)) {
+    } else if (conn->sends.head || channel->out.done != channel->out.sent) {
         status = WEFT_E_ABORTED;
         reason = "the peer closed before it had received everything";
     } else {
