@@ -21,6 +21,7 @@ weft_install_pkgconfig(cmake/weft.pc.in)
 # The product: the engine first, then what is built on it.
 
 add_subdirectory(src)
+add_subdirectory(compat)
 add_subdirectory(cli)
 add_subdirectory(examples)
 

@@ -1,0 +1,162 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Queues events for the program, and wakes it. */
+#include "channel.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+
+void channel_init(struct channel *channel, struct rpma_peer *peer, struct ring events)
+{
+    *channel = (struct channel){ .peer = peer, .events = events };
+}
+
+static void dismiss_sleepers(struct channel *channel)
+{
+    channel->closing = true;
+    while (channel->sleepers) {
+        weft_interrupt(channel->bell);
+        peer_unlock(channel->peer);
+        sched_yield();
+        peer_lock(channel->peer);
+    }
+    channel->closing = false;
+}
+
+void channel_destroy(struct channel *channel)
+{
+    dismiss_sleepers(channel);
+    if (channel->bell)
+        weft_queue_close(channel->bell);
+    if (channel->for_completions && channel->beacon.has_fd)
+        channel->peer->watched_cqs--;
+    beacon_close(&channel->beacon);
+    ring_free(&channel->events);
+}
+
+void *channel_push(struct channel *channel)
+{
+    void *event = ring_push(&channel->events);
+
+    if (event) {
+        beacon_light(&channel->beacon);
+        if (channel->sleepers)
+            weft_interrupt(channel->bell);
+    }
+    return event;
+}
+
+void *channel_pop(struct channel *channel)
+{
+    void *event = ring_pop(&channel->events);
+
+    if (channel->events.count == 0)
+        beacon_clear(&channel->beacon);
+    else if (channel->sleepers) /* interruptions do not add up, so pass this one on */
+        weft_interrupt(channel->bell);
+    return event;
+}
+
+bool channel_must_block(struct channel *channel)
+{
+    if (channel->events.count == 0)
+        peer_progress(channel->peer);
+    return channel->events.count == 0 && !beacon_is_nonblocking(&channel->beacon);
+}
+
+/*
+ * librpma waits in read(), which the kernel restarts after a handler with SA_RESTART. Which signal
+ * ended our wait is unknown, so it resumes only if every handler that could have run has the flag.
+ */
+static bool handlers_ask_for_restart(void)
+{
+    for (int number = 1; number < NSIG; number++) {
+        struct sigaction action;
+        bool is_fault = number == SIGSEGV || number == SIGBUS || number == SIGFPE ||
+                        number == SIGILL || number == SIGABRT || number == SIGTRAP;
+
+        if (!is_fault && sigaction(number, NULL, &action) == 0 && action.sa_handler != SIG_DFL &&
+            action.sa_handler != SIG_IGN && !(action.sa_flags & SA_RESTART))
+            return false;
+    }
+    return true;
+}
+
+int channel_sleep(struct channel *channel)
+{
+    if (!channel->bell) {
+        const weft_queue_options options = { .size = sizeof options, .interruptible = 1 };
+        int status = weft_queue_open(channel->peer->context, &options, &channel->bell);
+        if (status < 0)
+            return FAIL_NATIVE(status);
+    }
+
+    channel->sleepers++;
+    peer_unlock(channel->peer);
+    int status = weft_wait(channel->bell, NULL, 0, WEFT_FOREVER);
+    peer_lock(channel->peer);
+    channel->sleepers--;
+
+    if (channel->closing)
+        return FAIL(RPMA_E_PROVIDER, "another thread deleted the object that this one waited on");
+    if (status == WEFT_E_INTERRUPTED || (status == WEFT_E_SIGNAL && handlers_ask_for_restart()))
+        return 0;
+    if (status != WEFT_E_SIGNAL)
+        return FAIL(RPMA_E_PROVIDER, "cannot wait: %s", weft_strerror(status));
+    errno = EINTR;
+    return RPMA_E_PROVIDER;
+}
+
+int channel_await(struct channel *channel)
+{
+    if (channel_must_block(channel)) {
+        do {
+            int error = channel_sleep(channel);
+            if (error)
+                return error;
+        } while (channel->events.count == 0);
+    }
+    return channel->events.count ? 0 : RPMA_E_NO_EVENT;
+}
+
+void channel_outwait(struct channel *channel, const bool *done)
+{
+    dismiss_sleepers(channel);
+    while (!*done) {
+        errno = 0;
+        if (channel_sleep(channel) && errno != EINTR)
+            return;
+    }
+}
+
+void channel_unlock(struct channel *channel)
+{
+    /* Decided first: once the lock is free, a thread that waited to delete the peer may do so. */
+    struct rpma_peer *peer = channel->peer;
+    weft_queue *queue = channel->beacon.has_fd || peer_is_watched(peer) ? peer->queue : NULL;
+
+    peer_unlock(peer);
+    if (queue)
+        weft_queue_arm(queue);
+}
+
+int channel_get_fd(const struct channel *const_channel, int *fd)
+{
+    struct channel *channel = (struct channel *)const_channel;
+    int error = peer_lock(channel->peer);
+    if (error)
+        return error;
+
+    bool is_new = !channel->beacon.has_fd;
+    int result = beacon_fd(&channel->beacon);
+    if (result < 0) {
+        error = FAIL(RPMA_E_PROVIDER, "cannot make a descriptor: %s", strerror(errno));
+    } else {
+        *fd = result;
+        if (is_new && channel->for_completions)
+            channel->peer->watched_cqs++;
+    }
+    channel_unlock(channel);
+    return error;
+}

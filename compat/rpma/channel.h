@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A channel carries events from Weft's handlers to the program, first in, first out: requests,
+ * connection events or completion events. The program blocks on it or polls its descriptor.
+ * Unless a comment says otherwise, the caller holds the peer's lock once.
+ */
+#ifndef RPMA_CHANNEL_H
+#define RPMA_CHANNEL_H
+
+#include "beacon.h"
+#include "peer.h"
+#include "ring.h"
+
+struct channel {
+    struct rpma_peer *peer;
+    struct ring events;
+    struct beacon beacon;
+    weft_queue *bell;  /* never holds an event: sleepers wait on it, and a push interrupts them */
+    unsigned sleepers; /* threads that have released the lock to wait */
+    bool for_completions;
+    bool closing;
+};
+
+/* Takes the size of an event from `events`, an empty ring. */
+void channel_init(struct channel *channel, struct rpma_peer *peer, struct ring events);
+
+/* Sends away the threads that wait. The caller has stopped the pushes. */
+void channel_destroy(struct channel *channel);
+
+/* Appends an event for the caller to fill in; null if memory is short. */
+void *channel_push(struct channel *channel);
+
+/* The oldest event, readable until the lock is released; null if there is none. */
+void *channel_pop(struct channel *channel);
+
+/*
+ * Does the pending work, and tells whether the caller must now block to get an event: there is
+ * none, and the program has not made the descriptor non-blocking.
+ */
+bool channel_must_block(struct channel *channel);
+
+/*
+ * Blocks, with the lock released, until the next push or a little sooner. RPMA_E_PROVIDER if a
+ * signal or the channel's end cut that short.
+ */
+int channel_sleep(struct channel *channel);
+
+/* Blocks until there is an event, if it must. Errors as above, or RPMA_E_NO_EVENT. */
+int channel_await(struct channel *channel);
+
+/* Turns other waiters away, and blocks until `done` is set along with a push; signals or not. */
+void channel_outwait(struct channel *channel, const bool *done);
+
+/* Releases the lock after a wait, ready for the program to block on a descriptor. */
+void channel_unlock(struct channel *channel);
+
+/* Takes the lock itself. The getters of the API have const objects, hence the const. */
+int channel_get_fd(const struct channel *const_channel, int *fd);
+
+#endif

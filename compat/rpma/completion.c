@@ -1,0 +1,142 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Turns Weft's events into work completions and connection events. Runs under the peer's lock. */
+#include "conn.h"
+#include "mr.h"
+
+#include <arpa/inet.h>
+
+/* What an InfiniBand adapter reports for the same fault. */
+static enum ibv_wc_status failure_status(const struct rpma_conn *conn, const weft_event *event)
+{
+    bool is_receive = event->type == WEFT_RECV;
+
+    switch (event->status) {
+    case WEFT_E_TOO_LONG:
+        if (!is_receive)
+            return IBV_WC_REM_INV_REQ_ERR;
+        return event->data == &mr_bad_buffer ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_LEN_ERR;
+    case WEFT_E_KEY:
+    case WEFT_E_RANGE:
+    case WEFT_E_RIGHTS:
+    case WEFT_E_DOMAIN:
+    case WEFT_E_NOT_DURABLE:
+        return event->data == &mr_bad_buffer ? IBV_WC_LOC_PROT_ERR : IBV_WC_REM_ACCESS_ERR;
+    case WEFT_E_STALE:
+        return IBV_WC_LOC_PROT_ERR;
+    case WEFT_E_STORAGE:
+        return IBV_WC_REM_OP_ERR;
+    case WEFT_E_CANCELLED:
+        return IBV_WC_WR_FLUSH_ERR;
+    default: /* the other side is gone */
+        if (is_receive || conn->disconnected || conn->failed)
+            return IBV_WC_WR_FLUSH_ERR;
+        return IBV_WC_RETRY_EXC_ERR;
+    }
+}
+
+static void complete(struct rpma_conn *conn, const weft_event *event)
+{
+    /* Programs expect the opcodes of librpma's own emulation of flush and atomic write. */
+    static const enum ibv_wc_opcode opcodes[] = {
+        [WEFT_SEND] = IBV_WC_SEND,
+        [WEFT_RECV] = IBV_WC_RECV,
+        [WEFT_WRITE] = IBV_WC_RDMA_WRITE,
+        [WEFT_READ] = IBV_WC_RDMA_READ,
+        [WEFT_ATOMIC_WRITE] = IBV_WC_RDMA_WRITE,
+        [WEFT_FLUSH] = IBV_WC_RDMA_READ,
+    };
+    bool is_receive = event->type == WEFT_RECV;
+    struct ibv_wc *wc = cq_push(is_receive ? conn->recv_cq : &conn->cq);
+    if (!wc)
+        return;
+
+    *wc = (struct ibv_wc){
+        .wr_id = event->id,
+        .opcode = opcodes[event->type],
+        .byte_len = (uint32_t)event->length,
+        .qp_num = conn->qp_num,
+    };
+    if (event->status != WEFT_OK) {
+        wc->status = failure_status(conn, event);
+        wc->vendor_err = (uint32_t)-event->status;
+        conn->failed = true;
+    } else if (is_receive && (event->flags & WEFT_IMMEDIATE)) {
+        wc->wc_flags = IBV_WC_WITH_IMM;
+        wc->imm_data = htonl(event->immediate);
+        if (event->flags & WEFT_WRITTEN)
+            wc->opcode = IBV_WC_RECV_RDMA_WITH_IMM;
+    }
+}
+
+/* Only after Weft's final event, so that they follow everything that was posted before them. */
+static void complete_refused(struct rpma_conn *conn)
+{
+    if (conn->refused.count == 0)
+        return;
+    while (conn->refused.count)
+        complete(conn, ring_pop(&conn->refused));
+    /* A failed operation flushes the receives, which the other side's disconnect left posted. */
+    weft_disconnect(conn->native);
+}
+
+int conn_fail_late_post(struct rpma_conn *conn, const weft_op *op)
+{
+    int error = peer_lock(conn->peer);
+    if (error)
+        return error;
+
+    weft_event *event = ring_push(&conn->refused);
+    if (event)
+        *event = (weft_event){ .type = (uint16_t)op->type, .status = WEFT_E_CLOSED, .id = op->id };
+    peer_progress(conn->peer);
+    if (conn->closed)
+        complete_refused(conn);
+    channel_unlock(&conn->events);
+    return event ? 0 : RPMA_E_NOMEM;
+}
+
+static enum rpma_conn_event final_event(const struct rpma_conn *conn, int status)
+{
+    if (conn->established)
+        return RPMA_CONN_CLOSED;
+
+    switch (status) {
+    case WEFT_E_CANCELLED:
+        return RPMA_CONN_CLOSED;
+    case WEFT_E_REFUSED:
+    case WEFT_E_REJECTED:
+    case WEFT_E_PEER_DIED:
+        return RPMA_CONN_REJECTED;
+    case WEFT_E_UNREACHABLE:
+    case WEFT_E_TIMEOUT:
+    case WEFT_E_PEER_SILENT:
+        return RPMA_CONN_UNREACHABLE;
+    default:
+        return RPMA_CONN_LOST;
+    }
+}
+
+/* Room for both of a connection's events was reserved when it was opened. */
+static void raise_event(struct rpma_conn *conn, enum rpma_conn_event event)
+{
+    *(enum rpma_conn_event *)channel_push(&conn->events) = event;
+}
+
+void conn_handle_event(const weft_event *event, void *unused)
+{
+    struct rpma_conn *conn = event->user;
+
+    (void)unused;
+    if (event->type == WEFT_CONNECTED) {
+        conn->established = true;
+        if (event->length)
+            conn_keep_private_data(conn, event->data, event->length);
+        raise_event(conn, RPMA_CONN_ESTABLISHED);
+    } else if (event->type == WEFT_CLOSED) {
+        conn->closed = true;
+        complete_refused(conn);
+        raise_event(conn, final_event(conn, event->status));
+    } else {
+        complete(conn, event);
+    }
+}

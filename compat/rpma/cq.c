@@ -1,0 +1,116 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Polls and waits for completions. */
+#include "cq.h"
+
+enum { QUEUES_ON_A_CHANNEL = 2 };
+
+int cq_init(struct rpma_cq *cq, struct rpma_peer *peer)
+{
+    *cq = (struct rpma_cq){
+        .peer = peer,
+        .entries = RING_OF(struct ibv_wc),
+        .armed = true,
+        .channel = &cq->own_channel,
+    };
+    channel_init(cq->channel, peer, RING_OF(struct rpma_cq *));
+    cq->channel->for_completions = true;
+    /* A queue has one event pending at most, so announcing cannot fail. */
+    return ring_reserve(&cq->channel->events, QUEUES_ON_A_CHANNEL) ? 0 : RPMA_E_NOMEM;
+}
+
+void cq_share_channel(struct rpma_cq *cq, struct rpma_cq *sibling)
+{
+    cq->shared = true;
+    cq->sibling = sibling;
+    if (sibling) {
+        sibling->shared = true;
+        sibling->channel = cq->channel;
+    }
+}
+
+void cq_destroy(struct rpma_cq *cq)
+{
+    channel_destroy(&cq->own_channel);
+    ring_free(&cq->entries);
+}
+
+void cq_announce(struct rpma_cq *cq)
+{
+    cq->armed = false;
+    *(struct rpma_cq **)channel_push(cq->channel) = cq;
+}
+
+/*
+ * An adapter completes a send microseconds before the reply comes, and programs that take one entry
+ * for each wait rely on that gap. Here both often arrive together and raise one event. So a wait
+ * that would block announces such an entry, just as if it had arrived a moment later.
+ */
+static bool announce_late(struct rpma_cq *cq)
+{
+    if (!cq || cq->unannounced == 0)
+        return false;
+    cq->unannounced--;
+    cq_announce(cq);
+    return true;
+}
+
+int cq_wait(struct rpma_cq *cq, struct rpma_cq **ready)
+{
+    struct channel *channel = cq->channel;
+    int error = peer_lock(cq->peer);
+    if (error)
+        return RPMA_E_NO_COMPLETION;
+
+    if (channel_must_block(channel) && !announce_late(cq) && !announce_late(cq->sibling)) {
+        while (!error && channel->events.count == 0)
+            error = channel_sleep(channel);
+    }
+    struct rpma_cq **event = error ? NULL : channel_pop(channel);
+    if (event) {
+        *ready = *event;
+        (*ready)->armed = true;
+    }
+    channel_unlock(channel);
+    return event ? 0 : RPMA_E_NO_COMPLETION;
+}
+
+int rpma_cq_wait(struct rpma_cq *cq)
+{
+    if (!cq)
+        return RPMA_E_INVAL;
+    return cq->shared ? RPMA_E_SHARED_CHANNEL : cq_wait(cq, &cq);
+}
+
+int rpma_cq_get_fd(const struct rpma_cq *cq, int *fd)
+{
+    return cq && fd ? channel_get_fd(cq->channel, fd) : RPMA_E_INVAL;
+}
+
+int rpma_cq_get_wc(struct rpma_cq *cq, int num_entries, struct ibv_wc *wc, int *num_entries_got)
+{
+    if (!cq || num_entries < 1 || !wc || (num_entries > 1 && !num_entries_got))
+        return RPMA_E_INVAL;
+    struct rpma_peer *peer = cq->peer;
+    int error = peer_lock(peer);
+    if (error)
+        return error;
+
+    if (cq->entries.count == 0)
+        peer_progress(peer);
+    int count = 0;
+    while (count < num_entries && cq->entries.count)
+        wc[count++] = *(struct ibv_wc *)ring_pop(&cq->entries);
+    if (cq->unannounced > cq->entries.count)
+        cq->unannounced = cq->entries.count;
+    bool overrun = cq->overrun;
+    peer_unlock(peer);
+    peer_hand_over(peer);
+
+    if (count == 0 && overrun)
+        return FAIL(RPMA_E_PROVIDER, "a completion was lost for want of memory");
+    if (count == 0)
+        return RPMA_E_NO_COMPLETION;
+    if (num_entries_got)
+        *num_entries_got = count;
+    return 0;
+}

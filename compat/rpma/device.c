@@ -1,0 +1,122 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The stand-in for an RDMA device. Weft chooses transports itself, so the context only has to
+ * answer the queries that libibverbs makes through public structs.
+ */
+#include "device.h"
+
+#include "address.h"
+#include "log.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <netdb.h>
+#include <string.h>
+
+/* The caller's struct may be older or newer than ours. */
+static int answer(void *to, size_t to_size, const void *from, size_t from_size)
+{
+    memset(to, 0, to_size);
+    memcpy(to, from, to_size < from_size ? to_size : from_size);
+    return 0;
+}
+
+static int query_device(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+                        struct ibv_device_attr_ex *attr, size_t attr_size)
+{
+    static const struct ibv_device_attr_ex device = {
+        .orig_attr = { .fw_ver = WEFT_VERSION,
+                       .max_mr_size = UINT64_MAX,
+                       .max_qp = INT_MAX,
+                       .max_qp_wr = UINT16_MAX,
+                       .max_sge = 1,
+                       .max_cq = INT_MAX,
+                       .max_cqe = INT_MAX,
+                       .max_mr = INT_MAX,
+                       .max_pd = INT_MAX,
+                       .max_srq = INT_MAX,
+                       .max_srq_wr = INT_MAX,
+                       .max_srq_sge = 1,
+                       .phys_port_cnt = 1 },
+        .odp_caps = { .general_caps = IBV_ODP_SUPPORT,
+                      .per_transport_caps.rc_odp_caps =
+                          IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_WRITE |
+                          IBV_ODP_SUPPORT_READ },
+    };
+
+    (void)context;
+    (void)input;
+    return answer(attr, attr_size, &device, sizeof device);
+}
+
+static int query_port(struct ibv_context *context, uint8_t number, struct ibv_port_attr *attr,
+                      size_t attr_size)
+{
+    static const struct ibv_port_attr port = {
+        .state = IBV_PORT_ACTIVE,
+        .max_mtu = IBV_MTU_4096,
+        .active_mtu = IBV_MTU_4096,
+        .max_msg_sz = UINT32_MAX,
+        .link_layer = IBV_LINK_LAYER_ETHERNET,
+    };
+
+    (void)context;
+    return number == 1 ? answer(attr, attr_size, &port, sizeof port) : EINVAL;
+}
+
+static struct ibv_device stand_in_device = {
+    .node_type = IBV_NODE_CA,
+    .transport_type = IBV_TRANSPORT_IB,
+    .name = "weft",
+};
+
+static struct verbs_context stand_in = {
+    .query_port = query_port,
+    .query_device_ex = query_device,
+    .sz = sizeof stand_in,
+    .context = { .device = &stand_in_device,
+                 .cmd_fd = -1,
+                 .async_fd = -1,
+                 .num_comp_vectors = 1,
+                 .abi_compat = __VERBS_ABI_IS_EXTENDED },
+};
+
+int rpma_utils_get_ibv_context(const char *addr, enum rpma_util_ibv_context_type type,
+                               struct ibv_context **ibv_ctx_ptr)
+{
+    bool local = type == RPMA_UTIL_IBV_CONTEXT_LOCAL;
+    if (!addr || !ibv_ctx_ptr || (!local && type != RPMA_UTIL_IBV_CONTEXT_REMOTE))
+        return RPMA_E_INVAL;
+
+    char address[WEFT_ADDRESS_SIZE];
+    int error = device_find_address(addr, NULL, local, address);
+    if (!error)
+        *ibv_ctx_ptr = &stand_in.context;
+    return error;
+}
+
+int rpma_utils_ibv_context_is_odp_capable(struct ibv_context *ibv_ctx, int *is_odp_capable)
+{
+    if (!ibv_ctx || !is_odp_capable)
+        return RPMA_E_INVAL;
+    *is_odp_capable = 1;
+    return 0;
+}
+
+int device_find_address(const char *host, const char *port, bool local,
+                        char text[WEFT_ADDRESS_SIZE])
+{
+    struct sockaddr_storage address;
+    int error = address_resolve(host, port, &address);
+    if (error)
+        return FAIL(RPMA_E_PROVIDER, "cannot resolve host '%s', port '%s': %s", host,
+                    port ? port : "", gai_strerror(error));
+    if (local && !address_is_local(&address))
+        return FAIL(RPMA_E_PROVIDER, "cannot use %s as this host's address: %s", host,
+                    strerror(errno));
+    if (!local && !address_has_route(&address))
+        return FAIL(RPMA_E_PROVIDER, "cannot reach %s: %s", host, strerror(errno));
+    if (!address_format(&address, text))
+        return FAIL(RPMA_E_PROVIDER, "%s is neither IPv4 nor IPv6", host);
+    return 0;
+}

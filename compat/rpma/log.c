@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Logging, and the names of errors and events. */
+#include "log.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <syslog.h>
+#include <unistd.h>
+
+enum { MESSAGE_SIZE = 2 * WEFT_TEXT_SIZE };
+
+static const struct {
+    const char *name;
+    int priority;
+} levels[] = {
+    [RPMA_LOG_LEVEL_FATAL] = { "fatal", LOG_CRIT },
+    [RPMA_LOG_LEVEL_ERROR] = { "error", LOG_ERR },
+    [RPMA_LOG_LEVEL_WARNING] = { "warning", LOG_WARNING },
+    [RPMA_LOG_LEVEL_NOTICE] = { "notice", LOG_NOTICE },
+    [RPMA_LOG_LEVEL_INFO] = { "info", LOG_INFO },
+    [RPMA_LOG_LEVEL_DEBUG] = { "debug", LOG_DEBUG },
+};
+
+static _Atomic enum rpma_log_level thresholds[RPMA_LOG_THRESHOLD_MAX] = {
+    [RPMA_LOG_THRESHOLD] = RPMA_LOG_LEVEL_WARNING,
+    [RPMA_LOG_THRESHOLD_AUX] = RPMA_LOG_DISABLED,
+};
+
+static rpma_log_function *_Atomic program_function;
+
+static void log_by_default(enum rpma_log_level level, const char *message)
+{
+    if (level <= thresholds[RPMA_LOG_THRESHOLD_AUX])
+        fprintf(stderr, "rpma[%d]: %s: %s\n", gettid(), levels[level].name, message);
+    /* No openlog(): the name and options of the log are the program's. */
+    syslog(LOG_LOCAL7 | levels[level].priority, "rpma: %s: %s", levels[level].name, message);
+}
+
+void log_message(enum rpma_log_level level, const char *file, int line, const char *function,
+                 const char *format, ...)
+{
+    if (level > thresholds[RPMA_LOG_THRESHOLD])
+        return;
+
+    int saved_errno = errno;
+    char message[MESSAGE_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+
+    rpma_log_function *custom = program_function;
+    if (custom)
+        custom(level, basename(file), line, function, "%s\n", message);
+    else
+        log_by_default(level, message);
+    errno = saved_errno;
+}
+
+static bool is_threshold(enum rpma_log_threshold threshold)
+{
+    return threshold == RPMA_LOG_THRESHOLD || threshold == RPMA_LOG_THRESHOLD_AUX;
+}
+
+int rpma_log_set_threshold(enum rpma_log_threshold threshold, enum rpma_log_level level)
+{
+    if (!is_threshold(threshold) || level < RPMA_LOG_DISABLED || level > RPMA_LOG_LEVEL_DEBUG)
+        return RPMA_E_INVAL;
+    thresholds[threshold] = level;
+    return 0;
+}
+
+int rpma_log_get_threshold(enum rpma_log_threshold threshold, enum rpma_log_level *level)
+{
+    if (!is_threshold(threshold) || !level)
+        return RPMA_E_INVAL;
+    *level = thresholds[threshold];
+    return 0;
+}
+
+int rpma_log_set_function(rpma_log_function *log_function)
+{
+    program_function = log_function;
+    return 0;
+}
+
+/* Programs print these texts and scripts match them, so they are values of the API. */
+
+const char *rpma_err_2str(int ret)
+{
+    static const struct {
+        int code;
+        const char *text;
+    } errors[] = {
+        { 0, "Success" },
+        { RPMA_E_NOSUPP, "Not supported" },
+        { RPMA_E_PROVIDER, "Provider error occurred" },
+        { RPMA_E_NOMEM, "Out of memory" },
+        { RPMA_E_INVAL, "Invalid argument" },
+        { RPMA_E_NO_COMPLETION, "No next completion available" },
+        { RPMA_E_NO_EVENT, "No next event available" },
+        { RPMA_E_AGAIN, "Temporary error, try again" },
+        { RPMA_E_SHARED_CHANNEL, "Completion channel is shared" },
+        { RPMA_E_NOT_SHARED_CHNL, "Completion channel is not shared" },
+    };
+
+    for (size_t i = 0; i < sizeof errors / sizeof *errors; i++) {
+        if (errors[i].code == ret)
+            return errors[i].text;
+    }
+    return "Unknown error";
+}
+
+const char *rpma_utils_conn_event_2str(enum rpma_conn_event conn_event)
+{
+    static const char *const events[] = {
+        [RPMA_CONN_ESTABLISHED] = "Connection established",
+        [RPMA_CONN_CLOSED] = "Connection closed",
+        [RPMA_CONN_LOST] = "Connection lost",
+        [RPMA_CONN_REJECTED] = "Connection rejected",
+        [RPMA_CONN_UNREACHABLE] = "Connection unreachable",
+    };
+
+    if (conn_event == RPMA_CONN_UNDEFINED)
+        return "Undefined connection event";
+    if ((size_t)conn_event >= sizeof events / sizeof *events)
+        return "Unsupported connection event";
+    return events[conn_event];
+}

@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Opens and closes peers. */
+#include "peer.h"
+
+#include "conn.h"
+
+#include <stdlib.h>
+
+void peer_hold(struct rpma_peer *peer)
+{
+    peer->holders++;
+}
+
+void peer_release(struct rpma_peer *peer)
+{
+    if (--peer->holders == 0) {
+        weft_close(peer->context);
+        free(peer);
+    }
+}
+
+int rpma_peer_new(struct ibv_context *ibv_ctx, struct rpma_peer **peer_ptr)
+{
+    if (!ibv_ctx || !peer_ptr)
+        return RPMA_E_INVAL;
+    struct rpma_peer *peer = calloc(1, sizeof *peer);
+    if (!peer)
+        return RPMA_E_NOMEM;
+    peer_hold(peer);
+
+    const weft_queue_options options = { .size = sizeof options, .handler = conn_handle_event };
+    int status = weft_open(NULL, &peer->context, NULL);
+    if (status == WEFT_OK)
+        status = weft_queue_open(peer->context, &options, &peer->queue);
+    if (status < 0) {
+        int error = FAIL_NATIVE(status);
+        peer_release(peer);
+        return error;
+    }
+    *peer_ptr = peer;
+    return 0;
+}
+
+int rpma_peer_delete(struct rpma_peer **peer_ptr)
+{
+    if (!peer_ptr)
+        return RPMA_E_INVAL;
+    struct rpma_peer *peer = *peer_ptr;
+    if (!peer)
+        return 0;
+
+    bool in_use = peer->holders > 1 + peer->endpoints;
+    *peer_ptr = NULL;
+    peer_release(peer);
+    if (in_use)
+        return FAIL(RPMA_E_PROVIDER,
+                    "the peer still has regions, connections or shared receive queues; "
+                    "it lasts until they are deleted");
+    return 0;
+}
