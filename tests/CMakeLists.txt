@@ -2,7 +2,5 @@
 set(WEFT_TEST_TRANSPORTS shm tcp)
 
 add_subdirectory(support)
-if(TARGET weft)
-  add_subdirectory(conformance)
-endif()
+add_subdirectory(conformance)
 add_subdirectory(rpma)

@@ -394,7 +394,7 @@ static void running_out_of_descriptors_is_named(void)
     limit_descriptors(0);
     assert_error(weft_open(NULL, &context, NULL), WEFT_E_NO_FILES, "ulimit");
     assert_status(weft_listen(me.queue, LOOPBACK ":0", NULL, &listener), WEFT_E_NO_FILES);
-    assert_status(weft_region_allocate(me.context, 1, 0, NULL, &region), WEFT_E_NO_FILES);
+    assert_ok(weft_region_allocate(me.context, 1, 0, NULL, &region)); /* it does without */
     assert_status(weft_queue_fd(me.queue), WEFT_E_NO_FILES);
     limit_descriptors(256);
     exchange_messages(me.conn);

@@ -89,6 +89,7 @@ static void only_the_local_disconnect_cancels_receives(void)
     meet("posted");
     if (!me.is_client) {
         expect(WEFT_CLOSED, WEFT_OK);
+        assert_ok(weft_recv(me.conn, scratch(1), 1, 2));
         expect_quiet();
     }
     assert_ok(weft_disconnect(me.conn));
@@ -96,6 +97,9 @@ static void only_the_local_disconnect_cancels_receives(void)
     expect_op(WEFT_RECV, 1, WEFT_E_CANCELLED);
     if (me.is_client)
         expect(WEFT_CLOSED, WEFT_OK);
+    else
+        expect_op(WEFT_RECV, 2, WEFT_E_CANCELLED);
+    assert_status(weft_recv(me.conn, scratch(1), 1, 3), WEFT_E_CLOSED);
 }
 
 static void stall_a_disconnect(const weft_conn_options *options, int64_t timeout_us)

@@ -217,13 +217,32 @@ static void a_disconnect_cancels_a_connection_under_way(void)
         assert_int_equal(next_event(me.queue).type, WEFT_CLOSED);
         return;
     }
-    assert_ok(weft_send(conn, "x", 1, 1, 0));
+    assert_ok(weft_recv(conn, scratch(1), 1, 1));
     assert_ok(weft_connect(conn, me.address, NULL));
     await("asked");
     assert_ok(weft_disconnect(conn));
-    expect_op(WEFT_SEND, 1, WEFT_E_CANCELLED);
+    expect_op(WEFT_RECV, 1, WEFT_E_CANCELLED);
     expect(WEFT_CLOSED, WEFT_E_CANCELLED);
     tell("cancelled");
+}
+
+static void a_disconnect_waits_for_the_connection_if_there_is_work(void)
+{
+    weft_conn *conn = new_conn(OPTIONS(conn, .close_timeout_us = PATIENCE_US));
+    if (me.is_client) {
+        assert_ok(weft_connect(conn, me.address, NULL));
+        assert_ok(weft_send(conn, "only", 5, 0, WEFT_SILENT));
+        assert_ok(weft_disconnect(conn));
+        tell("disconnected");
+    } else {
+        await("disconnected");
+        assert_ok(weft_recv(conn, scratch(5), 5, 0));
+        assert_ok(weft_accept(expect(WEFT_REQUEST, WEFT_OK).request, conn, NULL, 0));
+    }
+    expect(WEFT_CONNECTED, WEFT_OK);
+    if (!me.is_client)
+        assert_string_equal(expect(WEFT_RECV, WEFT_OK).data, "only");
+    expect(WEFT_CLOSED, WEFT_OK);
 }
 
 static void a_disconnect_cancels_a_new_connection(void)
@@ -271,6 +290,44 @@ static void a_port_without_a_listener_refuses(void)
     conn = new_conn(NULL);
     assert_ok(weft_connect(conn, me.address, OPTIONS(connect, .probe = 1)));
     expect_failure(conn, WEFT_E_REFUSED);
+    close(fd);
+}
+
+static void a_dial_can_retry_until_someone_listens(void)
+{
+    weft_conn *conn = new_conn(NULL);
+    int placeholder = me.is_client ? -1 : bind_loopback(me.address);
+    if (me.is_client) {
+        peer_receive(me.peer, me.address, sizeof(me.address));
+        assert_ok(
+            weft_connect(conn, me.address,
+                         OPTIONS(connect, .retry_us = PATIENCE_US, .timeout_us = PATIENCE_US)));
+        expect_quiet();
+        tell("refused so far");
+    } else {
+        peer_send(me.peer, me.address, sizeof(me.address));
+        await("refused so far");
+        close(placeholder);
+        assert_ok(weft_listen(me.queue, me.address, NULL, &me.listener));
+        assert_ok(weft_accept(expect(WEFT_REQUEST, WEFT_OK).request, conn, NULL, 0));
+    }
+    expect(WEFT_CONNECTED, WEFT_OK);
+}
+
+static void retries_end_at_their_limit_or_the_timeout(void)
+{
+    const int64_t limit_us = SECOND / 10;
+    int fd = bind_loopback(me.address);
+    weft_conn *conn = new_conn(NULL);
+    int64_t began = now_us();
+    assert_ok(weft_connect(conn, me.address, OPTIONS(connect, .retry_us = limit_us)));
+    expect_failure(conn, WEFT_E_REFUSED);
+    assert_true(now_us() - began >= limit_us / 2);
+
+    assert_ok(weft_connect(new_conn(NULL), me.address,
+                           OPTIONS(connect, .retry_us = 2 * PATIENCE_US, .timeout_us = limit_us)));
+    int status = next_event(me.queue).status;
+    assert_true(status == WEFT_E_TIMEOUT || status == WEFT_E_REFUSED);
     close(fd);
 }
 
@@ -353,9 +410,12 @@ int main(void)
         CONNECTED_TEST(only_a_new_connection_connects_or_accepts),
         CONNECTED_TEST(an_unanswered_request_times_out),
         PAIR_TEST(a_disconnect_cancels_a_connection_under_way),
+        PAIR_TEST(a_disconnect_waits_for_the_connection_if_there_is_work),
         SOLO_TEST(a_disconnect_cancels_a_new_connection),
         PAIR_TEST(a_probe_finds_a_sleeping_listener_unseen),
         SOLO_TEST(a_port_without_a_listener_refuses),
+        PAIR_TEST(a_dial_can_retry_until_someone_listens),
+        SOLO_TEST(retries_end_at_their_limit_or_the_timeout),
         SOLO_TEST(a_server_that_says_nothing_times_out),
         SOLO_TEST(a_server_of_another_protocol_is_named_as_such),
         SOLO_TEST(a_name_that_does_not_resolve_fails),

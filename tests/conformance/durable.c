@@ -184,10 +184,21 @@ static void memory_that_cannot_be_durable_is_refused(void)
                   WEFT_E_NOT_DURABLE);
 }
 
+static void the_caller_can_vouch_for_any_memory(void)
+{
+    struct area area = share_memory(scratch(LENGTH), LENGTH, DURABLE_RIGHTS | WEFT_ASSUME_DURABLE);
+    if (me.is_client) {
+        write_silently(area.remote, LENGTH);
+        flush_durably(at(area.remote, LENGTH - 1), WEFT_OK);
+    }
+    meet("flushed");
+    if (!me.is_client)
+        assert_pattern(area.data, LENGTH, 1);
+}
+
 static void note_persistent_memory(const weft_fact *fact, void *works)
 {
-    if (fact->kind == WEFT_FACT_FEATURE &&
-        (strstr(fact->name, "pmem") || strstr(fact->name, "persistent")))
+    if (fact->kind == WEFT_FACT_FEATURE && strcmp(fact->name, "libpmem2") == 0)
         *(bool *)works = strcmp(fact->value, "works") == 0;
 }
 
@@ -226,6 +237,7 @@ int main(void)
         CONNECTED_TEST(a_durable_flush_passes_over_a_region_closed_since),
         REGION_TESTS(a_durable_flush_must_name_a_durable_region),
         SOLO_TEST(memory_that_cannot_be_durable_is_refused),
+        CONNECTED_TEST(the_caller_can_vouch_for_any_memory),
         ISOLATED_TEST(a_durable_flush_works_on_persistent_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

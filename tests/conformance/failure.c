@@ -43,7 +43,9 @@ static bool take_traffic(struct traffic *traffic)
         return false;
     }
     if (event.type == WEFT_RECV) {
-        assert_ok(event.status);
+        /* One that was being filled tells of the death, and the rest are cancelled. */
+        assert_true(event.status == WEFT_OK || event.status == WEFT_E_PEER_DIED ||
+                    event.status == WEFT_E_CANCELLED);
         assert_int_equal(event.id, traffic->receives_ended++);
         return true;
     }
@@ -73,14 +75,21 @@ static void stream_until_the_child_is_killed(void)
 
     assert_true(traffic.broken);
     assert_int_equal(traffic.ended, traffic.posted);
+    assert_int_equal(traffic.receives_ended, traffic.receives_posted);
     assert_int_equal(conn_info(me.conn).status, WEFT_E_PEER_DIED);
     assert_status(weft_send(me.conn, "x", 1, 0, 0), WEFT_E_CLOSED);
+}
 
-    /* Receives stay posted, even one that was being filled, until the local disconnect. */
+static void a_kill_leaves_receives_posted_if_no_operation_failed(void)
+{
+    if (!me.is_parent)
+        await_death();
+    assert_ok(weft_recv(me.conn, scratch(1), 1, 1));
+    kill_peer();
+    expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
     expect_quiet();
     assert_ok(weft_disconnect(me.conn));
-    while (traffic.receives_ended < traffic.receives_posted)
-        expect_op(WEFT_RECV, traffic.receives_ended++, WEFT_E_CANCELLED);
+    expect_op(WEFT_RECV, 1, WEFT_E_CANCELLED);
 }
 
 static void a_kill_mid_transfer_ends_every_operation(void)
@@ -125,9 +134,7 @@ static void a_kill_ends_a_request(void)
         assert_ok(weft_accept(request, me.conn, NULL, 0));
         expect(WEFT_CONNECTED, WEFT_OK);
     }
-    for (int i = 0; i < 2; i++) /* the fixture's connection too */
-        assert_int_equal(next_event(me.queue).type, WEFT_CLOSED);
-    assert_status(conn_info(me.conn).status, WEFT_E_PEER_DIED);
+    expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
 }
 
 /* Sends that have ended are as good as delivered, whatever becomes of the sender. */
@@ -295,7 +302,9 @@ int main(void)
         VICTIM_TESTS(a_kill_mid_transfer_ends_every_operation),
         VICTIM_TESTS(a_kill_amid_direct_access_ends_every_operation),
         VICTIM_TESTS(a_kill_ends_every_connection),
-        VICTIM_TESTS(a_kill_ends_a_request),
+        VICTIM_TESTS(a_kill_leaves_receives_posted_if_no_operation_failed),
+        PLANNED_TEST(a_kill_ends_a_request, "/server", .server_is_parent = false),
+        PLANNED_TEST(a_kill_ends_a_request, "/client", .server_is_parent = true),
         VICTIM_TESTS(a_dead_peers_pipe_is_drained_first),
         VICTIM_TESTS(a_dead_peers_waiting_messages_can_still_be_received),
         VICTIM_TESTS(waiting_messages_do_not_hide_a_death),

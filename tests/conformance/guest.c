@@ -10,7 +10,8 @@
 #include <sys/resource.h>
 #include <sys/time.h>
 
-#define NOBODY 65534
+/* Not "nobody": users of other namespaces look like that one, so it gets no direct access. */
+#define ORDINARY_ID 65533
 
 /* Both sides call it, to use most of the library: messages, regions of both kinds, an error. */
 static void work_out(void)
@@ -170,7 +171,8 @@ static void no_files_are_made(void)
 
 static void no_root_locked_memory_or_ptrace_is_needed(void)
 {
-    if (geteuid() == 0 && (setgroups(0, NULL) < 0 || setgid(NOBODY) < 0 || setuid(NOBODY) < 0))
+    if (geteuid() == 0 &&
+        (setgroups(0, NULL) < 0 || setgid(ORDINARY_ID) < 0 || setuid(ORDINARY_ID) < 0))
         skip_because("there is no ordinary user to become");
     assert_return_code(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 0, 0 }), errno);
     /* Denies ptrace and its kin, but LeakSanitizer needs it. */
