@@ -154,6 +154,7 @@ static void print_fact(const weft_fact *fact, void *user)
         printf("\n%s\n", heading(fact->kind));
     report->kind = fact->kind;
 
+    const char *text = fact->text;
     if (fact->kind == WEFT_FACT_TRANSPORT && strcmp(fact->value, "works") == 0) {
         struct trial trial = { 0 };
         if (!trial_run(&trial, fact->name)) {
@@ -162,8 +163,9 @@ static void print_fact(const weft_fact *fact, void *user)
             return;
         }
         report->working_transports++;
+        text = *text ? text : "carried a message over loopback";
     }
-    print_row(fact->name, fact->value, fact->text);
+    print_row(fact->name, *fact->value ? fact->value : "not set", text);
 }
 
 static int info_main(int argc, char **argv)

@@ -15,8 +15,8 @@ int main(int argc, char **argv)
     if (!error && !(error = weft_dial(queue, argc > 1 ? argv[1] : "127.0.0.1:7000", &conn))) {
         weft_recv(conn, reply, sizeof reply - 1, 0); /* both start once the server accepts */
         weft_send(conn, "hello", 5, 0, WEFT_SILENT); /* silent: no event unless it fails */
-        while (weft_wait(queue, &event, 1, WEFT_FOREVER) == 1 && event.type == WEFT_CONNECTED)
-            continue; /* next comes the reply, or why there is none */
+        while (event.type != WEFT_CLOSED && (event.type != WEFT_RECV || event.status))
+            weft_wait(queue, &event, 1, WEFT_FOREVER); /* until the reply, or the end and why */
         error = event.status || event.type == WEFT_RECV ? event.status : WEFT_E_CLOSED;
     }
     fprintf(error ? stderr : stdout, "%s\n", error ? weft_strerror(error) : reply);
