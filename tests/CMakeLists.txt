@@ -2,5 +2,6 @@
 set(WEFT_TEST_TRANSPORTS shm tcp)
 
 add_subdirectory(support)
+add_subdirectory(cli)
 add_subdirectory(conformance)
 add_subdirectory(rpma)

@@ -1,0 +1,140 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: BSD-3-Clause
+# Tests of the weft command itself, and of weft info, ping and run.
+# shellcheck source=cases.bash
+source "$(dirname "$0")/cases.bash"
+
+test_help_lists_commands_that_each_have_examples() {
+    expect 0 "$weft" --help
+    mv out overview
+    for command in bench info ping run; do
+        has overview "^  $command "
+        expect 0 "$weft" "$command" --help
+        has out "^Usage: weft $command"
+        has out '^Examples:'
+        has_lines out 0 '.{81}'
+        is_empty err
+    done
+}
+
+test_version_is_that_of_the_header() {
+    expect 0 "$weft" --version
+    has "$source_dir/include/weft.h" "WEFT_VERSION \"$(sed 's/^weft //' out)\""
+}
+
+test_bad_usage_is_explained() {
+    refuses '^Usage: weft' "$weft"
+    refuses "unknown command 'pong'" "$weft" pong
+    refuses "unknown option '--fast'" "$weft" --fast
+    refuses "weft info: unknown option '--fast'" "$weft" info --fast
+    refuses "unknown option '-x'" "$weft" info -xy
+    refuses "unexpected argument 'all'" "$weft" info all
+    refuses 'give one address' "$weft" ping
+    refuses '--count needs a value' "$weft" ping 127.0.0.1:0 --count
+    refuses "--count takes a number .* not '0'" "$weft" ping --count 0 127.0.0.1:0
+    refuses "--timeout takes seconds.* not 'nan'" "$weft" ping --timeout nan 127.0.0.1:0
+    refuses 'host:port' "$weft" ping 127.0.0.1
+    refuses 'pigeon' env WEFT_TRANSPORT=pigeon "$weft" info
+    refuses 'name a program' "$weft" run --
+}
+
+test_lost_output_is_a_failure() {
+    # shellcheck disable=SC2016 # the inner shell expands it
+    expect 1 sh -c '"$0" --help >/dev/full' "$weft"
+    has err 'cannot write'
+}
+
+test_info_shows_transports_settings_and_limits() {
+    expect 0 "$weft" info
+    has out '^  shm +works'
+    has out '^  tcp +works'
+    has out '^  WEFT_PEER_TIMEOUT '
+    has out '^Limits'
+    expect 0 env WEFT_TRANSPORT=' TCP ' "$weft" info
+    has out '^  shm +not allowed'
+    has out '^  tcp +works'
+}
+
+test_info_really_tries_each_transport() {
+    unshare --net --map-root-user true || skip 'no network namespaces'
+    # Loopback is down in a new namespace.
+    expect 1 unshare --net --map-root-user "$weft" info
+    has out '^  tcp +fails'
+    has err 'no transport works'
+}
+
+test_ping_tells_the_transport_and_why() {
+    listen "$examples/echo_server" 127.0.0.1:0
+    expect 0 "$weft" ping "$address"
+    has out "^$address answers over shm"
+    has out '^  why +[^ ]'
+    has out '^  round trip +min [0-9.]+, mean [0-9.]+, max [0-9.]+ us \(10 probes\)'
+    expect 0 "$weft" ping --transport tcp --count 1 "$address"
+    has out 'answers over tcp'
+    has_lines server.log 1 .
+}
+
+test_ping_fails_where_nothing_listens() {
+    find_deserted_address
+    expect 1 "$weft" ping "$address"
+    has err 'nothing listens'
+}
+
+test_ping_gives_up_on_a_stopped_listener() {
+    listen "$examples/echo_server" 127.0.0.1:0
+    kill -STOP "$server"
+    await grep -q '^State:.*stopped' "/proc/$server/status"
+    expect 1 "$weft" ping --timeout 0.1 "$address"
+    has err 'no answer'
+}
+
+# Lays out a copy of the command under the prefix given.
+install_under() {
+    mkdir -p "$1/bin" "$1/lib/weft/compat"
+    cp "$weft" "$1/bin"
+    cp -P "$build"/lib/libweft.so* "$1/lib"
+}
+
+test_run_puts_its_own_drop_ins_first() {
+    install_under 'a prefix'
+    ln -s 'a prefix/bin/weft' link
+    local drop_ins
+    drop_ins="$(pwd -P)/a prefix/lib/weft/compat"
+    expect 0 env LD_LIBRARY_PATH= ./link run -- printenv LD_LIBRARY_PATH
+    [[ $(<out) == "$drop_ins" ]] || fail "$(<out)"
+    expect 0 env LD_LIBRARY_PATH=/mine ./link run printenv LD_LIBRARY_PATH
+    [[ $(<out) == "$drop_ins:/mine" ]] || fail "$(<out)"
+}
+
+test_run_never_falls_back_to_the_system_libraries() {
+    install_under bare
+    rmdir bare/lib/weft/compat
+    expect 1 bare/bin/weft run -- true
+    has err 'no drop-in libraries in .*/bare/lib/weft/compat'
+    install_under a:b
+    expect 1 env LD_LIBRARY_PATH="$build/lib" a:b/bin/weft run -- true
+    has err "without ':'"
+}
+
+test_run_passes_on_arguments_status_and_signals() {
+    install_under prefix
+    expect 0 prefix/bin/weft run printf '[%s]' --help '' 'a b'
+    has out '^\[--help\]\[\]\[a b\]$'
+    expect 42 prefix/bin/weft run -- sh -c 'exit 42'
+    start program prefix/bin/weft run -- \
+        sh -c 'trap "exit 7" TERM; echo ready; while sleep 0.01; do :; done'
+    await grep -q ready program.log
+    kill "$pid"
+    finish 7 "$pid"
+}
+
+test_run_fails_as_shells_do() {
+    install_under prefix
+    expect 127 prefix/bin/weft run -- ./absent
+    has err "cannot run './absent': No such file"
+    touch plain
+    expect 126 prefix/bin/weft run -- ./plain
+    has err 'Permission denied'
+}
+
+run_cases
