@@ -2,10 +2,17 @@ add_library(conformance_fixture STATIC fixture.c expect.c)
 target_link_libraries(conformance_fixture PUBLIC weft test_support)
 
 foreach(topic bad_input closing connect durable failure flow guard guest handlers listeners
-              messages pools queues remote scale threads)
+              messages pools queues remote scale streams threads)
   weft_add_test(conformance-${topic} ${topic}.c LIBRARIES conformance_fixture
                 TRANSPORTS ${WEFT_TEST_TRANSPORTS})
 endforeach()
 
+# Each takes 5 GiB of memory.
+list(TRANSFORM WEFT_TEST_TRANSPORTS PREPEND conformance-scale. OUTPUT_VARIABLE scale_tests)
+set_tests_properties(${scale_tests} PROPERTIES RESOURCE_LOCK memory COST 10)
+
 # These tests choose their own transports.
 weft_add_test(conformance-settings settings.c LIBRARIES conformance_fixture)
+
+weft_add_test_command(conformance-symbols ${CMAKE_CURRENT_SOURCE_DIR}/symbols $<TARGET_FILE:weft>
+                      ${PROJECT_SOURCE_DIR}/include/weft.h)

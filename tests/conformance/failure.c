@@ -214,8 +214,8 @@ static void serve_until_killed(struct peer *client, void *arg)
     await("your turn");
     side_open(NULL);
     side_listen(LOOPBACK ":0");
-    establish(NULL);
-    await_death();
+    me.conn = establish(NULL);
+    send_last_words(1); /* a message that waits makes the report as late as it can be */
 }
 
 /* A busy machine can delay any one report, so the quickest of several must keep the limit. */
@@ -232,6 +232,7 @@ static void a_death_is_reported_within_100_ms(void)
         tell("your turn");
         side_listen(NULL);
         establish(NULL);
+        await("sent");
         kill_peer();
         int64_t died = now_us();
         expect(WEFT_CLOSED, WEFT_E_PEER_DIED);

@@ -248,6 +248,8 @@ static void use_weft_after_fork(struct peer *parent, void *arg)
 
 static void a_forked_child_opens_its_own_context_and_disturbs_nothing(void)
 {
+    if (UNDER_TSAN)
+        skip_because("TSan cannot start a thread after a fork() of several");
     struct area area = share(100, ALLOW_ALL);
     if (me.is_client) {
         struct peer *child = peer_start(use_weft_after_fork, NULL);

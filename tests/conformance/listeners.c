@@ -102,6 +102,23 @@ static void a_listener_limits_the_wait_for_its_answer(void)
     assert_ok(weft_reject(request, NULL, 0));
 }
 
+static void a_burst_of_requests_arrives_whole_and_in_order(void)
+{
+    enum { COUNT = 3000 }; /* more than a link lets stand unanswered */
+    for (uint64_t i = 0; me.is_client && i < COUNT; i++)
+        assert_ok(weft_connect(
+            new_conn(NULL), me.address,
+            OPTIONS(connect, .data = &i, .length = sizeof(i), .timeout_us = PATIENCE_US)));
+    meet("dialled");
+    for (uint64_t i = 0; i < COUNT; i++) {
+        weft_event event =
+            me.is_client ? expect(WEFT_CLOSED, WEFT_E_REJECTED) : expect(WEFT_REQUEST, WEFT_OK);
+        assert_memory_equal(event.data, &i, sizeof(i));
+        if (!me.is_client)
+            assert_ok(weft_reject(event.request, event.data, event.length));
+    }
+}
+
 static void connections_outlive_their_listener(void)
 {
     if (!me.is_client)
@@ -225,6 +242,7 @@ int main(void)
         PAIR_TEST(no_host_means_every_ipv6_interface),
         PAIR_TEST(a_request_names_its_listener),
         PAIR_TEST(a_listener_limits_the_wait_for_its_answer),
+        PAIR_TEST(a_burst_of_requests_arrives_whole_and_in_order),
         CONNECTED_TEST(connections_outlive_their_listener),
         PAIR_TEST(closing_rejects_only_the_requests_not_taken),
         CONNECTED_TEST(a_listener_reopened_on_its_port_is_reached),

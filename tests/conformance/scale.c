@@ -137,6 +137,19 @@ static uint8_t *repeated_pattern(void)
     return data;
 }
 
+/* A virtual machine can take many seconds to supply the pages, so each step has its own wait. */
+static void fault_in(uint8_t *data)
+{
+    if (!me.is_client)
+        madvise(data, HUGE_WRITE, MADV_HUGEPAGE);
+    for (size_t offset = 0; offset < HUGE_WRITE; offset += 4 * KIB) {
+        if (!me.is_client)
+            data[offset] = 0;
+        if (offset % (GIB / 4) == 0)
+            meet("faulting in");
+    }
+}
+
 static size_t available_memory(void)
 {
     size_t available = proc_number("/proc/meminfo", "MemAvailable") * KIB;
@@ -160,15 +173,14 @@ static void one_write_of_5_gib_reaches_a_sleeping_target(void)
     side_listen(LOOPBACK ":0");
     me.conn = establish(NULL);
 
+    uint8_t *data = me.is_client ? repeated_pattern() : reserve(HUGE_WRITE);
+    fault_in(data);
     weft_region *region = NULL;
-    if (!me.is_client) {
-        uint8_t *target = reserve(HUGE_WRITE);
-        madvise(target, HUGE_WRITE, MADV_HUGEPAGE); /* only to fault it in faster */
-        assert_ok(weft_region_register(me.context, target, HUGE_WRITE, ALLOW_ALL, NULL, &region));
-    }
+    if (!me.is_client)
+        assert_ok(weft_region_register(me.context, data, HUGE_WRITE, ALLOW_ALL, NULL, &region));
     struct area area = publish(region);
     if (me.is_client) {
-        assert_ok(weft_write(me.conn, repeated_pattern(), HUGE_WRITE, area.remote, 0, 0));
+        assert_ok(weft_write(me.conn, data, HUGE_WRITE, area.remote, 0, 0));
         assert_int_equal(expect(WEFT_WRITE, WEFT_OK).length, HUGE_WRITE);
         assert_int_equal(conn_info(me.conn).bytes, HUGE_WRITE);
     }
