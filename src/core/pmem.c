@@ -35,23 +35,20 @@ static bool find(void *library, const char *name, void *function)
 static void load(void)
 {
     static char sample[CACHE_LINE];
+    static struct pmem2_map *map; /* kept: deleting such a map leaks in libpmem2 1.12 */
     DECLARE(pmem2_source_from_anon);
     DECLARE(pmem2_source_delete);
     DECLARE(pmem2_map_from_existing);
-    DECLARE(pmem2_map_delete);
     DECLARE(pmem2_get_persist_fn);
     struct pmem2_source *source = NULL;
-    struct pmem2_map *map = NULL;
     void *library = dlopen("libpmem2.so.1", RTLD_NOW | RTLD_LOCAL);
     if (!library || !FIND(library, pmem2_source_from_anon) || !FIND(library, pmem2_source_delete) ||
-        !FIND(library, pmem2_map_from_existing) || !FIND(library, pmem2_map_delete) ||
-        !FIND(library, pmem2_get_persist_fn) || pmem2_source_from_anon_(&source, sizeof sample))
+        !FIND(library, pmem2_map_from_existing) || !FIND(library, pmem2_get_persist_fn) ||
+        pmem2_source_from_anon_(&source, sizeof sample))
         return;
     if (!pmem2_map_from_existing_(&map, source, sample, sizeof sample,
-                                  PMEM2_GRANULARITY_CACHE_LINE)) {
+                                  PMEM2_GRANULARITY_CACHE_LINE))
         persist = pmem2_get_persist_fn_(map);
-        pmem2_map_delete_(&map);
-    }
     pmem2_source_delete_(&source);
 }
 

@@ -23,8 +23,8 @@ struct transport {
 };
 
 struct transport_ops {
-    /* Whether the transport called `name` can work here. Needs no context or lock. */
-    int (*check)(const char *name, const struct settings *settings);
+    /* Whether the transport called `name` can work here, and what it is. Needs no lock. */
+    int (*check)(const char *name, const struct settings *settings, char summary[WEFT_TEXT_SIZE]);
     void (*report_limits)(const struct reporter *reporter);
 
     int (*open)(struct context *context, struct transport **transport);

@@ -10,8 +10,9 @@ static struct links *links_of(struct transport *transport)
     return CONTAINER_OF(transport, struct links, transport);
 }
 
-static int check(const char *name, const struct settings *settings)
+static int check(const char *name, const struct settings *settings, char summary[WEFT_TEXT_SIZE])
 {
+    text_copy(summary, WEFT_TEXT_SIZE, pipe_named(name)->summary);
     return pipe_named(name)->check(settings);
 }
 

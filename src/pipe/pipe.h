@@ -91,10 +91,11 @@ struct pipe_blob {
  * How a link moves to a pipe: the dialler asks, the listener offers, the dialler joins. The blobs
  * cross the link's first connection, and are not to be trusted. A pipe that offer() or join() gives
  * is not open yet; it opens or fails later. The listener's side must be open before the dialler's.
- * Only `name` and `check` are set for the kind that is the first connection itself.
+ * `ask`, `offer` and `join` are null for the kind that is the first connection itself.
  */
 struct pipe_kind {
     const char *name;
+    const char *summary; /* for weft info */
     /* Whether it can work on this host. */
     int (*check)(const struct settings *settings);
     void (*ask)(const struct settings *settings, struct pipe_blob *question);

@@ -292,6 +292,10 @@ static int check(const struct settings *settings)
     return 0;
 }
 
-const struct pipe_kind shm_kind = {
-    .name = "shm", .check = check, .ask = ask, .offer = offer, .join = join
-};
+const struct pipe_kind shm_kind = { .name = "shm",
+                                    .summary =
+                                        "rings in shared memory, between processes of one host",
+                                    .check = check,
+                                    .ask = ask,
+                                    .offer = offer,
+                                    .join = join };

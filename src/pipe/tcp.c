@@ -359,4 +359,6 @@ static int check(const struct settings *settings)
     return 0;
 }
 
-const struct pipe_kind tcp_kind = { .name = "tcp", .check = check };
+const struct pipe_kind tcp_kind = { .name = "tcp",
+                                    .summary = "one TCP stream for each peer, on any network",
+                                    .check = check };
