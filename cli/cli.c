@@ -47,6 +47,13 @@ int cli_usage(const char *format, ...)
     return EXIT_USAGE;
 }
 
+int cli_fail_peer(const char *address, const char *reason)
+{
+    if (strstr(reason, address))
+        return cli_fail("%s", reason);
+    return cli_fail("%s: %s", address, reason);
+}
+
 int cli_fail_call(int status)
 {
     cli_fail("%s", weft_last_error());

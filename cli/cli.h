@@ -31,6 +31,7 @@ void cli_enter(const struct command *command);
 int cli_fail(const char *format, ...) PRINTF_LIKE(1, 2);
 int cli_usage(const char *format, ...) PRINTF_LIKE(1, 2);
 int cli_fail_call(int status); /* for the Weft call that has just returned `status` */
+int cli_fail_peer(const char *address, const char *reason); /* names the address just once */
 
 /* Ends the program, with a failure if the output could not be written. */
 _Noreturn void cli_exit(int status);

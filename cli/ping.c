@@ -80,7 +80,7 @@ static int probe(const struct ping *ping, weft_conn_info *info, double *us)
     if (result < 0)
         return cli_fail_call(result);
     if (event.status != WEFT_OK)
-        return cli_fail("%s: %s", ping->address, cli_reason(info, event.status));
+        return cli_fail_peer(ping->address, cli_reason(info, event.status));
     weft_conn_close(conn);
     return EXIT_SUCCESS;
 }

@@ -192,7 +192,7 @@ static int report_failure(const struct session *session, const struct result *re
 {
     report_clear_progress();
     if (!result->transport[0])
-        return cli_fail("%s: %s", session->address, session->error);
+        return cli_fail_peer(session->address, session->error);
     return cli_fail("%s over %s: %s", session->trial.test->name, result->transport, session->error);
 }
 
