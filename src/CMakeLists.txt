@@ -16,6 +16,9 @@ weft_install(lib weft)
 # The hooks for fork() and the table of handles must outlive a dlclose().
 target_link_options(weft PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
 
+# Merging neighbouring fields into vectors stalls on stores that are still under way; see core/op.h.
+target_compile_options(weft PRIVATE -fno-tree-slp-vectorize)
+
 # A message passes through several files; this lets the compiler see its whole path.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_optimise_across_files)

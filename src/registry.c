@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The one file that knows which transports and pipes exist. */
+#include <string.h>
+
 #include "link/link.h"
 #include "pipe/shm.h"
 #include "pipe/tcp.h"

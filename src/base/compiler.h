@@ -11,6 +11,7 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
+#define PACKED __attribute__((packed, may_alias))
 #define COLD __attribute__((cold))
 #define PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
@@ -57,6 +58,16 @@ static inline void cpu_relax(void)
     __asm__ volatile("yield");
 #else
 #error "Weft supports x86-64 and aarch64"
+#endif
+}
+
+/* Asks for a cache line with the right to write it. CPUs without the instruction ignore it. */
+static inline void prefetch_for_writing(const void *line)
+{
+#if defined(__x86_64__)
+    __asm__("prefetchw %0" : : "m"(*(const char *)line));
+#else
+    __builtin_prefetch(line, 1);
 #endif
 }
 

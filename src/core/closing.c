@@ -47,7 +47,7 @@ void conn_end(struct conn *conn, int status, const char *reason)
     cancel_sends(conn);
     if (conn->filling) {
         conn->failed = true;
-        conn_finish_receive(conn, status < 0 ? status : WEFT_E_CANCELLED, 0);
+        conn_finish_filling(conn, status < 0 ? status : WEFT_E_CANCELLED, 0);
     }
     if (conn->failed || conn->disconnected)
         cancel_all(conn, &conn->receives, conn->recv_queue);

@@ -137,11 +137,10 @@ static ALWAYS_INLINE bool conn_claim_receive(struct conn *conn)
     return LIKELY(conn->filling) || (conn->pool && conn_claim_from_pool(conn));
 }
 
-/* Ends `filling`, whose event has its flags and immediate set. */
-static ALWAYS_INLINE void conn_finish_receive(struct conn *conn, int status, size_t length)
+/* Ends a receive that is in no list any more, and whose event has its flags and immediate set. */
+static ALWAYS_INLINE void conn_finish_receive(struct conn *conn, struct op *receive, int status,
+                                              size_t length)
 {
-    struct op *receive = conn->filling;
-    conn->filling = NULL;
     receive->notice.event.status = status;
     receive->notice.event.length = length;
     if (LIKELY(status == WEFT_OK)) {
@@ -151,4 +150,11 @@ static ALWAYS_INLINE void conn_finish_receive(struct conn *conn, int status, siz
     if (conn->pool)
         conn_note_lent(conn, receive);
     conn_report(conn, conn->recv_queue, &receive->notice);
+}
+
+static ALWAYS_INLINE void conn_finish_filling(struct conn *conn, int status, size_t length)
+{
+    struct op *receive = conn->filling;
+    conn->filling = NULL;
+    conn_finish_receive(conn, receive, status, length);
 }

@@ -11,11 +11,11 @@
 
 int op_cache_refill(struct op_cache *cache)
 {
-    struct op *op = malloc(sizeof *op);
+    /* Aligned, a receive touches two lines. */
+    struct op *op = aligned_alloc(CACHE_LINE, round_up(sizeof *op, CACHE_LINE));
     if (!op)
         return fail_with(WEFT_E_NO_MEMORY);
-    op->buffers = &op->single;
-    op->pool = NULL;
+    *op = (struct op){ .buffers = &op->single };
     op->notice.node.next = cache->spare;
     cache->spare = &op->notice.node;
     cache->count++;

@@ -82,7 +82,7 @@ static inline int op_cache_reserve(struct op_cache *cache)
     return LIKELY(cache->spare) ? 0 : op_cache_refill(cache);
 }
 
-/* A spare operation has its `buffers` at `single` and no pool; the rest is unset. */
+/* A spare operation has its `buffers` at `single`, and no pool or request; the rest is unset. */
 static inline struct op *op_cache_take(struct op_cache *cache)
 {
     struct op *op = op_of(cache->spare);
@@ -115,15 +115,21 @@ static ALWAYS_INLINE int op_measure(const struct context *context, const weft_op
     return op_measure_buffers(context, wanted, length);
 }
 
-/* The event of `wanted`, but for its connection. */
-static ALWAYS_INLINE weft_event op_event(const weft_op *wanted, size_t length)
+/*
+ * Sets the event of `wanted`, but for its connection. Here and below, structs are written field by
+ * field: a wide load of fresh, narrow stores waits for the store buffer to drain, and that may hold
+ * a store to a line that the peer's core has.
+ */
+static ALWAYS_INLINE void op_set_event(struct op *op, const weft_op *wanted, size_t length)
 {
-    return (weft_event){ .type = (uint16_t)wanted->type,
-                         .flags = (uint16_t)wanted->flags,
-                         .id = wanted->id,
-                         .data = wanted->count ? wanted->buffers->data : NULL,
-                         .length = length,
-                         .immediate = wanted->immediate };
+    weft_event *event = &op->notice.event;
+    event->type = (uint16_t)wanted->type;
+    event->flags = (uint16_t)wanted->flags;
+    event->status = WEFT_OK;
+    event->id = wanted->id;
+    event->data = wanted->count ? wanted->buffers->data : NULL;
+    event->length = length;
+    event->immediate = wanted->immediate;
 }
 
 /* Makes an operation with the event and buffers of `wanted`, which op_measure() has passed. */
@@ -133,9 +139,11 @@ static ALWAYS_INLINE int op_create(struct op_cache *cache, const weft_op *wanted
     if (UNLIKELY(op_cache_reserve(cache) < 0))
         return WEFT_E_NO_MEMORY;
     struct op *op = op_cache_take(cache);
-    op->notice.event = op_event(wanted, length);
+    op_set_event(op, wanted, length);
     if (LIKELY(wanted->count == 1 && !(wanted->flags & WEFT_COPY))) {
-        op->single = *wanted->buffers;
+        op->single.data = wanted->buffers->data;
+        op->single.length = length;
+        op->single.region = wanted->buffers->region;
         op->count = 1;
         op->names_regions = op->single.region != NULL;
     } else if (op_copy_buffers(op, wanted, length) < 0) {

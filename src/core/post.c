@@ -98,7 +98,8 @@ static ALWAYS_INLINE int add_send(struct conn *conn, const weft_op *wanted, size
         return fail_with(WEFT_E_AGAIN);
     if (UNLIKELY(op_create(&conn->context->ops, wanted, length, &op) < 0))
         return WEFT_E_NO_MEMORY;
-    op->remote = wanted->remote;
+    op->remote.address = wanted->remote.address;
+    op->remote.key = wanted->remote.key;
     op->operand = wanted->operand;
     op->compare = wanted->compare;
     fifo_push(&conn->sends, &op->notice.node);
@@ -125,7 +126,7 @@ static ALWAYS_INLINE bool finish_now(struct conn *conn, const weft_op *wanted, s
     conn->bytes += length;
     if (!(wanted->flags & WEFT_SILENT)) {
         struct op *op = op_cache_take(cache);
-        op->notice.event = op_event(wanted, length);
+        op_set_event(op, wanted, length);
         conn_report(conn, conn->send_queue, &op->notice);
     }
     return true;
@@ -194,41 +195,41 @@ int weft_post(weft_conn *conn, const weft_op *ops, int count)
     return context_leave(self->context, result);
 }
 
-static ALWAYS_INLINE int post_shortcut(weft_conn *handle, weft_op *op, const void *data,
-                                       size_t length)
+static ALWAYS_INLINE int post_shortcut(weft_conn *handle, uint32_t type, const void *data,
+                                       size_t length, weft_remote remote, uint64_t id,
+                                       uint32_t flags)
 {
     struct conn *conn = handle_lock(handle, HANDLE_CONN);
     if (UNLIKELY(!conn))
         return handle_error(handle, HANDLE_CONN);
-    weft_buffer buffer = { .data = (void *)data, .length = length };
-    weft_op whole = *op;
-    whole.buffers = &buffer;
-    whole.count = 1;
-    return context_leave(conn->context, post_one(conn, &whole));
+    const weft_buffer buffer = { .data = (void *)data, .length = length };
+    const weft_op op = { .type = type,
+                         .flags = flags,
+                         .id = id,
+                         .buffers = &buffer,
+                         .count = 1,
+                         .remote = { .address = remote.address, .key = remote.key } };
+    return context_leave(conn->context, post_one(conn, &op));
 }
 
 int weft_send(weft_conn *conn, const void *data, size_t length, uint64_t id, uint32_t flags)
 {
-    weft_op op = { .type = WEFT_SEND, .flags = flags, .id = id };
-    return post_shortcut(conn, &op, data, length);
+    return post_shortcut(conn, WEFT_SEND, data, length, (weft_remote){ 0 }, id, flags);
 }
 
 int weft_recv(weft_conn *conn, void *data, size_t length, uint64_t id)
 {
-    weft_op op = { .type = WEFT_RECV, .id = id };
-    return post_shortcut(conn, &op, data, length);
+    return post_shortcut(conn, WEFT_RECV, data, length, (weft_remote){ 0 }, id, 0);
 }
 
 int weft_write(weft_conn *conn, const void *data, size_t length, weft_remote to, uint64_t id,
                uint32_t flags)
 {
-    weft_op op = { .type = WEFT_WRITE, .flags = flags, .id = id, .remote = to };
-    return post_shortcut(conn, &op, data, length);
+    return post_shortcut(conn, WEFT_WRITE, data, length, to, id, flags);
 }
 
 int weft_read(weft_conn *conn, void *data, size_t length, weft_remote from, uint64_t id,
               uint32_t flags)
 {
-    weft_op op = { .type = WEFT_READ, .flags = flags, .id = id, .remote = from };
-    return post_shortcut(conn, &op, data, length);
+    return post_shortcut(conn, WEFT_READ, data, length, from, id, flags);
 }

@@ -79,8 +79,7 @@ void channel_fail_peers(struct channel *channel, uint32_t request, int status)
 
 static bool send_bare(struct channel *channel, uint8_t type, bool want_ack)
 {
-    struct header header = { .frame = { .type = type, .flags = want_ack ? FRAME_WANT_ACK : 0 } };
-    if (!channel_emit(channel, &header, NULL))
+    if (!channel_emit(channel, type, want_ack ? FRAME_WANT_ACK : 0, 0, NULL, 0))
         return false;
     channel->out.must_ask = false;
     return true;

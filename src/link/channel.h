@@ -111,18 +111,40 @@ static ALWAYS_INLINE void channel_stamp(struct channel *channel, struct frame *f
     channel->in.ack_due = false;
 }
 
-/* Sends a frame whose payload lies together. False if the pipe is full. */
-static ALWAYS_INLINE bool channel_emit(struct channel *channel, struct header *header,
-                                       const void *payload)
+/*
+ * Writes a frame into the pipe, or returns null if that is full. The caller adds what `flags`
+ * promise, never reads it back, and ends with channel_commit().
+ */
+static ALWAYS_INLINE struct header *channel_begin_frame(struct channel *channel, unsigned type,
+                                                        unsigned flags, size_t length,
+                                                        uint32_t argument)
 {
     struct pipe *pipe = channel->link->pipe;
-    size_t size = header_size(&header->frame);
-    uint8_t *place = pipe->ops->reserve(pipe, size + header->frame.length);
-    if (UNLIKELY(!place))
-        return false;
+    struct header *header = (void *)pipe->ops->reserve(pipe, header_size(type, flags) + length);
+    if (UNLIKELY(!header))
+        return NULL;
+    header->frame.type = (uint8_t)type;
+    header->frame.flags = (uint8_t)flags;
+    header->frame.length = (uint32_t)length;
+    header->frame.argument = argument;
     channel_stamp(channel, &header->frame);
-    header_store(place, header);
-    pipe->ops->commit(pipe, size, payload, header->frame.length);
+    return header;
+}
+
+static ALWAYS_INLINE void channel_commit(struct channel *channel, size_t filled,
+                                         const void *payload, size_t length)
+{
+    struct pipe *pipe = channel->link->pipe;
+    pipe->ops->commit(pipe, filled, payload, length);
+}
+
+/* Both, for a frame that is not extended. False if the pipe is full. */
+static ALWAYS_INLINE bool channel_emit(struct channel *channel, unsigned type, unsigned flags,
+                                       uint32_t argument, const void *payload, size_t length)
+{
+    if (UNLIKELY(!channel_begin_frame(channel, type, flags, length, argument)))
+        return false;
+    channel_commit(channel, sizeof(struct frame), payload, length);
     return true;
 }
 
@@ -135,7 +157,24 @@ enum turn outbound_send(struct channel *channel);
 /* Ends the operations that are done, oldest first. */
 void outbound_complete(struct channel *channel);
 
-int outbound_take_ack(struct channel *channel, const struct frame *frame);
+/* Something that an operation or the close may have been waiting for has come. */
+void outbound_after_news(struct channel *channel);
+
+/* Takes what rides on a frame. Taking it twice does no harm. */
+static ALWAYS_INLINE int outbound_take_ack(struct channel *channel, const struct frame *frame)
+{
+    struct outbound *out = &channel->out;
+    uint16_t news = (uint16_t)(frame->done - out->done);
+    if (!news && frame->granted == out->granted)
+        return 0;
+    if (UNLIKELY(news > out->sent - out->done))
+        return link_violation("it acknowledged what was never sent");
+    out->done += news;
+    out->granted = frame->granted;
+    if (channel->conn->sends.head || channel->closing)
+        outbound_after_news(channel);
+    return 0;
+}
 
 /* Has the peer acknowledge all that was sent, as it goes. */
 void outbound_ask_for_ack(struct channel *channel);
@@ -149,6 +188,9 @@ void outbound_reply_advance(struct channel *channel, size_t length);
 
 /* The request is left in the pipe, for the program to post a receive first. */
 enum { INBOUND_LATER = 1 };
+
+/* The fast path, for a whole message whose receive is ready and plain. False if it did nothing. */
+bool inbound_message_now(struct channel *channel, const struct frame *frame, const void *payload);
 
 /* Each takes a frame's header; inbound_absorb() then takes its payload. */
 int inbound_request(struct channel *channel, const struct header *header);

@@ -2,6 +2,7 @@
 /* The peer's requests: checking them, carrying them out in order, and holding those that must wait.
  */
 #include "core/durable.h"
+#include "core/pool.h"
 #include "link/channel.h"
 #include "link/direct.h"
 
@@ -45,7 +46,7 @@ static void owe_ack(struct channel *channel, bool urgent)
 
 static ALWAYS_INLINE void deliver(struct channel *channel, int status, size_t length)
 {
-    conn_finish_receive(channel->conn, status, length);
+    conn_finish_filling(channel->conn, status, length);
     if (LIKELY(channel->link))
         channel->link->delivered = true;
 }
@@ -216,6 +217,15 @@ static int start_access(struct channel *channel, const struct header *header)
     }
 }
 
+/* Its whole cost is granted at once, so that a long payload streams on into its buffer. */
+static ALWAYS_INLINE void grant(struct channel *channel, uint64_t length)
+{
+    struct inbound *in = &channel->in;
+    in->granted += WIRE_REQUEST_COST + length;
+    if (UNLIKELY(in->granted - in->told >= WIRE_WINDOW / 2))
+        owe_ack(channel, true);
+}
+
 static ALWAYS_INLINE void label_receive(weft_event *event, const struct frame *frame)
 {
     if (frame->flags & FRAME_IMMEDIATE) {
@@ -224,16 +234,12 @@ static ALWAYS_INLINE void label_receive(weft_event *event, const struct frame *f
     }
 }
 
-/* Its whole cost is granted at once, so that a long payload streams on into the program's memory.
- */
 static ALWAYS_INLINE void start(struct channel *channel, const struct header *header)
 {
     struct inbound *in = &channel->in;
     struct op *receive = channel->conn->filling;
     uint64_t length = payload_length(header);
-    in->granted += WIRE_REQUEST_COST + length;
-    if (UNLIKELY(in->granted - in->told >= WIRE_WINDOW / 2))
-        owe_ack(channel, true);
+    grant(channel, length);
     in->type = header->frame.type;
     in->length = in->unfilled = length;
     if (receive)
@@ -333,6 +339,28 @@ int inbound_request(struct channel *channel, const struct header *header)
     else
         start(channel, header);
     return 0;
+}
+
+bool inbound_message_now(struct channel *channel, const struct frame *frame, const void *payload)
+{
+    struct inbound *in = &channel->in;
+    struct conn *conn = channel->conn;
+    struct fifo *receives = conn->pool ? &conn->pool->receives : &conn->receives;
+    struct op *receive = op_of(receives->head);
+    if (UNLIKELY(!receive || conn->state != WEFT_STATE_CONNECTED || in->left || in->held.head ||
+                 receive->count != 1 || frame->length > receive->single.length ||
+                 !op_usable(receive)))
+        return false;
+    copy_bytes(receive->single.data, payload, frame->length);
+    fifo_pop(receives);
+    label_receive(&receive->notice.event, frame);
+    conn_finish_receive(conn, receive, WEFT_OK, frame->length);
+    channel->link->delivered = true;
+    in->charged += WIRE_REQUEST_COST + frame->length;
+    in->ack_wanted |= (frame->flags & FRAME_WANT_ACK) != 0;
+    grant(channel, frame->length);
+    count_done(channel);
+    return true;
 }
 
 int inbound_data(struct channel *channel, size_t length)

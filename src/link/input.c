@@ -119,20 +119,44 @@ static ALWAYS_INLINE int dispatch(struct channel *channel, const struct header *
     }
 }
 
+/* Frames come in runs, and `in_channel` is cleared when its channel ends. */
+static ALWAYS_INLINE struct channel *find_channel(struct link *link, uint32_t id)
+{
+    if (UNLIKELY(!link->in_channel || link->in_channel->id != id))
+        link->in_channel = map_get(&link->channels, id);
+    return link->in_channel;
+}
+
+/* Takes a message that is there whole, if nothing about it is unusual; returns its length, or -1.
+ */
+static ALWAYS_INLINE ssize_t take_plain_message(struct link *link)
+{
+    struct pipe *pipe = link->pipe;
+    struct frame frame;
+    peek(pipe, 0, &frame, sizeof frame);
+    if (UNLIKELY(frame.type != WEFT_SEND || frame.flags & FRAME_EXTENDED ||
+                 frame.length > pipe->in_length - sizeof frame))
+        return -1;
+    struct channel *channel = find_channel(link, frame.channel);
+    if (UNLIKELY(!channel || channel->dial) || UNLIKELY(outbound_take_ack(channel, &frame) < 0) ||
+        !inbound_message_now(channel, &frame, pipe->in + sizeof frame))
+        return -1;
+    pipe_consume(pipe, sizeof frame + frame.length);
+    return frame.length;
+}
+
 /* 1 if it was taken, 0 if not, or an error. A frame for a channel that has ended is skipped. */
-static ALWAYS_INLINE int take_header(struct link *link)
+static int take_header(struct link *link)
 {
     struct pipe *pipe = link->pipe;
     struct header header;
     const struct frame *frame = &header.frame;
-    if (!pipe_has(pipe, sizeof *frame))
-        return pipe_outcome(pipe);
     peek(pipe, 0, &header.frame, sizeof *frame);
     if (UNLIKELY(frame->type >= FRAME_FIRST_CONTROL))
         return take_control(link);
     if (UNLIKELY(frame->length > WIRE_MAX_PAYLOAD))
         return link_violation("a frame is too long");
-    size_t size = header_size(frame);
+    size_t size = header_size(frame->type, frame->flags);
     if (UNLIKELY(!pipe_has(pipe, size + (frame->length <= WIRE_SHORT_PAYLOAD ? frame->length : 0))))
         return pipe_outcome(pipe);
     if (size > offsetof(struct header, access))
@@ -140,12 +164,11 @@ static ALWAYS_INLINE int take_header(struct link *link)
     if (size > offsetof(struct header, compare))
         peek(pipe, offsetof(struct header, compare), &header.compare, sizeof header.compare);
 
-    struct channel *channel = map_get(&link->channels, frame->channel);
+    struct channel *channel = find_channel(link, frame->channel);
     int status = LIKELY(channel) ? dispatch(channel, &header) : 0;
     if (UNLIKELY(status))
         return status == INBOUND_LATER ? 0 : status;
     pipe_consume(pipe, size);
-    link->in_channel = channel;
     link->in_left = frame->length;
     link->in_reply = frame->type == FRAME_REPLY;
     return 1;
@@ -182,7 +205,7 @@ static NOINLINE void absorb_reply(struct channel *channel, const uint8_t *bytes,
 }
 
 /* Returns how many bytes it took. */
-static ALWAYS_INLINE size_t take_payload(struct link *link)
+static size_t take_payload(struct link *link)
 {
     struct pipe *pipe = link->pipe;
     if (UNLIKELY(!pipe->in_length)) {
@@ -202,25 +225,41 @@ static ALWAYS_INLINE size_t take_payload(struct link *link)
     return length;
 }
 
-int link_input(struct link *link)
+/* Takes a header, a piece of payload, or both. Returns the work done, 0 if none, or an error. */
+static NOINLINE ssize_t take_piece(struct link *link)
 {
     size_t work = 0;
-    while (work < PASS_LIMIT) {
-        if (!link->in_left) {
-            int taken = take_header(link);
-            if (taken < 0)
-                return taken;
-            if (!taken)
-                return work || link->delivered;
-            work += FRAME_WORK;
-        }
-        if (link->in_left) {
-            size_t length = take_payload(link);
-            if (!length)
-                return pipe_outcome(link->pipe) < 0 ? link->pipe->status : work > 0;
-            link->in_left -= length;
-            work += length;
-        }
+    if (!link->in_left) {
+        int taken = take_header(link);
+        if (taken <= 0)
+            return taken;
+        work = FRAME_WORK;
+    }
+    if (link->in_left) {
+        size_t length = take_payload(link);
+        link->in_left -= length;
+        work += length;
+    }
+    return work ? (ssize_t)work : pipe_outcome(link->pipe);
+}
+
+static NOINLINE int take_all(struct link *link)
+{
+    for (size_t work = 0; work < PASS_LIMIT;) {
+        ssize_t step = link->in_left ? -1 : take_plain_message(link);
+        step = LIKELY(step >= 0) ? step + FRAME_WORK : take_piece(link);
+        if (UNLIKELY(step <= 0))
+            return step < 0 ? (int)step : work || link->delivered;
+        work += (size_t)step;
+        if (!link->in_left && !pipe_has(link->pipe, sizeof(struct frame)))
+            break; /* a failure is for the next pass, once the program has had these events */
     }
     return 1;
+}
+
+int link_input(struct link *link)
+{
+    if (LIKELY(!link->in_left && !pipe_has(link->pipe, sizeof(struct frame))))
+        return pipe_outcome(link->pipe);
+    return take_all(link);
 }

@@ -45,7 +45,7 @@ struct link {
     /* Input. */
     bool delivered; /* a receive has ended since the last pass */
     bool in_reply;
-    struct channel *in_channel; /* whose payload is arriving; null to discard it */
+    struct channel *in_channel; /* of the latest frame; null to discard its payload */
     size_t in_left;
     struct map channels;
     uint32_t last_id;

@@ -35,11 +35,8 @@ static ALWAYS_INLINE bool send_now(struct channel *channel, const weft_op *op, s
         UNLIKELY(link->blocked || channel->in.replies.head || length > link->pipe->max_payload ||
                  credit(channel) < (int64_t)(WIRE_REQUEST_COST + length)))
         return false;
-    struct header header = { .frame = { .type = WEFT_SEND,
-                                        .flags = op->flags & WEFT_IMMEDIATE ? FRAME_IMMEDIATE : 0,
-                                        .length = (uint32_t)length,
-                                        .argument = op->immediate } };
-    if (UNLIKELY(!channel_emit(channel, &header, op->count ? op->buffers->data : NULL)))
+    if (UNLIKELY(!channel_emit(channel, WEFT_SEND, op->flags & WEFT_IMMEDIATE ? FRAME_IMMEDIATE : 0,
+                               op->immediate, op->count ? op->buffers->data : NULL, length)))
         return false;
     channel->out.spent += WIRE_REQUEST_COST + length;
     channel->out.sent++;
@@ -111,48 +108,44 @@ static bool wants_ack(const struct channel *channel, const weft_event *event)
     return !(event->flags & WEFT_SILENT) || channel->conn->posted > channel->conn->depth / 2;
 }
 
-static void describe_request(const struct channel *channel, const struct op *op, size_t part,
-                             struct header *header)
+static unsigned request_flags(const struct channel *channel, const weft_event *event, size_t part)
+{
+    return (event->type != WEFT_SEND || part < event->length ? FRAME_EXTENDED : 0) |
+           (wants_ack(channel, event) ? FRAME_WANT_ACK : 0) |
+           (event->flags & WEFT_IMMEDIATE ? FRAME_IMMEDIATE : 0) |
+           (event->flags & WEFT_DURABLE ? FRAME_DURABLE : 0);
+}
+
+static void write_access(struct header *header, const struct op *op)
 {
     const weft_event *event = &op->notice.event;
-    bool has_operand = event->type >= WEFT_ATOMIC_WRITE;
-    unsigned flags = (event->type != WEFT_SEND || part < event->length ? FRAME_EXTENDED : 0) |
-                     (wants_ack(channel, event) ? FRAME_WANT_ACK : 0) |
-                     (event->flags & WEFT_IMMEDIATE ? FRAME_IMMEDIATE : 0) |
-                     (event->flags & WEFT_DURABLE ? FRAME_DURABLE : 0);
-    header->frame = (struct frame){ .type = (uint8_t)event->type,
-                                    .flags = (uint8_t)flags,
-                                    .length = (uint32_t)part,
-                                    .argument = event->immediate };
-    header->access = (struct access){ .address = op->remote.address,
-                                      .value = has_operand ? op->operand : event->length,
-                                      .key = op->remote.key };
-    header->compare = op->compare;
+    header->access.address = op->remote.address;
+    header->access.value = event->type >= WEFT_ATOMIC_WRITE ? op->operand : event->length;
+    header->access.key = op->remote.key;
+    header->access.reserved = 0;
+    if (event->type == WEFT_COMPARE_SWAP)
+        header->compare = op->compare;
 }
 
-static bool emit_gathered(struct channel *channel, struct header *header)
-{
-    struct pipe *pipe = channel->link->pipe;
-    size_t size = header_size(&header->frame);
-    uint8_t *place = pipe->ops->reserve(pipe, size + header->frame.length);
-    if (!place)
-        return false;
-    channel_stamp(channel, &header->frame);
-    header_store(place, header);
-    cursor_gather(&channel->out.cursor, place + size, header->frame.length);
-    pipe->ops->commit(pipe, size + header->frame.length, NULL, 0);
-    return true;
-}
-
-static bool emit_part(struct channel *channel, struct header *header)
+/* A payload that lies together is left to the pipe, which may not need to copy it. */
+static bool emit_part(struct channel *channel, const struct op *op, unsigned type, unsigned flags,
+                      size_t part)
 {
     struct cursor *cursor = &channel->out.cursor;
-    size_t part = header->frame.length;
-    if (part && cursor_span(cursor) < part)
-        return emit_gathered(channel, header);
-    if (!channel_emit(channel, header, part ? cursor_data(cursor) : NULL))
+    size_t size = header_size(type, flags);
+    struct header *header =
+        channel_begin_frame(channel, type, flags, part, op->notice.event.immediate);
+    if (!header)
         return false;
-    cursor->offset += part;
+    if (flags & FRAME_EXTENDED)
+        write_access(header, op);
+    if (part && cursor_span(cursor) >= part) {
+        channel_commit(channel, size, cursor_data(cursor), part);
+        cursor->offset += part;
+    } else {
+        cursor_gather(cursor, (uint8_t *)header + size, part);
+        channel_commit(channel, size + part, NULL, 0);
+    }
     return true;
 }
 
@@ -208,15 +201,11 @@ static enum turn send_part(struct channel *channel, struct op *op)
     int64_t part = next_part(channel, left);
     if (part < 0)
         return TURN_IDLE;
-    struct header header;
-    if (out->offset)
-        header.frame = (struct frame){ .type = FRAME_DATA, .length = (uint32_t)part };
-    else
-        describe_request(channel, op, (size_t)part, &header);
-    if (!emit_part(channel, &header))
+    unsigned flags = out->offset ? 0 : request_flags(channel, event, (size_t)part);
+    if (!emit_part(channel, op, out->offset ? FRAME_DATA : event->type, flags, (size_t)part))
         return TURN_FULL;
     if (!out->offset)
-        note_started(channel, op, header.frame.flags & FRAME_WANT_ACK);
+        note_started(channel, op, flags & FRAME_WANT_ACK);
     out->offset += (size_t)part;
     out->spent += (size_t)part;
     channel->link->output_work += (size_t)part;
@@ -304,28 +293,13 @@ void outbound_complete(struct channel *channel)
     }
 }
 
-/* Something that an operation or the close may have been waiting for has come. */
-static void after_news(struct channel *channel)
+void outbound_after_news(struct channel *channel)
 {
     channel->conn->activity++;
     if (channel->conn->sends.head)
         outbound_complete(channel);
     if (channel->out.next || channel->closing)
         channel_schedule(channel, true);
-}
-
-int outbound_take_ack(struct channel *channel, const struct frame *frame)
-{
-    struct outbound *out = &channel->out;
-    uint16_t news = (uint16_t)(frame->done - out->done);
-    if (!news && frame->granted == out->granted)
-        return 0;
-    if (UNLIKELY(news > out->sent - out->done))
-        return link_violation("it acknowledged what was never sent");
-    out->done += news;
-    out->granted = frame->granted;
-    after_news(channel);
-    return 0;
 }
 
 /* Its frame has acknowledged all before it, so a reply is always for the oldest operation. */
@@ -360,5 +334,5 @@ void outbound_reply_advance(struct channel *channel, size_t length)
     out->reply_offset = 0;
     out->unanswered--;
     conn_finish_oldest(channel->conn);
-    after_news(channel);
+    outbound_after_news(channel);
 }

@@ -90,8 +90,7 @@ enum turn reply_send(struct channel *channel)
         return TURN_IDLE;
     }
     size_t part = min_size(source->length, channel->link->pipe->max_payload);
-    struct header header = { .frame = { .type = FRAME_REPLY, .length = (uint32_t)part } };
-    if (!channel_emit(channel, &header, source->data))
+    if (!channel_emit(channel, FRAME_REPLY, 0, 0, source->data, part))
         return TURN_FULL;
     channel->link->output_work += part;
     channel->conn->activity++;

@@ -2,8 +2,6 @@
 /* The wire format of a link, version 1. docs/protocol.md explains it. */
 #pragma once
 
-#include <string.h>
-
 #include "base/compiler.h"
 #include "weft.h"
 
@@ -63,7 +61,8 @@ enum frame_flags {
     FRAME_CULPRIT = 1 << 5, /* on a close: its payload names the request that failed */
 };
 
-struct frame {
+/* Packed, since frames are written in place at any offset of a pipe's buffer. */
+struct PACKED frame {
     uint8_t type, flags;
     uint16_t done;     /* the receiver's requests that the sender has carried out */
     uint32_t channel;  /* the receiver's id for the connection */
@@ -72,7 +71,7 @@ struct frame {
     uint32_t argument; /* an immediate or a status */
 };
 
-struct access {
+struct PACKED access {
     uint64_t address;
     uint64_t value; /* the whole length, or an atomic's operand */
     uint32_t key;
@@ -80,7 +79,7 @@ struct access {
 };
 
 /* As much of it is sent as header_size() says. */
-struct header {
+struct PACKED header {
     struct frame frame;
     struct access access;
     uint64_t compare;
@@ -98,23 +97,11 @@ _Static_assert(sizeof(struct hello) == 16 && sizeof(struct frame) == 24 &&
                    sizeof(struct header) == 56,
                "no padding");
 
-static inline size_t header_size(const struct frame *frame)
+static inline size_t header_size(unsigned type, unsigned flags)
 {
-    if (!(frame->flags & FRAME_EXTENDED))
+    if (!(flags & FRAME_EXTENDED))
         return sizeof(struct frame);
-    return frame->type == WEFT_COMPARE_SWAP ? sizeof(struct header)
-                                            : offsetof(struct header, compare);
-}
-
-/* Piece by piece, so that each copy has a fixed size and needs no call. */
-static ALWAYS_INLINE void header_store(uint8_t *to, const struct header *header)
-{
-    size_t size = header_size(&header->frame);
-    memcpy(to, &header->frame, sizeof header->frame);
-    if (size > offsetof(struct header, access))
-        memcpy(to + offsetof(struct header, access), &header->access, sizeof header->access);
-    if (size > offsetof(struct header, compare))
-        memcpy(to + offsetof(struct header, compare), &header->compare, sizeof header->compare);
+    return type == WEFT_COMPARE_SWAP ? sizeof(struct header) : offsetof(struct header, compare);
 }
 
 static inline bool request_has_payload(unsigned type)

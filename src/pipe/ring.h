@@ -15,6 +15,7 @@ enum {
     RING_BULK = 512 * KIB,
     RING_INLINE = CACHE_LINE - sizeof(uint64_t),
     RING_MAX_CHUNK = RING_BULK / 4,
+    RING_PREFETCH = 16,          /* slots */
     RING_APART = 2 * CACHE_LINE, /* CPUs fetch lines in pairs */
 };
 
@@ -91,6 +92,9 @@ static ALWAYS_INLINE void ring_publish(struct ring_end *writer, size_t length)
     ring_advance(writer, length);
     /* Release: the chunk, and any direct write before it, is there when the mark is. */
     STORE_RELEASE(slot->mark, (uint64_t)writer->at.slots << 32 | length);
+    /* Stores leave the core in order, so without this each would wait for its line in turn. */
+    if (writer->at.slots + RING_PREFETCH - writer->freed.slots < RING_SLOTS)
+        prefetch_for_writing(&writer->ring->slots[(writer->at.slots + RING_PREFETCH) % RING_SLOTS]);
 }
 
 /* ---- The reader ---- */
@@ -101,6 +105,11 @@ static ALWAYS_INLINE bool ring_peek(const struct ring_end *reader, size_t *lengt
     uint64_t mark = LOAD_ACQUIRE(reader->ring->slots[reader->at.slots % RING_SLOTS].mark);
     *length = (uint32_t)mark;
     return (uint32_t)(mark >> 32) == reader->at.slots + 1;
+}
+
+static inline void ring_prefetch(const struct ring_end *reader)
+{
+    __builtin_prefetch(&reader->ring->slots[(reader->at.slots + RING_PREFETCH) % RING_SLOTS]);
 }
 
 /* Freeing is rare, to keep its line out of the writer's way; but a full ring always gets there. */

@@ -24,6 +24,8 @@ enum alertness { DROWSY, ALERT, ASLEEP };
 enum {
     MAX_PAYLOAD = 32 * KIB, /* small enough that the two copies of a message overlap */
     SLOTS_TO_GO_ALERT = RING_SLOTS / 4,
+    STREAM_BACKLOG = 4,
+    LAG_PAUSES = 64, /* about a microsecond */
     BELL_LENGTH = 1, /* a longer message is a note */
 };
 
@@ -154,6 +156,7 @@ static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t ta
     size_t size = filled + tail_length;
     copy_bytes(ring_place(&shm->writer, size) + filled, tail, tail_length);
     ring_publish(&shm->writer, size);
+    shm->lagging = false;
     compiler_barrier(); /* enough while the reader is ALERT */
     if (UNLIKELY(LOAD_RELAXED(shm->writer.ring->alertness) != ALERT))
         ring_if_asleep(shm);
@@ -183,6 +186,17 @@ static NOINLINE void free_room(struct shm *shm)
     }
 }
 
+/*
+ * A reader on the heels of a stream takes each line from under the writer, and halves the rate. So
+ * after catching up with one it lets the writer get ahead again, unless it has replied meanwhile.
+ */
+static NOINLINE void lag(struct shm *shm)
+{
+    shm->lagging = false;
+    for (int pause = 0; pause < LAG_PAUSES; pause++)
+        cpu_relax();
+}
+
 static COLD bool fail_input(struct shm *shm, bool garbled)
 {
     pipe_fail(&shm->pipe, garbled ? FAIL(WEFT_E_PROTOCOL, "the peer has garbled the shared ring")
@@ -198,8 +212,17 @@ static bool fill(struct pipe *pipe, size_t need)
         return fail_input(shm, true); /* what belongs together is in one chunk */
     if (UNLIKELY(ring_should_free(&shm->reader)))
         free_room(shm);
-    if (!ring_peek(&shm->reader, &length))
+    if (UNLIKELY(shm->lagging))
+        lag(shm);
+    if (!ring_peek(&shm->reader, &length)) {
+        shm->lagging = shm->backlog >= STREAM_BACKLOG;
+        shm->backlog = 0;
         return UNLIKELY(shm->hung_up) && fail_input(shm, false);
+    }
+    /* Only when well behind: otherwise it would take lines from under the writer. */
+    shm->backlog += length <= RING_INLINE;
+    if (shm->backlog > RING_PREFETCH)
+        ring_prefetch(&shm->reader);
     if (UNLIKELY(length < need || length > RING_MAX_CHUNK))
         return fail_input(shm, true);
     pipe->in = ring_place(&shm->reader, length);
