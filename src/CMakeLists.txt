@@ -1,6 +1,9 @@
+include_directories(.)
+add_compile_options("SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/base/exports.h")
+
 add_library(weft SHARED
   base/address.c base/barrier.c base/error.c base/fd.c base/handle.c base/job.c base/lock.c
-  base/loop.c base/map.c base/memory.c base/settings.c base/text.c base/timer.c
+  base/loop.c base/map.c base/memory.c base/module.c base/settings.c base/text.c base/timer.c
   core/background.c core/closing.c core/conn.c core/context.c core/describe.c core/durable.c
   core/listener.c core/op.c core/pmem.c core/pool.c core/post.c core/progress.c core/queue.c
   core/region.c core/sized.c core/storage.c core/wait.c
@@ -8,13 +11,16 @@ add_library(weft SHARED
   link/input.c link/link.c link/outbound.c link/output.c link/reach.c link/reply.c link/transport.c
   pipe/shm.c pipe/shm_meet.c pipe/socket.c pipe/tcp.c
   registry.c)
-target_include_directories(weft PRIVATE . PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(weft PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(weft PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
-set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
+  C_VISIBILITY_PRESET default LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libweft.map)
+target_compile_options(weft PRIVATE -fno-semantic-interposition)
+target_link_options(weft PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libweft.map)
 weft_install(lib weft)
 
 # The hooks for fork() and the table of handles must outlive a dlclose().
-target_link_options(weft PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic-functions)
+target_link_options(weft PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic)
 
 # Merging neighbouring fields into vectors stalls on stores that are still under way; see core/op.h.
 target_compile_options(weft PRIVATE -fno-tree-slp-vectorize)
@@ -33,3 +39,16 @@ if(PMEM2_INCLUDE_DIR)
 else()
   weft_left_out("durable flushes to persistent memory" libpmem2-dev)
 endif()
+
+# weft_add_module(NAME SOURCE... LIBRARIES LIBRARY...)
+# A loadable transport or pipe: lib/weft/weft-NAME.so. See base/module.h and base/exports.h.
+function(weft_add_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LIBRARIES)
+  add_library(weft-${name} MODULE ${arg_UNPARSED_ARGUMENTS})
+  set_target_properties(weft-${name} PROPERTIES PREFIX "")
+  target_link_libraries(weft-${name} PRIVATE weft ${arg_LIBRARIES})
+  if(NOT WEFT_SANITIZE)
+    target_link_options(weft-${name} PRIVATE LINKER:--no-undefined)
+  endif()
+  weft_install(lib/weft weft-${name})
+endfunction()

@@ -2,6 +2,7 @@
 /* The one file that knows which transports and pipes exist. */
 #include <string.h>
 
+#include "base/module.h"
 #include "link/link.h"
 #include "pipe/shm.h"
 #include "pipe/tcp.h"
@@ -16,6 +17,9 @@ const struct pipe_kind *pipe_named(const char *name)
     for (size_t i = 0; i < COUNT_OF(pipes); i++)
         if (strcmp(pipes[i]->name, name) == 0)
             return pipes[i];
+    if (strcmp(name, "ucx") == 0)
+        return module_load(name);
+    error_record("this build has no pipe of that name");
     return NULL;
 }
 

@@ -12,10 +12,7 @@ static void describe_transport(const char *name, const struct settings *settings
 {
     const struct transport_ops *ops = transport_named(name);
     char summary[WEFT_TEXT_SIZE];
-    if (!ops)
-        report_fact(reporter, WEFT_FACT_TRANSPORT, name, "unavailable",
-                    "this build does not have it; use shm or tcp");
-    else if (ops->check(name, settings, summary) < 0)
+    if (!ops || ops->check(name, settings, summary) < 0)
         report_fact(reporter, WEFT_FACT_TRANSPORT, name, "unavailable", weft_last_error());
     else if (!transport_list_has(&settings->transports, name))
         report_fact(reporter, WEFT_FACT_TRANSPORT, name, "not allowed", "add it to WEFT_TRANSPORT");

@@ -140,7 +140,7 @@ static int try_next(struct link *link)
         struct pipe_blob question = { .length = 0 };
         handshake->kind = pipe_named(name);
         if (!handshake->kind) {
-            pass_over(handshake, name, "this build does not have it");
+            pass_over(handshake, name, weft_last_error());
             continue;
         }
         text_copy(field, sizeof field, name);
@@ -219,11 +219,11 @@ static int make_offer(struct link *link, const char *name, const struct pipe_blo
 {
     struct handshake *handshake = link->handshake;
     struct pipe_host host = link_host(link);
-    const struct pipe_kind *kind = pipe_named(name);
-    if (!kind)
-        return FAIL(WEFT_E_UNSUPPORTED, "the listener's build does not have it");
     if (!transport_list_has(&host.settings->transports, name))
         return FAIL(WEFT_E_NO_TRANSPORT, "the listener's WEFT_TRANSPORT does not allow it");
+    const struct pipe_kind *kind = pipe_named(name);
+    if (!kind)
+        return FAIL(WEFT_E_UNSUPPORTED, "at the listener, %s", weft_last_error());
     int status = kind->offer ? kind->offer(&host, question, offer, &handshake->candidate) : 0;
     if (status == 0)
         handshake->kind = kind;

@@ -104,7 +104,7 @@ struct pipe_kind {
     int (*join)(const struct pipe_host *host, const struct pipe_blob *offer, struct pipe **pipe);
 };
 
-/* Null if this build has no such pipe. */
+/* Null, with the reason recorded, if there is no such pipe here. May load a module. */
 const struct pipe_kind *pipe_named(const char *name);
 
 static inline struct pipe *pipe_of(struct source *source)
