@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The address by which this host names itself to peers, for APIs that hand one out. */
+#ifndef COMPAT_INTERFACE_H
+#define COMPAT_INTERFACE_H
+
+#include <netinet/in.h>
+#include <stdbool.h>
+
+/*
+ * Finds the IPv4 address that `name` stands for: an interface, or one of this host's addresses in
+ * dotted form. An empty name picks the first running interface, and loopback as a last resort.
+ */
+bool interface_address(const char *name, struct in_addr *address);
+
+#endif
