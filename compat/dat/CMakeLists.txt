@@ -1,0 +1,29 @@
+# One DAT 2.0 provider, shipped twice: as libdat2 itself, and as a plug-in of the stock libdat2.
+
+add_library(dat_provider OBJECT
+  adapter.c agent.c attributes.c cno.c completion.c connection.c counters.c cr.c datagram.c dto.c
+  ep.c evd.c extension.c ia.c lmr.c object.c pz.c rmr.c sp.c srq.c status.c unimplemented.c wait.c
+  wire.c)
+set_target_properties(dat_provider PROPERTIES C_VISIBILITY_PRESET default)
+target_compile_options(dat_provider PRIVATE -fno-semantic-interposition -fno-plt)
+target_include_directories(dat_provider PRIVATE include)
+target_link_libraries(dat_provider PRIVATE weft_compat)
+
+file(GLOB headers RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/include CONFIGURE_DEPENDS include/dat2/*.h)
+weft_add_drop_in(weft_dat2 NAME dat2 SOVERSION 2 EXPORTS libdat2.map
+  SOURCES libdat2.c $<TARGET_OBJECTS:dat_provider>
+  HEADERS ${headers}
+  PKG_CONFIG dat2 VERSION 2.0 DESCRIPTION "DAT 2.0 (uDAPL) on Weft")
+
+# Linking with ours only records the soname, which the stock library has taken by then. Freed
+# handles point into the plug-in, so it stays loaded when the last adapter closes.
+set(plugin_exports ${CMAKE_CURRENT_SOURCE_DIR}/plugin.map)
+add_library(daplweft SHARED plugin.c $<TARGET_OBJECTS:dat_provider>)
+set_target_properties(daplweft PROPERTIES
+  SOVERSION 2 C_VISIBILITY_PRESET default LINK_DEPENDS ${plugin_exports})
+target_link_options(daplweft PRIVATE LINKER:--version-script=${plugin_exports},-z,nodelete)
+target_link_libraries(daplweft PRIVATE weft_dat2 weft_compat weft Threads::Threads)
+weft_install(lib daplweft)
+
+configure_file(dat.conf ${PROJECT_BINARY_DIR}/share/weft/dat.conf COPYONLY)
+install(FILES dat.conf DESTINATION share/weft)

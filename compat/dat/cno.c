@@ -1,0 +1,176 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Notification objects: a latch that holds the first dispatcher to have an event. */
+#include "evd.h"
+
+#include "agent.h"
+#include "beacon.h"
+#include "wait.h"
+
+struct cno {
+    struct object base;     /* its users are its dispatchers and its waiters */
+    DAT_EVD_HANDLE trigger; /* null while it is not triggered */
+    DAT_OS_WAIT_PROXY_AGENT agent;
+    weft_queue *bell;
+    struct beacon beacon; /* lit while it is triggered */
+};
+
+void cno_trigger(struct cno *cno, DAT_EVD_HANDLE evd)
+{
+    if (cno->agent.proxy_agent_func) {
+        agents_call(cno->base.ia->agents, cno->agent, evd);
+        cno->agent = DAT_OS_WAIT_PROXY_AGENT_NULL;
+    }
+    if (cno->trigger)
+        return;
+    cno->trigger = evd;
+    if (cno->bell)
+        weft_interrupt(cno->bell);
+    beacon_light(&cno->beacon);
+}
+
+void cno_forget(struct cno *cno, DAT_EVD_HANDLE evd)
+{
+    if (!evd || cno->trigger != evd)
+        return;
+    cno->trigger = DAT_HANDLE_NULL;
+    beacon_clear(&cno->beacon);
+}
+
+void cno_expect_idleness(const struct cno *cno)
+{
+    if (cno->beacon.has_fd || cno->agent.proxy_agent_func)
+        weft_queue_arm(cno->base.ia->queue);
+}
+
+static void dispose(void *object)
+{
+    beacon_close(&((struct cno *)object)->beacon);
+}
+
+static DAT_RETURN set_agent(struct cno *cno, DAT_OS_WAIT_PROXY_AGENT agent)
+{
+    struct ia *ia = cno->base.ia;
+
+    if (agent.proxy_agent_func && !ia->agents && !(ia->agents = agents_start()))
+        return NO_MEMORY;
+    cno->agent = agent;
+    cno_expect_idleness(cno);
+    return DAT_SUCCESS;
+}
+
+/* With `fd`, the object gets a descriptor. */
+static DAT_RETURN create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent, DAT_FD *fd,
+                         DAT_CNO_HANDLE *cno_handle)
+{
+    HELD held = hold(ia_handle);
+    struct ia *ia = find(held, ia_handle, KIND_IA);
+
+    if (!ia)
+        return BAD_HANDLE(IA);
+    if (!cno_handle)
+        return BAD_ARGUMENT(3);
+    struct cno *cno = object_new(ia, KIND_CNO, sizeof(*cno));
+    if (!cno)
+        return NO_MEMORY;
+
+    cno->base.dispose = dispose;
+    DAT_RETURN status =
+        fd && beacon_fd(&cno->beacon) < 0 ? status_of(WEFT_E_NO_FILES) : set_agent(cno, agent);
+    if (status) {
+        object_free(&cno->base);
+        return status;
+    }
+    if (fd)
+        *fd = cno->beacon.fd;
+    *cno_handle = cno->base.handle;
+    return DAT_SUCCESS;
+}
+
+DAT_RETURN dat_cno_create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent,
+                          DAT_CNO_HANDLE *cno_handle)
+{
+    return create(ia_handle, agent, NULL, cno_handle);
+}
+
+DAT_RETURN dat_cno_fd_create(DAT_IA_HANDLE ia_handle, DAT_FD *fd, DAT_CNO_HANDLE *cno_handle)
+{
+    return fd ? create(ia_handle, DAT_OS_WAIT_PROXY_AGENT_NULL, fd, cno_handle) : BAD_ARGUMENT(2);
+}
+
+DAT_RETURN dat_cno_modify_agent(DAT_CNO_HANDLE cno_handle, DAT_OS_WAIT_PROXY_AGENT agent)
+{
+    HELD held = hold(cno_handle);
+    struct cno *cno = find(held, cno_handle, KIND_CNO);
+
+    return cno ? set_agent(cno, agent) : BAD_HANDLE(CNO);
+}
+
+DAT_RETURN dat_cno_query(DAT_CNO_HANDLE cno_handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM *param)
+{
+    /* This DAT_CNO_FIELD_ALL is a bit of its own, and not the union of the others. */
+    const DAT_UINT64 all = DAT_CNO_FIELD_ALL | DAT_CNO_FIELD_PROXY;
+    HELD held = hold(cno_handle);
+    const struct cno *cno = find(held, cno_handle, KIND_CNO);
+    DAT_RETURN status = cno ? check_query(mask, all, param) : BAD_HANDLE(CNO);
+
+    if (status)
+        return status;
+    *param = (DAT_CNO_PARAM){ .ia_handle = ia_public_handle(cno->base.ia) };
+    if (cno->beacon.has_fd) {
+        param->proxy_type = DAT_PROXY_TYPE_FD;
+        param->proxy.fd = cno->beacon.fd;
+    } else if (cno->agent.proxy_agent_func) {
+        param->proxy_type = DAT_PROXY_TYPE_AGENT;
+        param->proxy.agent = cno->agent;
+    }
+    return DAT_SUCCESS;
+}
+
+static bool is_triggered(const void *object)
+{
+    return ((const struct cno *)object)->trigger != DAT_HANDLE_NULL;
+}
+
+DAT_RETURN dat_cno_wait(DAT_CNO_HANDLE cno_handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd_handle)
+{
+    HELD held = hold(cno_handle);
+    struct cno *cno = find(held, cno_handle, KIND_CNO);
+    DAT_RETURN status = DAT_SUCCESS;
+
+    if (!cno)
+        return BAD_HANDLE(CNO);
+    if (!evd_handle)
+        return BAD_ARGUMENT(3);
+    *evd_handle = DAT_HANDLE_NULL;
+    if (!cno->trigger) {
+        cno->base.users++;
+        status = wait_for(&held, &(struct wait){ &cno->base, &cno->bell, is_triggered, timeout });
+        if (status == WAIT_ABORTED)
+            return status;
+        cno->base.users--;
+        cno_expect_idleness(cno);
+    }
+    *evd_handle = cno->trigger;
+    cno_forget(cno, cno->trigger);
+    return DAT_GET_TYPE(status) == DAT_TIMEOUT_EXPIRED ? NOTHING_THERE : status;
+}
+
+DAT_RETURN dat_cno_trigger(DAT_CNO_HANDLE cno_handle, DAT_EVD_HANDLE *evd_handle)
+{
+    return evd_handle ? dat_cno_wait(cno_handle, 0, evd_handle) : BAD_ARGUMENT(2);
+}
+
+DAT_RETURN dat_cno_free(DAT_CNO_HANDLE cno_handle)
+{
+    HELD held = hold(cno_handle);
+    struct cno *cno = find(held, cno_handle, KIND_CNO);
+
+    if (!cno)
+        return BAD_HANDLE(CNO);
+    if (cno->base.users)
+        return BAD_STATE(CNO_IN_USE);
+    if (cno->bell)
+        weft_queue_close(cno->bell);
+    object_free(&cno->base);
+    return DAT_SUCCESS;
+}

@@ -1,0 +1,185 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Opens and closes interface adapters, and hands each of Weft's events to the object it is for. */
+#include "ia.h"
+
+#include <stdlib.h>
+
+#include "agent.h"
+#include "datagram.h"
+#include "ep.h"
+#include "evd.h"
+#include "interface.h"
+#include "sp.h"
+
+static void dispatch(const weft_event *event, void *user)
+{
+    const struct ia *ia = user;
+    const struct object *object = event->user;
+
+    if (ia->closing)
+        return;
+    if (event->type == WEFT_REQUEST)
+        sp_on_request(event->user, event);
+    else if (object->kind == KIND_ROUTE)
+        datagram_on_event(event->user, event);
+    else
+        connection_on_event(event->user, event);
+}
+
+DAT_IA_HANDLE ia_public_handle(const struct ia *ia)
+{
+    DAT_IA_HANDLE handle;
+
+    /* The stock libdat2 does not number an adapter that dat_ib_open_query() opened. */
+    return dats_get_ia_handle(ia->base.handle, &handle) == DAT_SUCCESS ? handle : ia->base.handle;
+}
+
+/* Another adapter's lock is taken only from the borrower of its dispatcher, so never in a cycle. */
+void ia_report(struct ia *ia, DAT_EVENT_NUMBER number, DAT_HANDLE culprit, DAT_COUNT reason)
+{
+    HELD held = hold(ia->async_evd);
+    struct evd *evd = find(held, ia->async_evd, KIND_EVD);
+
+    ia->counters[DCNT_IA_ASYNC_ERROR]++;
+    if (evd)
+        evd_append(evd, number)->event_data.asynch_error_event_data =
+            (DAT_ASYNCH_ERROR_EVENT_DATA){ culprit, reason };
+}
+
+static DAT_RETURN check_async_evd(DAT_EVD_HANDLE handle, DAT_COUNT qlen)
+{
+    if (handle == DAT_HANDLE_NULL)
+        return qlen < 0 || qlen > MAX_QLEN ? BAD_ARGUMENT(2) : DAT_SUCCESS;
+    if (handle == DAT_EVD_ASYNC_EXISTS)
+        return DAT_SUCCESS;
+
+    HELD held = hold(handle);
+    const struct evd *evd = find(held, handle, KIND_EVD);
+    return evd && evd->flags & DAT_EVD_ASYNC_FLAG ? DAT_SUCCESS : BAD_HANDLE(EVD_ASYNC);
+}
+
+static DAT_RETURN choose_address(struct ia *ia)
+{
+    const char *name = ia->adapter->interface;
+    const char *setting = getenv("WEFT_DAT_INTERFACE");
+
+    if (!*name && setting)
+        name = setting;
+    ia->confined = *name;
+    ia->address.sin_family = AF_INET;
+    if (!interface_address(name, &ia->address.sin_addr))
+        return FAILURE(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE);
+    return DAT_SUCCESS;
+}
+
+/* Gives a new context its queue, its handle and its asynchronous dispatcher. */
+static DAT_RETURN furnish(struct ia *ia, DAT_COUNT async_qlen, DAT_EVD_HANDLE async_evd)
+{
+    weft_queue_options options = { sizeof(options), .handler = dispatch, .user = ia };
+    DAT_RETURN status = status_of(weft_queue_open(ia->context, &options, &ia->queue));
+
+    if (status)
+        return status;
+    if (!object_enrol(&ia->base, ia, KIND_IA))
+        return NO_MEMORY;
+    if (async_evd) {
+        ia->async_evd = async_evd == DAT_EVD_ASYNC_EXISTS ? DAT_EVD_OUT_OF_SCOPE : async_evd;
+        return DAT_SUCCESS;
+    }
+    ia->async_evd = handle_of(evd_new(ia, async_qlen ? async_qlen : 1, DAT_EVD_ASYNC_FLAG));
+    return ia->async_evd ? DAT_SUCCESS : NO_MEMORY;
+}
+
+/* Under the lock: from here on no call and no handler reaches the adapter's objects. */
+static void revoke_all(struct ia *ia)
+{
+    ia->closing = true;
+    for (struct object *object = LIST_FIRST(&ia->objects); object;
+         object = LIST_NEXT(object, siblings))
+        object_revoke(object);
+}
+
+/* Without the lock. Closing the context closes all that the objects have in it. */
+static void destroy(struct ia *ia)
+{
+    struct object *next;
+
+    weft_close(ia->context);
+    agents_stop(ia->agents);
+    for (struct object *object = LIST_FIRST(&ia->objects); object; object = next) {
+        next = LIST_NEXT(object, siblings);
+        if (object != &ia->base)
+            object_release(object);
+    }
+    free(ia);
+}
+
+DAT_RETURN ia_open(const struct adapter *adapter, DAT_COUNT async_qlen, DAT_EVD_HANDLE *async_evd,
+                   DAT_IA_HANDLE *ia_handle)
+{
+    if (!adapter)
+        return BAD_ARGUMENT(1);
+    if (!async_evd || !ia_handle)
+        return BAD_ARGUMENT(async_evd ? 4 : 3);
+    DAT_RETURN status = check_async_evd(*async_evd, async_qlen);
+    if (status)
+        return status;
+
+    struct ia *ia = calloc(1, sizeof(*ia));
+    if (!ia)
+        return NO_MEMORY;
+    ia->adapter = adapter;
+    if ((status = choose_address(ia)) ||
+        (status = status_of(weft_open(NULL, &ia->context, NULL)))) {
+        free(ia);
+        return status;
+    }
+
+    weft_lock(ia->context);
+    status = furnish(ia, async_qlen, *async_evd);
+    if (status)
+        revoke_all(ia);
+    weft_unlock(ia->context);
+    if (status) {
+        destroy(ia);
+        return status;
+    }
+    *async_evd = ia->async_evd;
+    *ia_handle = ia->base.handle;
+    return DAT_SUCCESS;
+}
+
+static bool is_made_by_program(const struct object *object)
+{
+    if (object->kind == KIND_EP)
+        return ((const struct ep *)object)->state != DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
+    return object->kind != KIND_IA && object->kind != KIND_CR &&
+           object->handle != object->ia->async_evd;
+}
+
+static bool is_in_use(const struct ia *ia)
+{
+    for (struct object *object = LIST_FIRST(&ia->objects); object;
+         object = LIST_NEXT(object, siblings)) {
+        if (is_made_by_program(object))
+            return true;
+    }
+    return false;
+}
+
+DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia_handle, DAT_CLOSE_FLAGS flags)
+{
+    HELD held = hold(ia_handle);
+    struct ia *ia = find(held, ia_handle, KIND_IA);
+
+    if (!ia)
+        return BAD_HANDLE(IA);
+    if (flags != DAT_CLOSE_ABRUPT_FLAG && flags != DAT_CLOSE_GRACEFUL_FLAG)
+        return BAD_ARGUMENT(2);
+    if (flags == DAT_CLOSE_GRACEFUL_FLAG && is_in_use(ia))
+        return BAD_STATE(IA_IN_USE);
+    revoke_all(ia);
+    let_go(&held);
+    destroy(ia);
+    return DAT_SUCCESS;
+}
