@@ -1,0 +1,27 @@
+set(headers ${PROJECT_SOURCE_DIR}/compat/dat/include)
+
+add_library(dat_side STATIC side.c)
+target_include_directories(dat_side PUBLIC ${headers})
+target_link_libraries(dat_side PUBLIC test_support)
+
+weft_add_test(dat_objects objects.c LIBRARIES dat_side weft_dat2)
+foreach(topic connections events extensions protection transfers)
+  weft_add_test(dat_${topic} ${topic}.c LIBRARIES dat_side weft_dat2 TRANSPORTS ${WEFT_TEST_TRANSPORTS})
+endforeach()
+
+weft_add_test_command(dat_abi ${PROJECT_SOURCE_DIR}/compat/common/compare-abi $<TARGET_FILE:weft_dat2>
+  ${headers} "^(dat|DAT|DCNT)" netinet/in.h dat2/udat.h dat2/dat_registry.h dat2/dat_ib_extensions.h)
+
+foreach(transport ${WEFT_TEST_TRANSPORTS})
+  weft_add_test_command(dat_programs.${transport}
+    ${CMAKE_CURRENT_SOURCE_DIR}/debian-programs ${transport})
+endforeach()
+
+find_library(STOCK_DAT2 dat2)
+if(STOCK_DAT2)
+  weft_add_test(dat_plugin plugin.c LIBRARIES dat_side ${STOCK_DAT2})
+  set_property(TEST dat_plugin APPEND PROPERTY ENVIRONMENT
+    DAT_OVERRIDE=${PROJECT_BINARY_DIR}/share/weft/dat.conf LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/lib)
+else()
+  weft_add_test_command(dat_plugin echo "ok - the plug-in # SKIP libdapl-dev is not installed")
+endif()
