@@ -15,7 +15,7 @@
  *
  * Threads. Every call is thread-safe; none is async-signal-safe.
  *
- * Times are in microseconds.
+ * Times are in microseconds. docs/transports.md lists where an RDMA adapter differs.
  */
 #ifndef WEFT_H
 #define WEFT_H
@@ -85,7 +85,8 @@ typedef struct weft_region weft_region;
     X(WEFT_E_DOMAIN,       -33, "the region is confined to another domain") \
     X(WEFT_E_ALIGNMENT,    -34, "an atomic operation needs an 8-byte aligned address") \
     X(WEFT_E_NOT_DURABLE,  -35, "the memory is not durable; register a shared mapping of a file") \
-    X(WEFT_E_STORAGE,      -36, "the target could not write the data to its storage")
+    X(WEFT_E_STORAGE,      -36, "the target could not write the data to its storage") \
+    X(WEFT_E_ACCESS,       -37, "an RDMA adapter refused the access: key, range, rights or domain")
 /* clang-format on */
 
 enum weft_status {
@@ -142,6 +143,11 @@ enum weft_flags {
      * a region.
      */
     WEFT_DURABLE = 1 << 5,
+    /*
+     * With WEFT_DURABLE: the caller knows that the target's memory is persistent as soon as its
+     * RDMA adapter has written it. Without this, a durable flush over verbs fails.
+     */
+    WEFT_TARGET_PERSISTENT = 1 << 6,
     /* In a WEFT_RECV event: a write of `length` bytes used up the receive; its data is in place. */
     WEFT_WRITTEN = 1 << 8,
 };
@@ -207,6 +213,7 @@ typedef struct weft_options {
     const char *transports;
     const char *shm_dir;     /* as WEFT_SHM_DIR */
     int64_t peer_timeout_us; /* as WEFT_PEER_TIMEOUT */
+    const char *device;      /* as WEFT_DEVICE: the RDMA device, by name */
 } weft_options;
 
 /*
@@ -367,6 +374,7 @@ typedef struct weft_connect_options {
      * connection goes straight to WEFT_CLOSED: with WEFT_OK if one is.
      */
     uint64_t probe;
+    const char *transports; /* narrows the context's list for this connection, and reorders it */
 } weft_connect_options;
 
 enum weft_state {
@@ -405,7 +413,8 @@ WEFT_API int weft_conn_open(weft_queue *queue, const weft_conn_options *options,
  * Starts to connect, without blocking. Then comes WEFT_CONNECTED, or WEFT_CLOSED with
  * WEFT_E_RESOLVE, _REFUSED, _REJECTED, _UNREACHABLE, _TIMEOUT, _NO_TRANSPORT, _PROTOCOL, _LIMIT or
  * _PEER_DIED.
- * Errors: WEFT_E_ADDRESS; WEFT_E_STATE unless the connection is new.
+ * Errors: WEFT_E_ADDRESS, WEFT_E_SETTING, WEFT_E_NO_TRANSPORT; WEFT_E_STATE unless the connection
+ * is new.
  */
 WEFT_API int weft_connect(weft_conn *conn, const char *address,
                           const weft_connect_options *options);
@@ -460,8 +469,8 @@ WEFT_API int weft_conn_close(weft_conn *conn);
  *
  * An operation that fails ends its connection, on both sides with its status; all others end with
  * WEFT_E_CANCELLED. It can fail with WEFT_E_TOO_LONG (a send only with WEFT_DELIVERED), _KEY,
- * _RANGE, _RIGHTS, _DOMAIN, _NOT_DURABLE, _STORAGE or _STALE. If the connection breaks, the oldest
- * one has the status of the final event.
+ * _RANGE, _RIGHTS, _DOMAIN, _NOT_DURABLE, _STORAGE, _ACCESS or _STALE. If the connection breaks,
+ * the oldest one has the status of the final event.
  *
  * Errors: WEFT_E_AGAIN, WEFT_E_CLOSED, WEFT_E_ALIGNMENT; WEFT_E_RANGE for a buffer outside the
  * region that it names; WEFT_E_STATE for a receive on a connection with a pool.

@@ -3,8 +3,8 @@ add_compile_options("SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/base/exports.h")
 
 add_library(weft SHARED
   base/address.c base/barrier.c base/error.c base/fd.c base/handle.c base/job.c base/lock.c
-  base/loop.c base/map.c base/memory.c base/module.c base/settings.c base/text.c base/timer.c
-  core/background.c core/closing.c core/conn.c core/context.c core/describe.c core/durable.c
+  base/lookup.c base/loop.c base/map.c base/memory.c base/module.c base/settings.c base/text.c base/timer.c
+  core/attempt.c core/background.c core/closing.c core/conn.c core/context.c core/describe.c core/durable.c
   core/listener.c core/op.c core/pmem.c core/pool.c core/post.c core/progress.c core/queue.c
   core/region.c core/sized.c core/storage.c core/wait.c
   link/answer.c link/channel.c link/dial.c link/direct.c link/handshake.c link/inbound.c

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The one file that knows which transports and pipes exist. */
 #include <string.h>
+#include <unistd.h>
 
 #include "base/module.h"
 #include "link/link.h"
@@ -23,7 +24,23 @@ const struct pipe_kind *pipe_named(const char *name)
     return NULL;
 }
 
+bool transport_is_pipe(const char *name)
+{
+    return strcmp(name, "verbs") != 0;
+}
+
+bool transport_is_local(const char *name)
+{
+    return strcmp(name, shm_kind.name) == 0;
+}
+
 const struct transport_ops *transport_named(const char *name)
 {
-    return pipe_named(name) ? &link_transport : NULL;
+    if (transport_is_pipe(name))
+        return pipe_named(name) ? &link_transport : NULL;
+    /* It is allowed by default, so a host without a device is spared loading rdma-core. */
+    if (access("/dev/infiniband", F_OK) == 0)
+        return module_load(name);
+    error_record("this host has no RDMA device; add one, or Soft-RoCE with 'rdma link add'");
+    return NULL;
 }

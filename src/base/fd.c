@@ -78,13 +78,26 @@ int fd_end_open(int fd)
     return fd;
 }
 
+static void strike_out(int fd)
+{
+    owned[fd / CHAR_BIT] &= (uint8_t)~bit_of((size_t)fd);
+}
+
+void fd_forget(int fd)
+{
+    lock_record();
+    if ((size_t)fd / CHAR_BIT < owned_size)
+        strike_out(fd);
+    unlock_record();
+}
+
 void fd_close(int *fd)
 {
     int error = errno;
     if (*fd < 0)
         return;
     lock_record();
-    owned[*fd / CHAR_BIT] &= (uint8_t)~bit_of((size_t)*fd);
+    strike_out(*fd);
     close(*fd);
     unlock_record();
     *fd = -1;

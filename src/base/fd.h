@@ -13,6 +13,9 @@
 void fd_begin_open(void);
 int fd_end_open(int fd);
 
+/* For a descriptor that another library opened and is about to close. */
+void fd_forget(int fd);
+
 /* Closes `*fd` unless it is negative, and makes it so. Keeps errno. */
 void fd_close(int *fd);
 

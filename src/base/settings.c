@@ -47,6 +47,11 @@ bool transport_list_has(const struct transport_list *list, const char *name)
     return false;
 }
 
+bool transport_list_equal(const struct transport_list *a, const struct transport_list *b)
+{
+    return a->count == b->count && memcmp(a->names, b->names, a->count * sizeof *a->names) == 0;
+}
+
 void transport_list_format(const struct transport_list *list, char *text, size_t size)
 {
     text[0] = '\0';
@@ -84,6 +89,28 @@ static int parse_transports(struct transport_list *list, const char *origin, con
     return 0;
 }
 
+int transport_list_narrow(struct transport_list *list, const char *option,
+                          const struct transport_list *known)
+{
+    struct transport_list allowed = *list;
+    struct transport_list wanted;
+    char names[WORD_SIZE];
+    int status = parse_transports(&wanted, "the option 'transports'", option, known);
+    if (status < 0)
+        return status;
+    list->count = 0;
+    for (size_t i = 0; i < wanted.count; i++)
+        if (transport_list_has(&allowed, wanted.names[i]))
+            list->names[list->count++] = wanted.names[i];
+    if (list->count)
+        return 0;
+    transport_list_format(&allowed, names, sizeof names);
+    return FAIL(
+        WEFT_E_NO_TRANSPORT,
+        "the program asks for '%s', but only '%s' is allowed; change or unset WEFT_TRANSPORT",
+        option, names);
+}
+
 static int load_transports(struct transport_list *list, const char *option,
                            const struct transport_list *known)
 {
@@ -92,22 +119,9 @@ static int load_transports(struct transport_list *list, const char *option,
         parse_transports(list, "WEFT_TRANSPORT", setting ? setting : DEFAULT_TRANSPORTS, known);
     if (status < 0 || !option)
         return status;
-
-    struct transport_list allowed = setting ? *list : *known;
-    struct transport_list wanted;
-    status = parse_transports(&wanted, "the option 'transports'", option, known);
-    if (status < 0)
-        return status;
-    list->count = 0;
-    for (size_t i = 0; i < wanted.count; i++)
-        if (transport_list_has(&allowed, wanted.names[i]))
-            list->names[list->count++] = wanted.names[i];
-    if (!list->count)
-        return FAIL(WEFT_E_NO_TRANSPORT,
-                    "the program asks for '%s', but WEFT_TRANSPORT allows only '%s'; change or "
-                    "unset it",
-                    option, setting);
-    return 0;
+    if (!setting)
+        *list = *known;
+    return transport_list_narrow(list, option, known);
 }
 
 static int load_log_level(enum log_level *level)
@@ -176,6 +190,16 @@ static int load_shm_dir(char *directory, const char *option)
     return 0;
 }
 
+static int load_device(char *device, const char *option)
+{
+    const char *value = option ? option : from_environment("WEFT_DEVICE");
+    device[0] = '\0';
+    if (value && !text_copy_trimmed(device, DEVICE_NAME_SIZE, value, strlen(value)))
+        return FAIL(WEFT_E_SETTING, "%s is too long for a device's name; weft info lists them",
+                    option ? "the option 'device'" : "WEFT_DEVICE");
+    return 0;
+}
+
 int settings_load(struct settings *settings, const weft_options *options,
                   const struct transport_list *known)
 {
@@ -190,6 +214,8 @@ int settings_load(struct settings *settings, const weft_options *options,
         status = load_peer_timeout(&settings->peer_timeout, options->peer_timeout_us);
     if (status == 0)
         status = load_shm_dir(settings->shm_dir, given(options->shm_dir));
+    if (status == 0)
+        status = load_device(settings->device, given(options->device));
     return status;
 }
 
@@ -221,6 +247,8 @@ void settings_describe(const struct settings *settings, const struct reporter *r
                 "how long a peer's host may stay silent");
     report_fact(reporter, WEFT_FACT_SETTING, "WEFT_SHM_DIR", settings->shm_dir,
                 "a directory that containers share, so that they can use shm");
+    report_fact(reporter, WEFT_FACT_SETTING, "WEFT_DEVICE", settings->device,
+                "the RDMA device to use; by default the first with an active port");
     report_fact(reporter, WEFT_FACT_SETTING, "WEFT_KEY_FILE", "",
                 "this build cannot encrypt, and refuses to start if it is set");
 }

@@ -8,7 +8,8 @@
 enum log_level { LOG_OFF, LOG_WARN, LOG_INFO, LOG_DEBUG };
 
 enum {
-    MAX_TRANSPORTS = 8,
+    MAX_TRANSPORTS = 6,
+    DEVICE_NAME_SIZE = 64,
     SHM_DIR_SIZE = 80, /* leaves room for a socket's name in sockaddr_un */
 };
 
@@ -21,7 +22,8 @@ struct settings {
     struct transport_list transports; /* allowed, in order of preference */
     enum log_level log_level;
     int64_t peer_timeout;
-    char shm_dir[SHM_DIR_SIZE]; /* empty for an abstract socket */
+    char shm_dir[SHM_DIR_SIZE];    /* empty for an abstract socket */
+    char device[DEVICE_NAME_SIZE]; /* empty for any */
 };
 
 /* Where a fact goes; see weft_describe(). */
@@ -35,6 +37,12 @@ int settings_load(struct settings *settings, const weft_options *options,
 void settings_describe(const struct settings *settings, const struct reporter *reporter);
 
 bool transport_list_has(const struct transport_list *list, const char *name);
+bool transport_list_equal(const struct transport_list *a, const struct transport_list *b);
+
+/* Keeps those that `option`, such as "tcp,shm", names, in its order. Fails if that is none. */
+int transport_list_narrow(struct transport_list *list, const char *option,
+                          const struct transport_list *known);
+
 void transport_list_format(const struct transport_list *list, char *text, size_t size);
 
 void report_fact(const struct reporter *reporter, int kind, const char *name, const char *value,

@@ -41,7 +41,6 @@ static void cancel_sends(struct conn *conn)
 void conn_end(struct conn *conn, int status, const char *reason)
 {
     conn_detach(conn, status);
-    conn->state = WEFT_STATE_CLOSED;
     conn->status = status;
     conn->reason = reason ? reason : weft_strerror(status);
     cancel_sends(conn);
@@ -114,13 +113,13 @@ void conn_begin_closing(struct conn *conn)
 {
     if (conn->state == WEFT_STATE_CLOSING)
         return;
-    conn->state = WEFT_STATE_CLOSING;
+    conn_set_state(conn, WEFT_STATE_CLOSING);
     schedule_check(conn);
 }
 
 void conn_orphan(struct conn *conn, int status, const char *reason)
 {
-    conn->state = WEFT_STATE_CLOSING;
+    conn_set_state(conn, WEFT_STATE_CLOSING);
     conn->orphaned = true;
     conn->status = status;
     conn->reason = reason;

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "core/attempt.h"
 #include "core/durable.h"
 #include "core/pool.h"
 #include "core/sized.h"
@@ -148,25 +149,36 @@ int conn_check_new(const struct conn *conn)
     return 0;
 }
 
-void conn_attach(struct conn *conn, const struct transport_ops *transport)
+static bool is_live(unsigned state)
 {
-    conn->transport = transport;
-    conn->state = WEFT_STATE_CONNECTING;
-    conn->context->attached++;
+    return state != WEFT_STATE_NEW && state != WEFT_STATE_CLOSED;
+}
+
+void conn_set_state(struct conn *conn, enum weft_state state)
+{
+    conn->context->live_conns += (size_t)is_live(state) - is_live(conn->state);
+    conn->state = (uint8_t)state;
+}
+
+void conn_drop_transport(struct conn *conn, int status)
+{
+    if (!conn->transport)
+        return;
+    conn->transport->detach(conn, status);
+    conn->transport = NULL;
+    conn->channel = NULL;
+    conn->waiting = 0;
+    conn->takes_receives = false;
 }
 
 void conn_detach(struct conn *conn, int status)
 {
+    conn_drop_transport(conn, status);
+    attempt_end(conn);
     timer_stop(&conn->timer);
     list_remove(&conn->pool_waiter);
     durable_forget(conn);
-    if (conn->transport) {
-        conn->transport->detach(conn, status);
-        conn->transport = NULL;
-        conn->channel = NULL;
-        conn->waiting = 0;
-        conn->context->attached--;
-    }
+    conn_set_state(conn, WEFT_STATE_CLOSED);
     if (conn->filling && conn->pool) {
         pool_put_back(conn->pool, conn->filling);
         conn->filling = NULL;
@@ -180,49 +192,12 @@ void conn_set_route(struct conn *conn, struct route *route)
     route_release(old);
 }
 
-static void connect_timed_out(struct timer *timer)
-{
-    conn_end(CONTAINER_OF(timer, struct conn, timer), WEFT_E_TIMEOUT,
-             "no answer came within the connect timeout; check the address, the firewall, and that "
-             "the listener answers its requests");
-}
-
-static int start_connecting(struct conn *conn, const char *text,
-                            const weft_connect_options *options)
-{
-    struct context *context = conn->context;
-    struct transport *transport = context->transports[0];
-    weft_connect_options chosen;
-    struct address address;
-    int status = sized_read(&chosen, sizeof chosen, options);
-    if (status == 0)
-        status = check_private_data(chosen.data, chosen.length);
-    if (status == 0)
-        status = address_parse(&address, text);
-    if (status == 0 && (!address.host[0] || !address.port))
-        status = FAIL(WEFT_E_ADDRESS,
-                      "malformed address '%s': to connect it needs a host, and a "
-                      "port other than 0",
-                      text);
-    if (status == 0)
-        status = conn_check_new(conn);
-    if (status == 0)
-        status = transport->ops->connect(transport, conn, &address, &chosen);
-    if (status < 0)
-        return status;
-    conn_attach(conn, transport->ops);
-    loop_start_timer(&context->loop, &conn->timer,
-                     chosen.timeout_us ? chosen.timeout_us : DEFAULT_CONNECT_TIMEOUT,
-                     connect_timed_out);
-    return 0;
-}
-
 int weft_connect(weft_conn *conn, const char *address, const weft_connect_options *options)
 {
     struct conn *self = handle_lock(conn, HANDLE_CONN);
     if (!self)
         return handle_error(conn, HANDLE_CONN);
-    return context_leave(self->context, start_connecting(self, address, options));
+    return context_leave(self->context, attempt_start(self, address, options));
 }
 
 int weft_dial(weft_queue *queue, const char *address, weft_conn **conn)
@@ -233,7 +208,7 @@ int weft_dial(weft_queue *queue, const char *address, weft_conn **conn)
     struct conn *created = NULL;
     int status = conn ? create(events, NULL, &created) : FAIL_NULL("conn");
     if (created) {
-        status = start_connecting(created, address, NULL);
+        status = attempt_start(created, address, NULL);
         if (status < 0)
             destroy(created);
         else
@@ -266,7 +241,8 @@ void conn_establish(struct conn *conn, const void *data, size_t length)
     conn->connected = NULL;
     notice->event.type = WEFT_CONNECTED;
     conn_report(conn, conn->queue, notice);
-    conn->state = WEFT_STATE_CONNECTED;
+    conn_set_state(conn, WEFT_STATE_CONNECTED);
+    attempt_end(conn);
     timer_stop(&conn->timer);
     if (conn->transport && conn->sends.head)
         conn->transport->post(conn, conn_oldest(conn));

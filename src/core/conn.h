@@ -30,6 +30,7 @@ struct conn {
     struct queue *recv_queue;
     uint32_t waiting; /* the peer's operations held up; kept by the transport */
     uint32_t domain;
+    bool takes_receives; /* the transport hands them to an adapter in advance */
 
     uint8_t state;     /* enum weft_state */
     bool disconnected; /* by this side */
@@ -45,6 +46,7 @@ struct conn {
 
     struct queue *queue;
     struct notice *connected, *closed; /* made in advance; null once queued */
+    struct attempt *attempt;           /* while it connects */
     void *private_data;
     struct route *route;
     struct dirty_range *dirty;
@@ -60,11 +62,13 @@ void conn_destroy_all(struct context *context);
 /* Checks private data that a caller gives. */
 int check_private_data(const void *data, size_t length);
 
-/* The steps of an accept. */
 int conn_check_new(const struct conn *conn);
-void conn_attach(struct conn *conn, const struct transport_ops *transport);
+void conn_set_state(struct conn *conn, enum weft_state state);
 
-/* Lets go of the transport, which tells the peer `status`, and of the timer and the pool. */
+/* Lets go of the transport, which tells the peer `status`. */
+void conn_drop_transport(struct conn *conn, int status);
+
+/* The same, and of the attempt, the timer and the pool. The connection is then closed. */
 void conn_detach(struct conn *conn, int status);
 
 /* Starts the disconnect of an established connection. Can end it. */

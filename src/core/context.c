@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/text.h"
 #include "core/conn.h"
 #include "core/listener.h"
 #include "core/pool.h"
@@ -27,33 +28,64 @@ void context_tidy(struct context *context)
     progress_ensure(context);
 }
 
-static bool has_transport(const struct context *context, const struct transport_ops *ops)
+struct transport *context_transport(const struct context *context, const char *name)
 {
-    for (size_t i = 0; i < context->transport_count; i++)
-        if (context->transports[i]->ops == ops)
-            return true;
-    return false;
+    for (size_t i = 0; i < context->settings.transports.count; i++)
+        if (context->settings.transports.names[i] == name)
+            return context->by_name[i];
+    return NULL;
 }
 
-static int open_transports(struct context *context)
+static int open_transport(struct context *context, const char *name, struct transport **transport)
+{
+    const struct transport_ops *ops = transport_named(name);
+    if (!ops)
+        return WEFT_E_UNSUPPORTED;
+    for (size_t i = 0; i < context->transport_count; i++) {
+        if (context->transports[i]->ops == ops) {
+            *transport = context->transports[i];
+            return 0;
+        }
+    }
+    int status = ops->open(context, transport);
+    if (status == 0)
+        context->transports[context->transport_count++] = *transport;
+    return status;
+}
+
+/* One that does not work here is left out, with its reason; only a want of resources is an error.
+ */
+static int open_some_transports(struct context *context, bool pipes)
 {
     const struct transport_list *allowed = &context->settings.transports;
     for (size_t i = 0; i < allowed->count; i++) {
-        const struct transport_ops *ops = transport_named(allowed->names[i]);
-        if (!ops || has_transport(context, ops))
+        const char *name = allowed->names[i];
+        if (transport_is_pipe(name) != pipes)
             continue;
-        int status = ops->open(context, &context->transports[context->transport_count]);
-        if (status < 0)
+        int status = open_transport(context, name, &context->by_name[i]);
+        if (status == WEFT_E_NO_MEMORY || status == WEFT_E_NO_FILES)
             return status;
-        context->transport_count++;
+        if (status < 0) {
+            text_copy(context->left_out, sizeof context->left_out, weft_last_error());
+            log_line(&context->settings, LOG_DEBUG, "%s is left out: %s", name, context->left_out);
+        }
     }
-    if (context->transport_count)
-        return 0;
+    return 0;
+}
+
+/* Links come first, so that it is TCP that picks a free port. */
+static int open_transports(struct context *context)
+{
     char names[WEFT_ADDRESS_SIZE];
-    transport_list_format(allowed, names, sizeof names);
+    int status = open_some_transports(context, true);
+    if (status == 0)
+        status = open_some_transports(context, false);
+    if (status < 0 || context->transport_count)
+        return status;
+    transport_list_format(&context->settings.transports, names, sizeof names);
     return FAIL(WEFT_E_NO_TRANSPORT,
-                "only %s is allowed, and this build lacks it; add shm or tcp to WEFT_TRANSPORT",
-                names);
+                "only %s is allowed, but %s; or add shm or tcp to WEFT_TRANSPORT", names,
+                context->left_out);
 }
 
 /* Needs the lock, which it gives up. The background thread is not running. */
@@ -150,7 +182,7 @@ static void work_briefly(struct loop *loop)
 static void linger(struct context *context)
 {
     conn_disconnect_all(context);
-    while (context->attached)
+    while (context->live_conns)
         work_briefly(&context->loop);
     int64_t deadline = clock_after(DEFAULT_CLOSE_TIMEOUT);
     loop_poll(&context->loop);

@@ -28,14 +28,19 @@ struct context {
     unsigned user_locks; /* by weft_lock() */
     size_t request_bytes;
     struct list queues, listeners, requests, conns, pools;
-    size_t attached; /* connections that have a transport */
+    size_t live_conns; /* neither new nor closed */
 
-    struct transport *transports[MAX_TRANSPORTS]; /* in order of preference, each once */
+    struct transport *transports[MAX_TRANSPORTS]; /* each once, links first */
     size_t transport_count;
+    struct transport *by_name[MAX_TRANSPORTS]; /* for each that the settings allow, or null */
+    char left_out[WEFT_TEXT_SIZE];             /* why one is null */
     struct jobs jobs;
     struct settings settings;
     weft_context *handle;
 };
+
+/* Null unless that transport is allowed, and works here. */
+struct transport *context_transport(const struct context *context, const char *name);
 
 void context_tidy(struct context *context);
 

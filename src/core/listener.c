@@ -22,11 +22,12 @@ void request_withdraw(struct request *request, int status)
     timer_stop(&request->expiry);
 }
 
-static void refuse(struct request *request, int status, const void *data, size_t length)
+static int refuse(struct request *request, int status, const void *data, size_t length)
 {
-    if (request->origin)
-        request->transport->reject(request, status, data, length);
-    request_withdraw(request, status);
+    int result = request->origin ? request->transport->reject(request, status, data, length) : 0;
+    if (result == 0)
+        request_withdraw(request, status);
+    return result;
 }
 
 static void request_expired(struct timer *timer)
@@ -58,8 +59,8 @@ static void announce(struct listener *listener, struct request *request, struct 
     queue_push(listener->queue, notice);
 }
 
-int request_arrive(struct listener *listener, void *origin, struct route *route, const void *data,
-                   size_t length, struct request **request)
+int request_arrive(struct listener *listener, const struct transport_ops *transport, void *origin,
+                   struct route *route, const void *data, size_t length, struct request **request)
 {
     struct context *context = listener->context;
     if (context->request_bytes + request_size(length) > MAX_REQUEST_BYTES)
@@ -74,7 +75,7 @@ int request_arrive(struct listener *listener, void *origin, struct route *route,
     }
     *made = (struct request){ .context = context,
                               .listener = listener,
-                              .transport = listener->transport,
+                              .transport = transport,
                               .origin = origin,
                               .route = route_hold(route),
                               .handle = handle,
@@ -104,7 +105,7 @@ static int accept_onto(struct request *request, struct conn *conn, const void *d
         return status;
     conn_set_route(conn, request->route);
     if (request->origin)
-        conn_attach(conn, request->transport);
+        conn->transport = request->transport;
     conn_establish(conn, NULL, 0);
     if (!request->origin)
         conn_end(conn, request->status, "the peer gave up, or died, before it was accepted");
@@ -123,10 +124,12 @@ int weft_accept(weft_request *request, weft_conn *conn, const void *data, size_t
                                        : handle_error(conn, HANDLE_CONN));
 }
 
-static void reject(struct request *request, const void *data, size_t length)
+static int reject(struct request *request, const void *data, size_t length)
 {
-    refuse(request, WEFT_E_REJECTED, data, length);
-    free_request(request);
+    int status = refuse(request, WEFT_E_REJECTED, data, length);
+    if (status == 0)
+        free_request(request);
+    return status;
 }
 
 int weft_reject(weft_request *request, const void *data, size_t length)
@@ -137,7 +140,7 @@ int weft_reject(weft_request *request, const void *data, size_t length)
     struct context *context = self->context;
     int status = check_private_data(data, length);
     if (status == 0)
-        reject(self, data, length);
+        status = reject(self, data, length);
     return context_leave(context, status);
 }
 
@@ -153,11 +156,27 @@ int weft_request_query(weft_request *request, weft_conn_info *info)
 
 /* ---- Listeners ---- */
 
+/* The first transport decides. The others take the same address if they can. */
+static int open_ports(struct listener *listener, const struct endpoints *endpoints)
+{
+    struct context *context = listener->context;
+    struct transport *first = context->transports[0];
+    int status = first->ops->listen(first, listener, endpoints, &listener->ports[0]);
+    const struct endpoints chosen = { { listener->bound }, 1 };
+    for (size_t i = 1; status == 0 && i < context->transport_count; i++) {
+        struct transport *other = context->transports[i];
+        if (other->ops->listen(other, listener, &chosen, &listener->ports[i]) < 0)
+            log_line(&context->settings, LOG_INFO, "a listener takes links only: %s",
+                     weft_last_error());
+        listener->bound = chosen.at[0];
+    }
+    return status;
+}
+
 static int create(struct queue *queue, const struct endpoints *endpoints,
                   const weft_listen_options *options, weft_listener **handle)
 {
     struct context *context = queue->context;
-    struct transport *transport = context->transports[0];
     struct listener *listener = malloc(sizeof *listener);
     if (!listener)
         return fail_with(WEFT_E_NO_MEMORY);
@@ -167,11 +186,9 @@ static int create(struct queue *queue, const struct endpoints *endpoints,
         .user = options->user,
         .answer_timeout =
             options->answer_timeout_us ? options->answer_timeout_us : DEFAULT_ANSWER_TIMEOUT,
-        .transport = transport->ops,
         .handle = handle_open(HANDLE_LISTENER, listener, context->lock),
     };
-    int status = listener->handle ? transport->ops->listen(transport, listener, endpoints)
-                                  : WEFT_E_NO_MEMORY;
+    int status = listener->handle ? open_ports(listener, endpoints) : WEFT_E_NO_MEMORY;
     if (status < 0) {
         handle_close(listener->handle);
         free(listener);
@@ -190,7 +207,9 @@ static void destroy(struct listener *listener)
         if (request->listener == listener)
             reject(request, NULL, 0);
     }
-    listener->transport->unlisten(listener);
+    for (size_t i = 0; i < listener->context->transport_count; i++)
+        if (listener->ports[i])
+            listener->context->transports[i]->ops->unlisten(listener->ports[i]);
     listener->queue->users--;
     handle_close(listener->handle);
     list_remove(&listener->member);

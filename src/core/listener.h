@@ -16,9 +16,8 @@ struct listener {
     void *user;
     int64_t answer_timeout;
 
-    const struct transport_ops *transport;
-    void *port;           /* the transport's */
-    union endpoint bound; /* set by the transport */
+    void *ports[MAX_TRANSPORTS]; /* each transport's, in the context's order; null if it failed */
+    union endpoint bound;        /* set by the transport */
 
     weft_listener *handle;
     struct list member;
@@ -48,8 +47,8 @@ bool request_hand_out(struct context *context, weft_request *handle);
 /* ---- For transports ---- */
 
 /* Queues a request, with a copy of its private data. On failure, the transport must refuse it. */
-int request_arrive(struct listener *listener, void *origin, struct route *route, const void *data,
-                   size_t length, struct request **request);
+int request_arrive(struct listener *listener, const struct transport_ops *transport, void *origin,
+                   struct route *route, const void *data, size_t length, struct request **request);
 
 /* The peer has given up or died, and `origin` is gone. */
 void request_withdraw(struct request *request, int status);

@@ -45,6 +45,8 @@ static void serve_waiters(struct pool *pool)
         if (conn->waiting)
             conn->transport->receive_ready(conn);
     }
+    if (UNLIKELY(pool->tap))
+        pool->tap->refill(pool->tap);
 }
 
 static void serve_waiters_later(struct timer *timer)
@@ -59,7 +61,7 @@ void pool_put_back(struct pool *pool, struct op *receive)
         pool->lent[index_of(pool, receive->single.data)] = false;
     fifo_push_front(&pool->receives, &receive->notice.node);
     /* Serving them now could enter a transport that is busy ending this very connection. */
-    if (!list_empty(&pool->waiters))
+    if (!list_empty(&pool->waiters) || pool->tap)
         loop_start_timer(&pool->context->loop, &pool->wake_up, 0, serve_waiters_later);
 }
 
@@ -149,6 +151,8 @@ static int make_buffers(struct pool *pool, size_t size, size_t count)
 
 static void destroy(struct pool *pool)
 {
+    if (pool->tap)
+        pool->tap->close(pool->tap);
     while (pool->receives.head)
         op_free(&pool->context->ops, op_of(fifo_pop(&pool->receives)));
     if (pool->buffers)

@@ -4,11 +4,18 @@
 
 #include "core/context.h"
 
+/* Lets an adapter take receives from the pool in advance. */
+struct pool_tap {
+    void (*refill)(struct pool_tap *tap); /* there are receives that no message waits for */
+    void (*close)(struct pool_tap *tap);  /* puts back those it took, and frees the tap */
+};
+
 struct pool {
     struct context *context;
     struct fifo receives;
     struct list waiters; /* connections that found none, served in turn */
     struct timer wake_up;
+    struct pool_tap *tap;
 
     uint8_t *buffers; /* null unless it lends */
     size_t size, stride, count;

@@ -28,7 +28,7 @@ static const struct rule {
     [WEFT_ATOMIC_WRITE] = { "atomic write", ORDER_FLAGS, 0, true },
     [WEFT_FETCH_ADD] = { "fetch-add", ORDER_FLAGS, sizeof(uint64_t), true },
     [WEFT_COMPARE_SWAP] = { "compare-swap", ORDER_FLAGS, sizeof(uint64_t), true },
-    [WEFT_FLUSH] = { "flush", ORDER_FLAGS | WEFT_DURABLE, 0, false },
+    [WEFT_FLUSH] = { "flush", ORDER_FLAGS | WEFT_DURABLE | WEFT_TARGET_PERSISTENT, 0, false },
 };
 
 static ALWAYS_INLINE int check_op(const struct context *context, const weft_op *op, size_t *length)
@@ -83,7 +83,7 @@ static ALWAYS_INLINE int add_receive(struct conn *conn, const weft_op *wanted, s
 
 static ALWAYS_INLINE void offer_receives(struct conn *conn)
 {
-    if (UNLIKELY(conn->waiting) && conn->receives.head)
+    if (UNLIKELY(conn->waiting || conn->takes_receives) && conn->receives.head)
         conn->transport->receive_ready(conn);
 }
 

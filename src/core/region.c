@@ -62,13 +62,29 @@ static void free_memory(struct region *region)
         munmap(region->data, region_mapping_size(length));
 }
 
-static int choose_key(const struct map *taken, uint32_t *key)
+static void revoke_everywhere(struct region *region)
 {
+    struct context *context = region->context;
+    for (size_t i = 0; i < context->transport_count; i++)
+        context->transports[i]->ops->revoke(context->transports[i], region);
+}
+
+/* It is enough that one transport can reach it. An adapter chooses the key; otherwise chance does.
+ */
+static int enrol(struct region *region)
+{
+    struct context *context = region->context;
+    uint32_t *key = &region->extent.key;
     int status = 0;
-    do
+    for (size_t i = 0; i < context->transport_count; i++) {
+        int result = context->transports[i]->ops->enrol(context->transports[i], region);
+        if (result < 0)
+            log_line(&context->settings, LOG_WARN, "%s", weft_last_error());
+        status = i == 0 || result == 0 ? result : status;
+    }
+    while (status == 0 && (!*key || map_get(&context->regions.by_key, *key)))
         status = random_bytes(key, sizeof *key);
-    while (status == 0 && (!*key || map_get(taken, *key)));
-    return status;
+    return status < 0 ? status : map_put(&context->regions.by_key, *key, region);
 }
 
 static int publish(struct context *context, const struct region *wanted, weft_region **handle)
@@ -80,11 +96,9 @@ static int publish(struct context *context, const struct region *wanted, weft_re
     region->context = context;
     region->extent.address = (uintptr_t)region->data;
     region->handle = handle_open(HANDLE_REGION, region, context->lock);
-    int status = region->handle ? choose_key(&context->regions.by_key, &region->extent.key)
-                                : WEFT_E_NO_MEMORY;
-    if (status == 0)
-        status = map_put(&context->regions.by_key, region->extent.key, region);
+    int status = region->handle ? enrol(region) : WEFT_E_NO_MEMORY;
     if (status < 0) {
+        revoke_everywhere(region);
         handle_close(region->handle);
         free(region);
         return status;
@@ -166,11 +180,9 @@ int weft_region_query(weft_region *region, weft_region_info *info)
 /* It is out of the map already. Whoever holds its handle checks that before each use. */
 static void destroy(struct region *region)
 {
-    struct context *context = region->context;
     handle_close(region->handle);
+    revoke_everywhere(region);
     free_memory(region);
-    for (size_t i = 0; i < context->transport_count; i++)
-        context->transports[i]->ops->revoke(context->transports[i], region);
     free(region);
 }
 

@@ -16,7 +16,8 @@ struct region {
     uint8_t *data;
     enum storage storage;
     bool allocated;
-    int fd; /* the memfd of allocated memory, if peers can map it */
+    int fd;        /* the memfd of allocated memory, if peers can map it */
+    void *adapter; /* its registration with an RDMA adapter, if it has one */
     struct context *context;
     weft_region *handle;
 };

@@ -33,20 +33,20 @@ struct transport_ops {
     /* Comes after every listener, request and connection has been let go. */
     void (*close)(struct transport *transport);
 
-    /* Binds the first of `endpoints` that works, and sets the listener's `bound` and `port`. */
+    /* Binds the first of `endpoints` that works, and sets the listener's `bound`. */
     int (*listen)(struct transport *transport, struct listener *listener,
-                  const struct endpoints *endpoints);
-    void (*unlisten)(struct listener *listener);
+                  const struct endpoints *endpoints, void **opened);
+    void (*unlisten)(void *opened);
 
     /*
-     * These two set the connection's `channel` and route, or fail and change nothing. The outcome
-     * of a connect comes later, never from within the call. Private data is copied.
+     * These two set the connection's `channel` and route, or fail and leave no trace. A connect
+     * follows `conn->attempt`; unless it fails at once, its outcome comes later, never from within
+     * the call. Private data is copied.
      */
-    int (*connect)(struct transport *transport, struct conn *conn, const struct address *address,
-                   const weft_connect_options *options);
+    int (*connect)(struct transport *transport, struct conn *conn);
     int (*accept)(struct request *request, struct conn *conn, const void *data, size_t length);
-    /* After this, or a successful accept, the request's `origin` is gone. */
-    void (*reject)(struct request *request, int status, const void *data, size_t length);
+    /* Fails only for its data. After this or an accept succeeds, the request's `origin` is gone. */
+    int (*reject)(struct request *request, int status, const void *data, size_t length);
 
     /*
      * The fast path: carries out a valid operation of `length` bytes, with no other unfinished
@@ -55,7 +55,7 @@ struct transport_ops {
     bool (*finish_now)(struct conn *conn, const weft_op *op, size_t length);
     /* `first` and those after it in `conn->sends` are new. May finish or fail any of them. */
     void (*post)(struct conn *conn, struct op *first);
-    /* A receive is there for a connection whose `waiting` is not 0. May end the connection. */
+    /* A receive is there for a connection with `waiting` or `takes_receives` set. May end it. */
     void (*receive_ready)(struct conn *conn);
 
     /* Starts an orderly close, which ends in conn_end(). */
@@ -64,10 +64,18 @@ struct transport_ops {
      */
     void (*detach)(struct conn *conn, int status);
 
+    /* A region is new. An adapter sets its `adapter` and its key; failing, it changes nothing. */
+    int (*enrol)(struct transport *transport, struct region *region);
     /* The region is being closed. When this returns, no peer can reach it. */
-    void (*revoke)(struct transport *transport, const struct region *region);
+    void (*revoke)(struct transport *transport, struct region *region);
 };
 
-/* Every name that WEFT_TRANSPORT accepts; and the transport behind one, or null if not built. */
+/* Every name that WEFT_TRANSPORT accepts. */
 extern const struct transport_list transport_names;
+
+/* Null, with the reason recorded, if it is not to be had here. May load a module. */
 const struct transport_ops *transport_named(const char *name);
+
+/* Whether the name is one of a pipe, which links use; and of one that stays within a host. */
+bool transport_is_pipe(const char *name);
+bool transport_is_local(const char *name);

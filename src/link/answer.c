@@ -96,7 +96,7 @@ static void on_callers(struct watch *watch, uint32_t events)
 }
 
 int answer_listen(struct transport *transport, struct listener *listener,
-                  const struct endpoints *endpoints)
+                  const struct endpoints *endpoints, void **opened)
 {
     struct port *port = malloc(sizeof *port);
     if (!port)
@@ -112,16 +112,16 @@ int answer_listen(struct transport *transport, struct listener *listener,
         free(port);
         return status;
     }
-    listener->port = port;
+    *opened = port;
     return 0;
 }
 
-void answer_unlisten(struct listener *listener)
+void answer_unlisten(void *opened)
 {
-    struct port *port = listener->port;
+    struct port *port = opened;
     /* A child that is between fork() and exec() has the socket too, and must not keep the port. */
     shutdown(port->socket.fd, SHUT_RDWR);
-    loop_close_watch(&listener->context->loop, &port->socket);
+    loop_close_watch(&port->links->context->loop, &port->socket);
     timer_stop(&port->pause);
     LIST_FOR_EACH (node, &port->links->all) {
         struct link *link = CONTAINER_OF(node, struct link, member);
@@ -158,8 +158,8 @@ static int add_caller(struct link *link, struct introduction peer, const void *d
     if (!caller)
         return WEFT_E_NO_MEMORY;
     *caller = (struct caller){ .link = link, .peer = peer };
-    int status =
-        request_arrive(link->port->listener, caller, link->route, data, length, &caller->request);
+    int status = request_arrive(link->port->listener, &link_transport, caller, link->route, data,
+                                length, &caller->request);
     if (status < 0) {
         free(caller);
         return status;
@@ -220,15 +220,12 @@ int answer_accept(struct request *request, struct conn *conn, const void *data, 
 {
     struct caller *caller = request->origin;
     struct link *link = caller->link;
-    struct channel *channel = channel_create(conn);
-    int status = channel ? channel_join_link(channel, link) : fail_with(WEFT_E_NO_MEMORY);
-    if (!channel || status < 0) {
-        free(channel);
+    struct channel *channel = NULL;
+    int status = channel_create(conn, link, &channel);
+    if (!channel)
         return status;
-    }
     channel->peer_id = caller->peer.channel;
     channel->peer_domain = caller->peer.domain;
-    conn->channel = channel;
     free_caller(caller);
     struct introduction self = { channel->id, conn->domain };
     link_send_control(link, (struct frame){ .type = FRAME_ACCEPT, .channel = channel->peer_id },
@@ -237,11 +234,12 @@ int answer_accept(struct request *request, struct conn *conn, const void *data, 
     return 0;
 }
 
-void answer_reject(struct request *request, int status, const void *data, size_t length)
+int answer_reject(struct request *request, int status, const void *data, size_t length)
 {
     struct caller *caller = request->origin;
     struct link *link = caller->link;
     send_rejection(link, caller->peer.channel, status, data, length);
     free_caller(caller);
     link_push(link);
+    return 0;
 }

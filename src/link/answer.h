@@ -8,8 +8,8 @@
 enum { MAX_HANDSHAKES = 1024 }; /* under way at one listener; a further one displaces the oldest */
 
 int answer_listen(struct transport *transport, struct listener *listener,
-                  const struct endpoints *endpoints);
-void answer_unlisten(struct listener *listener);
+                  const struct endpoints *endpoints, void **opened);
+void answer_unlisten(void *opened);
 
 /* The link's handshake is over, one way or the other. */
 void answer_end_handshake(struct link *link);
@@ -17,5 +17,5 @@ void answer_end_handshake(struct link *link);
 int answer_on_connect(struct link *link, const struct control_frame *connect);
 int answer_on_cancel(struct link *link, const struct control_frame *cancel);
 int answer_accept(struct request *request, struct conn *conn, const void *data, size_t length);
-void answer_reject(struct request *request, int status, const void *data, size_t length);
+int answer_reject(struct request *request, int status, const void *data, size_t length);
 void answer_withdraw_all(struct link *link, int status);

@@ -9,18 +9,7 @@
 
 #include "link/dial.h"
 
-struct channel *channel_create(struct conn *conn)
-{
-    struct channel *channel = calloc(1, sizeof *channel);
-    if (!channel)
-        return NULL;
-    channel->conn = conn;
-    list_init(&channel->turn);
-    list_init(&channel->departing);
-    return channel;
-}
-
-int channel_join_link(struct channel *channel, struct link *link)
+int channel_create(struct conn *conn, struct link *link, struct channel **created)
 {
     if (link->channels.count == WIRE_MAX_CHANNELS)
         return FAIL(WEFT_E_LIMIT, "a link carries at most %d connections", WIRE_MAX_CHANNELS);
@@ -28,11 +17,16 @@ int channel_join_link(struct channel *channel, struct link *link)
     do
         link->last_id++;
     while (!link->last_id || map_get(&link->channels, link->last_id));
-    if (map_put(&link->channels, link->last_id, channel) < 0)
-        return WEFT_E_NO_MEMORY;
-    channel->id = link->last_id;
-    channel->link = link;
-    conn_set_route(channel->conn, link->route);
+    struct channel *channel = malloc(sizeof *channel);
+    if (!channel || map_put(&link->channels, link->last_id, channel) < 0) {
+        free(channel);
+        return fail_with(WEFT_E_NO_MEMORY);
+    }
+    *channel = (struct channel){ .conn = conn, .link = link, .id = link->last_id };
+    list_init(&channel->turn);
+    list_init(&channel->departing);
+    conn_set_route(conn, link->route);
+    conn->channel = *created = channel;
     return 0;
 }
 
@@ -236,7 +230,7 @@ void channel_detach(struct conn *conn, int status)
 {
     struct channel *channel = conn->channel;
     struct link *link = channel->link;
-    if (channel->dial)
+    if (link && channel->dial)
         dial_abandon(channel);
     else if (link)
         send_close(channel, status);

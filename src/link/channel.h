@@ -44,16 +44,19 @@ struct inbound {
     uint32_t replies_made, replies_sent;
 };
 
+enum dial_step { DIAL_OVER, DIAL_QUEUED, DIAL_SENT };
+
 struct channel {
     struct conn *conn;
-    struct link *link; /* null once the peer is gone, and between tries to connect */
+    struct link *link; /* null once the peer is gone */
     uint32_t id, peer_id, peer_domain;
     int fault;        /* negative once an operation has failed; the next turn ends it all */
     uint32_t culprit; /* the peer's request that failed, if `has_culprit` */
     bool has_culprit;
     bool closing, fin_sent, fin_received;
-    struct dial *dial; /* until it is established */
-    struct list turn;  /* in the link's `turns`, or `unsent` */
+    uint8_t dial;     /* enum dial_step */
+    bool old_link;    /* it was up before this connect, so its peer may have been long gone */
+    struct list turn; /* in the link's `turns`, or `unsent` */
     struct list departing;
     struct outbound out;
     struct inbound in;
@@ -68,8 +71,8 @@ enum turn {
 
 /* ---- channel.c ---- */
 
-struct channel *channel_create(struct conn *conn);
-int channel_join_link(struct channel *channel, struct link *link);
+/* Makes it the connection's channel. */
+int channel_create(struct conn *conn, struct link *link, struct channel **created);
 void channel_leave_link(struct channel *channel);
 
 /* Sends at most one reply and one request, so that channels share the pipe. */

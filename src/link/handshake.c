@@ -26,7 +26,7 @@ void handshake_end(struct link *link)
     if (!link->handshake)
         return;
     answer_end_handshake(link);
-    reach_abandon(link->handshake);
+    lookup_abandon(link->handshake->lookup);
     drop_candidate(link->handshake);
     free(link->handshake);
     link->handshake = NULL;
@@ -134,13 +134,14 @@ static int try_next(struct link *link)
 {
     struct handshake *handshake = link->handshake;
     const struct settings *settings = &link->context->settings;
-    while (handshake->choices_tried < settings->transports.count) {
-        const char *name = settings->transports.names[handshake->choices_tried++];
+    while (handshake->choices_tried < link->allowed.count) {
+        const char *name = link->allowed.names[handshake->choices_tried++];
         char field[WIRE_NAME_SIZE] = { 0 };
         struct pipe_blob question = { .length = 0 };
         handshake->kind = pipe_named(name);
         if (!handshake->kind) {
-            pass_over(handshake, name, weft_last_error());
+            pass_over(handshake, name,
+                      transport_is_pipe(name) ? weft_last_error() : handshake->others_failed);
             continue;
         }
         text_copy(field, sizeof field, name);
@@ -166,7 +167,7 @@ static int use_kind(struct link *link)
 {
     struct route *route = link->route;
     char allowed[WEFT_ADDRESS_SIZE];
-    transport_list_format(&link->context->settings.transports, allowed, sizeof allowed);
+    transport_list_format(&link->allowed, allowed, sizeof allowed);
     if (link->handshake->passed_over[0])
         text_copy(route->why, sizeof route->why, link->handshake->passed_over);
     else

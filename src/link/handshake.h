@@ -3,12 +3,14 @@
 #pragma once
 
 #include "base/clock.h"
+#include "base/lookup.h"
 #include "link/link.h"
 
 #define HANDSHAKE_TIMEOUT (10 * SECOND)
 
-/* Starts to resolve and dial `link->address`. If it cannot, the link fails from the loop. */
-int handshake_dial(struct link *link);
+/* Starts to resolve and dial `link->address`. The text says why a transport other than links
+ * failed. */
+int handshake_dial(struct link *link, const char *others_failed);
 
 /* Takes over an accepted socket, also on failure. */
 int handshake_answer(struct link *link, int fd);
@@ -21,20 +23,17 @@ void handshake_end(struct link *link);
 
 /* ---- Between reach.c, which makes the first connection, and handshake.c ---- */
 
-struct lookup;
-
 struct handshake {
     enum { STEP_CONNECT, STEP_HELLO, STEP_TALK, STEP_JOIN } step;
     struct lookup *lookup; /* while the host name is being resolved */
     struct endpoints endpoints;
     size_t endpoints_tried;
 
-    size_t choices_tried;         /* of the settings' transports; for a listener, tries answered */
+    size_t choices_tried;         /* of those allowed; for a listener, tries answered */
     const struct pipe_kind *kind; /* being tried */
     struct pipe *candidate;       /* its pipe, unless that is the first connection */
-    char passed_over[WEFT_TEXT_SIZE];
+    char passed_over[WEFT_TEXT_SIZE], others_failed[WEFT_TEXT_SIZE];
 };
 
 /* After a failure with `status` to connect, tries the next address. Fails if there is none. */
 int reach_next(struct link *link, int status);
-void reach_abandon(struct handshake *handshake);

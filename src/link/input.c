@@ -50,8 +50,10 @@ static int dispatch_control(struct link *link, const struct control_frame *contr
         return channel ? channel_on_close(channel, control) : 0;
     if (link->dialler && (type == FRAME_ACCEPT || type == FRAME_REJECT))
         return dial_on_answer(link, channel, control);
-    if (link->dialler && type == FRAME_RETIRE)
-        return dial_on_retire(link);
+    if (link->dialler && type == FRAME_RETIRE) {
+        dial_retire(link);
+        return 0;
+    }
     if (!link->dialler && type == FRAME_CONNECT)
         return answer_on_connect(link, control);
     if (!link->dialler && type == FRAME_CANCEL)

@@ -106,7 +106,7 @@ void link_fail(struct link *link, int status)
     for (struct channel *channel = NULL; (channel = map_take_any(&link->channels, &position));) {
         channel_leave_link(channel);
         if (channel->dial)
-            dial_link_failed(channel, status, link->ready);
+            dial_link_failed(channel, status);
         else
             channel_lose_peer(channel, status, link->route->failure);
     }

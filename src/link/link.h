@@ -58,6 +58,7 @@ struct link {
     bool dialler;
     bool retired; /* takes no new connections */
     struct address address;
+    struct transport_list allowed;
     struct list unsent;  /* dialler: channels whose connect waits for its turn */
     struct list callers; /* listener: requests that are not answered */
     uint32_t unanswered; /* connects, on either side */

@@ -3,15 +3,6 @@
 #include "link/handshake.h"
 #include "pipe/tcp.h"
 
-struct lookup {
-    struct job job;
-    struct link *link; /* null if it is gone */
-    struct address address;
-    struct endpoints endpoints;
-    int status;
-    char failure[WEFT_TEXT_SIZE];
-};
-
 int reach_next(struct link *link, int status)
 {
     struct handshake *handshake = link->handshake;
@@ -27,71 +18,26 @@ int reach_next(struct link *link, int status)
     return status;
 }
 
-static void look_up(struct job *job)
+static void on_resolved(void *user, int status, const struct endpoints *endpoints)
 {
-    struct lookup *lookup = CONTAINER_OF(job, struct lookup, job);
-    lookup->status = address_resolve(&lookup->address, &lookup->endpoints);
-    text_copy(lookup->failure, sizeof lookup->failure, weft_last_error());
-}
-
-static void finish_lookup(struct job *job, int status)
-{
-    struct lookup *lookup = CONTAINER_OF(job, struct lookup, job);
-    struct link *link = lookup->link;
-    if (link) {
-        link->handshake->lookup = NULL;
-        link->handshake->endpoints = lookup->endpoints;
-        if (status == 0)
-            status = lookup->status < 0 ? FAIL(lookup->status, "%s", lookup->failure)
-                                        : reach_next(link, WEFT_E_RESOLVE);
-        if (status < 0)
-            link_fail(link, status);
-    }
-    free(lookup);
-}
-
-static int start_lookup(struct link *link)
-{
-    struct lookup *lookup = malloc(sizeof *lookup);
-    if (!lookup)
-        return fail_with(WEFT_E_NO_MEMORY);
-    *lookup = (struct lookup){ .job = { .run = look_up, .finish = finish_lookup },
-                               .link = link,
-                               .address = link->address };
-    int status = job_start(&link->context->jobs, &lookup->job);
+    struct link *link = user;
+    link->handshake->lookup = NULL;
+    link->handshake->endpoints = *endpoints;
+    if (status == 0)
+        status = reach_next(link, WEFT_E_RESOLVE);
     if (status < 0)
-        free(lookup);
-    else
-        link->handshake->lookup = lookup;
-    return status;
+        link_fail(link, status);
 }
 
-void reach_abandon(struct handshake *handshake)
+int handshake_dial(struct link *link, const char *others_failed)
 {
-    if (handshake->lookup)
-        handshake->lookup->link = NULL;
-}
-
-static void fail_now(struct timer *timer)
-{
-    struct link *link = CONTAINER_OF(timer, struct link, timer);
-    link_fail(link, FAIL(link->doom, "%s", link->route->failure));
-}
-
-int handshake_dial(struct link *link)
-{
-    link->handshake = calloc(1, sizeof *link->handshake);
-    if (!link->handshake)
+    struct handshake *handshake = calloc(1, sizeof *handshake);
+    if (!handshake)
         return fail_with(WEFT_E_NO_MEMORY);
-    if (!address_resolve_numeric(&link->address, &link->handshake->endpoints))
-        return start_lookup(link);
-    int status = reach_next(link, WEFT_E_RESOLVE);
-    if (status != WEFT_E_REFUSED && status != WEFT_E_UNREACHABLE)
-        return status;
-    /* The network's verdict is an event, however soon it is known. */
-    link->doom = status;
-    link->retired = true;
-    text_copy(link->route->failure, sizeof link->route->failure, weft_last_error());
-    loop_start_timer(&link->context->loop, &link->timer, 0, fail_now);
-    return 0;
+    link->handshake = handshake;
+    text_copy(handshake->others_failed, sizeof handshake->others_failed, others_failed);
+    if (address_resolve_numeric(&link->address, &handshake->endpoints))
+        return reach_next(link, WEFT_E_RESOLVE);
+    return lookup_start(&link->context->jobs, &link->address, on_resolved, link,
+                        &handshake->lookup);
 }

@@ -63,7 +63,15 @@ static void close_links(struct transport *transport)
     free(links_of(transport));
 }
 
-static void revoke_region(struct transport *transport, const struct region *region)
+/* A link finds any region by its key. */
+static int enrol_region(struct transport *transport, struct region *region)
+{
+    (void)transport;
+    (void)region;
+    return 0;
+}
+
+static void revoke_region(struct transport *transport, struct region *region)
 {
     if (!region->allocated)
         return;
@@ -87,5 +95,6 @@ const struct transport_ops link_transport = {
     .receive_ready = channel_receive_ready,
     .disconnect = channel_disconnect,
     .detach = channel_detach,
+    .enrol = enrol_region,
     .revoke = revoke_region,
 };

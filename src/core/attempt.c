@@ -1,0 +1,256 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The choice of transport for a connect, falling back, and dialling again. */
+#include "core/attempt.h"
+
+#include <string.h>
+
+#include "base/copy.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "core/sized.h"
+
+enum { MAX_REDIALS = 3, FIRST_PAUSE_US = 1000, LAST_PAUSE_US = 50000 };
+
+/* ---- The plan ---- */
+
+static void add_step(struct attempt *attempt, const char *name)
+{
+    struct transport *transport = context_transport(attempt->conn->context, name);
+    for (size_t i = 0; i < attempt->steps; i++)
+        if (attempt->plan[i] == transport)
+            return;
+    if (transport)
+        attempt->plan[attempt->steps++] = transport;
+}
+
+/*
+ * Whether shm can work is known only once a link is up, and by then that link would settle for tcp.
+ * So the networks set the order, and one that goes ahead of shm yields for a peer on this host.
+ */
+static void make_plan(struct attempt *attempt)
+{
+    const struct transport_list *allowed = &attempt->allowed;
+    attempt->steps = attempt->next_step = 0;
+    attempt->status = WEFT_E_NO_TRANSPORT;
+    attempt->shm_preferred = transport_is_local(allowed->names[0]);
+    for (size_t i = 0; i < allowed->count; i++)
+        if (!transport_is_local(allowed->names[i]))
+            add_step(attempt, allowed->names[i]);
+    for (size_t i = 0; i < allowed->count; i++)
+        add_step(attempt, allowed->names[i]);
+}
+
+/* Whether another transport may do better. */
+static bool is_transports_fault(int status)
+{
+    return status != WEFT_E_RESOLVE && status != WEFT_E_PEER_DIED && status != WEFT_E_TIMEOUT;
+}
+
+static void note_failure(struct attempt *attempt, int status, const char *reason)
+{
+    if (status == WEFT_E_AGAIN) {
+        attempt->plan[attempt->steps++] = attempt->plan[attempt->next_step - 1];
+        attempt->shm_preferred = false;
+    } else if (attempt->status != WEFT_E_REFUSED && status != WEFT_E_NO_TRANSPORT) {
+        attempt->status = status;
+    }
+    char text[WEFT_TEXT_SIZE] = "";
+    if (attempt->passed_over)
+        text_format(text, sizeof text, "%s; ", attempt->passed_over);
+    text_append(text, sizeof text, "%s", reason ? reason : weft_strerror(status));
+    free(attempt->passed_over);
+    attempt->passed_over = strdup(text);
+}
+
+/* Starts the next transport that will start. False if none is left. */
+static bool take_step(struct attempt *attempt)
+{
+    while (attempt->next_step < attempt->steps) {
+        struct transport *transport = attempt->plan[attempt->next_step++];
+        int status = transport->ops->connect(transport, attempt->conn);
+        if (status == 0) {
+            attempt->conn->transport = transport->ops;
+            return true;
+        }
+        note_failure(attempt, status, weft_last_error());
+    }
+    return false;
+}
+
+/* ---- Failure ---- */
+
+static void give_up(struct attempt *attempt)
+{
+    struct conn *conn = attempt->conn;
+    struct route *route = attempt->passed_over ? calloc(1, sizeof *route) : NULL;
+    if (route) {
+        if (conn->route)
+            *route = *conn->route;
+        route->references = 0;
+        text_copy(route->failure, sizeof route->failure, attempt->passed_over);
+        conn_set_route(conn, route);
+    }
+    conn_end(conn, attempt->status, route ? route->failure : NULL);
+}
+
+static void go_on(struct timer *timer);
+
+/* From the loop, since a transport reports from the middle of its own work. */
+static void go_on_after(struct attempt *attempt, int64_t pause)
+{
+    loop_start_timer(&attempt->conn->context->loop, &attempt->pause, pause, go_on);
+}
+
+static void start_over(struct attempt *attempt, int64_t pause)
+{
+    free(attempt->passed_over);
+    attempt->passed_over = NULL;
+    make_plan(attempt);
+    go_on_after(attempt, pause);
+}
+
+static void retry_or_give_up(struct attempt *attempt)
+{
+    if (attempt->status != WEFT_E_REFUSED || !attempt->retry_until ||
+        clock_now() >= attempt->retry_until) {
+        give_up(attempt);
+        return;
+    }
+    start_over(attempt, attempt->next_pause);
+    attempt->next_pause = (int64_t)min_size(2 * (size_t)attempt->next_pause, LAST_PAUSE_US);
+}
+
+static void go_on(struct timer *timer)
+{
+    struct attempt *attempt = CONTAINER_OF(timer, struct attempt, pause);
+    if (!take_step(attempt))
+        retry_or_give_up(attempt);
+}
+
+void attempt_failed(struct conn *conn, int status, const char *reason)
+{
+    struct attempt *attempt = conn->attempt;
+    if (!is_transports_fault(status)) {
+        conn_end(conn, status, reason);
+        return;
+    }
+    note_failure(attempt, status, reason);
+    conn_drop_transport(conn, status);
+    if (attempt->next_step < attempt->steps)
+        go_on_after(attempt, 0);
+    else
+        retry_or_give_up(attempt);
+}
+
+void attempt_redial(struct conn *conn, int status, const char *reason)
+{
+    struct attempt *attempt = conn->attempt;
+    if (attempt->redials++ >= MAX_REDIALS) {
+        attempt->redials = 0;
+        attempt_failed(conn, status, reason);
+        return;
+    }
+    conn_drop_transport(conn, status);
+    start_over(attempt, 0);
+}
+
+/* ---- Life cycle ---- */
+
+void attempt_address(const struct attempt *attempt, struct address *address)
+{
+    address->port = attempt->port;
+    text_copy(address->host, sizeof address->host, (const char *)attempt->bytes + attempt->length);
+}
+
+void attempt_end(struct conn *conn)
+{
+    if (!conn->attempt)
+        return;
+    timer_stop(&conn->attempt->pause);
+    free(conn->attempt->passed_over);
+    free(conn->attempt);
+    conn->attempt = NULL;
+}
+
+static int create(struct conn *conn, const struct address *address,
+                  const weft_connect_options *options)
+{
+    struct transport_list allowed = conn->context->settings.transports;
+    int status = options->transports
+                     ? transport_list_narrow(&allowed, options->transports, &transport_names)
+                     : 0;
+    if (status < 0)
+        return status;
+    size_t host_size = strlen(address->host) + 1;
+    struct attempt *attempt = malloc(sizeof *attempt + options->length + host_size);
+    if (!attempt)
+        return fail_with(WEFT_E_NO_MEMORY);
+    *attempt =
+        (struct attempt){ .conn = conn,
+                          .allowed = allowed,
+                          .probe = options->probe != 0,
+                          .retry_until = options->retry_us ? clock_after(options->retry_us) : 0,
+                          .next_pause = FIRST_PAUSE_US,
+                          .port = address->port,
+                          .length = (uint16_t)options->length };
+    copy_bytes(attempt->bytes, options->data, options->length);
+    memcpy(attempt->bytes + options->length, address->host, host_size);
+    make_plan(attempt);
+    conn->attempt = attempt;
+    return 0;
+}
+
+static int check_request(const struct conn *conn, const char *text, struct address *address,
+                         const weft_connect_options *options)
+{
+    int status = check_private_data(options->data, options->length);
+    if (status == 0)
+        status = address_parse(address, text);
+    if (status == 0 && (!address->host[0] || !address->port))
+        status = FAIL(WEFT_E_ADDRESS,
+                      "malformed address '%s': to connect it needs a host, and a port other than 0",
+                      text);
+    return status < 0 ? status : conn_check_new(conn);
+}
+
+static void time_out(struct timer *timer)
+{
+    conn_end(CONTAINER_OF(timer, struct conn, timer), WEFT_E_TIMEOUT,
+             "no answer came within the connect timeout; check the address, the firewall, and that "
+             "the listener answers its requests");
+}
+
+/* Want of resources is the call's error. The network's verdict is an event, however soon known. */
+static int take_first_step(struct attempt *attempt)
+{
+    if (take_step(attempt))
+        return 0;
+    if (attempt->status == WEFT_E_NO_MEMORY || attempt->status == WEFT_E_NO_FILES)
+        return attempt->status;
+    if (!attempt->steps)
+        note_failure(attempt, WEFT_E_NO_TRANSPORT, attempt->conn->context->left_out);
+    go_on_after(attempt, 0);
+    return 0;
+}
+
+int attempt_start(struct conn *conn, const char *address, const weft_connect_options *options)
+{
+    weft_connect_options chosen;
+    struct address parsed;
+    int status = sized_read(&chosen, sizeof chosen, options);
+    if (status == 0)
+        status = check_request(conn, address, &parsed, &chosen);
+    if (status == 0)
+        status = create(conn, &parsed, &chosen);
+    if (status != 0)
+        return status;
+    status = take_first_step(conn->attempt);
+    if (status < 0) {
+        attempt_end(conn);
+        return status;
+    }
+    conn_set_state(conn, WEFT_STATE_CONNECTING);
+    loop_start_timer(&conn->context->loop, &conn->timer,
+                     chosen.timeout_us ? chosen.timeout_us : DEFAULT_CONNECT_TIMEOUT, time_out);
+    return 0;
+}
