@@ -51,6 +51,12 @@ static inline bool lock_held(const struct lock *lock)
     return LOAD_RELAXED(lock->holder) == thread_self();
 }
 
+/* For the holder: whether no other thread has taken it since this one last did. */
+static inline bool lock_is_uncontested(const struct lock *lock)
+{
+    return lock->held_by || lock->streak > 0;
+}
+
 static ALWAYS_INLINE void lock_acquire(struct lock *lock)
 {
     if (lock_held(lock)) {

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The background thread: it does the work when no caller does. */
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
@@ -61,7 +65,7 @@ static void adjust_patience(struct background *self, bool somebody_stalled)
 {
     struct progress *progress = &self->context->progress;
     if (self->polled_ticks >= STEADY_POLLING_TICKS)
-        progress->patience = MIN_PATIENCE;
+        progress->patience = (unsigned)max_size(progress->patience / PATIENCE_GROWTH, MIN_PATIENCE);
     else if (somebody_stalled && self->polled_ticks <= BRIEF_POLLING_TICKS &&
              progress->patience < MAX_PATIENCE)
         progress->patience *= PATIENCE_GROWTH;
@@ -73,20 +77,24 @@ static bool callers_are_back(const struct progress *progress)
     return progress->caller_polled || !progress->watchers || LOAD_RELAXED(progress->stopping);
 }
 
-/* Until the loop is cold, or callers take over. Spins only for peers that use remote memory. */
+/*
+ * Until the loop is cold, or callers take over. It spins only for peers that use remote memory, and
+ * only while the program makes no calls: one that does may need this core to answer.
+ */
 static void work(struct background *self)
 {
     struct context *context = self->context;
     uint64_t accesses = context->regions.accesses;
     struct spin spin = { 0 };
+    bool program_is_passive = lock_is_uncontested(context->lock);
     context->progress.caller_polled = false;
     for (unsigned turn = 0; !turn || !callers_are_back(&context->progress); turn++) {
         if (turn % TURNS_PER_LOOK == 0)
             loop_look(&context->loop);
         bool worked = loop_poll(&context->loop);
-        bool again = accesses == context->regions.accesses
-                         ? worked
-                         : spin_goes_on(&spin, &self->spin_policy, worked);
+        bool again = program_is_passive && accesses != context->regions.accesses
+                         ? spin_goes_on(&spin, &self->spin_policy, worked)
+                         : worked;
         if (!again)
             loop_settle(&context->loop);
         queue_run_handlers(context);
@@ -115,9 +123,31 @@ static void step_in(struct background *self)
     lock_release(context->lock);
 }
 
+/*
+ * Since Linux 6.12 a thread with a shorter slice preempts one with a longer when it wakes. Without
+ * that, a write to a program that spins on its memory waits milliseconds for the scheduler.
+ */
+static void ask_for_short_slices(void)
+{
+    enum { SHORTEST_SLICE_NS = 100000 };
+    struct { /* the kernel's struct sched_attr, whose header clashes with libc's */
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t runtime, deadline, period;
+    } attributes = { 0 };
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) < 0 ||
+        attributes.policy != SCHED_OTHER)
+        return;
+    attributes.runtime = SHORTEST_SLICE_NS;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 static void *run(void *context)
 {
     struct background self = { .context = context };
+    ask_for_short_slices();
     while (await_work(&self))
         step_in(&self);
     return NULL;
