@@ -52,3 +52,14 @@ function(weft_add_module name)
   endif()
   weft_install(lib/weft weft-${name})
 endfunction()
+
+find_library(IBVERBS_LIBRARY ibverbs)
+find_library(RDMACM_LIBRARY rdmacm)
+if(IBVERBS_LIBRARY AND RDMACM_LIBRARY)
+  weft_add_module(verbs
+    verbs/adapter.c verbs/cm.c verbs/connect.c verbs/cq.c verbs/device.c verbs/listen.c
+    verbs/memory.c verbs/qp.c verbs/receive.c verbs/send.c verbs/shared.c
+    LIBRARIES ${IBVERBS_LIBRARY} ${RDMACM_LIBRARY})
+else()
+  weft_left_out("the verbs transport" librdmacm-dev)
+endif()

@@ -83,6 +83,14 @@ static void strike_out(int fd)
     owned[fd / CHAR_BIT] &= (uint8_t)~bit_of((size_t)fd);
 }
 
+int fd_share(int fd)
+{
+    fd_begin_open();
+    bool recorded = record((size_t)fd);
+    unlock_record();
+    return recorded ? 0 : -1;
+}
+
 void fd_forget(int fd)
 {
     lock_record();

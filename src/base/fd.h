@@ -13,7 +13,8 @@
 void fd_begin_open(void);
 int fd_end_open(int fd);
 
-/* For a descriptor that another library opened and is about to close. */
+/* For a descriptor that another library opens and closes. The first can give -1 and errno. */
+int fd_share(int fd);
 void fd_forget(int fd);
 
 /* Closes `*fd` unless it is negative, and makes it so. Keeps errno. */

@@ -1,0 +1,103 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Finding and describing RDMA devices. */
+#include <errno.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/resource.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "verbs/adapter.h"
+
+void device_describe_lock_limit(char *text, size_t size)
+{
+    struct rlimit limit = { 0 };
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    if (limit.rlim_cur == RLIM_INFINITY)
+        text_copy(text, size, "unlimited");
+    else
+        text_format(text, size, "%llu KiB", (unsigned long long)limit.rlim_cur / KIB);
+}
+
+int device_error(int error, const char *action)
+{
+    char text[128];
+    if (error == ENOMEM || error == EPERM) {
+        device_describe_lock_limit(text, sizeof text);
+        return FAIL(WEFT_E_LIMIT,
+                    "verbs cannot %s: locked memory (%s) may have run out; raise "
+                    "ulimit -l",
+                    action, text);
+    }
+    if (error == EMFILE || error == ENFILE) {
+        errno = error;
+        return fail_errno(action);
+    }
+    return FAIL(WEFT_E_SYSTEM, "verbs cannot %s: %s", action, strerror_r(error, text, sizeof text));
+}
+
+/* Appends the state of each port to `text`, and tells whether one is active. */
+static bool survey_ports(struct ibv_context *device, char *text, size_t size)
+{
+    struct ibv_device_attr limits;
+    bool active = false;
+    if (ibv_query_device(device, &limits))
+        return false;
+    for (unsigned number = 1; number <= limits.phys_port_cnt; number++) {
+        struct ibv_port_attr port = { 0 };
+        if (ibv_query_port(device, (uint8_t)number, &port))
+            continue;
+        active |= port.state == IBV_PORT_ACTIVE;
+        text_append(text, size, "%s port %u (%s, %s); ", ibv_get_device_name(device->device),
+                    number, port.link_layer == IBV_LINK_LAYER_ETHERNET ? "Ethernet" : "InfiniBand",
+                    port.state == IBV_PORT_ACTIVE ? "active" : "down");
+    }
+    return active;
+}
+
+/* Returns the first device that will do, and describes every one up to it; all, if `name` is null.
+ */
+static struct ibv_context *survey(const char *name, char *text, size_t size)
+{
+    struct ibv_device **devices = ibv_get_device_list(NULL);
+    struct ibv_context *found = NULL;
+    text[0] = '\0';
+    for (struct ibv_device **at = devices; at && *at && !found; at++) {
+        const char *own_name = ibv_get_device_name(*at);
+        bool is_iwarp = (*at)->transport_type == IBV_TRANSPORT_IWARP;
+        struct ibv_context *device = is_iwarp ? NULL : ibv_open_device(*at);
+        if (!device)
+            text_append(text, size, "%s (%s); ", own_name,
+                        is_iwarp ? "iWARP, which is not supported" : "cannot be opened");
+        else if (survey_ports(device, text, size) && name &&
+                 (!name[0] || strcasecmp(name, own_name) == 0))
+            found = device;
+        else
+            ibv_close_device(device);
+    }
+    if (devices)
+        ibv_free_device_list(devices);
+    return found;
+}
+
+int device_open(const struct settings *settings, struct ibv_context **device)
+{
+    char seen[WEFT_TEXT_SIZE / 2];
+    *device = survey(settings->device, seen, sizeof seen);
+    if (*device)
+        return 0;
+    if (!seen[0])
+        return FAIL(WEFT_E_UNSUPPORTED, "rdma-core finds no RDMA device; add one, or install its "
+                                        "driver (ibverbs-providers)");
+    return FAIL(WEFT_E_UNSUPPORTED,
+                "no RDMA device%s%s has an active port: %sbring one up, or change WEFT_DEVICE",
+                settings->device[0] ? " named " : "", settings->device, seen);
+}
+
+void device_summarise(char text[WEFT_TEXT_SIZE])
+{
+    char limit[WEFT_ADDRESS_SIZE];
+    device_describe_lock_limit(limit, sizeof limit);
+    survey(NULL, text, WEFT_TEXT_SIZE);
+    text_append(text, WEFT_TEXT_SIZE, "locked memory (ulimit -l): %s", limit);
+}

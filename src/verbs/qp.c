@@ -1,0 +1,273 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The life of a queue pair. Its states are set here and not by rdma_cm, whose device is shared by
+ * the whole process, asynchronous events included.
+ */
+#include "verbs/qp.h"
+
+#include <errno.h>
+
+#include "base/error.h"
+#include "base/text.h"
+
+#define FLUSH_TIMEOUT SECOND
+
+enum {
+    RNR_DELAY_CODE = 12, /* 0.64 ms between tries at a missing receive; the default is 655 */
+    TRIES = 8,           /* of a packet, before the peer counts as silent */
+    LIFE_CHECKS = 4,     /* for each peer timeout */
+};
+
+/* ---- Setting up ---- */
+
+int qp_create(struct adapter *adapter, struct conn *conn, struct qp **qp)
+{
+    struct qp *made = calloc(1, sizeof *made);
+    struct route *route = calloc(1, sizeof *route);
+    uint32_t id = adapter_new_id(adapter);
+    if (!made || !route || map_put(&adapter->qps, id, made) < 0) {
+        free(made);
+        free(route);
+        return fail_with(WEFT_E_NO_MEMORY);
+    }
+    made->adapter = adapter;
+    made->conn = conn;
+    made->id = id;
+    conn_set_route(conn, route);
+    conn->channel = *qp = made;
+    return 0;
+}
+
+/* The code n stands for 4.096 us times 2^n. All tries together take at most half the peer timeout.
+ */
+static uint8_t ack_timeout_code(int64_t peer_timeout)
+{
+    uint8_t code = 1;
+    while (TRIES * (INT64_C(4096) << (code + 1)) / 1000 <= peer_timeout / 2 && code < 31)
+        code++;
+    return code;
+}
+
+static int move_to(struct qp *qp, enum ibv_qp_state state, uint8_t reads)
+{
+    struct ibv_qp_attr attributes = { .qp_state = state };
+    int mask = 0;
+    if (rdma_init_qp_attr(qp->cm, &attributes, &mask))
+        return device_error(errno, "learn a queue pair's path");
+    attributes.min_rnr_timer = RNR_DELAY_CODE;
+    attributes.max_dest_rd_atomic = attributes.max_rd_atomic = reads;
+    attributes.timeout = ack_timeout_code(qp->adapter->context->settings.peer_timeout);
+    int error = ibv_modify_qp(qp->qp, &attributes, mask);
+    return error ? device_error(error, "start a queue pair") : 0;
+}
+
+static uint32_t completions_needed(const struct qp *qp)
+{
+    return qp->adapter->queue_depth +
+           (qp->shared ? shared_depth(qp->shared) : qp->adapter->queue_depth);
+}
+
+/* No attribute tells how much can be inline, so it is found by asking for less. */
+static int make_pair(struct qp *qp)
+{
+    struct adapter *adapter = qp->adapter;
+    for (uint32_t wanted = WANTED_INLINE;; wanted /= 2) {
+        struct ibv_qp_init_attr shape = {
+            .send_cq = qp->cq->cq,
+            .recv_cq = qp->cq->cq,
+            .srq = qp->shared ? shared_srq(qp->shared) : NULL,
+            .cap = { .max_send_wr = adapter->queue_depth,
+                     .max_recv_wr = qp->shared ? 0 : adapter->queue_depth,
+                     .max_send_sge = adapter->max_sges,
+                     .max_recv_sge = qp->shared ? 0 : adapter->max_sges,
+                     .max_inline_data = wanted },
+            .qp_type = IBV_QPT_RC,
+        };
+        qp->qp = ibv_create_qp(qp->domain->pd, &shape);
+        qp->max_inline = wanted;
+        if (qp->qp)
+            return map_put(&adapter->qps_by_number, qp->qp->qp_num, qp);
+        if (errno != EINVAL || wanted == sizeof(uint64_t))
+            return device_error(errno, "make a queue pair");
+    }
+}
+
+int qp_build(struct qp *qp)
+{
+    struct conn *conn = qp->conn;
+    int status = domain_get(qp->adapter, conn->domain, &qp->domain);
+    if (status == 0 && conn->pool)
+        status = shared_get(qp, &qp->shared);
+    if (status == 0)
+        status = cq_claim(qp->adapter, completions_needed(qp), &qp->cq);
+    if (status == 0)
+        status = make_pair(qp);
+    if (status == 0)
+        status = move_to(qp, IBV_QPS_INIT, 0);
+    if (status < 0)
+        return status;
+    qp->state = QP_CONNECTING;
+    conn->takes_receives = true;
+    return receive_refill(qp);
+}
+
+int qp_start(struct qp *qp, uint8_t reads_served, uint8_t reads_made)
+{
+    int status = move_to(qp, IBV_QPS_INIT, 0); /* again: only now are the access rights known */
+    if (status == 0)
+        status = move_to(qp, IBV_QPS_RTR, reads_served);
+    return status < 0 ? status : move_to(qp, IBV_QPS_RTS, reads_made);
+}
+
+/* The peer's adapter answers a marker without its program, so a stopped peer counts as alive. */
+static void check_life(struct timer *timer)
+{
+    struct qp *qp = CONTAINER_OF(timer, struct qp, timer);
+    struct context *context = qp->adapter->context;
+    if (qp->sends.retired == qp->retired_at_check && work_count(&qp->sends) == qp->unsignalled)
+        send_marker(qp);
+    qp->retired_at_check = qp->sends.retired;
+    loop_start_timer(&context->loop, timer, context->settings.peer_timeout / LIFE_CHECKS,
+                     check_life);
+}
+
+void qp_become_ready(struct qp *qp)
+{
+    struct context *context = qp->adapter->context;
+    if (qp->state != QP_CONNECTING)
+        return;
+    qp->state = QP_READY;
+    loop_start_timer(&context->loop, &qp->timer, context->settings.peer_timeout / LIFE_CHECKS,
+                     check_life);
+    send_advance(qp);
+}
+
+/* ---- Ending ---- */
+
+void qp_note_failure(struct qp *qp, int status)
+{
+    struct route *route = qp->conn->route;
+    text_copy(route->failure, sizeof route->failure, weft_last_error());
+    qp->status = status;
+    qp->reason = route->failure;
+}
+
+void qp_finish(struct qp *qp)
+{
+    if (qp->status == WEFT_OK && qp->conn->sends.head)
+        conn_end(qp->conn, WEFT_E_ABORTED, "the peer closed before it had received everything");
+    else
+        conn_end(qp->conn, qp->status, qp->reason);
+}
+
+static void stop(struct qp *qp)
+{
+    struct ibv_qp_attr attributes = { .qp_state = IBV_QPS_ERR };
+    if (qp->qp)
+        ibv_modify_qp(qp->qp, &attributes, IBV_QP_STATE);
+    if (qp->cm && qp->state > QP_RESOLVING)
+        rdma_disconnect(qp->cm);
+}
+
+static void flush_timed_out(struct timer *timer)
+{
+    qp_finish(CONTAINER_OF(timer, struct qp, timer));
+}
+
+/*
+ * Unsignalled requests that succeeded leave no trace, and messages may be waiting in the completion
+ * queue. The first request that is flushed comes behind them all.
+ */
+void qp_flush(struct qp *qp, int status, const char *reason)
+{
+    if (qp->status == WEFT_OK && (status < 0 || !qp->reason)) {
+        qp->status = status;
+        qp->reason = reason;
+    }
+    if (qp->state == QP_FLUSHING)
+        return;
+    stop(qp);
+    qp->state = QP_FLUSHING;
+    conn_begin_closing(qp->conn);
+    if (!send_marker(qp) && !work_count(&qp->sends))
+        qp_finish(qp);
+    else
+        loop_start_timer(&qp->adapter->context->loop, &qp->timer, FLUSH_TIMEOUT / 2,
+                         flush_timed_out);
+}
+
+void qp_disconnect(struct conn *conn)
+{
+    struct qp *qp = conn->channel;
+    qp->closing = true;
+    send_advance(qp);
+}
+
+static void destroy_pair(struct qp *qp)
+{
+    map_remove(&qp->adapter->qps_by_number, qp->qp->qp_num);
+    if (qp->shared)
+        shared_bury(qp->shared, qp->qp);
+    else
+        ibv_destroy_qp(qp->qp);
+}
+
+void qp_detach(struct conn *conn, int status)
+{
+    struct qp *qp = conn->channel;
+    (void)status; /* the wire has no place for it */
+    if (qp->state != QP_FLUSHING)
+        stop(qp);
+    if (qp->qp)
+        destroy_pair(qp);
+    if (qp->cm)
+        rdma_destroy_id(qp->cm);
+    if (qp->cq)
+        qp->cq->room += completions_needed(qp);
+    for (; work_count(&qp->sends); qp->sends.retired++)
+        stage_release(qp->domain, &work_at(&qp->sends, qp->sends.retired)->staging);
+    receive_return_all(qp);
+    lookup_abandon(qp->lookup);
+    timer_stop(&qp->timer);
+    map_remove(&qp->adapter->qps, qp->id);
+    free(qp);
+}
+
+/* ---- Asynchronous events ---- */
+
+static void fail_all(struct adapter *adapter)
+{
+    size_t position = 0;
+    for (struct qp *qp = NULL; (qp = map_take_any(&adapter->qps, &position));)
+        conn_end(qp->conn, WEFT_E_SYSTEM, "the RDMA device has failed; see the kernel's log");
+}
+
+static void on_pair_event(struct qp *qp, enum ibv_event_type type)
+{
+    if (type == IBV_EVENT_COMM_EST) {
+        rdma_notify(qp->cm, type); /* data has overtaken the handshake's last message */
+        return;
+    }
+    qp->conn->failed = true;
+    qp_flush(qp, type == IBV_EVENT_QP_FATAL ? WEFT_E_SYSTEM : WEFT_E_ACCESS,
+             type == IBV_EVENT_QP_FATAL ? "the RDMA adapter gave up on the connection" : NULL);
+}
+
+void qp_on_async_events(struct watch *watch, uint32_t events)
+{
+    struct adapter *adapter = CONTAINER_OF(watch, struct adapter, async_watch);
+    struct ibv_async_event event;
+    (void)events;
+    if (ibv_get_async_event(adapter->device, &event) < 0)
+        return;
+    enum ibv_event_type type = event.event_type;
+    bool names_pair = type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
+                      type == IBV_EVENT_QP_ACCESS_ERR || type == IBV_EVENT_COMM_EST;
+    struct qp *qp = names_pair ? map_get(&adapter->qps_by_number, event.element.qp->qp_num) : NULL;
+    ibv_ack_async_event(&event); /* first: destroying the queue pair would wait for it */
+    log_line(&adapter->context->settings, LOG_DEBUG, "verbs: %s", ibv_event_type_str(type));
+    if (qp)
+        on_pair_event(qp, type);
+    else if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR)
+        fail_all(adapter);
+}
