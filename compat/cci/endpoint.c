@@ -1,0 +1,216 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Opens and closes endpoints, and hands their events to the program. */
+#include "endpoint.h"
+
+#include "connection.h"
+#include "status.h"
+#include "transfer.h"
+#include "uri.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    DEFAULT_BUFFER_COUNT = 16384, /* as the original's tcp; memory is touched only when used */
+    CALLS_PER_POLL = 64,          /* a program that always has events must still hear its peers */
+    /*
+     * A program that blocks on the OS handle needs the background thread to watch for it, while one
+     * that spins is many times faster without, and CCI has no call that tells them apart. Taking a
+     * sleeper for a spinner delays one event by up to 2 ms, so a program counts as spinning once it
+     * has polled in vain for about that long.
+     */
+    IDLE_POLLS_OF_A_SPINNER = 1 << 16,
+};
+
+/* ---- Life cycle ---- */
+
+static void handle(const weft_event *event, void *user)
+{
+    switch (event->type) {
+    case WEFT_RECV:
+        transfer_take_message(event->user, event);
+        break;
+    case WEFT_REQUEST:
+        connection_take_request(user, event);
+        break;
+    case WEFT_CONNECTED:
+        connection_established(event->user, event);
+        break;
+    case WEFT_CLOSED:
+        connection_closed(event->user, event);
+        break;
+    default:
+        transfer_take_completion(event->user, event);
+    }
+}
+
+static int start(struct endpoint *endpoint, const struct device *device, const char *service,
+                 bool wants_fd)
+{
+    const weft_queue_options options = { .size = sizeof options,
+                                         .handler = handle,
+                                         .user = endpoint };
+
+    if (wants_fd && beacon_fd(&endpoint->os.beacon) < 0) {
+        complain("cannot make the OS handle: %s", strerror(errno));
+        return CCI_ERROR;
+    }
+    int status = weft_open(NULL, &endpoint->context, NULL);
+    if (status == WEFT_OK)
+        status = weft_queue_open(endpoint->context, &options, &endpoint->queue);
+    if (status == WEFT_OK)
+        return uri_listen(device, service, endpoint->queue, &endpoint->uri);
+    complain("%s", weft_last_error());
+    return status_from_native(status);
+}
+
+int endpoint_open(const struct device *device, const char *service, int *fd,
+                  struct endpoint **opened)
+{
+    struct endpoint *endpoint = malloc(sizeof *endpoint);
+    if (!endpoint)
+        return CCI_ENOMEM;
+
+    *endpoint = (struct endpoint){ .api.device = &device->api,
+                                   .ready = STAILQ_HEAD_INITIALIZER(endpoint->ready),
+                                   .os.caller = pthread_self(),
+                                   .receive_count = DEFAULT_BUFFER_COUNT,
+                                   .send_count = DEFAULT_BUFFER_COUNT,
+                                   .regions = region_table_new() };
+    int status = start(endpoint, device, service, fd != NULL);
+    if (status) {
+        endpoint_close(endpoint);
+        return status;
+    }
+    if (fd)
+        *fd = endpoint->os.beacon.fd;
+    *opened = endpoint;
+    return CCI_SUCCESS;
+}
+
+void endpoint_close(struct endpoint *endpoint)
+{
+    watchdog_stop(endpoint);
+    if (endpoint->context)
+        weft_close(endpoint->context);
+    connection_free_all(endpoint);
+    event_store_free(&endpoint->store);
+    region_table_free(&endpoint->regions);
+    beacon_close(&endpoint->os.beacon);
+    free(endpoint->uri);
+    free(endpoint);
+}
+
+/* ---- The OS handle ---- */
+
+void endpoint_prepare_to_block(struct endpoint *endpoint)
+{
+    struct os_handle *os = &endpoint->os;
+
+    os->caller = pthread_self();
+    if (STAILQ_EMPTY(&endpoint->ready) && os->idle_polls < IDLE_POLLS_OF_A_SPINNER)
+        weft_queue_arm(endpoint->queue);
+}
+
+static void signal_new_event(struct os_handle *os)
+{
+    /* The background thread steps in for a spinner only if that has stopped polling. */
+    if (os->idle_polls == IDLE_POLLS_OF_A_SPINNER && !pthread_equal(os->caller, pthread_self()))
+        os->idle_polls = 0;
+    if (!os->beacon.lit)
+        beacon_light(&os->beacon);
+}
+
+static void update_os_handle(struct endpoint *endpoint, bool found_nothing)
+{
+    struct os_handle *os = &endpoint->os;
+
+    if (found_nothing && os->found_nothing && os->idle_polls < IDLE_POLLS_OF_A_SPINNER)
+        os->idle_polls++;
+    os->found_nothing = found_nothing;
+    if (STAILQ_EMPTY(&endpoint->ready))
+        beacon_clear(&os->beacon);
+    else if (!os->beacon.lit)
+        beacon_light(&os->beacon);
+}
+
+int cci_arm_os_handle(cci_endpoint_t *endpoint, int flags)
+{
+    struct endpoint *self = endpoint_enter(endpoint);
+
+    (void)flags;
+    if (!self)
+        return CCI_EINVAL;
+    self->os.idle_polls = 0;
+    return endpoint_leave(self, self->os.beacon.has_fd ? CCI_SUCCESS : CCI_EINVAL);
+}
+
+/* ---- Events ---- */
+
+void endpoint_raise(struct endpoint *endpoint, struct event *event)
+{
+    STAILQ_INSERT_TAIL(&endpoint->ready, event, queued);
+    if (endpoint->os.beacon.has_fd && !endpoint->os.polling)
+        signal_new_event(&endpoint->os);
+}
+
+static void give_back(struct endpoint *endpoint, struct event *event)
+{
+    if (event->api.type == CCI_EVENT_RECV) {
+        weft_pool_release(endpoint->pool, (void *)event->api.recv.ptr);
+        endpoint->lent--;
+    } else if (event->api.type == CCI_EVENT_CONNECT_REQUEST) {
+        connection_forget_request(event);
+    }
+    event_free(event);
+}
+
+/* After cci_disconnect() a program expects only the ends of its own operations. */
+static bool is_unwanted(const struct event *event)
+{
+    return event->connection && event->connection->abandoned && event->api.type != CCI_EVENT_SEND;
+}
+
+static struct event *take_event(struct endpoint *endpoint)
+{
+    if (STAILQ_EMPTY(&endpoint->ready) || ++endpoint->calls_since_poll == CALLS_PER_POLL) {
+        endpoint->calls_since_poll = 0;
+        endpoint->os.polling = true;
+        weft_poll(endpoint->queue, NULL, 0);
+        endpoint->os.polling = false;
+    }
+
+    struct event *event;
+    while ((event = event_pop(&endpoint->ready)) && is_unwanted(event))
+        give_back(endpoint, event);
+    return event;
+}
+
+int cci_get_event(cci_endpoint_t *endpoint, cci_event_t **event)
+{
+    struct endpoint *self = event ? endpoint_enter(endpoint) : NULL;
+    if (!self)
+        return CCI_EINVAL;
+
+    struct event *taken = take_event(self);
+    if (self->os.beacon.has_fd)
+        update_os_handle(self, !taken);
+    *event = taken ? &taken->api : NULL;
+    if (!taken)
+        return endpoint_leave(self, self->lent < self->receive_count ? CCI_EAGAIN : CCI_ENOBUFS);
+    taken->held = true;
+    return endpoint_leave(self, CCI_SUCCESS);
+}
+
+int cci_return_event(cci_event_t *event)
+{
+    struct event *self = (struct event *)event;
+    struct endpoint *endpoint = self ? endpoint_enter(&self->endpoint->api) : NULL;
+
+    if (!endpoint)
+        return CCI_EINVAL;
+    if (!self->held)
+        return endpoint_leave(endpoint, CCI_EINVAL);
+    give_back(endpoint, self);
+    return endpoint_leave(endpoint, CCI_SUCCESS);
+}

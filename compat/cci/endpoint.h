@@ -1,0 +1,74 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * An endpoint is a Weft context with one listener, one pool and one queue, whose handler turns
+ * Weft's events into CCI's. The context's lock guards the endpoint and all that belongs to it;
+ * internal functions expect it held unless they say otherwise.
+ */
+#ifndef CCI_ENDPOINT_H
+#define CCI_ENDPOINT_H
+
+#include "beacon.h"
+#include "device.h"
+#include "event.h"
+#include "region.h"
+#include "watchdog.h"
+
+#include <weft.h>
+
+struct endpoint {
+    struct cci_endpoint api;
+    weft_context *context;
+    weft_queue *queue;
+    weft_pool *pool; /* made for the first connection */
+
+    struct event_queue ready; /* for cci_get_event() */
+    struct event_store store;
+    uint32_t lent; /* receive buffers that events hold */
+    unsigned calls_since_poll;
+
+    struct os_handle {
+        struct beacon beacon;
+        bool polling;        /* cci_get_event() runs the handler, and sets the beacon afterwards */
+        bool found_nothing;  /* the latest cci_get_event() */
+        unsigned idle_polls; /* that followed another, since the program was last seen to block */
+        pthread_t caller;    /* of the latest call */
+    } os;
+
+    uint32_t receive_count, send_count, send_timeout, keepalive; /* the options */
+
+    LIST_HEAD(, connection) connections;
+    struct region_table regions;
+    struct watchdog watchdog;
+    char *uri;
+    LIST_ENTRY(endpoint) member; /* guarded by the library's mutex */
+};
+
+/* Both without the lock. `service` and `fd` may be null. */
+int endpoint_open(const struct device *device, const char *service, int *fd,
+                  struct endpoint **opened);
+void endpoint_close(struct endpoint *endpoint);
+
+/* Begins a call of the API. Null for a null endpoint, and for one inherited through fork(). */
+static inline struct endpoint *endpoint_enter(cci_endpoint_t *api)
+{
+    struct endpoint *endpoint = (struct endpoint *)api;
+
+    return endpoint && weft_lock(endpoint->context) == WEFT_OK ? endpoint : NULL;
+}
+
+/* Readies the OS handle for a program that may block on it next. */
+void endpoint_prepare_to_block(struct endpoint *endpoint);
+
+/* Ends a call of the API, and returns `status`. */
+static inline int endpoint_leave(struct endpoint *endpoint, int status)
+{
+    if (endpoint->os.beacon.has_fd)
+        endpoint_prepare_to_block(endpoint);
+    weft_unlock(endpoint->context);
+    return status;
+}
+
+/* Gives the event to the program. */
+void endpoint_raise(struct endpoint *endpoint, struct event *event);
+
+#endif

@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Names and translates statuses, and prints diagnostics. */
+#include "status.h"
+
+#include <limits.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <weft.h>
+
+__attribute__((format(printf, 1, 0))) static void print_line(const char *format, va_list arguments)
+{
+    char line[PATH_MAX + WEFT_TEXT_SIZE];
+
+    vsnprintf(line, sizeof line, format, arguments);
+    fprintf(stderr, "cci: %s\n", line);
+}
+
+void complain(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    print_line(format, arguments);
+    va_end(arguments);
+}
+
+void explain(const char *format, ...)
+{
+    const char *topics = getenv("CCI_DEBUG");
+    va_list arguments;
+
+    if (!topics || !*topics)
+        return;
+    va_start(arguments, format);
+    print_line(format, arguments);
+    va_end(arguments);
+}
+
+int status_from_native(int status)
+{
+    switch (status) {
+    case WEFT_OK:
+        return CCI_SUCCESS;
+    case WEFT_E_NULL:
+    case WEFT_E_INVALID:
+    case WEFT_E_ADDRESS:
+    case WEFT_E_SETTING:
+        return CCI_EINVAL;
+    case WEFT_E_AGAIN:
+    case WEFT_E_LIMIT:
+        return CCI_ENOBUFS;
+    case WEFT_E_IN_USE:
+        return CCI_EBUSY;
+    case WEFT_E_NO_MEMORY:
+        return CCI_ENOMEM;
+    case WEFT_E_RESOLVE:
+        return CCI_EADDRNOTAVAIL;
+    case WEFT_E_REFUSED:
+    case WEFT_E_REJECTED:
+        return CCI_ECONNREFUSED;
+    case WEFT_E_TIMEOUT:
+    case WEFT_E_UNREACHABLE:
+    case WEFT_E_PEER_SILENT:
+        return CCI_ETIMEDOUT;
+    case WEFT_E_NO_TRANSPORT:
+        return CCI_ENODEV;
+    case WEFT_E_CLOSED:
+    case WEFT_E_CANCELLED:
+    case WEFT_E_ABORTED:
+    case WEFT_E_PEER_DIED:
+        return CCI_ERR_DISCONNECTED;
+    case WEFT_E_KEY:
+    case WEFT_E_RANGE:
+    case WEFT_E_RIGHTS:
+    case WEFT_E_ACCESS:
+    case WEFT_E_STALE:
+        return CCI_ERR_RMA_HANDLE;
+    default:
+        return CCI_ERROR;
+    }
+}
+
+int native_failure(int status)
+{
+    explain("%s", weft_last_error());
+    return status_from_native(status);
+}
+
+const char *cci_strerror(cci_endpoint_t *endpoint, enum cci_status status)
+{
+#define NAME(constant) [constant] = #constant
+    static const char *const names[] = {
+        NAME(CCI_SUCCESS),
+        NAME(CCI_ERROR),
+        NAME(CCI_ERR_DISCONNECTED),
+        NAME(CCI_ERR_RNR),
+        NAME(CCI_ERR_DEVICE_DEAD),
+        NAME(CCI_ERR_RMA_HANDLE),
+        NAME(CCI_ERR_RMA_OP),
+        NAME(CCI_ERR_NOT_IMPLEMENTED),
+        NAME(CCI_ERR_NOT_FOUND),
+        NAME(CCI_EINVAL),
+        NAME(CCI_ETIMEDOUT),
+        NAME(CCI_ENOMEM),
+        NAME(CCI_ENODEV),
+        NAME(CCI_ENETDOWN),
+        NAME(CCI_EBUSY),
+        NAME(CCI_ERANGE),
+        NAME(CCI_EAGAIN),
+        NAME(CCI_ENOBUFS),
+        NAME(CCI_EMSGSIZE),
+        NAME(CCI_ENOMSG),
+        NAME(CCI_EADDRNOTAVAIL),
+        NAME(CCI_ECONNREFUSED),
+        NAME(EHOSTUNREACH),
+    };
+#undef NAME
+
+    (void)endpoint;
+    if ((size_t)status < sizeof names / sizeof *names && names[status])
+        return names[status];
+    return "unknown error";
+}
