@@ -4,3 +4,5 @@ foreach(example echo_client echo_server file_receive file_send)
   target_link_libraries(${example} PRIVATE weft)
   set_target_properties(${example} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 endforeach()
+
+add_subdirectory(chat)

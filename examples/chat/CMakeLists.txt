@@ -1,0 +1,6 @@
+add_executable(chat_server server.c)
+add_executable(chat_client client.c downloads.c)
+foreach(program chat_server chat_client)
+  target_link_libraries(${program} PRIVATE weft)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+endforeach()
