@@ -13,7 +13,7 @@
  * Options. Each options and info struct begins with its own size, so that it can grow. A zero
  * field means the default, and a null options pointer means all defaults. Strings are copied.
  *
- * Threads. Every call is thread-safe; none is async-signal-safe.
+ * Threads. Every call is thread-safe; none is async-signal-safe, or may be cancelled.
  *
  * Times are in microseconds. docs/transports.md lists where an RDMA adapter differs.
  */

@@ -93,7 +93,7 @@ static enum turn go_on_closing(struct channel *channel)
     if (!channel->fin_sent && !channel->out.next) {
         if (!send_bare(channel, FRAME_FIN, true))
             return TURN_FULL;
-        channel->fin_sent = true;
+        channel->fin_sent = channel->conn->queued = true;
     }
     if (!is_finished(channel))
         return TURN_IDLE;
@@ -131,8 +131,10 @@ enum turn channel_take_turn(struct channel *channel)
 void channel_begin_closing(struct channel *channel)
 {
     channel->closing = true;
+    /* The answer tells that the peer has got this far, and then a slow receiver shows progress. */
+    channel->out.must_ask = true;
+    channel->conn->queued = channel->link != NULL;
     conn_begin_closing(channel->conn);
-    outbound_ask_for_ack(channel); /* so that a slow receiver shows its progress */
     channel_schedule(channel, true);
 }
 

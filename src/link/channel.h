@@ -179,9 +179,6 @@ static ALWAYS_INLINE int outbound_take_ack(struct channel *channel, const struct
     return 0;
 }
 
-/* Has the peer acknowledge all that was sent, as it goes. */
-void outbound_ask_for_ack(struct channel *channel);
-
 /* A reply: checks its frame; where its bytes go, or null to discard them; that some have come. */
 int outbound_begin_reply(struct channel *channel, size_t length);
 struct cursor *outbound_reply_sink(struct channel *channel);

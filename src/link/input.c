@@ -98,9 +98,14 @@ static ALWAYS_INLINE int dispatch(struct channel *channel, const struct header *
     const struct frame *frame = &header->frame;
     if (UNLIKELY(channel->dial))
         return link_violation("it used a connection before accepting it");
+    if (UNLIKELY(channel->fault) && !channel->has_culprit) {
+        channel->link->in_channel = NULL; /* replies could not be matched to operations any more */
+        return 0;
+    }
     if (UNLIKELY(outbound_take_ack(channel, frame) < 0))
         return WEFT_E_PROTOCOL;
     if (UNLIKELY(channel->closing)) {
+        channel->conn->queued = false;
         /* Once this side's work is done, it is the peer's that the close is waiting for. */
         channel->conn->activity += channel->out.done == channel->out.sent;
         channel_schedule(channel, true);
@@ -247,6 +252,7 @@ static NOINLINE ssize_t take_piece(struct link *link)
 
 static NOINLINE int take_all(struct link *link)
 {
+    link->route->activity++;
     for (size_t work = 0; work < PASS_LIMIT;) {
         ssize_t step = link->in_left ? -1 : take_plain_message(link);
         step = LIKELY(step >= 0) ? step + FRAME_WORK : take_piece(link);

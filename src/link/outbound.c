@@ -89,7 +89,8 @@ void outbound_post(struct conn *conn, struct op *first)
     link_push(channel->link);
 }
 
-void outbound_ask_for_ack(struct channel *channel)
+/* Has the peer acknowledge all that was sent, as it goes. */
+static void ask_for_ack(struct channel *channel)
 {
     struct outbound *out = &channel->out;
     out->must_ask |= !out->asked && out->done != out->sent;
@@ -260,7 +261,7 @@ static bool may_start(struct channel *channel, const struct op *op)
         out->detour += (uint32_t)event->length + DETOUR_COST;
         return true;
     }
-    outbound_ask_for_ack(channel);
+    ask_for_ack(channel);
     return false;
 }
 

@@ -312,6 +312,26 @@ static void a_read_into_a_closed_region_stores_nothing(void)
     expect(WEFT_CLOSED, WEFT_E_STALE);
 }
 
+/* The replies that follow the discarded one must not be taken for a breach of the protocol. */
+static void a_read_into_a_closed_region_spares_the_neighbours(void)
+{
+    weft_conn *neighbour = establish(NULL);
+    struct area area = share(100, WEFT_ALLOW_READ);
+    if (me.is_client) {
+        struct area local = area_new(100, 0, NULL);
+        peer_stop(me.peer);
+        POST(me.conn, .type = WEFT_READ, .remote = area.remote,
+             BUFFER(local.data, 100, local.region));
+        POST(me.conn, .type = WEFT_READ, .remote = area.remote, BUFFER(scratch(100), 100));
+        assert_ok(weft_region_close(local.region));
+        peer_resume(me.peer);
+        expect(WEFT_READ, WEFT_E_STALE);
+        expect(WEFT_READ, WEFT_E_CANCELLED);
+    }
+    expect(WEFT_CLOSED, WEFT_E_STALE);
+    exchange_messages(neighbour);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -328,6 +348,7 @@ int main(void)
         REGION_TESTS(a_receive_in_a_closed_region_is_not_filled),
         REGION_TESTS(a_send_from_a_closed_region_goes_no_further),
         CONNECTED_TEST(a_read_into_a_closed_region_stores_nothing),
+        CONNECTED_TEST(a_read_into_a_closed_region_spares_the_neighbours),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
