@@ -92,7 +92,11 @@ static ALWAYS_INLINE void ring_publish(struct ring_end *writer, size_t length)
     ring_advance(writer, length);
     /* Release: the chunk, and any direct write before it, is there when the mark is. */
     STORE_RELEASE(slot->mark, (uint64_t)writer->at.slots << 32 | length);
-    /* Stores leave the core in order, so without this each would wait for its line in turn. */
+}
+
+/* Stores leave the core in order, so without this each would wait for its line in turn. */
+static inline void ring_claim_ahead(const struct ring_end *writer)
+{
     if (writer->at.slots + RING_PREFETCH - writer->freed.slots < RING_SLOTS)
         prefetch_for_writing(&writer->ring->slots[(writer->at.slots + RING_PREFETCH) % RING_SLOTS]);
 }

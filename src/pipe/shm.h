@@ -21,6 +21,7 @@ struct shm {
     bool hung_up;
     bool lagging; /* the next look at the ring waits a moment */
     uint32_t slots_when_armed;
+    uint32_t run;     /* chunks written since one was read */
     uint32_t backlog; /* short chunks read since the ring was last empty */
     struct watch socket;
     struct ring *rings;
