@@ -1,0 +1,254 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Groups: broadcast down a binomial tree, and a dissemination barrier. */
+#include <stdlib.h>
+
+#include "connection.h"
+#include "log.h"
+
+struct PSCOM_group {
+    LIST_ENTRY(PSCOM_group) link;
+    uint32_t id, rank, size;
+    pscom_connection_t *members[];
+};
+
+enum { MAX_CHILDREN = 32 };
+
+static pscom_group_t *find(struct sock *sock, uint32_t id)
+{
+    pscom_group_t *group = LIST_FIRST(&sock->groups);
+    while (group && group->id != id)
+        group = LIST_NEXT(group, link);
+    return group;
+}
+
+static bool has_all_members(uint32_t rank, uint32_t size, pscom_connection_t **connections)
+{
+    for (uint32_t i = 0; connections && i < size; i++)
+        if (!connections[i] && i != rank)
+            return false;
+    return connections && rank < size;
+}
+
+pscom_group_t *pscom_group_open(pscom_socket_t *socket, uint32_t group_id, uint32_t my_grank,
+                                uint32_t group_size, pscom_connection_t **connections)
+{
+    size_t members = group_size * sizeof(pscom_connection_t *);
+
+    if (!socket || !has_all_members(my_grank, group_size, connections)) {
+        log_line(LOG_ERROR, "a group needs a socket, a rank below its size, and all connections");
+        return NULL;
+    }
+    pscom_group_t *group = malloc(sizeof *group + members);
+    if (!group)
+        return NULL;
+    *group = (pscom_group_t){ .id = group_id, .rank = my_grank, .size = group_size };
+    memcpy(group->members, connections, members);
+
+    library_lock();
+    bool unique = !find(sock_of(socket), group_id);
+    if (unique)
+        LIST_INSERT_HEAD(&sock_of(socket)->groups, group, link);
+    library_unlock();
+    if (unique)
+        return group;
+    log_line(LOG_ERROR, "the socket has a group %u already; choose another id", group_id);
+    free(group);
+    return NULL;
+}
+
+void pscom_group_close(pscom_group_t *group)
+{
+    if (!group)
+        return;
+    library_lock();
+    if (group->link.le_prev)
+        LIST_REMOVE(group, link);
+    library_unlock();
+    free(group);
+}
+
+void group_detach_all(struct sock *sock)
+{
+    for (pscom_group_t *group = LIST_FIRST(&sock->groups); group; group = LIST_NEXT(group, link))
+        group->link.le_prev = NULL;
+}
+
+pscom_group_t *pscom_group_find(pscom_socket_t *socket, uint32_t group_id)
+{
+    library_lock();
+    pscom_group_t *group = socket ? find(sock_of(socket), group_id) : NULL;
+    library_unlock();
+    return group;
+}
+
+uint32_t pscom_group_get_id(pscom_group_t *group)
+{
+    return group->id;
+}
+
+/* ---- Messages between members ---- */
+
+static int is_for_group(pscom_request_t *request, pscom_connection_t *connection,
+                        pscom_header_net_t *header)
+{
+    const pscom_xheader_bcast_t *sent = xheader_of(header);
+
+    (void)connection;
+    return header->xheader_len >= sizeof *sent && sent->group_id == request->xheader.bcast.group_id;
+}
+
+/* A request like `model`, for the member that is `distance` ranks further on. Null after a log
+ * line. */
+static struct request *create_step(const pscom_group_t *group, const pscom_request_t *model,
+                                   uint64_t distance)
+{
+    struct request *step = request_create(&model->xheader, model->xheader_len, 0);
+
+    if (step) {
+        pscom_req_prepare(&step->public, group->members[(group->rank + distance) % group->size],
+                          model->data, model->data_len, NULL, model->xheader_len);
+        step->public.ops.recv_accept = is_for_group;
+    }
+    return step;
+}
+
+static struct request *send_step(const pscom_group_t *group, const pscom_request_t *model,
+                                 uint64_t distance, enum message_type type)
+{
+    struct request *step = create_step(group, model, distance);
+    if (step)
+        send_post(step, type);
+    return step;
+}
+
+/* Returns the state bits that tell of a failure. */
+static pscom_req_state_t end_step(struct request *step)
+{
+    if (!step)
+        return PSCOM_REQ_STATE_ERROR;
+    request_wait(step);
+    pscom_req_state_t bits =
+        step->public.state & (PSCOM_REQ_STATE_ERROR | PSCOM_REQ_STATE_TRUNCATED);
+    request_destroy(step);
+    return bits;
+}
+
+/* Receives into `model`. A member passes on the failure of another, so that nobody waits for ever.
+ */
+static pscom_req_state_t receive_step(const pscom_group_t *group, pscom_request_t *model,
+                                      uint64_t distance, enum message_type type)
+{
+    struct request *step = create_step(group, model, group->size - distance);
+
+    if (step) {
+        match_post(step, type);
+        request_wait(step);
+        model->header = step->public.header;
+        memcpy(&model->xheader, &step->public.xheader, model->xheader_len);
+    }
+    pscom_req_state_t bits =
+        end_step(step) | (model->xheader.bcast.bcast_arg1 ? PSCOM_REQ_STATE_ERROR : 0);
+    model->xheader.bcast.bcast_arg1 = bits != 0;
+    return bits;
+}
+
+/* ---- Broadcast ---- */
+
+static pscom_req_state_t broadcast(const pscom_group_t *group, pscom_request_t *request)
+{
+    uint32_t root = request->xheader.bcast.bcast_root;
+    uint64_t place = ((uint64_t)group->rank + group->size - root) % group->size;
+    struct request *sends[MAX_CHILDREN];
+    size_t count = 0;
+    pscom_req_state_t bits = 0;
+
+    /* The lowest bit of a member's place is the distance to its parent; its children are nearer. */
+    uint64_t reach = place ? place & -place : UINT64_C(1) << MAX_CHILDREN;
+    size_t room = request->data_len;
+    request->xheader.bcast.bcast_arg1 = 0;
+    if (place) {
+        bits = receive_step(group, request, reach, MESSAGE_BCAST);
+        request->data_len = bits ? 0 : request->header.data_len;
+    }
+    for (uint64_t distance = reach / 2; distance; distance /= 2)
+        if (place + distance < group->size)
+            sends[count++] = send_step(group, request, distance, MESSAGE_BCAST);
+    request->data_len = room;
+    while (count)
+        bits |= end_step(sends[--count]);
+    return bits;
+}
+
+static void run_broadcast(const pscom_group_t *group, struct request *request)
+{
+    pscom_request_t *public = &request->public;
+    pscom_req_state_t bits = PSCOM_REQ_STATE_ERROR;
+
+    request_set_state(request, PSCOM_REQ_STATE_RECV_REQUEST | PSCOM_REQ_STATE_POSTED);
+    if (!group || public->xheader_len < sizeof public->xheader.bcast ||
+        public->xheader.bcast.bcast_root >= group->size)
+        log_line(LOG_ERROR, "a broadcast needs an open group, a root in it, and an xheader_len "
+                            "that includes xheader.bcast");
+    else if (request_is_sound(request) && (bits = broadcast(group, public)))
+        log_line(LOG_ERROR,
+                 "a broadcast in group %u failed: a member has gone, or has too short a "
+                 "buffer",
+                 group->id);
+    request_complete(request, bits);
+}
+
+void pscom_post_bcast(pscom_request_t *request)
+{
+    if (!request_is_idle(request, __func__))
+        return;
+    pscom_group_t *group = pscom_group_find(request->socket, request->xheader.bcast.group_id);
+    library_lock();
+    run_broadcast(group, request_of(request));
+    library_leave();
+}
+
+void pscom_bcast(pscom_group_t *group, unsigned bcast_root, void *xheader, size_t xheader_len,
+                 void *data, size_t data_len)
+{
+    size_t length = xheader ? xheader_len : 0;
+    struct request *request = request_create(NULL, sizeof(pscom_xheader_bcast_t) + length, 0);
+
+    if (!request)
+        return;
+    pscom_request_t *public = &request->public;
+    char *user = (char *)&public->xheader + sizeof public->xheader.bcast;
+    public->xheader.bcast.group_id = group ? group->id : 0;
+    public->xheader.bcast.bcast_root = bcast_root;
+    public->data = data;
+    public->data_len = data_len;
+    copy(user, xheader, length);
+
+    library_lock();
+    run_broadcast(group, request);
+    library_leave();
+    if (group && bcast_root != group->rank)
+        copy(xheader, user, length);
+    request_destroy(request);
+}
+
+/* ---- Barrier ---- */
+
+void pscom_barrier(pscom_group_t *group)
+{
+    if (!group)
+        return;
+    pscom_request_t model = { .xheader_len = sizeof model.xheader.bcast,
+                              .xheader.bcast.group_id = group->id };
+    pscom_req_state_t bits = 0;
+
+    library_lock();
+    for (uint64_t distance = 1; distance < group->size; distance *= 2) {
+        model.xheader.bcast.bcast_arg1 = bits != 0;
+        struct request *send = send_step(group, &model, distance, MESSAGE_BARRIER);
+        bits |= receive_step(group, &model, distance, MESSAGE_BARRIER);
+        bits |= end_step(send);
+    }
+    library_leave();
+    if (bits)
+        log_line(LOG_ERROR, "a barrier in group %u failed: a member has gone", group->id);
+}

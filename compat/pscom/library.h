@@ -1,0 +1,123 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * The state of the process, its lock, and the work that is put off until a call is about to return.
+ * Unless a comment says otherwise, every internal function needs the lock.
+ */
+#ifndef PSCOM_LIBRARY_H
+#define PSCOM_LIBRARY_H
+
+#include <pscom.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/queue.h>
+#include <weft.h>
+
+#define OWNER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define LENGTH_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+enum { MILLISECOND = 1000, SECOND = 1000 * MILLISECOND }; /* times are in microseconds */
+
+/*
+ * Callbacks that may call the library are tasks, so that they never find it halfway through a
+ * change. `run` is entered and left with the lock, and drops it around the callback.
+ */
+struct task {
+    STAILQ_ENTRY(task) link;
+    void (*run)(struct task *task);
+};
+
+STAILQ_HEAD(tasks, task);
+TAILQ_HEAD(requests, request);
+TAILQ_HEAD(messages, message);
+TAILQ_HEAD(connections, connection);
+
+/* Those who wait for messages from a connection, from a socket, or from anywhere. */
+struct audience {
+    struct requests receives; /* oldest first */
+    unsigned probes;
+};
+
+struct library {
+    bool threaded; /* otherwise the lock is not used */
+    weft_context *context;
+    weft_queue *queue; /* has every event; null until the first socket */
+    struct tasks tasks;
+    uint64_t news; /* counts what a waiting thread may be waiting for */
+
+    /* One thread at a time takes events, which keeps them in order; others wait for its news. */
+    bool polling;
+    struct tasks after_poll; /* would free what the events in that thread's hands may name */
+    unsigned sleepers;
+
+    struct audience audience;
+    struct messages unexpected; /* in order of arrival */
+    struct connections waiting; /* whose input waits for a receive or a buffer */
+    bool review_waiting;        /* some of them may be able to go on */
+
+    TAILQ_HEAD(, sock) sockets;
+    TAILQ_HEAD(, caller) callers; /* requests to connect that cannot be answered yet */
+    struct connections orphans;   /* outlived their sockets, until the program closes them */
+
+    struct {
+        uint64_t receives, unexpected, probes;
+    } counts;
+
+    pthread_mutex_t mutex;
+    pthread_cond_t wake_up;
+};
+
+extern struct library library;
+
+static inline void library_lock(void)
+{
+    if (library.threaded)
+        pthread_mutex_lock(&library.mutex);
+}
+
+static inline void library_unlock(void)
+{
+    if (library.threaded)
+        pthread_mutex_unlock(&library.mutex);
+}
+
+/* Opens the Weft context if there is none. False after logging why it could not. */
+bool library_start(void);
+
+void library_wake_threads(void);
+
+static inline void library_announce(void)
+{
+    library.news++;
+    if (library.polling || library.sleepers)
+        library_wake_threads();
+}
+
+static inline void library_defer(struct task *task, void (*run)(struct task *task))
+{
+    task->run = run;
+    STAILQ_INSERT_TAIL(&library.tasks, task, link);
+}
+
+/* Anything may have changed when it returns. */
+void library_run_tasks(void);
+
+void library_run_tasks_unless_deep(void);
+
+/* Ends a call that library_lock() began. */
+static inline void library_leave(void)
+{
+    if (!STAILQ_EMPTY(&library.tasks))
+        library_run_tasks_unless_deep();
+    library_unlock();
+}
+
+/* ---- progress.c ---- */
+
+/* Handles Weft's events, waiting at most `timeout` for one, and runs the tasks. True if any. */
+bool progress(int64_t timeout);
+
+/* The monotonic clock. */
+int64_t progress_clock(void);
+
+#endif

@@ -1,0 +1,274 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sending messages. */
+#include "connection.h"
+#include "log.h"
+
+enum {
+    /* Up to here, joining xheader and data is cheaper than a gather list. */
+    MAX_JOINED = 512,
+    /*
+     * Sends stay in the backlog, where they can be cancelled, only behind one of this length. All
+     * others go to Weft at once, and so leave even if the program makes no further call.
+     */
+    BULK = 256 * 1024,
+};
+
+/* Only the last part of a message reports its end, and has an id. */
+enum { LAST_PART = 1 };
+
+static int post(struct connection *con, const weft_op *op)
+{
+    int posted = weft_post(con->conn, op, 1);
+    return posted < 0 ? posted : 0;
+}
+
+static uint32_t immediate_of(const pscom_header_net_t *header)
+{
+    return header->msg_type | (uint32_t)header->xheader_len << WIRE_XHEADER_SHIFT;
+}
+
+static int post_whole(struct connection *con, pscom_request_t *request)
+{
+    unsigned char joined[MAX_JOINED];
+    size_t length = request->xheader_len + request->data_len;
+    weft_buffer parts[] = { { .data = &request->xheader, .length = request->xheader_len },
+                            { .data = request->data, .length = request->data_len } };
+    weft_op op = { .type = WEFT_SEND,
+                   .flags = WEFT_IMMEDIATE,
+                   .id = LAST_PART,
+                   .buffers = parts,
+                   .count = 1,
+                   .immediate = immediate_of(&request->header) };
+
+    if (!request->data_len)
+        return post(con, &op);
+    if (length <= sizeof joined) {
+        memcpy(joined, &request->xheader, request->xheader_len);
+        memcpy(joined + request->xheader_len, request->data, request->data_len);
+        parts[0] = (weft_buffer){ .data = joined, .length = length };
+        op.flags |= WEFT_COPY;
+    } else {
+        op.count = 2;
+    }
+    return post(con, &op);
+}
+
+/* If Weft takes only the first part, IO_STARTED tells the next attempt so. */
+static int post_split(struct connection *con, struct request *request)
+{
+    pscom_request_t *public = &request->public;
+    weft_buffer head = { .data = &public->header,
+                         .length = sizeof public->header + public->xheader_len };
+    weft_buffer data = { .data = public->data, .length = public->data_len };
+    weft_op parts[] = { { .type = WEFT_SEND,
+                          .flags = WEFT_IMMEDIATE | WEFT_SILENT,
+                          .buffers = &head,
+                          .count = 1,
+                          .immediate = immediate_of(&public->header) | WIRE_SPLIT },
+                        { .type = WEFT_SEND, .id = LAST_PART, .buffers = &data, .count = 1 } };
+
+    if (!(public->state & PSCOM_REQ_STATE_IO_STARTED)) {
+        int posted = weft_post(con->conn, parts, 2);
+        if (posted != 1)
+            return posted < 0 ? posted : 0;
+        request_mark(request, PSCOM_REQ_STATE_IO_STARTED);
+        request->cancel_from = NULL;
+    }
+    return post(con, &parts[1]);
+}
+
+static bool peer_would_serve(struct connection *con, const struct request *request)
+{
+    unsigned type = request->public.header.msg_type;
+
+    if (con->peer_allows_raw || (type != MESSAGE_RAW_WRITE && type != MESSAGE_RAW_READ))
+        return true;
+    log_line(LOG_ERROR,
+             "pscom_post_rma_%s() failed: %s does not let peers use raw addresses; start it with "
+             "PSP_RAW_RMA=1 if it can trust them",
+             type == MESSAGE_RAW_READ ? "read" : "write",
+             pscom_con_info_str(&con->public.remote_con_info));
+    return false;
+}
+
+static void note_started(struct connection *con, struct request *request)
+{
+    request_mark(request, PSCOM_REQ_STATE_IO_STARTED);
+    request->cancel_from = NULL;
+    if (!request->asker)
+        return;
+    TAILQ_INSERT_TAIL(&con->asking, request->asker, link);
+    request->asker = NULL;
+    input_wanted(con);
+}
+
+/* True unless the request must stay in the backlog. */
+static bool start_oldest(struct connection *con, struct request *request)
+{
+    int status = WEFT_E_CLOSED;
+
+    if (peer_would_serve(con, request))
+        status = request->public.data_len <= MAX_UNSPLIT_DATA ? post_whole(con, &request->public)
+                                                              : post_split(con, request);
+    if (status == WEFT_E_AGAIN)
+        return false;
+    if (status < 0 && status != WEFT_E_CLOSED) {
+        connection_break(con, weft_last_error());
+        return false;
+    }
+    TAILQ_REMOVE(&con->backlog, request, link);
+    if (status < 0) {
+        request_fail(request);
+        return true;
+    }
+    note_started(con, request);
+    con->sending_bulk = request->public.data_len >= BULK;
+    TAILQ_INSERT_TAIL(&con->sending, request, link);
+    return true;
+}
+
+void send_backlog(struct connection *con)
+{
+    if (con->phase != PHASE_OPEN || !con->conn)
+        return;
+    for (struct request *request = NULL; (request = TAILQ_FIRST(&con->backlog));)
+        if (con->sending_bulk || !start_oldest(con, request))
+            return;
+    if (con->released)
+        weft_disconnect(con->conn);
+}
+
+void send_on_completion(struct connection *con, const weft_event *event)
+{
+    struct request *request = TAILQ_FIRST(&con->sending);
+
+    if (event->id != LAST_PART)
+        return;
+    TAILQ_REMOVE(&con->sending, request, link);
+    con->sending_bulk &= !TAILQ_EMPTY(&con->sending);
+    request_complete(request, event->status == WEFT_OK ? 0 : PSCOM_REQ_STATE_ERROR);
+    send_backlog(con);
+}
+
+static void loop_back(struct connection *con, struct request *request)
+{
+    pscom_request_t *public = &request->public;
+
+    if (!peer_would_serve(con, request)) {
+        request_fail(request);
+        return;
+    }
+    note_started(con, request);
+    input_dispatch(con, &public->header, public->data_len ? public->data : "");
+    request_complete(request, con->phase == PHASE_OPEN ? 0 : PSCOM_REQ_STATE_ERROR);
+}
+
+void send_post(struct request *request, enum message_type type)
+{
+    pscom_request_t *public = &request->public;
+    struct connection *con = connection_of(public->connection);
+
+    request_set_state(request, PSCOM_REQ_STATE_SEND_REQUEST | PSCOM_REQ_STATE_POSTED);
+    if (!con)
+        log_line(LOG_ERROR, "a send failed: its connection is null");
+    if (!con || !request_is_sound(request) || !connection_can_receive(con) ||
+        con->phase == PHASE_LOST) {
+        request_fail(request);
+        return;
+    }
+    public->header.xheader_len = (uint16_t) public->xheader_len;
+    public->header.msg_type = (uint8_t)type;
+    public->header.data_len = public->data_len & PSCOM_DATA_LEN_MASK;
+    if (con->public.type == PSCOM_CON_TYPE_LOOP) {
+        loop_back(con, request);
+        return;
+    }
+    request->cancel_from = &con->backlog;
+    TAILQ_INSERT_TAIL(&con->backlog, request, link);
+    if (con->phase == PHASE_IDLE)
+        handshake_dial(con);
+    else
+        send_backlog(con);
+}
+
+/* ---- The API ---- */
+
+static void submit(struct request *request)
+{
+    library_lock();
+    send_post(request, MESSAGE_USER);
+    library_leave();
+}
+
+void pscom_post_send(pscom_request_t *request)
+{
+    if (request_is_idle(request, __func__))
+        submit(request_of(request));
+}
+
+void pscom_send(pscom_connection_t *connection, void *xheader, size_t xheader_len, void *data,
+                size_t data_len)
+{
+    struct request *request = request_create(xheader, xheader_len, data ? data_len : 0);
+
+    if (!request) {
+        /* There is no other way to tell either side that a message is missing. */
+        library_lock();
+        if (connection)
+            connection_break(connection_of(connection), "no memory for the copy of a message");
+        library_leave();
+        return;
+    }
+    pscom_req_prepare(&request->public, connection, NULL, data_len, NULL, xheader_len);
+    if (data)
+        request->public.data = memcpy(request->public.user, data, data_len);
+    request->finish = request_destroy;
+    submit(request);
+}
+
+struct notice {
+    void (*io_done)(pscom_req_state_t state, void *priv);
+    void *priv;
+};
+
+static void give_notice(pscom_request_t *request)
+{
+    struct notice notice = *(struct notice *)request->user;
+    pscom_req_state_t state = request->state;
+
+    pscom_request_free(request);
+    if (notice.io_done)
+        notice.io_done(state, notice.priv);
+}
+
+void pscom_send_inplace(pscom_connection_t *connection, void *xheader, size_t xheader_len,
+                        void *data, size_t data_len,
+                        void (*io_done)(pscom_req_state_t state, void *priv), void *priv)
+{
+    struct request *request = request_create(xheader, xheader_len, sizeof(struct notice));
+
+    if (!request) {
+        if (io_done)
+            io_done(PSCOM_REQ_STATE_SEND_REQUEST | PSCOM_REQ_STATE_ERROR | PSCOM_REQ_STATE_DONE,
+                    priv);
+        return;
+    }
+    pscom_req_prepare(&request->public, connection, data, data_len, NULL, xheader_len);
+    *(struct notice *)request->public.user = (struct notice){ io_done, priv };
+    request->public.ops.io_done = give_notice;
+    submit(request);
+}
+
+void pscom_flush(pscom_connection_t *connection)
+{
+    struct connection *con = connection_of(connection);
+
+    if (!con)
+        return;
+    library_lock();
+    con->holds++;
+    while (!TAILQ_EMPTY(&con->backlog) || !TAILQ_EMPTY(&con->sending))
+        progress(WEFT_FOREVER);
+    connection_drop(con);
+    library_unlock();
+}

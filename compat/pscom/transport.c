@@ -1,0 +1,73 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The table of transports, and the lists that Weft takes. */
+#include "transport.h"
+
+#include "library.h"
+#include "settings.h"
+
+/* In order of preference among equals. */
+static const struct transport {
+    const char *name;
+    pscom_con_type_t type;
+    const char *setting;
+    int priority; /* unless the setting gives one; 0 is off */
+} transports[] = {
+    { "shm", PSCOM_CON_TYPE_SHM, "PSP_SHM", 1 },
+    { "verbs", PSCOM_CON_TYPE_OPENIB, "PSP_OPENIB", 1 },
+    { "ucx", PSCOM_CON_TYPE_UCP, "PSP_UCP", 0 },
+    { "tcp", PSCOM_CON_TYPE_TCP, "PSP_TCP", 1 },
+};
+
+enum { TRANSPORTS = LENGTH_OF(transports) };
+
+/* Highest priority first. Uses the priorities up. */
+static const char *write_list(int priorities[TRANSPORTS], char list[TRANSPORT_LIST_SIZE])
+{
+    char *end = list;
+
+    for (*end = '\0';;) {
+        size_t best = 0;
+        for (size_t i = 1; i < TRANSPORTS; i++)
+            best = priorities[i] > priorities[best] ? i : best;
+        if (!priorities[best])
+            return list;
+        priorities[best] = 0;
+        if (end != list)
+            *end++ = ',';
+        end = stpcpy(end, transports[best].name);
+    }
+}
+
+const char *transport_settings(char list[TRANSPORT_LIST_SIZE])
+{
+    int priorities[TRANSPORTS];
+    bool chosen = false;
+
+    for (size_t i = 0; i < TRANSPORTS; i++) {
+        priorities[i] = settings_number(transports[i].setting, transports[i].priority);
+        chosen |= priorities[i] != transports[i].priority;
+    }
+    if (!chosen)
+        return NULL;
+    return *write_list(priorities, list) ? list : ","; /* to Weft, "" would mean the default */
+}
+
+const char *transport_masked(uint64_t mask, char list[TRANSPORT_LIST_SIZE])
+{
+    int allowed[TRANSPORTS];
+    bool all = true;
+
+    for (size_t i = 0; i < TRANSPORTS; i++) {
+        allowed[i] = (mask & TYPE_BIT(transports[i].type)) != 0;
+        all = all && allowed[i];
+    }
+    return all ? NULL : write_list(allowed, list);
+}
+
+pscom_con_type_t transport_type(const char *name)
+{
+    for (size_t i = 0; i < TRANSPORTS; i++)
+        if (strcmp(name, transports[i].name) == 0)
+            return transports[i].type;
+    return PSCOM_CON_TYPE_TCP; /* with encryption, under whatever name */
+}
