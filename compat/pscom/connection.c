@@ -56,11 +56,12 @@ pscom_con_info_t connection_local_info(const struct connection *con)
     return info;
 }
 
+/* Closing waits until the peer has read everything; pscom_close_socket() sets the limit. */
 int connection_attach(struct connection *con)
 {
     weft_conn_options options = { .size = sizeof options,
                                   .user = con,
-                                  .close_timeout_us = settings.shutdown_limit };
+                                  .close_timeout_us = WEFT_FOREVER };
 
     connection_detach(con);
     con->input.inbox = malloc(INBOX_SIZE);

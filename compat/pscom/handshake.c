@@ -68,7 +68,7 @@ static struct hello hello_of(const struct connection *con)
 
 static bool read_hello(const weft_event *event, struct hello *hello)
 {
-    if (event->length != sizeof *hello)
+    if (event->length < sizeof *hello) /* an adapter pads it */
         return false;
     memcpy(hello, event->data, sizeof *hello);
     return hello->magic == HELLO_MAGIC;
@@ -125,11 +125,11 @@ static void dial(struct connection *con)
         .timeout_us = WEFT_FOREVER, /* the peer answers only when it makes progress */
         .retry_us = con->on_demand ? pscom_min(settings.redial_time, ON_DEMAND_REDIAL_TIME)
                                    : settings.redial_time,
+        .transports = transport_masked(con->types, list),
     };
-    const char *transports = transport_masked(con->types, list);
 
     con->phase = PHASE_DIALLING;
-    if (transports && !*transports) {
+    if (options.transports && !*options.transports) {
         fail_dial(con, WEFT_E_NO_TRANSPORT, "the sockets' type masks leave no transport");
         return;
     }

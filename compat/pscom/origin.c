@@ -41,7 +41,7 @@ static void ask(struct request *asker, enum message_type type, weft_buffer data,
 static void start(pscom_request_t *public, pscom_rma_op_t operation)
 {
     struct PSCOM_request_rma *rma = &public->rma;
-    enum message_type type = MESSAGE_RMA + (int)operation;
+    enum message_type type = (enum message_type)(MESSAGE_RMA + operation);
     void *token = (void *)rma->rkey->token;
 
     if (operation == PSCOM_RMA_PUT || operation == PSCOM_RMA_ACCUMULATE) {

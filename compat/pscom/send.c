@@ -132,7 +132,7 @@ void send_backlog(struct connection *con)
     if (con->phase != PHASE_OPEN || !con->conn)
         return;
     for (struct request *request = NULL; (request = TAILQ_FIRST(&con->backlog));)
-        if (con->sending_bulk || !start_oldest(con, request))
+        if ((con->sending_bulk && !con->released) || !start_oldest(con, request))
             return;
     if (con->released)
         weft_disconnect(con->conn);

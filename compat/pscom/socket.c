@@ -7,6 +7,7 @@
 #include "connection.h"
 #include "host.h"
 #include "log.h"
+#include "settings.h"
 #include "transport.h"
 
 struct sock *socket_of_job(void)
@@ -233,15 +234,26 @@ static void release_connections(struct sock *sock)
     }
 }
 
+static void abandon_connections(struct sock *sock)
+{
+    for (struct connection *con = NULL; (con = TAILQ_FIRST(&sock->connections));)
+        connection_break(con, "it did not close within PSP_SHUTDOWN_TIMEOUT");
+}
+
 static void close_socket(struct sock *sock)
 {
+    int64_t limit = settings.shutdown_limit, last_progress = progress_clock();
+
     TAILQ_REMOVE(&library.sockets, sock, link);
     close_listener(sock);
-    /* In a loop, because callbacks may open connections and post receives meanwhile. */
+    /* All in the loop, because callbacks may open connections and post receives meanwhile. */
     do {
         release_connections(sock);
         request_fail_all(&sock->audience.receives);
-        progress(TAILQ_EMPTY(&sock->connections) ? 0 : WEFT_FOREVER);
+        if (limit != WEFT_FOREVER && progress_clock() - last_progress >= limit)
+            abandon_connections(sock);
+        if (progress(TAILQ_EMPTY(&sock->connections) ? 0 : limit))
+            last_progress = progress_clock();
     } while (!TAILQ_EMPTY(&sock->connections) || !TAILQ_EMPTY(&sock->audience.receives));
     group_detach_all(sock);
     free(sock);
