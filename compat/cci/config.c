@@ -11,7 +11,7 @@
 #ifdef HAVE_INIH
 
 #include "address.h"
-#include "interface.h"
+#include "netif.h"
 #include "text_file.h"
 #include "uri.h"
 
@@ -69,10 +69,10 @@ static const struct ifaddrs *choose_interface(const struct parser *parser)
     const struct ifaddrs *entry = parser->interfaces;
 
     if (parser->device->address.ss_family)
-        return interface_with_address(entry, &parser->device->address);
+        return netif_with_address(entry, &parser->device->address);
     if (parser->interface)
-        return interface_named(entry, parser->interface);
-    while (entry && !interface_is_offered(parser->interfaces, entry))
+        return netif_named(entry, parser->interface);
+    while (entry && !netif_is_offered(parser->interfaces, entry))
         entry = entry->ifa_next;
     return entry;
 }

@@ -2,7 +2,7 @@
 /* Makes devices, and keeps them in the order of preference. */
 #include "device.h"
 
-#include "interface.h"
+#include "netif.h"
 
 #include <netinet/in.h>
 #include <stdlib.h>
@@ -92,7 +92,7 @@ void device_use_interface(struct device *device, const struct ifaddrs *entry)
 
     memcpy(&device->address, entry->ifa_addr,
            v4 ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6));
-    interface_describe(entry, &device->api);
+    netif_describe(entry, &device->api);
 }
 
 static bool is_better(const struct device *one, const struct device *other)
@@ -149,12 +149,12 @@ int device_list_add_defaults(struct device_list *list, const struct ifaddrs *int
     int status = CCI_SUCCESS;
 
     for (const struct ifaddrs *entry = interfaces; entry && !status; entry = entry->ifa_next) {
-        if (!interface_is_offered(interfaces, entry))
+        if (!netif_is_offered(interfaces, entry))
             continue;
         status = add_default(list, "tcp", entry->ifa_name, entry);
         if (!status)
             status = add_default(list, "sock", entry->ifa_name, entry);
-        if (!status && interface_has_rdma(entry->ifa_name))
+        if (!status && netif_has_rdma(entry->ifa_name))
             status = add_default(list, "verbs", entry->ifa_name, entry);
     }
     snprintf(sm_name, sizeof sm_name, "sm%u", (unsigned)getpid());

@@ -2,13 +2,12 @@
 /* The thread that keeps an endpoint's deadlines. */
 #include "watchdog.h"
 
+#include "background.h"
 #include "endpoint.h"
 #include "status.h"
 #include "transfer.h"
 
-#include <signal.h>
 #include <string.h>
-#include <time.h>
 
 #define NEVER INT64_MAX
 
@@ -17,14 +16,6 @@ enum {
     LOOKS_PER_TIMEOUT = 4,
     SHORTEST_PAUSE = 1000,
 };
-
-static int64_t clock_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * MICROSECONDS + now.tv_nsec / 1000;
-}
 
 static int64_t earlier(int64_t one, int64_t other)
 {
@@ -134,7 +125,7 @@ static void *run(void *argument)
 
     weft_lock(endpoint->context);
     while (!endpoint->watchdog.stopping) {
-        int64_t now = clock_now();
+        int64_t now = monotonic_us();
         int64_t next = NEVER;
 
         /* An answer that has come but was not read yet must not count as silence. */
@@ -153,7 +144,6 @@ static void *run(void *argument)
 int watchdog_rouse(struct endpoint *endpoint)
 {
     struct watchdog *watchdog = &endpoint->watchdog;
-    sigset_t all, before;
 
     if (watchdog->stopping)
         return CCI_ERROR;
@@ -162,10 +152,7 @@ int watchdog_rouse(struct endpoint *endpoint)
         return CCI_SUCCESS;
     }
     sem_init(&watchdog->bell, 0, 0);
-    sigfillset(&all); /* signals are for the program's threads */
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&watchdog->thread, NULL, run, endpoint);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    int error = background_start(&watchdog->thread, run, endpoint);
     if (error)
         complain("cannot start the thread that keeps timeouts: %s", strerror(error));
     watchdog->running = !error;
@@ -192,7 +179,7 @@ void watchdog_stop(struct endpoint *endpoint)
 
 void watchdog_note_connect(struct connection *connection, int64_t timeout)
 {
-    connection->deadlines.connect = timeout < 0 ? 0 : clock_now() + timeout;
+    connection->deadlines.connect = timeout < 0 ? 0 : monotonic_us() + timeout;
 }
 
 void watchdog_await_timeout(struct connection *connection)

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Finds network interfaces, and asks the kernel about them. */
-#include "interface.h"
+#include "netif.h"
 
 #include <glob.h>
 #include <linux/ethtool.h>
@@ -28,22 +28,22 @@ static bool has_address(const struct ifaddrs *entry, const struct sockaddr_stora
                                          : IN6_ARE_ADDR_EQUAL(&v6[0]->sin6_addr, &v6[1]->sin6_addr);
 }
 
-const struct ifaddrs *interface_with_address(const struct ifaddrs *list,
-                                             const struct sockaddr_storage *address)
+const struct ifaddrs *netif_with_address(const struct ifaddrs *list,
+                                         const struct sockaddr_storage *address)
 {
     while (list && !has_address(list, address))
         list = list->ifa_next;
     return list;
 }
 
-const struct ifaddrs *interface_named(const struct ifaddrs *list, const char *name)
+const struct ifaddrs *netif_named(const struct ifaddrs *list, const char *name)
 {
     while (list && !(has_family(list, AF_INET) && strcasecmp(list->ifa_name, name) == 0))
         list = list->ifa_next;
     return list;
 }
 
-bool interface_is_offered(const struct ifaddrs *list, const struct ifaddrs *entry)
+bool netif_is_offered(const struct ifaddrs *list, const struct ifaddrs *entry)
 {
     if (!has_family(entry, AF_INET))
         return false;
@@ -69,7 +69,7 @@ static bool file_holds_name(const char *path, const char *name)
     return has_line && strcmp(line, name) == 0;
 }
 
-bool interface_has_rdma(const char *name)
+bool netif_has_rdma(const char *name)
 {
     char adapter[sizeof "/sys/class/net//device/infiniband" + IF_NAMESIZE];
     glob_t ports;
@@ -115,7 +115,7 @@ static void read_pci_address(const char *text, struct cci_device *device)
     memcpy(&device->pci, parts, sizeof device->pci);
 }
 
-void interface_describe(const struct ifaddrs *entry, struct cci_device *device)
+void netif_describe(const struct ifaddrs *entry, struct cci_device *device)
 {
     struct ethtool_cmd link = { .cmd = ETHTOOL_GSET };
     struct ethtool_drvinfo driver = { .cmd = ETHTOOL_GDRVINFO };

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The host's network interfaces, which devices are named after and bound to. */
-#ifndef CCI_INTERFACE_H
-#define CCI_INTERFACE_H
+#ifndef CCI_NETIF_H
+#define CCI_NETIF_H
 
 #include <cci.h>
 #include <ifaddrs.h>
@@ -11,16 +11,16 @@
  * In a list from getifaddrs(), the first entry that has the IP address `address`, or the first IPv4
  * entry of the interface `name`, in any case. Null if there is none.
  */
-const struct ifaddrs *interface_with_address(const struct ifaddrs *list,
-                                             const struct sockaddr_storage *address);
-const struct ifaddrs *interface_named(const struct ifaddrs *list, const char *name);
+const struct ifaddrs *netif_with_address(const struct ifaddrs *list,
+                                         const struct sockaddr_storage *address);
+const struct ifaddrs *netif_named(const struct ifaddrs *list, const char *name);
 
 /* Whether the entry gets devices by default. Loopback does only if nothing else is up. */
-bool interface_is_offered(const struct ifaddrs *list, const struct ifaddrs *entry);
+bool netif_is_offered(const struct ifaddrs *list, const struct ifaddrs *entry);
 
-bool interface_has_rdma(const char *name);
+bool netif_has_rdma(const char *name);
 
 /* Fills in `up` and, where the driver tells them, `rate` and `pci`. */
-void interface_describe(const struct ifaddrs *entry, struct cci_device *device);
+void netif_describe(const struct ifaddrs *entry, struct cci_device *device);
 
 #endif
