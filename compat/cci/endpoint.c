@@ -13,6 +13,7 @@
 enum {
     DEFAULT_BUFFER_COUNT = 16384, /* as the original's tcp; memory is touched only when used */
     CALLS_PER_POLL = 64,          /* a program that always has events must still hear its peers */
+    MAX_OVERTAKINGS = 4,          /* or one that sends on each SEND event would never receive */
     /*
      * A program that blocks on the OS handle needs the background thread to watch for it, while one
      * that spins is many times faster without, and CCI has no call that tells them apart. Taking a
@@ -147,9 +148,25 @@ int cci_arm_os_handle(cci_endpoint_t *endpoint, int flags)
 
 /* ---- Events ---- */
 
+/*
+ * The original reads a message only when asked for an event, while Weft reads ahead. So programs
+ * count on seeing the end of their last send before what the peer has said since.
+ */
+static void queue_send_event(struct endpoint *endpoint, struct event *event)
+{
+    if (!endpoint->ready_sends++ && !STAILQ_EMPTY(&endpoint->ready) &&
+        endpoint->overtakings++ < MAX_OVERTAKINGS)
+        STAILQ_INSERT_HEAD(&endpoint->ready, event, queued);
+    else
+        STAILQ_INSERT_TAIL(&endpoint->ready, event, queued);
+}
+
 void endpoint_raise(struct endpoint *endpoint, struct event *event)
 {
-    STAILQ_INSERT_TAIL(&endpoint->ready, event, queued);
+    if (event->api.type == CCI_EVENT_SEND)
+        queue_send_event(endpoint, event);
+    else
+        STAILQ_INSERT_TAIL(&endpoint->ready, event, queued);
     if (endpoint->os.beacon.has_fd && !endpoint->os.polling)
         signal_new_event(&endpoint->os);
 }
@@ -183,6 +200,10 @@ static struct event *take_event(struct endpoint *endpoint)
     struct event *event;
     while ((event = event_pop(&endpoint->ready)) && is_unwanted(event))
         give_back(endpoint, event);
+    if (event && event->api.type == CCI_EVENT_SEND)
+        endpoint->ready_sends--;
+    else
+        endpoint->overtakings = 0;
     return event;
 }
 

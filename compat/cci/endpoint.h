@@ -25,6 +25,8 @@ struct endpoint {
     struct event_store store;
     uint32_t lent; /* receive buffers that events hold */
     unsigned calls_since_poll;
+    size_t ready_sends;   /* the SEND events in `ready` */
+    unsigned overtakings; /* by those, since an event of another type was taken */
 
     struct os_handle {
         struct beacon beacon;

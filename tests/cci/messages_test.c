@@ -88,6 +88,25 @@ static void only_plain_sends_raise_events(void)
     assert_ok(cci_finalize());
 }
 
+static void send_events_overtake_unread_messages_but_never_starve_them(void)
+{
+    struct side client, server;
+    int sends = 0;
+
+    open_pair(&client, &server);
+    assert_ok(cci_send(server.connection, "unread", 6, NULL, CCI_FLAG_BLOCKING));
+    for (bool received = false; !received; sends++) {
+        assert_in_range(sends, 0, 10);
+        assert_ok(cci_send(client.connection, "bye", 3, NULL, 0));
+        assert_ok(cci_send(client.connection, "", 0, NULL, CCI_FLAG_BLOCKING)); /* awaits it */
+        cci_event_t *event = next_event(&client);
+        received = event->type == CCI_EVENT_RECV;
+        assert_ok(cci_return_event(event));
+    }
+    assert_true(sends > 1);
+    assert_ok(cci_finalize());
+}
+
 static void a_reply_can_come_straight_from_the_receive_buffer(void)
 {
     enum { COUNT = 2000, LENGTH = 3000 };
@@ -242,6 +261,7 @@ int main(void)
         ISOLATED_TEST(an_empty_poll_clears_the_event_pointer),
         ISOLATED_TEST(pieces_are_gathered),
         ISOLATED_TEST(only_plain_sends_raise_events),
+        ISOLATED_TEST(send_events_overtake_unread_messages_but_never_starve_them),
         ISOLATED_TEST(a_reply_can_come_straight_from_the_receive_buffer),
         ISOLATED_TEST(held_events_stall_nothing_until_all_buffers_are_held),
         ISOLATED_TEST(sends_queue_deeply_and_a_retry_needs_no_poll),
