@@ -94,11 +94,11 @@ static ALWAYS_INLINE void ring_publish(struct ring_end *writer, size_t length)
     STORE_RELEASE(slot->mark, (uint64_t)writer->at.slots << 32 | length);
 }
 
-/* Stores leave the core in order, so without this each would wait for its line in turn. */
-static inline void ring_claim_ahead(const struct ring_end *writer)
+/* Starts to fetch a slot's line for writing, if the slot is free. */
+static inline void ring_claim(const struct ring_end *writer, uint32_t ahead)
 {
-    if (writer->at.slots + RING_PREFETCH - writer->freed.slots < RING_SLOTS)
-        prefetch_for_writing(&writer->ring->slots[(writer->at.slots + RING_PREFETCH) % RING_SLOTS]);
+    if (writer->at.slots + ahead - writer->freed.slots < RING_SLOTS)
+        prefetch_for_writing(&writer->ring->slots[(writer->at.slots + ahead) % RING_SLOTS]);
 }
 
 /* ---- The reader ---- */

@@ -157,9 +157,12 @@ static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t ta
     copy_bytes(ring_place(&shm->writer, size) + filled, tail, tail_length);
     ring_publish(&shm->writer, size);
     shm->lagging = false;
-    /* Only in a stream: a reader that looks at a claimed line would delay its reply by a miss. */
+    /*
+     * Stores leave the core in order, so each would wait for its line in turn. Only in a stream: a
+     * reader that looks at a claimed line would delay its reply by a miss.
+     */
     if (++shm->run > STREAM_BACKLOG)
-        ring_claim_ahead(&shm->writer);
+        ring_claim(&shm->writer, RING_PREFETCH);
     compiler_barrier(); /* enough while the reader is ALERT */
     if (UNLIKELY(LOAD_RELAXED(shm->writer.ring->alertness) != ALERT))
         ring_if_asleep(shm);
@@ -223,6 +226,9 @@ static bool fill(struct pipe *pipe, size_t need)
         return UNLIKELY(shm->hung_up) && fail_input(shm, false);
     }
     /* Only when well behind: otherwise it would take lines from under the writer. */
+    /* A side that answered the last chunk will answer this one. Its line can come meanwhile. */
+    if (shm->run)
+        ring_claim(&shm->writer, 0);
     shm->run = 0;
     shm->backlog += length <= RING_INLINE;
     if (shm->backlog > RING_PREFETCH)
