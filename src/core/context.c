@@ -229,12 +229,12 @@ int weft_lock(weft_context *context)
 
 int weft_unlock(weft_context *context)
 {
-    struct context *self = handle_lock(context, HANDLE_CONTEXT);
-    if (!self)
+    struct handle_cell *cell = handle_cell(context, HANDLE_CONTEXT);
+    if (!cell)
         return handle_error(context, HANDLE_CONTEXT);
-    if (!self->user_locks)
-        return context_leave(self, FAIL(WEFT_E_STATE, "weft_unlock() without weft_lock()"));
+    struct context *self = lock_held(LOAD_RELAXED(cell->lock)) ? cell->object : NULL;
+    if (!self || !self->user_locks)
+        return FAIL(WEFT_E_STATE, "weft_unlock() without weft_lock()");
     self->user_locks--;
-    lock_release(self->lock);
     return context_leave(self, 0);
 }
