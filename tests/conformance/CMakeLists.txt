@@ -16,3 +16,7 @@ weft_add_test(conformance-settings settings.c LIBRARIES conformance_fixture)
 
 weft_add_test_command(conformance-symbols ${CMAKE_CURRENT_SOURCE_DIR}/symbols $<TARGET_FILE:weft>
                       ${PROJECT_SOURCE_DIR}/include/weft.h)
+
+# It ends with both sides disconnecting at once, which only a link drains both ways.
+weft_add_test(conformance-random random.c LIBRARIES conformance_fixture
+              TRANSPORTS ${WEFT_TEST_TRANSPORTS})
