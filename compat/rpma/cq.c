@@ -2,7 +2,12 @@
 /* Polls and waits for completions. */
 #include "cq.h"
 
-enum { QUEUES_ON_A_CHANNEL = 2 };
+#include <sched.h>
+
+enum {
+    QUEUES_ON_A_CHANNEL = 2,
+    EMPTY_POLLS_BEFORE_YIELD = 256, /* several round trips to another processor */
+};
 
 int cq_init(struct rpma_cq *cq, struct rpma_peer *peer)
 {
@@ -86,6 +91,18 @@ int rpma_cq_get_fd(const struct rpma_cq *cq, int *fd)
     return cq && fd ? channel_get_fd(cq->channel, fd) : RPMA_E_INVAL;
 }
 
+/*
+ * Programs spin on a queue as if an adapter did the work, but the other side may need this very
+ * processor. With more than one, yielding would only hand the time to unrelated work.
+ */
+static bool should_yield(struct rpma_peer *peer, int count)
+{
+    if (!peer->has_one_processor)
+        return false;
+    peer->empty_polls = count ? 0 : peer->empty_polls + 1;
+    return count == 0 && peer->empty_polls % EMPTY_POLLS_BEFORE_YIELD == 0;
+}
+
 int rpma_cq_get_wc(struct rpma_cq *cq, int num_entries, struct ibv_wc *wc, int *num_entries_got)
 {
     if (!cq || num_entries < 1 || !wc || (num_entries > 1 && !num_entries_got))
@@ -103,8 +120,11 @@ int rpma_cq_get_wc(struct rpma_cq *cq, int num_entries, struct ibv_wc *wc, int *
     if (cq->unannounced > cq->entries.count)
         cq->unannounced = cq->entries.count;
     bool overrun = cq->overrun;
+    bool yields = should_yield(peer, count);
     peer_unlock(peer);
     peer_hand_over(peer);
+    if (yields)
+        sched_yield();
 
     if (count == 0 && overrun)
         return FAIL(RPMA_E_PROVIDER, "a completion was lost for want of memory");

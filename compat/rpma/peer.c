@@ -4,6 +4,7 @@
 
 #include "conn.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 void peer_hold(struct rpma_peer *peer)
@@ -19,6 +20,13 @@ void peer_release(struct rpma_peer *peer)
     }
 }
 
+static bool has_one_processor(void)
+{
+    cpu_set_t allowed;
+
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 && CPU_COUNT(&allowed) == 1;
+}
+
 int rpma_peer_new(struct ibv_context *ibv_ctx, struct rpma_peer **peer_ptr)
 {
     if (!ibv_ctx || !peer_ptr)
@@ -27,6 +35,7 @@ int rpma_peer_new(struct ibv_context *ibv_ctx, struct rpma_peer **peer_ptr)
     if (!peer)
         return RPMA_E_NOMEM;
     peer_hold(peer);
+    peer->has_one_processor = has_one_processor();
 
     const weft_queue_options options = { .size = sizeof options, .handler = conn_handle_event };
     int status = weft_open(NULL, &peer->context, NULL);

@@ -16,6 +16,8 @@ struct rpma_peer {
     atomic_uint holders;     /* the program, and each object that the peer owns */
     atomic_uint endpoints;   /* among the holders */
     atomic_uint watched_cqs; /* completion channels whose descriptor the program has */
+    bool has_one_processor;
+    unsigned empty_polls; /* of completion queues, in a row; under the lock */
 };
 
 /* Fails in a child of fork() for a peer of its parent. */
