@@ -137,7 +137,7 @@ int rpma_conn_delete(struct rpma_conn **conn_ptr)
     if (error)
         return error;
     /* The last send must arrive. Weft aborts a disconnect that stalls, which bounds this wait. */
-    if (conn->disconnected)
+    if (conn->disconnected && conn->established)
         channel_outwait(&conn->events, &conn->closed);
     destroy(conn);
     peer_unlock(peer);

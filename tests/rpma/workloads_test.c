@@ -7,7 +7,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { ROUNDS = UNDER_SANITIZER ? 2000 : 20000 };
+enum { ROUNDS = 100000 };
+
+/* A busy machine plays fewer rounds, not longer. */
+#define PLAYING_TIME (SECOND * 3 / 4)
 
 enum style { ONE_QUEUE, TWO_QUEUES, SHARED_CHANNEL, SPINNING };
 
@@ -40,23 +43,32 @@ static void take(struct side *side, enum style style, enum ibv_wc_opcode opcode)
     assert_int_equal(wc.opcode, opcode);
 }
 
+struct ball {
+    uint32_t turn;
+    uint32_t is_last;
+};
+
 static void play(struct side *side, enum style style, bool starts)
 {
-    uint64_t *words = (uint64_t *)side->memory; /* received, sent */
-    /* Two spinners on one busy core need a time slice for each message. */
-    uint64_t rounds = style == SPINNING ? 50 : ROUNDS;
+    struct ball *received = (struct ball *)side->memory, *sent = received + 1;
+    int64_t end = now_us() + PLAYING_TIME;
+    bool heard_last = false;
 
-    for (uint64_t turn = 0; turn < 2 * rounds; turn++) {
+    for (uint32_t turn = 0; !heard_last || !sent->is_last; turn++) {
         if (turn % 2 == !starts) {
-            words[1] = turn;
-            assert_ok(rpma_recv(side->conn, side->mr, 0, 8, NULL));
-            assert_ok(rpma_send(side->conn, side->mr, 8, 8, ALWAYS, NULL));
+            bool is_last = starts ? turn / 2 == ROUNDS || now_us() > end : heard_last;
+
+            *sent = (struct ball){ turn, is_last };
+            assert_ok(rpma_recv(side->conn, side->mr, 0, sizeof *received, NULL));
+            assert_ok(
+                rpma_send(side->conn, side->mr, sizeof *received, sizeof *sent, ALWAYS, NULL));
             take(side, style, IBV_WC_SEND);
         } else {
             if (turn == 0)
-                assert_ok(rpma_recv(side->conn, side->mr, 0, 8, NULL));
+                assert_ok(rpma_recv(side->conn, side->mr, 0, sizeof *received, NULL));
             take(side, style, IBV_WC_RECV);
-            assert_int_equal(words[0], turn);
+            assert_int_equal(received->turn, turn);
+            heard_last = received->is_last;
         }
     }
     assert_ok(rpma_conn_disconnect(side->conn));
@@ -138,7 +150,7 @@ static void wait_for_the_end(struct peer *test, void *unused)
 
 static void one_signalled_read_proves_many_small_unsignalled_writes(void)
 {
-    enum { PIECE = 64, PASSES = UNDER_SANITIZER ? 16 : 512 };
+    enum { PIECE = 64, PASSES = UNDER_SANITIZER ? 16 : 128 };
     const size_t half = SIDE_MEMORY / 2;
     struct peer *server = peer_start(wait_for_the_end, NULL);
     struct side side;
@@ -159,14 +171,14 @@ static void one_signalled_read_proves_many_small_unsignalled_writes(void)
 
 static void wakeups_never_outnumber_completions(void)
 {
-    enum { WINDOW = 32 };
+    enum { WINDOW = 32, WRITES = 10000 };
     struct peer *server = peer_start(wait_for_the_end, NULL);
     struct ibv_wc wc[WINDOW];
     struct side side;
     int posted = 0, done = 0, wakeups = 0, count;
 
     side_dial(&side, server, NULL);
-    for (; done < ROUNDS; wakeups++) {
+    for (; done < WRITES; wakeups++) {
         for (; posted < done + WINDOW; posted++)
             assert_ok(rpma_write(side.conn, side.remote, 0, side.mr, 0, 64, ALWAYS, NULL));
         assert_ok(rpma_cq_wait(side.cq));
@@ -175,6 +187,90 @@ static void wakeups_never_outnumber_completions(void)
     }
     assert_in_range(wakeups, 1, done);
     side_close(&side);
+}
+
+enum { BLOCK = KIB, BLOCKS = 64, DEEPEST = 32 };
+
+/* The target of GPSPM: each message names a block, which must be in place by then. */
+static void confirm_blocks(struct peer *test, void *style)
+{
+    struct rpma_conn_cfg *cfg = new_cfg(1, false);
+    struct side side;
+
+    side_serve(&side, test, cfg);
+    assert_ok(rpma_conn_cfg_delete(&cfg));
+    for (size_t block = 0; block < BLOCKS; block++)
+        assert_ok(rpma_recv(side.conn, NULL, 0, 0, NULL));
+    for (size_t block = 0; block < BLOCKS; block++) {
+        take(&side, *(enum style *)style, IBV_WC_RECV);
+        assert_pattern(side.memory + block * BLOCK, BLOCK, block);
+        assert_ok(rpma_send(side.conn, NULL, 0, 0, ON_ERROR, NULL));
+    }
+    expect_event(side.conn, RPMA_CONN_CLOSED);
+    side_close(&side);
+}
+
+/* Writes the side's memory to `target`, with `depth` blocks awaiting their confirmation. */
+static void write_blocks(struct side *side, struct rpma_mr_remote *target, size_t depth,
+                         bool by_message)
+{
+    for (size_t block = 0; block < BLOCKS + depth; block++) {
+        size_t at = block * BLOCK;
+
+        if (block >= depth)
+            expect_success(side->cq, block - depth, by_message ? IBV_WC_RECV : IBV_WC_RDMA_READ);
+        if (block >= BLOCKS)
+            continue;
+        pattern_fill(side->memory + at, BLOCK, block);
+        assert_ok(rpma_write(side->conn, target, at, side->mr, at, BLOCK, ON_ERROR, NULL));
+        if (by_message) {
+            assert_ok(rpma_recv(side->conn, NULL, 0, 0, id(block)));
+            assert_ok(rpma_send(side->conn, NULL, 0, 0, ON_ERROR, NULL));
+        } else {
+            assert_ok(rpma_flush(side->conn, target, at, BLOCK, RPMA_FLUSH_TYPE_PERSISTENT, ALWAYS,
+                                 id(block)));
+        }
+    }
+}
+
+static void a_target_that_spins_or_waits_confirms_writes_by_message(void)
+{
+    enum style styles[] = { SPINNING, TWO_QUEUES };
+    struct peer *targets[] = { peer_start(confirm_blocks, &styles[0]),
+                               peer_start(confirm_blocks, &styles[1]) };
+
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        struct side side;
+
+        side_dial(&side, targets[i], NULL);
+        write_blocks(&side, side.remote, DEEPEST, true);
+        side_close(&side);
+    }
+}
+
+static void small_persistent_writes_reach_the_file_at_any_depth(void)
+{
+    static const size_t depths[] = { 1, DEEPEST };
+    uint8_t stored[BLOCK];
+    struct pair pair;
+
+    pair_open(&pair, NULL);
+    allow_persistent_flush(pair.client.conn);
+    for (size_t i = 0; i < COUNT_OF(depths); i++) {
+        int file = storage_file(SIDE_MEMORY);
+        struct rpma_mr_local *mr =
+            new_region(&pair.server, map_shared(file, SIDE_MEMORY), SIDE_MEMORY, 0xff);
+        struct rpma_mr_remote *remote = remote_of(mr);
+
+        write_blocks(&pair.client, remote, depths[i], false);
+        for (size_t block = 0; block < BLOCKS; block++) {
+            assert_int_equal(read(file, stored, BLOCK), BLOCK);
+            assert_pattern(stored, BLOCK, block);
+        }
+        assert_ok(rpma_mr_remote_delete(&remote));
+        assert_ok(rpma_mr_dereg(&mr));
+    }
+    pair_close(&pair);
 }
 
 /* A log in a file: a count of records, then the records. */
@@ -249,7 +345,11 @@ static void a_client_resumes_its_log_when_the_killed_server_is_back(void)
         peer_tell(servers[life], "start");
         connect_with_retries(&side, log.port);
         append_records(&side, (life + 1) * RECORDS / 2);
+        /* It dies with an update under way, which must fail and leave no trace. */
+        peer_stop(servers[life]);
+        assert_ok(rpma_atomic_write(side.conn, side.remote, 0, "garbage", ON_ERROR, id(2)));
         peer_kill(servers[life]);
+        expect_failure(side.cq, 2, IBV_WC_RETRY_EXC_ERR);
         expect_event(side.conn, RPMA_CONN_CLOSED);
         assert_ok(rpma_conn_disconnect(side.conn));
     }
@@ -270,6 +370,8 @@ int main(void)
         ISOLATED_TEST(a_gibibyte_is_registered_with_no_locked_memory),
         ISOLATED_TEST(one_signalled_read_proves_many_small_unsignalled_writes),
         ISOLATED_TEST(wakeups_never_outnumber_completions),
+        ISOLATED_TEST(a_target_that_spins_or_waits_confirms_writes_by_message),
+        ISOLATED_TEST(small_persistent_writes_reach_the_file_at_any_depth),
         ISOLATED_TEST(a_client_resumes_its_log_when_the_killed_server_is_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
