@@ -71,20 +71,22 @@ static inline weft_op new_op(enum weft_type type, int flags, const void *op_cont
 }
 
 /* Posts a send, write or read of part of a local region. */
-static inline int transfer(struct rpma_conn *conn, weft_op op, const struct rpma_mr_local *mr,
+static inline int transfer(struct rpma_conn *conn, weft_op *op, const struct rpma_mr_local *mr,
                            size_t offset, size_t len)
 {
-    int usage = op.type == WEFT_READ ? MR_LOCALLY_WRITABLE : MR_ANY_USAGE;
+    int usage = op->type == WEFT_READ ? MR_LOCALLY_WRITABLE : MR_ANY_USAGE;
     weft_buffer buffer = mr_buffer(mr, offset, len, conn->peer, usage);
 
     if (buffer.data == &mr_bad_buffer) {
         /* No region holds address 0, so this write fails in its turn and changes nothing. */
         buffer.length = sizeof mr_bad_buffer;
-        op = (weft_op){ .type = WEFT_WRITE, .id = op.id };
+        *op = (weft_op){ .type = WEFT_WRITE, .id = op->id };
     }
-    op.buffers = &buffer;
-    op.count = buffer.data != NULL;
-    return post(conn, &op);
+    op->buffers = &buffer;
+    op->count = buffer.data != NULL;
+    int error = post(conn, op);
+    op->buffers = NULL; /* the caller's struct outlives `buffer` */
+    return error;
 }
 
 /* A region may be missing only from an operation that is wholly empty. */
@@ -93,7 +95,7 @@ static bool names_buffer(const void *mr, size_t offset, size_t len)
     return mr || (offset == 0 && len == 0);
 }
 
-static inline int access_remote(struct rpma_conn *conn, weft_op op, int flags,
+static inline int access_remote(struct rpma_conn *conn, weft_op *op, int flags,
                                 const struct rpma_mr_local *local, size_t local_offset,
                                 const struct rpma_mr_remote *remote, size_t remote_offset,
                                 size_t len)
@@ -101,24 +103,23 @@ static inline int access_remote(struct rpma_conn *conn, weft_op op, int flags,
     if (!conn || !flags || !local != !remote || !names_buffer(local, local_offset, len) ||
         !names_buffer(remote, remote_offset, len))
         return RPMA_E_INVAL;
-    op.remote = mr_remote_at(remote, remote_offset);
+    op->remote = mr_remote_at(remote, remote_offset);
     return transfer(conn, op, local, local_offset, len);
 }
 
-static inline int send_message(struct rpma_conn *conn, weft_op op, int flags,
+static inline int send_message(struct rpma_conn *conn, weft_op *op, int flags,
                                const struct rpma_mr_local *src, size_t offset, size_t len)
 {
     if (!conn || !flags || !names_buffer(src, offset, len))
         return RPMA_E_INVAL;
-    op.flags |= WEFT_DELIVERED;
+    op->flags |= WEFT_DELIVERED;
     return transfer(conn, op, src, offset, len);
 }
 
-static inline weft_op with_immediate(weft_op op, uint32_t imm)
+static inline void add_immediate(weft_op *op, uint32_t imm)
 {
-    op.flags |= WEFT_IMMEDIATE;
-    op.immediate = imm;
-    return op;
+    op->flags |= WEFT_IMMEDIATE;
+    op->immediate = imm;
 }
 
 int rpma_read(struct rpma_conn *conn, struct rpma_mr_local *dst, size_t dst_offset,
@@ -126,7 +127,7 @@ int rpma_read(struct rpma_conn *conn, struct rpma_mr_local *dst, size_t dst_offs
               const void *op_context)
 {
     weft_op op = new_op(WEFT_READ, flags, op_context);
-    return access_remote(conn, op, flags, dst, dst_offset, src, src_offset, len);
+    return access_remote(conn, &op, flags, dst, dst_offset, src, src_offset, len);
 }
 
 int rpma_write(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t dst_offset,
@@ -134,28 +135,31 @@ int rpma_write(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t dst_of
                const void *op_context)
 {
     weft_op op = new_op(WEFT_WRITE, flags, op_context);
-    return access_remote(conn, op, flags, src, src_offset, dst, dst_offset, len);
+    return access_remote(conn, &op, flags, src, src_offset, dst, dst_offset, len);
 }
 
 int rpma_write_with_imm(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t dst_offset,
                         const struct rpma_mr_local *src, size_t src_offset, size_t len, int flags,
                         uint32_t imm, const void *op_context)
 {
-    weft_op op = with_immediate(new_op(WEFT_WRITE, flags, op_context), imm);
-    return access_remote(conn, op, flags, src, src_offset, dst, dst_offset, len);
+    weft_op op = new_op(WEFT_WRITE, flags, op_context);
+    add_immediate(&op, imm);
+    return access_remote(conn, &op, flags, src, src_offset, dst, dst_offset, len);
 }
 
 int rpma_send(struct rpma_conn *conn, const struct rpma_mr_local *src, size_t offset, size_t len,
               int flags, const void *op_context)
 {
-    return send_message(conn, new_op(WEFT_SEND, flags, op_context), flags, src, offset, len);
+    weft_op op = new_op(WEFT_SEND, flags, op_context);
+    return send_message(conn, &op, flags, src, offset, len);
 }
 
 int rpma_send_with_imm(struct rpma_conn *conn, const struct rpma_mr_local *src, size_t offset,
                        size_t len, int flags, uint32_t imm, const void *op_context)
 {
-    weft_op op = with_immediate(new_op(WEFT_SEND, flags, op_context), imm);
-    return send_message(conn, op, flags, src, offset, len);
+    weft_op op = new_op(WEFT_SEND, flags, op_context);
+    add_immediate(&op, imm);
+    return send_message(conn, &op, flags, src, offset, len);
 }
 
 int rpma_atomic_write(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t dst_offset,
