@@ -7,13 +7,15 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 # weft_add_test_command(NAME COMMAND [ARG...])
 # A test that prints its cases as cmocka does, or as TAP lines ("ok - what", "not ok - what",
 # "ok - what # SKIP why"). One that prints neither is a single case, skipped if it exits with 77.
-# Its environment has WEFT_BUILD_DIR, and WEFT_BUILD_SANITIZE with the sanitizers in use.
+# Its environment has WEFT_BUILD_DIR, and WEFT_BUILD_SANITIZE with the sanitizers in use. UCX is
+# kept to loopback.
 function(weft_add_test_command name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES
     TIMEOUT 240
     SKIP_RETURN_CODE 77
     ENVIRONMENT "WEFT_BUILD_DIR=${PROJECT_BINARY_DIR};WEFT_BUILD_SANITIZE=${WEFT_SANITIZE}")
+  set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT UCX_NET_DEVICES=lo)
 endfunction()
 
 # weft_add_test(NAME SOURCE... [LIBRARIES LIBRARY...] [TRANSPORTS TRANSPORT...])

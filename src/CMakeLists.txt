@@ -63,3 +63,12 @@ if(IBVERBS_LIBRARY AND RDMACM_LIBRARY)
 else()
   weft_left_out("the verbs transport" librdmacm-dev)
 endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(UCX QUIET IMPORTED_TARGET ucx>=1.12)
+if(UCX_FOUND)
+  weft_add_module(ucx pipe/ucx/meet.c pipe/ucx/ucx.c pipe/ucx/worker.c
+                  LIBRARIES PkgConfig::UCX Threads::Threads)
+else()
+  weft_left_out("the ucx transport" libucx-dev)
+endif()

@@ -7,6 +7,7 @@
 #include "link/link.h"
 #include "pipe/shm.h"
 #include "pipe/tcp.h"
+#include "pipe/ucx/environment.h"
 
 /* Names that this build lacks are still valid, so that one setting serves every host. */
 const struct transport_list transport_names = { { "shm", "verbs", "tcp", "ucx" }, 4 };
@@ -19,7 +20,7 @@ const struct pipe_kind *pipe_named(const char *name)
         if (strcmp(pipes[i]->name, name) == 0)
             return pipes[i];
     if (strcmp(name, "ucx") == 0)
-        return module_load(name);
+        return module_load_with(name, ucx_environment);
     error_record("this build has no pipe of that name");
     return NULL;
 }

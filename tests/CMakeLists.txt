@@ -1,5 +1,9 @@
-# The transports that the suites run over.
+# The transports that the suites run over. Those of the native API run over ucx as well.
 set(WEFT_TEST_TRANSPORTS shm tcp)
+set(WEFT_NATIVE_TEST_TRANSPORTS ${WEFT_TEST_TRANSPORTS})
+if(TARGET weft-ucx)
+  list(APPEND WEFT_NATIVE_TEST_TRANSPORTS ucx)
+endif()
 
 add_subdirectory(support)
 add_subdirectory(cli)

@@ -27,6 +27,7 @@
 #define fd_forget weft_private_fd_forget
 #define fd_share weft_private_fd_share
 #define handle_chunks weft_private_handle_chunks
+#define job_start weft_private_job_start
 #define log_line weft_private_log_line
 #define lookup_abandon weft_private_lookup_abandon
 #define lookup_start weft_private_lookup_start

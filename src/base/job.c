@@ -98,10 +98,13 @@ void jobs_init(struct jobs *jobs, struct loop *loop)
 
 void jobs_destroy(struct jobs *jobs)
 {
-    LIST_FOR_EACH (node, &jobs->running)
-        join(jobs, CONTAINER_OF(node, struct job, node));
-    LIST_FOR_EACH (node, &jobs->waiting) {
-        struct job *job = CONTAINER_OF(node, struct job, node);
+    /* Finishing one may start another. */
+    while (!list_empty(&jobs->running) || !list_empty(&jobs->waiting)) {
+        if (!list_empty(&jobs->running)) {
+            join(jobs, CONTAINER_OF(jobs->running.next, struct job, node));
+            continue;
+        }
+        struct job *job = CONTAINER_OF(list_pop(&jobs->waiting), struct job, node);
         job->finish(job, fail_with(WEFT_E_CANCELLED));
     }
     loop_close_watch(jobs->loop, &jobs->done);

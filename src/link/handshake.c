@@ -10,6 +10,8 @@
 #include "link/dial.h"
 #include "pipe/tcp.h"
 
+_Static_assert(WIRE_NAME_SIZE + PIPE_MAX_OFFER <= WIRE_MAX_CONTROL, "a blob fits in a frame");
+
 /* Each step returns an error, or one of these. */
 enum { WAITING = 0, ADVANCED = 1 };
 
@@ -52,7 +54,10 @@ static int become_ready(struct link *link)
     struct handshake *handshake = link->handshake;
     link->route->transport = handshake->kind->name;
     if (handshake->candidate) {
-        link->pipe->ops->close(link->pipe);
+        if (handshake->candidate->ops->keep)
+            handshake->candidate->ops->keep(handshake->candidate, link->pipe);
+        else
+            link->pipe->ops->close(link->pipe);
         link->pipe = handshake->candidate;
         link->departed = link->pipe->departed;
         handshake->candidate = NULL;
@@ -231,6 +236,16 @@ static int make_offer(struct link *link, const char *name, const struct pipe_blo
     return status;
 }
 
+static int send_offer(struct link *link, int status, const struct pipe_blob *offer)
+{
+    if (status < 0)
+        send_frame(link, FRAME_OFFER, status, weft_last_error(), strlen(weft_last_error()), NULL);
+    else
+        send_frame(link, FRAME_OFFER, 0, NULL, 0, offer);
+    link->handshake->step = STEP_TALK;
+    return ADVANCED;
+}
+
 static int take_try(struct link *link, const struct control_frame *control)
 {
     char name[WIRE_NAME_SIZE + 1] = { 0 };
@@ -243,10 +258,9 @@ static int take_try(struct link *link, const struct control_frame *control)
         blob_of(control->payload + WIRE_NAME_SIZE, control->frame.length - WIRE_NAME_SIZE);
     drop_candidate(link->handshake);
     int status = make_offer(link, name, &question, &offer);
-    if (status < 0)
-        send_frame(link, FRAME_OFFER, status, weft_last_error(), strlen(weft_last_error()), NULL);
-    else
-        send_frame(link, FRAME_OFFER, 0, NULL, 0, &offer);
+    if (status < 0 || !link->handshake->kind->finish_offer)
+        return send_offer(link, status, &offer);
+    link->handshake->step = STEP_OFFER;
     return ADVANCED;
 }
 
@@ -301,6 +315,19 @@ static int take_frame(struct link *link)
     return link_violation("a frame is out of place in the handshake");
 }
 
+static int await_offer(struct link *link)
+{
+    struct handshake *handshake = link->handshake;
+    struct pipe *candidate = handshake->candidate;
+    struct pipe_blob offer = { .length = 0 };
+    if (!candidate->status)
+        return handshake->kind->finish_offer(candidate, &offer) ? send_offer(link, 0, &offer)
+                                                                : take_frame(link);
+    int status = FAIL(candidate->status, "at the listener, %s", candidate->failure);
+    drop_candidate(handshake);
+    return send_offer(link, status, NULL);
+}
+
 static int take_step(struct link *link)
 {
     const struct pipe *candidate = link->handshake->candidate;
@@ -309,6 +336,8 @@ static int take_step(struct link *link)
         return await_connection(link);
     case STEP_HELLO:
         return take_hello(link);
+    case STEP_OFFER:
+        return await_offer(link);
     case STEP_JOIN:
         if (candidate->status)
             return give_up_on_kind(link, candidate->failure);

@@ -24,7 +24,7 @@ void handshake_end(struct link *link);
 /* ---- Between reach.c, which makes the first connection, and handshake.c ---- */
 
 struct handshake {
-    enum { STEP_CONNECT, STEP_HELLO, STEP_TALK, STEP_JOIN } step;
+    enum { STEP_CONNECT, STEP_HELLO, STEP_TALK, STEP_OFFER, STEP_JOIN } step;
     struct lookup *lookup; /* while the host name is being resolved */
     struct endpoints endpoints;
     size_t endpoints_tried;

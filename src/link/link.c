@@ -45,6 +45,7 @@ static bool serve(struct source *source)
 struct pipe_host link_host(struct link *link)
 {
     return (struct pipe_host){ .loop = &link->context->loop,
+                               .jobs = &link->context->jobs,
                                .settings = &link->context->settings,
                                .owner = link,
                                .serve = serve,

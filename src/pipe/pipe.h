@@ -11,6 +11,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "base/job.h"
 #include "base/loop.h"
 #include "base/settings.h"
 #include "base/text.h"
@@ -18,13 +19,14 @@
 enum {
     PIPE_MAX_NEED = 4 * KIB, /* the most that fill() is asked to keep together */
     PIPE_MAX_HEADER = 64,    /* what a chunk may have on top of `max_payload` */
-    PIPE_MAX_OFFER = 256,
+    PIPE_MAX_OFFER = 2 * KIB,
     PIPE_MAX_NOTE = 64,
 };
 
 /* What a pipe is given. */
 struct pipe_host {
     struct loop *loop;
+    struct jobs *jobs; /* for what would block */
     const struct settings *settings;
     void *owner;
     bool (*serve)(struct source *source);
@@ -78,6 +80,12 @@ struct pipe_ops {
     /* Only where `same_user` is set. Passes a note, and `fd` unless negative, out of band. */
     bool (*share)(struct pipe *pipe, const void *note, size_t length, int fd);
 
+    /*
+     * Optional. The link has moved here, and this pipe now owns `first`, the link's first
+     * connection, which is otherwise closed. It ends when the peer does.
+     */
+    void (*keep)(struct pipe *pipe, struct pipe *first);
+
     /* Frees the pipe. The peer gets what has departed, and then a failure. */
     void (*close)(struct pipe *pipe);
 };
@@ -91,7 +99,7 @@ struct pipe_blob {
  * How a link moves to a pipe: the dialler asks, the listener offers, the dialler joins. The blobs
  * cross the link's first connection, and are not to be trusted. A pipe that offer() or join() gives
  * is not open yet; it opens or fails later. The listener's side must be open before the dialler's.
- * `ask`, `offer` and `join` are null for the kind that is the first connection itself.
+ * `ask` is optional; `offer` and `join` are null for the kind that is the first connection itself.
  */
 struct pipe_kind {
     const char *name;
@@ -101,6 +109,8 @@ struct pipe_kind {
     void (*ask)(const struct settings *settings, struct pipe_blob *question);
     int (*offer)(const struct pipe_host *host, const struct pipe_blob *question,
                  struct pipe_blob *offer, struct pipe **pipe);
+    /* Optional, for an offer that takes time. False until it is ready; the pipe then has news. */
+    bool (*finish_offer)(struct pipe *pipe, struct pipe_blob *offer);
     int (*join)(const struct pipe_host *host, const struct pipe_blob *offer, struct pipe **pipe);
 };
 

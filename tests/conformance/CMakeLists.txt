@@ -4,11 +4,11 @@ target_link_libraries(conformance_fixture PUBLIC weft test_support)
 foreach(topic bad_input closing connect durable failure flow guard guest handlers listeners
               messages pools queues remote scale streams threads)
   weft_add_test(conformance-${topic} ${topic}.c LIBRARIES conformance_fixture
-                TRANSPORTS ${WEFT_TEST_TRANSPORTS})
+                TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS})
 endforeach()
 
 # Each takes 5 GiB of memory.
-list(TRANSFORM WEFT_TEST_TRANSPORTS PREPEND conformance-scale. OUTPUT_VARIABLE scale_tests)
+list(TRANSFORM WEFT_NATIVE_TEST_TRANSPORTS PREPEND conformance-scale. OUTPUT_VARIABLE scale_tests)
 set_tests_properties(${scale_tests} PROPERTIES RESOURCE_LOCK memory COST 10)
 
 # These tests choose their own transports.

@@ -279,6 +279,8 @@ static void a_silent_host_is_reported_within_the_peer_timeout(void)
     side_split(false);
     network_isolate();
     network_join(me.peer, me.is_client);
+    if (strcmp(transport(), "ucx") == 0)
+        network_show_to_ucx();
     side_open(NULL);
     side_listen(NETWORK_FAR ":0");
     me.conn = establish(NULL);

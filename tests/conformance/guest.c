@@ -209,6 +209,8 @@ static void an_idle_context_uses_no_cpu(void)
 static void descriptors_close_on_exec(void)
 {
     bool inherited[256];
+    if (strcmp(transport(), "ucx") == 0)
+        skip_because("UCX opens its own descriptors without close-on-exec");
     side_split(false);
     for (int fd = 0; fd < (int)COUNT_OF(inherited); fd++)
         inherited[fd] = fcntl(fd, F_GETFD) >= 0;
@@ -250,6 +252,8 @@ static void a_forked_child_opens_its_own_context_and_disturbs_nothing(void)
 {
     if (UNDER_TSAN)
         skip_because("TSan cannot start a thread after a fork() of several");
+    if (strcmp(transport(), "ucx") == 0)
+        skip_because("UCX cannot work after a fork() amid its links; the refusal has its own test");
     struct area area = share(100, ALLOW_ALL);
     if (me.is_client) {
         struct peer *child = peer_start(use_weft_after_fork, NULL);

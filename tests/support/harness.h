@@ -200,6 +200,9 @@ void network_isolate(void);
 #define NETWORK_FAR "192.0.2.2"
 void network_join(struct peer *peer, bool near);
 
+/* Has UCX use the cable. For after network_join(), and before any thread starts. */
+void network_show_to_ucx(void);
+
 /* Makes this end of the cable drop all that arrives, without a word to either side. */
 void network_fall_silent(void);
 

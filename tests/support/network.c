@@ -5,6 +5,9 @@
 #include <sched.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -38,6 +41,27 @@ void network_join(struct peer *peer, bool near)
         IP("address", "add", near ? NETWORK_NEAR "/24" : NETWORK_FAR "/24", "dev", "cable"));
     assert_true(IP("link", "set", "cable", "up"));
     peer_meet(peer, "cable up");
+}
+
+/* The kernel says so up to a second after the carrier comes. */
+static bool cable_is_running(void)
+{
+    FILE *state = fopen("/sys/class/net/cable/operstate", "re");
+    char text[16] = "";
+    assert_non_null(state);
+    bool running = fgets(text, sizeof(text), state) && strcmp(text, "up\n") == 0;
+    fclose(state);
+    return running;
+}
+
+/* UCX lists devices from sysfs, which shows the namespace of whoever mounted it. */
+void network_show_to_ucx(void)
+{
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount("sysfs", "/sys", "sysfs", 0, NULL) < 0)
+        skip_because("no privilege to mount sysfs");
+    setenv("UCX_NET_DEVICES", "cable", 1);
+    WAIT_UNTIL(cable_is_running());
 }
 
 /* With no address and no forwarding, the kernel discards packets, and the carrier stays up. */
