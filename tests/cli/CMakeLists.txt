@@ -1,4 +1,4 @@
-foreach(script command bench examples)
+foreach(script command bench examples ucx)
   weft_add_test_command(cli.${script} ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh)
 endforeach()
 

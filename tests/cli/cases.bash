@@ -94,6 +94,13 @@ find_deserted_address() {
     finish 143 "$server"
 }
 
+# Lays out a copy of the command under the prefix given.
+install_under() {
+    mkdir -p "$1/bin" "$1/lib/weft/compat"
+    cp "$weft" "$1/bin"
+    cp -P "$build"/lib/libweft.so* "$1/lib"
+}
+
 end_jobs() {
     local job
     for job in $(jobs -p); do

@@ -88,13 +88,6 @@ test_ping_gives_up_on_a_stopped_listener() {
     has err 'no answer'
 }
 
-# Lays out a copy of the command under the prefix given.
-install_under() {
-    mkdir -p "$1/bin" "$1/lib/weft/compat"
-    cp "$weft" "$1/bin"
-    cp -P "$build"/lib/libweft.so* "$1/lib"
-}
-
 test_run_puts_its_own_drop_ins_first() {
     install_under 'a prefix'
     ln -s 'a prefix/bin/weft' link

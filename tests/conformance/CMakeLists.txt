@@ -13,6 +13,11 @@ set_tests_properties(${scale_tests} PROPERTIES RESOURCE_LOCK memory COST 10)
 
 # These tests choose their own transports.
 weft_add_test(conformance-settings settings.c LIBRARIES conformance_fixture)
+if(TARGET weft-ucx)
+  weft_add_test(conformance-ucx ucx.c LIBRARIES conformance_fixture ${CMAKE_DL_LIBS})
+else()
+  weft_add_test_command(conformance-ucx sh -c "echo 'ok - ucx # SKIP it needs libucx-dev'")
+endif()
 
 weft_add_test_command(conformance-symbols ${CMAKE_CURRENT_SOURCE_DIR}/symbols $<TARGET_FILE:weft>
                       ${PROJECT_SOURCE_DIR}/include/weft.h)

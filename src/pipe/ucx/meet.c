@@ -106,7 +106,7 @@ static int offer(const struct pipe_host *host, const struct pipe_blob *question,
 static bool finish_offer(struct pipe *pipe, struct pipe_blob *out)
 {
     const struct ucx *ucx = ucx_of(pipe);
-    if (!ucx->events.events)
+    if (!ucx->started)
         return false;
     memcpy(out->bytes, &ucx->token, sizeof ucx->token);
     memcpy(out->bytes + sizeof ucx->token, ucx->worker->address, ucx->worker->address_length);

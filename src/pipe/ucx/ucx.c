@@ -237,10 +237,15 @@ static bool fill(struct pipe *pipe, size_t need)
 
 /* ---- Progress ---- */
 
+/* The worker's descriptor stays readable until UCX is armed, so it is watched only from then. */
 static void set_polled(struct ucx *ucx, bool polled)
 {
-    ucx->pipe.host.loop->quick_sources += (unsigned)polled - (unsigned)ucx->polled;
+    struct loop *loop = ucx->pipe.host.loop;
+    loop->quick_sources += (unsigned)polled - (unsigned)ucx->polled;
     ucx->polled = polled;
+    int status = loop_watch(loop, &ucx->events, polled ? 0 : EPOLLIN);
+    if (status < 0)
+        begin_to_fail(ucx, status);
 }
 
 static void look_for_the_end(struct ucx *ucx, bool worked, bool arrived)
@@ -278,8 +283,9 @@ static bool serve(struct source *source)
 {
     struct ucx *ucx = ucx_of(pipe_of(source));
     bool worked = false;
-    if (LIKELY(ucx->events.events)) {
-        set_polled(ucx, source->state == SOURCE_HOT);
+    if (LIKELY(ucx->started)) {
+        if (UNLIKELY(!ucx->polled) && source->state == SOURCE_HOT)
+            set_polled(ucx, true);
         /* With more than that, the link has a whole frame to take. */
         worked = ucx->pipe.in_length > PIPE_MAX_NEED || make_progress(ucx);
     }
@@ -298,14 +304,16 @@ static void retry(struct timer *timer)
 static bool arm(struct source *source)
 {
     struct ucx *ucx = ucx_of(pipe_of(source));
-    set_polled(ucx, false);
-    if (!ucx->events.events)
+    if (!ucx->started)
         return false;
     bool refused = ucp_worker_arm(ucx->worker->handle) != UCS_OK;
     ucx->refusals = refused ? ucx->refusals + 1 : 0;
-    if (refused && ucx->refusals < REFUSALS_TO_BACK_OFF)
+    if (refused && ucx->refusals < REFUSALS_TO_BACK_OFF) {
         pipe_has_news(&ucx->pipe);
-    else if (refused || !ucx->in_use)
+        return false;
+    }
+    set_polled(ucx, false);
+    if (refused || !ucx->in_use)
         loop_start_timer(ucx->pipe.host.loop, &ucx->retry, MILLISECOND, retry);
     return false;
 }
@@ -330,7 +338,7 @@ static void close_pipe(struct pipe *pipe)
     struct loop *loop = pipe->host.loop;
     if (ucx->lifeline)
         ucx->lifeline->ops->close(ucx->lifeline);
-    set_polled(ucx, false);
+    loop->quick_sources -= ucx->polled;
     timer_stop(&ucx->retry);
     timer_stop(&ucx->deadline);
     loop_remove_source(loop, &pipe->source);
@@ -390,7 +398,8 @@ int ucx_start(struct ucx *ucx)
 {
     int status = ucx_handle(ucx, UCX_DATA, on_data);
     ucx->events = (struct watch){ .fd = ucx->worker->event_fd, .ready = on_event };
-    return status < 0 ? status : loop_watch(ucx->pipe.host.loop, &ucx->events, EPOLLIN);
+    ucx->started = status == 0;
+    return status;
 }
 
 int ucx_connect(struct ucx *ucx)

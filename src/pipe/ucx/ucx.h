@@ -29,12 +29,13 @@ struct ucx_message {
 struct ucx {
     struct pipe pipe;
     struct worker *worker;
-    struct watch events; /* watched once the worker is open */
+    bool started; /* the worker is open */
     ucp_ep_h endpoint;
     uint64_t token;
 
-    bool polled;       /* counted among the loop's quick sources */
-    unsigned refusals; /* to be armed, since UCX last had work */
+    struct watch events; /* the worker's descriptor */
+    bool polled;         /* instead of watched */
+    unsigned refusals;   /* to be armed, since UCX last had work */
     struct timer retry;
 
     /* Output. Messages from `oldest` are under way, and `newest` is being filled. */
