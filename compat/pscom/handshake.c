@@ -10,6 +10,7 @@
 #include <netinet/in.h>
 #include <stdlib.h>
 
+#include "background.h"
 #include "connection.h"
 #include "host.h"
 #include "log.h"
@@ -281,7 +282,7 @@ static bool answer(struct caller *caller)
         return answer_on_demand(caller, partner);
     if (!on_demand && caller->sock->accepting)
         answer_direct(caller);
-    else if (progress_clock() >= caller->deadline)
+    else if (monotonic_us() >= caller->deadline)
         reject(caller);
     else
         return false;
@@ -311,7 +312,7 @@ void handshake_on_request(const weft_event *event)
     caller->sock = sock;
     caller->request = event->request;
     caller->type = transport_type(info.transport);
-    caller->deadline = progress_clock() + settings.answer_time;
+    caller->deadline = monotonic_us() + settings.answer_time;
     if (answer(caller))
         free(caller);
     else

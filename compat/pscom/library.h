@@ -117,7 +117,4 @@ static inline void library_leave(void)
 /* Handles Weft's events, waiting at most `timeout` for one, and runs the tasks. True if any. */
 bool progress(int64_t timeout);
 
-/* The monotonic clock. */
-int64_t progress_clock(void);
-
 #endif

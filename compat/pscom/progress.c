@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <time.h>
 
+#include "background.h"
 #include "connection.h"
 #include "settings.h"
 
@@ -11,13 +12,6 @@ enum {
     /* Programs loop on pscom_wait_any() for things that it cannot see, such as the time. */
     NAP = 10 * MILLISECOND,
 };
-
-int64_t progress_clock(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * SECOND + now.tv_nsec / 1000;
-}
 
 static void dispatch(const weft_event *event)
 {
@@ -46,7 +40,7 @@ static void sleep_beside_poller(int64_t timeout)
     if (timeout == WEFT_FOREVER) {
         pthread_cond_wait(&library.wake_up, &library.mutex);
     } else {
-        int64_t until = progress_clock() + timeout;
+        int64_t until = monotonic_us() + timeout;
         struct timespec limit = { .tv_sec = until / SECOND, .tv_nsec = until % SECOND * 1000 };
         pthread_cond_clockwait(&library.wake_up, &library.mutex, CLOCK_MONOTONIC, &limit);
     }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "background.h"
 #include "connection.h"
 #include "host.h"
 #include "log.h"
@@ -242,7 +243,7 @@ static void abandon_connections(struct sock *sock)
 
 static void close_socket(struct sock *sock)
 {
-    int64_t limit = settings.shutdown_limit, last_progress = progress_clock();
+    int64_t limit = settings.shutdown_limit, last_progress = monotonic_us();
 
     TAILQ_REMOVE(&library.sockets, sock, link);
     close_listener(sock);
@@ -250,10 +251,10 @@ static void close_socket(struct sock *sock)
     do {
         release_connections(sock);
         request_fail_all(&sock->audience.receives);
-        if (limit != WEFT_FOREVER && progress_clock() - last_progress >= limit)
+        if (limit != WEFT_FOREVER && monotonic_us() - last_progress >= limit)
             abandon_connections(sock);
         if (progress(TAILQ_EMPTY(&sock->connections) ? 0 : limit))
-            last_progress = progress_clock();
+            last_progress = monotonic_us();
     } while (!TAILQ_EMPTY(&sock->connections) || !TAILQ_EMPTY(&sock->audience.receives));
     group_detach_all(sock);
     free(sock);
