@@ -98,7 +98,7 @@ static void work(struct background *self)
         if (!again)
             loop_settle(&context->loop);
         queue_run_handlers(context);
-        if (!again && loop_is_cold(&context->loop))
+        if (!again && context_is_quiet(context))
             return;
         lock_release(context->lock);
         cpu_relax();
@@ -119,7 +119,7 @@ static void step_in(struct background *self)
     }
     work(self);
     adjust_patience(self, unwatched && urgent != progress->urgent + context->regions.accesses);
-    STORE_RELAXED(progress->ticking, !progress->watchers || !loop_is_cold(&context->loop));
+    STORE_RELAXED(progress->ticking, !progress->watchers || !context_is_quiet(context));
     lock_release(context->lock);
 }
 

@@ -65,11 +65,18 @@ void conn_end(struct conn *conn, int status, const char *reason)
 
 static void check_progress(struct timer *timer);
 
+static uint32_t activity(struct conn *conn)
+{
+    if (conn->orphaned)
+        return (uint32_t)conn->received;
+    bool shares = conn->transport && conn->transport->progress_ahead;
+    return conn->activity + (shares ? conn->transport->progress_ahead(conn) : 0);
+}
+
 static void schedule_check(struct conn *conn)
 {
     int64_t timeout = conn->orphaned && conn->status < 0 ? ORPHAN_TIMEOUT : conn->close_timeout;
-    conn->activity_seen = conn->activity + (conn->orphaned ? (uint32_t)conn->received : 0) +
-                          (conn->queued ? conn->route->activity : 0);
+    conn->activity_seen = activity(conn);
     loop_start_timer(&conn->context->loop, &conn->timer,
                      timeout < 0 ? timeout : timeout / CHECKS_PER_TIMEOUT + 1, check_progress);
 }
@@ -122,7 +129,6 @@ void conn_orphan(struct conn *conn, int status, const char *reason)
 {
     conn_set_state(conn, WEFT_STATE_CLOSING);
     conn->orphaned = true;
-    conn->queued = false;
     conn->status = status;
     conn->reason = reason;
     conn->stalls = 0;

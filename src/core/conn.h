@@ -36,7 +36,6 @@ struct conn {
     bool disconnected; /* by this side */
     bool failed;       /* an operation did, on either side */
     bool orphaned;     /* the peer is gone, but its messages still wait */
-    bool queued;       /* its close waits behind other traffic, so the route's activity counts */
     uint8_t stalls;
     /* A transport counts here whatever brings this side's close nearer. */
     uint32_t activity, activity_seen;

@@ -53,6 +53,12 @@ static ALWAYS_INLINE int context_leave(struct context *context, int result)
     return result;
 }
 
+/* Whether nothing can happen unless the loop's descriptor tells of it. */
+static inline bool context_is_quiet(const struct context *context)
+{
+    return loop_is_cold(&context->loop) && !context->for_handlers.head;
+}
+
 /* Whether this call was made by a handler, or under weft_lock(). */
 static inline bool context_is_nested(const struct context *context)
 {

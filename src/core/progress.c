@@ -131,7 +131,7 @@ void progress_attend(struct context *context)
 void progress_ensure(struct context *context)
 {
     struct progress *progress = &context->progress;
-    if (LOAD_RELAXED(progress->ticking) || (progress->watchers && loop_is_cold(&context->loop)))
+    if (LOAD_RELAXED(progress->ticking) || (progress->watchers && context_is_quiet(context)))
         return;
     STORE_RELAXED(progress->attention, ATTENTION_TICK); /* so that the first tick steps in */
     STORE_RELAXED(progress->ticking, true);

@@ -37,10 +37,16 @@ bool queue_retire_notice(struct context *context, struct notice *notice)
     return live;
 }
 
+/* Events that the handlers themselves cause could go on for ever, so only some of them are run. */
 void queue_dispatch(struct context *context)
 {
+    enum { MAX_CHAINED = 256 };
+    const struct fifo_node *last = context->for_handlers.tail;
+    unsigned chained = 0;
     context->in_handler = true;
-    for (struct fifo_node *node = NULL; (node = fifo_pop(&context->for_handlers));) {
+    for (struct fifo_node *node = NULL;
+         chained < MAX_CHAINED && (node = fifo_pop(&context->for_handlers));) {
+        chained += chained || node == last;
         struct notice *notice = CONTAINER_OF(node, struct notice, node);
         weft_event event = notice->event;
         struct queue *queue = notice->queue; /* open for as long as what the event names is */

@@ -8,7 +8,6 @@
 
 struct route {
     size_t references;
-    uint32_t activity;     /* a transport counts here that the peer is heard from */
     const char *transport; /* static; null until one is chosen */
     char why[WEFT_TEXT_SIZE];
     char failure[WEFT_TEXT_SIZE]; /* can serve as the reason of a connection that holds the route */

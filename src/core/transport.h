@@ -60,6 +60,11 @@ struct transport_ops {
 
     /* Starts an orderly close, which ends in conn_end(). */
     void (*disconnect)(struct conn *conn);
+    /*
+     * Optional. While a close waits behind traffic that is under way, a number that changes as that
+     * traffic moves; otherwise 0.
+     */
+    uint32_t (*progress_ahead)(struct conn *conn);
     /* The connection ends, with `status` for the peer: frees the channel and forgets its buffers.
      */
     void (*detach)(struct conn *conn, int status);

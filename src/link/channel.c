@@ -93,7 +93,7 @@ static enum turn go_on_closing(struct channel *channel)
     if (!channel->fin_sent && !channel->out.next) {
         if (!send_bare(channel, FRAME_FIN, true))
             return TURN_FULL;
-        channel->fin_sent = channel->conn->queued = true;
+        channel->fin_sent = channel->unheard = true;
     }
     if (!is_finished(channel))
         return TURN_IDLE;
@@ -120,7 +120,7 @@ enum turn channel_take_turn(struct channel *channel)
     }
     if (UNLIKELY(channel->closing) && turn != TURN_FULL)
         turn = later_of(turn, go_on_closing(channel));
-    if (turn == TURN_IDLE && (channel->in.ack_due || channel->out.must_ask) &&
+    if (turn <= TURN_AGAIN && (channel->in.ack_due || channel->out.must_ask) &&
         !send_bare(channel, FRAME_ACK, channel->out.must_ask))
         return TURN_FULL;
     return turn;
@@ -132,8 +132,7 @@ void channel_begin_closing(struct channel *channel)
 {
     channel->closing = true;
     /* The answer tells that the peer has got this far, and then a slow receiver shows progress. */
-    channel->out.must_ask = true;
-    channel->conn->queued = channel->link != NULL;
+    channel->out.must_ask = channel->unheard = true;
     conn_begin_closing(channel->conn);
     channel_schedule(channel, true);
 }
@@ -143,6 +142,17 @@ void channel_disconnect(struct conn *conn)
     struct channel *channel = conn->channel;
     channel_begin_closing(channel);
     link_push(channel->link);
+}
+
+uint32_t channel_progress_ahead(struct conn *conn)
+{
+    const struct channel *channel = conn->channel;
+    const struct link *link = channel->link;
+    if (!link || channel->dial || !(channel->unheard || list_linked(&channel->turn)))
+        return 0;
+    struct pipe *pipe = link->pipe;
+    size_t under_way = pipe->ops->backlog ? pipe->ops->backlog(pipe) : 0;
+    return link->input_passes + (uint32_t)(pipe->departed - under_way);
 }
 
 void channel_lose_peer(struct channel *channel, int status, const char *reason)

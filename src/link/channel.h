@@ -54,6 +54,7 @@ struct channel {
     uint32_t culprit; /* the peer's request that failed, if `has_culprit` */
     bool has_culprit;
     bool closing, fin_sent, fin_received;
+    bool unheard;     /* since it last asked the peer about the close */
     uint8_t dial;     /* enum dial_step */
     bool old_link;    /* it was up before this connect, so its peer may have been long gone */
     struct list turn; /* in the link's `turns`, or `unsent` */
@@ -91,6 +92,7 @@ int channel_on_close(struct channel *channel, const struct control_frame *close)
 void channel_receive_ready(struct conn *conn);
 
 void channel_disconnect(struct conn *conn);
+uint32_t channel_progress_ahead(struct conn *conn);
 void channel_detach(struct conn *conn, int status);
 
 /* Has the channel take a turn: soon if `urgent`, otherwise at the latest in the next service. */

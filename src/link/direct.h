@@ -61,9 +61,8 @@ static ALWAYS_INLINE bool direct_apply(const struct mapping *mapping, unsigned t
         direct_write(remote, cursor, length);
         return true;
     }
-    if (type == WEFT_FLUSH) {
+    if (type == WEFT_FLUSH || type == WEFT_READ) {
         barrier_full(); /* the writes before it leave this core's store buffer */
-    } else if (type == WEFT_READ) {
         cursor_scatter(cursor, remote, length);
     } else {
         uint64_t old = word_apply(remote, type, operand, compare);

@@ -334,10 +334,13 @@ int inbound_request(struct channel *channel, const struct header *header)
         return WEFT_E_PROTOCOL;
     in->left = length;
     in->ack_wanted |= (frame->flags & FRAME_WANT_ACK) != 0;
-    if (UNLIKELY(waits))
+    if (UNLIKELY(waits)) {
         hold(channel, header);
-    else
+        if (frame->flags & FRAME_WANT_ACK)
+            owe_ack(channel, false); /* for those before it, which are done */
+    } else {
         start(channel, header);
+    }
     return 0;
 }
 

@@ -105,7 +105,7 @@ static ALWAYS_INLINE int dispatch(struct channel *channel, const struct header *
     if (UNLIKELY(outbound_take_ack(channel, frame) < 0))
         return WEFT_E_PROTOCOL;
     if (UNLIKELY(channel->closing)) {
-        channel->conn->queued = false;
+        channel->unheard = false;
         /* Once this side's work is done, it is the peer's that the close is waiting for. */
         channel->conn->activity += channel->out.done == channel->out.sent;
         channel_schedule(channel, true);
@@ -252,7 +252,7 @@ static NOINLINE ssize_t take_piece(struct link *link)
 
 static NOINLINE int take_all(struct link *link)
 {
-    link->route->activity++;
+    link->input_passes++;
     for (size_t work = 0; work < PASS_LIMIT;) {
         ssize_t step = link->in_left ? -1 : take_plain_message(link);
         step = LIKELY(step >= 0) ? step + FRAME_WORK : take_piece(link);

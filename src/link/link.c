@@ -79,8 +79,7 @@ void link_destroy(struct link *link)
     direct_forget_all(link);
     if (link->pipe)
         link->pipe->ops->close(link->pipe);
-    while (link->control.head)
-        free(fifo_pop(&link->control));
+    link_drop_control(link);
     map_free(&link->channels);
     timer_stop(&link->timer);
     route_release(link->route);

@@ -12,13 +12,17 @@
 
 extern const struct transport_ops link_transport;
 
-enum { MAX_CONTROL_BYTES = 64 * MIB };
+enum {
+    MAX_CONTROL_BYTES = 64 * MIB,  /* that wait, on all links; then those that add to them fail */
+    FREE_CONTROL_BYTES = 64 * KIB, /* unless they have less than this */
+};
 
 /* The link transport of one context. */
 struct links {
     struct transport transport;
     struct context *context;
     struct list all;
+    size_t control_bytes;
 };
 
 struct link {
@@ -47,6 +51,7 @@ struct link {
     bool in_reply;
     struct channel *in_channel; /* of the latest frame; null to discard its payload */
     size_t in_left;
+    uint32_t input_passes;
     struct map channels;
     uint32_t last_id;
 
@@ -120,6 +125,8 @@ void link_flush_or_hold(struct link *link);
 /* Queues a control frame, ahead of all turns; its payload is `head`, then `tail`. */
 void link_send_control(struct link *link, struct frame frame, const void *head, size_t head_length,
                        const void *tail, size_t tail_length);
+
+void link_drop_control(struct link *link);
 
 /* Leaves what is pending to the next service. */
 static inline void link_defer(struct link *link)

@@ -15,11 +15,31 @@ struct control {
     uint8_t bytes[];
 };
 
+static size_t memory_of(const struct control *control)
+{
+    return sizeof *control + control->length + sizeof(max_align_t); /* with malloc's share */
+}
+
+static void free_oldest_control(struct link *link)
+{
+    struct control *control = CONTAINER_OF(fifo_pop(&link->control), struct control, node);
+    link->control_bytes -= memory_of(control);
+    link->links->control_bytes -= memory_of(control);
+    free(control);
+}
+
+void link_drop_control(struct link *link)
+{
+    while (link->control.head)
+        free_oldest_control(link);
+}
+
 void link_send_control(struct link *link, struct frame frame, const void *head, size_t head_length,
                        const void *tail, size_t tail_length)
 {
     size_t length = sizeof frame + head_length + tail_length;
-    if (link->control_bytes + length > MAX_CONTROL_BYTES) {
+    if (link->links->control_bytes > MAX_CONTROL_BYTES &&
+        link->control_bytes > FREE_CONTROL_BYTES) {
         link_doom(link, FAIL(WEFT_E_LIMIT, "the peer has stopped reading its link"));
         return;
     }
@@ -34,7 +54,8 @@ void link_send_control(struct link *link, struct frame frame, const void *head, 
     copy_bytes(control->bytes + sizeof frame, head, head_length);
     copy_bytes(control->bytes + sizeof frame + head_length, tail, tail_length);
     fifo_push(&link->control, &control->node);
-    link->control_bytes += length;
+    link->control_bytes += memory_of(control);
+    link->links->control_bytes += memory_of(control);
     link->pending = link->urgent = link->blocked = true;
 }
 
@@ -45,8 +66,7 @@ static enum turn send_control(struct link *link)
     if (!pipe->ops->reserve(pipe, control->length))
         return TURN_FULL;
     pipe->ops->commit(pipe, 0, control->bytes, control->length);
-    link->control_bytes -= control->length;
-    free(fifo_pop(&link->control));
+    free_oldest_control(link);
     return TURN_IDLE;
 }
 

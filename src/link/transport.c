@@ -28,7 +28,7 @@ static void report_limits(const struct reporter *reporter)
     report_limit(reporter, "mapped regions", MAX_MAPPINGS,
                  "of a link's peer; more are reached through the pipe");
     report_limit(reporter, "control backlog", MAX_CONTROL_BYTES,
-                 "bytes that a peer can leave unread before it loses its link");
+                 "bytes that peers can leave unread; then those that add to it lose their links");
     report_limit(reporter, "handshakes", MAX_HANDSHAKES,
                  "under way at a listener; one more displaces the oldest");
     report_limit(reporter, "handshake timeout", HANDSHAKE_TIMEOUT / SECOND,
@@ -94,6 +94,7 @@ const struct transport_ops link_transport = {
     .post = outbound_post,
     .receive_ready = channel_receive_ready,
     .disconnect = channel_disconnect,
+    .progress_ahead = channel_progress_ahead,
     .detach = channel_detach,
     .enrol = enrol_region,
     .revoke = revoke_region,

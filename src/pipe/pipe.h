@@ -66,6 +66,8 @@ struct pipe_ops {
     void (*commit)(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length);
     /* Only where `holds` is set. What cannot leave now has news when it can. */
     void (*flush)(struct pipe *pipe);
+    /* Optional. Bytes that have departed, but not reached the peer's host. */
+    size_t (*backlog)(struct pipe *pipe);
     /* Whether closing now would lose nothing that was committed. */
     bool (*drained)(struct pipe *pipe);
 

@@ -181,11 +181,16 @@ static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t ta
         send_out(tcp, NULL, 0);
 }
 
+static size_t backlog(struct pipe *pipe)
+{
+    return socket_backlog(tcp_of(pipe)->watch.fd);
+}
+
 /* Closing with unread input resets the connection, and that discards the kernel's backlog. */
 static bool drained(struct pipe *pipe)
 {
     struct tcp *tcp = tcp_of(pipe);
-    return tcp->broken || !pipe->open || (!tcp->out_end && !socket_backlog(tcp->watch.fd));
+    return tcp->broken || !pipe->open || (!tcp->out_end && !backlog(pipe));
 }
 
 /* ---- Input ---- */
@@ -292,6 +297,7 @@ static const struct pipe_ops tcp_ops = {
     .reserve = reserve,
     .commit = commit,
     .flush = flush,
+    .backlog = backlog,
     .drained = drained,
     .fill = fill,
     .read = read_straight,

@@ -203,6 +203,9 @@ void network_join(struct peer *peer, bool near);
 /* Has UCX use the cable. For after network_join(), and before any thread starts. */
 void network_show_to_ucx(void);
 
+/* Limits what this end of the cable sends, to a rate such as "4mbit". */
+void network_slow_down(const char *rate);
+
 /* Makes this end of the cable drop all that arrives, without a word to either side. */
 void network_fall_silent(void);
 

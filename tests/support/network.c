@@ -65,6 +65,13 @@ void network_show_to_ucx(void)
 }
 
 /* With no address and no forwarding, the kernel discards packets, and the carrier stays up. */
+void network_slow_down(const char *rate)
+{
+    if (!run_ip((const char *[]){ "tc", "qdisc", "add", "dev", "cable", "root", "tbf", "rate", rate,
+                                  "burst", "16k", "limit", "4m", NULL }))
+        skip_because("tc cannot limit the rate");
+}
+
 void network_fall_silent(void)
 {
     assert_true(IP("address", "flush", "dev", "cable"));
