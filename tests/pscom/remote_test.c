@@ -268,6 +268,25 @@ static void the_target_refuses_a_key_that_is_no_longer_valid(void)
     assert_contains(logged(), "not registered");
 }
 
+static void the_target_checks_the_range_of_an_altered_key(void)
+{
+    uint64_t words[2] = { 0 };
+
+    capture_log();
+    registered_length = sizeof *words;
+    pair_up(serve, DIRECT);
+    pscom_request_t *key = post_receive(here.con, ANY_TAG, KIB);
+    pscom_wait(key);
+    uint64_t *length = (uint64_t *)key->data + key->header.data_len / sizeof *length - 1;
+    assert_int_equal(*length, registered_length);
+    *length = sizeof words;
+    assert_int_equal(pscom_rkey_generate(here.con, key->data, key->header.data_len, &rkey), 0);
+    release(key);
+    assert_false(succeeds(pscom_post_rma_get, new_access(words, memory, sizeof words, NULL)));
+    end();
+    assert_contains(logged(), "the peer reached outside a region");
+}
+
 static void a_get_fails_when_the_target_dies(void)
 {
     uint64_t word = 0;
@@ -356,6 +375,7 @@ int main(void)
         ISOLATED_TEST(a_loop_serves_remote_memory_too),
         ISOLATED_TEST(the_origin_checks_the_range),
         ISOLATED_TEST(the_target_refuses_a_key_that_is_no_longer_valid),
+        ISOLATED_TEST(the_target_checks_the_range_of_an_altered_key),
         ISOLATED_TEST(a_get_fails_when_the_target_dies),
         ISOLATED_TEST(registering_checks_its_arguments),
         ISOLATED_TEST(raw_addresses_work_when_the_target_allows_them),
