@@ -124,6 +124,8 @@ static int open_adapter(struct context *context, struct transport **transport)
         status = learn_limits(adapter);
     if (status == 0)
         status = open_channels(adapter);
+    if (status == 0)
+        status = domain_prepare_default(adapter);
     if (status < 0)
         close_adapter(&adapter->transport);
     else

@@ -89,8 +89,10 @@ int connect_start(struct transport *transport, struct conn *conn)
         status = resolve_next(qp);
     else
         status = lookup_start(&conn->context->jobs, &address, on_name_resolved, qp, &qp->lookup);
-    if (status < 0)
+    if (status < 0) {
         qp_detach(conn, status);
+        conn->channel = NULL;
+    }
     return status;
 }
 
@@ -135,7 +137,9 @@ static int on_rejected(struct qp *qp, const struct cm_event *event)
     int status = WEFT_E_REJECTED;
     bool by_library = cm_read_notice(event, &status);
     if (event->status == NO_SUCH_SERVICE || (by_library && status == WEFT_E_REFUSED))
-        return FAIL(WEFT_E_REFUSED, "nothing listens at %s over RDMA", qp->conn->route->peer);
+        return FAIL(WEFT_E_REFUSED,
+                    "nothing listens at %s over RDMA (does its WEFT_TRANSPORT allow verbs?)",
+                    qp->conn->route->peer);
     if (event->status != REJECTED_BY_PROGRAM)
         return FAIL(WEFT_E_UNREACHABLE, "%s turned down RDMA, with InfiniBand's reason %d",
                     qp->conn->route->peer, event->status);

@@ -109,9 +109,7 @@ static int confirm(struct qp *qp, const struct caller *caller, const void *data,
     status = qp_start(qp, agreed.responder_resources, agreed.initiator_depth);
     if (status < 0)
         return status;
-    /* If this fails the peer has just given up, and the event that says so is on its way. */
-    rdma_accept(qp->cm, &agreed);
-    return 0;
+    return rdma_accept(qp->cm, &agreed) < 0 ? WEFT_E_ABORTED : 0;
 }
 
 int listen_accept(struct request *request, struct conn *conn, const void *data, size_t length)
@@ -125,9 +123,12 @@ int listen_accept(struct request *request, struct conn *conn, const void *data, 
         return status;
     qp->cm = caller->id;
     status = confirm(qp, caller, data, length);
-    if (status < 0) {
+    if (status == WEFT_E_ABORTED) {
+        qp_abandon(qp); /* as if the news had come before the accept */
+    } else if (status < 0) {
         qp->cm = NULL; /* the request can still be answered */
         qp_detach(conn, status);
+        conn->channel = NULL;
         conn->takes_receives = false;
         return status;
     }
@@ -150,11 +151,21 @@ static int listen_error(const union endpoint *endpoint)
         return FAIL(WEFT_E_IN_USE, "cannot listen at %s over verbs: %s", text,
                     weft_strerror(WEFT_E_IN_USE));
     if (error == EADDRNOTAVAIL || error == ENODEV || error == EAFNOSUPPORT || error == ENOENT)
-        return FAIL(WEFT_E_ADDRESS,
-                    "cannot listen at %s over verbs: no RDMA device has that address; use one's "
-                    "own, or :port for all",
-                    text);
+        return FAIL(
+            WEFT_E_ADDRESS,
+            "cannot listen at %s over verbs: the RDMA device does not have that address; use "
+            "its own or :port, or change WEFT_DEVICE",
+            text);
     return device_error(error, "listen");
+}
+
+/* A wildcard binds to no device; any other address must be one of this context's. */
+static bool bind_to(struct port *port, union endpoint *endpoint)
+{
+    if (rdma_bind_addr(port->id, &endpoint->any) < 0)
+        return false;
+    errno = ENODEV;
+    return !port->id->verbs || cm_uses_device(port->adapter, port->id);
 }
 
 static int listen_at(struct port *port, union endpoint endpoint)
@@ -167,7 +178,7 @@ static int listen_at(struct port *port, union endpoint endpoint)
     /* As for a socket: connections that an earlier listener accepted do not keep its port. */
     int reuse = 1;
     rdma_set_option(port->id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &reuse, sizeof reuse);
-    if (rdma_bind_addr(port->id, &endpoint.any) < 0 || rdma_listen(port->id, 0) < 0) {
+    if (!bind_to(port, &endpoint) || rdma_listen(port->id, 0) < 0) {
         int status = listen_error(&endpoint);
         rdma_destroy_id(port->id);
         return status;

@@ -157,6 +157,13 @@ static int add_block(struct domain *domain)
     return 0;
 }
 
+int domain_prepare_default(struct adapter *adapter)
+{
+    struct domain *domain = NULL;
+    int status = domain_get(adapter, 0, &domain);
+    return status != 0 ? status : add_block(domain);
+}
+
 static int take_chunk(struct domain *domain, size_t length, struct staging *staging,
                       struct ibv_sge *sge)
 {

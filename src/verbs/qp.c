@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-#define FLUSH_TIMEOUT SECOND
+#define FLUSH_TIMEOUT (SECOND / 2) /* for a device that flushes nothing posted after an error */
 
 enum {
     RNR_DELAY_CODE = 12, /* 0.64 ms between tries at a missing receive; the default is 655 */
@@ -53,7 +53,8 @@ static int move_to(struct qp *qp, enum ibv_qp_state state, uint8_t reads)
     struct ibv_qp_attr attributes = { .qp_state = state };
     int mask = 0;
     if (rdma_init_qp_attr(qp->cm, &attributes, &mask))
-        return device_error(errno, "learn a queue pair's path");
+        return errno == EINVAL ? FAIL(WEFT_E_ABORTED, "the peer gave up as it was connected")
+                               : device_error(errno, "learn a queue pair's path");
     attributes.min_rnr_timer = RNR_DELAY_CODE;
     attributes.max_dest_rd_atomic = attributes.max_rd_atomic = reads;
     attributes.timeout = ack_timeout_code(qp->adapter->context->settings.peer_timeout);
@@ -169,9 +170,26 @@ static void stop(struct qp *qp)
         rdma_disconnect(qp->cm);
 }
 
-static void flush_timed_out(struct timer *timer)
+static void finish_late(struct timer *timer)
 {
-    qp_finish(CONTAINER_OF(timer, struct qp, timer));
+    struct qp *qp = CONTAINER_OF(timer, struct qp, timer);
+    if (qp_catch_up(qp))
+        qp_finish(qp);
+}
+
+bool qp_catch_up(struct qp *qp)
+{
+    struct adapter *adapter = qp->adapter;
+    uint32_t id = qp->id;
+    cq_drain(qp->cq);
+    return map_get(&adapter->qps, id) != NULL;
+}
+
+void qp_abandon(struct qp *qp)
+{
+    qp->status = WEFT_E_ABORTED;
+    qp->reason = "the peer gave up, or died, as it was accepted";
+    loop_start_timer(&qp->adapter->context->loop, &qp->timer, 0, finish_late);
 }
 
 /*
@@ -192,8 +210,7 @@ void qp_flush(struct qp *qp, int status, const char *reason)
     if (!send_marker(qp) && !work_count(&qp->sends))
         qp_finish(qp);
     else
-        loop_start_timer(&qp->adapter->context->loop, &qp->timer, FLUSH_TIMEOUT / 2,
-                         flush_timed_out);
+        loop_start_timer(&qp->adapter->context->loop, &qp->timer, FLUSH_TIMEOUT, finish_late);
 }
 
 void qp_disconnect(struct conn *conn)

@@ -54,10 +54,13 @@ struct qp {
 
     struct op *next;      /* the first operation that is not posted */
     uint32_t unsignalled; /* the latest requests, whose slots only a later completion frees */
+    uint32_t slots_taken; /* of the send queue, as hardware would count them */
+    uint32_t fetches;     /* posted operations that a fence waits for */
     struct work_ring sends, receives;
 
     bool closing; /* once nothing is left to send */
-    int status;   /* of the final event; if negative, nothing more is sent */
+    bool last_marker_sent;
+    int status; /* of the final event; if negative, nothing more is sent */
     const char *reason;
     uint32_t retired_at_check;
     struct timer timer; /* checks that the peer lives; then bounds the flush */
@@ -109,11 +112,20 @@ int qp_create(struct adapter *adapter, struct conn *conn, struct qp **qp);
 /* Makes the queue pair once `cm` has its route, and posts the receives. */
 int qp_build(struct qp *qp);
 
-/* Takes it to where it can send, with so many reads under way each way. */
+/*
+ * Takes it to where it can send, with so many reads under way each way. This and qp_build() give
+ * WEFT_E_ABORTED if the peer has given up.
+ */
 int qp_start(struct qp *qp, uint8_t reads_served, uint8_t reads_made);
 
 /* The peer is ready too. Can end the connection. */
 void qp_become_ready(struct qp *qp);
+
+/* Takes the completions that there are. False if they ended the connection, and `qp` is gone. */
+bool qp_catch_up(struct qp *qp);
+
+/* The peer gave up before it was ready. Ends the connection, from the loop. */
+void qp_abandon(struct qp *qp);
 
 /* Stops the queue pair. The connection ends, maybe at once, when it is known what was done. */
 void qp_flush(struct qp *qp, int status, const char *reason);

@@ -22,6 +22,11 @@ static bool brings_bytes_back(unsigned type)
     return type == WEFT_READ || type == WEFT_FETCH_ADD || type == WEFT_COMPARE_SWAP;
 }
 
+static bool holds_up_a_fence(const struct op *op)
+{
+    return brings_bytes_back(op->notice.event.type) || op->notice.event.type == WEFT_FLUSH;
+}
+
 /* ---- Describing an operation ---- */
 
 static enum ibv_wr_opcode opcode_of(const weft_event *event)
@@ -105,13 +110,12 @@ static int check_possible(const struct qp *qp, const struct op *op,
     return 0;
 }
 
-/* Silent operations are signalled often enough that neither the queue nor the depth runs out. */
+/* Silent operations are signalled often enough to keep the queue and the depth from running out. */
 static bool must_signal(const struct qp *qp, const struct work *work)
 {
     const weft_event *event = &work->op->notice.event;
     return !(event->flags & WEFT_SILENT) || work->staging.mr ||
-           qp->unsignalled >= min_size(qp->adapter->queue_depth, qp->conn->depth) / 2 ||
-           qp->conn->posted == qp->conn->depth;
+           qp->unsignalled >= min_size(qp->adapter->queue_depth, qp->conn->depth) / 2;
 }
 
 static int add_request(struct qp *qp, struct request_batch *batch)
@@ -124,7 +128,6 @@ static int add_request(struct qp *qp, struct request_batch *batch)
     *request = (struct ibv_send_wr){ .wr_id = work_id(qp->id, qp->sends.posted, WORK_SEND),
                                      .sg_list = batch->sges[batch->count],
                                      .opcode = opcode_of(event),
-                                     .send_flags = event->flags & WEFT_FENCE ? IBV_SEND_FENCE : 0,
                                      .imm_data = htonl(event->immediate) };
     int result = check_possible(qp, op, request);
     if (result == 0)
@@ -139,29 +142,45 @@ static int add_request(struct qp *qp, struct request_batch *batch)
     if (batch->count++)
         request[-1].next = request;
     qp->sends.posted++;
+    qp->fetches += holds_up_a_fence(op);
     qp->next = op_next(op);
     return 0;
 }
 
 /* ---- Posting ---- */
 
-bool send_marker(struct qp *qp)
+/* Every request passes here, so that an overrun fails on every device as it would on hardware. */
+static int hand_over(struct qp *qp, struct ibv_send_wr *requests, uint32_t count)
 {
     struct ibv_send_wr *refused = NULL;
+    if (qp->slots_taken + count > qp->adapter->queue_depth)
+        return FAIL(WEFT_E_SYSTEM, "verbs would overrun a send queue; this is a bug in Weft");
+    int error = ibv_post_send(qp->qp, requests, &refused);
+    qp->slots_taken += error ? 0 : count;
+    return error ? device_error(error, "post an operation") : 0;
+}
+
+bool send_marker(struct qp *qp)
+{
     struct ibv_send_wr marker = { .wr_id = work_id(qp->id, qp->sends.posted, WORK_SEND),
                                   .opcode = IBV_WR_RDMA_WRITE,
                                   .send_flags = IBV_SEND_SIGNALED };
-    if (work_count(&qp->sends) == qp->adapter->queue_depth ||
-        ibv_post_send(qp->qp, &marker, &refused))
+    if (work_count(&qp->sends) == qp->adapter->queue_depth || hand_over(qp, &marker, 1) < 0)
         return false;
     *work_at(&qp->sends, qp->sends.posted++) = (struct work){ 0 };
     qp->unsignalled = 0;
     return true;
 }
 
+/* The adapter's own fence would not do: inline and staged bytes are copied as they are posted. */
+static bool waits_at_fence(const struct qp *qp)
+{
+    return qp->fetches && qp->next && qp->next->notice.event.flags & WEFT_FENCE;
+}
+
 static bool can_post(const struct qp *qp)
 {
-    return qp->next && qp->status == WEFT_OK &&
+    return qp->next && qp->status == WEFT_OK && !waits_at_fence(qp) &&
            work_count(&qp->sends) + 1 < qp->adapter->queue_depth;
 }
 
@@ -169,7 +188,6 @@ static bool can_post(const struct qp *qp)
 static bool post_batch(struct qp *qp)
 {
     struct request_batch batch;
-    struct ibv_send_wr *refused = NULL;
     for (batch.count = 0; batch.count < BATCH && can_post(qp);) {
         int status = add_request(qp, &batch);
         if (status < 0) {
@@ -177,10 +195,29 @@ static bool post_batch(struct qp *qp)
             qp_note_failure(qp, status);
         }
     }
-    int error = batch.count ? ibv_post_send(qp->qp, batch.requests, &refused) : 0;
-    if (error)
-        qp_note_failure(qp, device_error(error, "post an operation"));
-    return !error;
+    int status = batch.count ? hand_over(qp, batch.requests, batch.count) : 0;
+    if (status < 0)
+        qp_note_failure(qp, status);
+    return status == 0;
+}
+
+/*
+ * An adapter acknowledges a message a little after it reports it. The round trip of a last marker
+ * lets those acknowledgements leave, or the peer would take its delivered sends for undone.
+ */
+static void wind_down(struct qp *qp)
+{
+    conn_begin_closing(qp->conn);
+    if (!qp->last_marker_sent)
+        qp->last_marker_sent = send_marker(qp);
+    if (!work_count(&qp->sends))
+        qp_flush(qp, WEFT_OK, "this side disconnected");
+}
+
+/* Whether more can start only after a completion: here, or in a program that waits for room. */
+static bool is_held_up(const struct qp *qp)
+{
+    return qp->next || qp->conn->posted == qp->conn->depth;
 }
 
 void send_advance(struct qp *qp)
@@ -193,12 +230,9 @@ void send_advance(struct qp *qp)
             return;
         }
     }
-    if (qp->status == WEFT_OK && (!qp->closing || qp->next))
-        return;
-    conn_begin_closing(qp->conn);
-    if (!work_count(&qp->sends))
-        qp_flush(qp, WEFT_OK, "this side disconnected");
-    else if (qp->unsignalled)
+    if (qp->status < 0 || (qp->closing && !qp->next))
+        wind_down(qp);
+    else if (qp->unsignalled && work_count(&qp->sends) == qp->unsignalled && is_held_up(qp))
         send_marker(qp);
 }
 
@@ -242,6 +276,7 @@ static bool retire_oldest(struct qp *qp)
     stage_release(qp->domain, &work->staging);
     qp->sends.retired++;
     qp->conn->activity += op != NULL;
+    qp->fetches -= op && holds_up_a_fence(op);
     if (op)
         conn_finish_oldest(qp->conn);
     return true;
@@ -259,6 +294,7 @@ void send_complete(struct qp *qp, const struct ibv_wc *completion)
 {
     bool succeeded = completion->status == IBV_WC_SUCCESS;
     uint32_t earlier = (work_number(completion->wr_id) - qp->sends.retired) % MAX_QUEUE_DEPTH;
+    qp->slots_taken -= earlier + 1;
     for (uint32_t count = earlier + succeeded; count; count--) {
         if (!retire_oldest(qp)) {
             fail_oldest(qp, fail_with(WEFT_E_STALE));
