@@ -33,6 +33,12 @@ int cli_usage(const char *format, ...) PRINTF_LIKE(1, 2);
 int cli_fail_call(int status); /* for the Weft call that has just returned `status` */
 int cli_fail_peer(const char *address, const char *reason); /* names the address just once */
 
+/* Loopback does not run over an RDMA device, so a local pair on verbs meets at the device's own. */
+#define CLI_LOOPBACK "127.0.0.1:0"
+bool cli_is_verbs(const char *transport);
+bool cli_find_rdma_address(char address[WEFT_ADDRESS_SIZE]);
+extern const char cli_no_rdma_address[]; /* why none was found */
+
 /* Ends the program, with a failure if the output could not be written. */
 _Noreturn void cli_exit(int status);
 

@@ -14,7 +14,7 @@ static const char help[] =
     "\n"
     "Shows each transport, whether it works here and, if not, why and what to do;\n"
     "then every setting and limit. Each allowed transport is tried: a connection\n"
-    "over loopback carries a message.\n"
+    "within this host carries a message.\n"
     "\n"
     "Options:\n"
     "  -h, --help  show this help\n"
@@ -72,9 +72,12 @@ static bool trial_dial(struct trial *trial, const char *transport)
     weft_options options = { .size = sizeof options, .transports = transport };
     weft_listener_info bound = { .size = sizeof bound };
     weft_listener *listener;
+    char address[WEFT_ADDRESS_SIZE] = CLI_LOOPBACK;
+    if (cli_is_verbs(transport) && !cli_find_rdma_address(address))
+        return trial_failed(trial, cli_no_rdma_address);
     return trial_call(trial, weft_open(&options, &trial->server, &trial->server_queue)) &&
            trial_call(trial, weft_open(&options, &trial->client, &trial->client_queue)) &&
-           trial_call(trial, weft_listen(trial->server_queue, "127.0.0.1:0", NULL, &listener)) &&
+           trial_call(trial, weft_listen(trial->server_queue, address, NULL, &listener)) &&
            trial_call(trial, weft_listener_query(listener, &bound)) &&
            trial_call(trial, weft_dial(trial->client_queue, bound.address, &trial->dialled));
 }
@@ -158,8 +161,10 @@ static void print_fact(const weft_fact *fact, void *user)
     if (fact->kind == WEFT_FACT_TRANSPORT && strcmp(fact->value, "works") == 0) {
         struct trial trial = { 0 };
         if (!trial_run(&trial, fact->name)) {
-            print_row(fact->name, "fails", "a connection over loopback failed:");
+            print_row(fact->name, "fails", "a connection within this host failed:");
             print_wrapped(0, trial.failure);
+            if (cli_is_verbs(fact->name))
+                print_wrapped(0, text); /* the devices and their ports */
             return;
         }
         report->working_transports++;

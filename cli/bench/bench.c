@@ -11,6 +11,7 @@
 struct run {
     const struct bench_options *options;
     const char *address;
+    const char *verbs_address; /* if verbs has a listener of its own */
     char title[160];
     size_t step, steps;
 };
@@ -41,12 +42,15 @@ static int run_transport(struct run *run, const char *transport)
     if (opened < 0)
         return cli_fail_call(opened);
 
+    const char *address = run->verbs_address && transport && cli_is_verbs(transport)
+                              ? run->verbs_address
+                              : run->address;
     int status = EXIT_SUCCESS;
     for (size_t i = 0; i < run->options->trial_count && status == EXIT_SUCCESS; i++) {
         const struct trial *trial = &run->options->trials[i];
         struct result result;
         report_progress(++run->step, run->steps, trial);
-        status = client_measure(context, run->address, trial, run->options->seconds, &result);
+        status = client_measure(context, address, trial, run->options->seconds, &result);
         if (status == EXIT_SUCCESS)
             print_result(run, trial, &result);
     }
@@ -69,8 +73,10 @@ static int run_transports(struct run *run)
 static void add_if_working(const weft_fact *fact, void *user)
 {
     struct list *transports = user;
+    char address[WEFT_ADDRESS_SIZE];
     if (fact->kind == WEFT_FACT_TRANSPORT && strcmp(fact->value, "works") == 0 &&
-        transports->count < MAX_LIST)
+        transports->count < MAX_LIST &&
+        (!cli_is_verbs(fact->name) || cli_find_rdma_address(address)))
         snprintf(transports->items[transports->count++], MAX_NAME, "%s", fact->name);
 }
 
@@ -88,14 +94,44 @@ static int settle_transports(struct bench_options *options)
     return EXIT_SUCCESS;
 }
 
+/* The other side of a local run. */
+struct partner {
+    pid_t pid; /* 0 unless it was started */
+    char address[WEFT_ADDRESS_SIZE];
+};
+
+/* Starts the partner for verbs, or the one for all else, if a transport needs it. */
+static int start_partner(const struct bench_options *options, bool verbs, struct partner *partner)
+{
+    const struct list *transports = &options->transports;
+    bool needed = transports->count == 0 && !verbs;
+    for (size_t i = 0; i < transports->count; i++)
+        needed |= cli_is_verbs(transports->items[i]) == verbs;
+    if (!needed)
+        return EXIT_SUCCESS;
+
+    char address[WEFT_ADDRESS_SIZE] = CLI_LOOPBACK;
+    if (verbs && !cli_find_rdma_address(address))
+        return cli_fail("verbs does not work here; 'weft info' says why");
+    struct server server = { address, verbs ? "verbs" : options->transport_text, MAX_SIZE };
+    pid_t child;
+    int status = server_spawn(&server, &child, partner->address);
+    if (status == EXIT_SUCCESS)
+        partner->pid = child;
+    return status;
+}
+
 static int run_local_pair(struct bench_options *options)
 {
     int status = settle_transports(options);
     if (status != EXIT_SUCCESS)
         return status;
 
-    char address[WEFT_ADDRESS_SIZE];
-    struct run run = { .options = options, .address = address };
+    struct partner links = { 0 };
+    struct partner verbs = { 0 };
+    struct run run = { .options = options,
+                       .address = links.address,
+                       .verbs_address = verbs.address };
     int first = cpu_for(CLIENT_SIDE);
     int second = cpu_for(SERVER_SIDE);
     if (first == second)
@@ -103,13 +139,15 @@ static int run_local_pair(struct bench_options *options)
     else
         snprintf(run.title, sizeof run.title, "two processes on CPUs %d and %d", first, second);
 
-    struct server server = { "127.0.0.1:0", options->transport_text, MAX_SIZE };
-    pid_t child;
-    status = server_spawn(&server, &child, address);
-    if (status != EXIT_SUCCESS)
-        return status;
-    status = run_transports(&run);
-    server_stop(child);
+    status = start_partner(options, false, &links);
+    if (status == EXIT_SUCCESS)
+        status = start_partner(options, true, &verbs);
+    if (status == EXIT_SUCCESS)
+        status = run_transports(&run);
+    if (links.pid)
+        server_stop(links.pid);
+    if (verbs.pid)
+        server_stop(verbs.pid);
     return status;
 }
 

@@ -35,7 +35,7 @@ static int fail_rejected(struct session *session, const weft_event *event)
     /* The text is a stranger's, and bound for a terminal. */
     char reason[WEFT_TEXT_SIZE] = "";
     const unsigned char *text = event->data;
-    for (size_t i = 0; i < event->length && i < sizeof reason - 1; i++)
+    for (size_t i = 0; i < event->length && text[i] && i < sizeof reason - 1; i++)
         reason[i] = (char)(isprint(text[i]) ? text[i] : '?');
     return session_fail(session, "the listener refused: %s",
                         reason[0] ? reason : "is it 'weft bench --listen'?");
@@ -53,7 +53,7 @@ static int take_offer(struct session *session, struct result *result)
         return session_fail_event(session, &event);
 
     struct session_offer offer;
-    if (event.length != sizeof offer)
+    if (!session_data_has_length(&event, sizeof offer))
         return session_fail(session, "the listener is not 'weft bench --listen'");
     memcpy(&offer, event.data, sizeof offer);
     session->remote = offer.remote;

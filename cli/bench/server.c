@@ -99,7 +99,7 @@ static int answer(struct session *session, const weft_event *event, const weft_c
 {
     int cpu = -1;
     if (read_request(session, event, max_size, &cpu) < 0 || session_open(session) < 0) {
-        weft_reject(event->request, session->error, strlen(session->error));
+        weft_reject(event->request, session->error, strnlen(session->error, MAX_REASON));
         return -1;
     }
     session->shares_cpu = is_same_host(client) && cpu == sched_getcpu();

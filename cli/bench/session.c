@@ -56,6 +56,16 @@ int session_fail_event(struct session *session, const weft_event *event)
 
 /* ---- Opening and closing ---- */
 
+bool session_data_has_length(const weft_event *event, size_t length)
+{
+    const unsigned char *data = event->data;
+    for (size_t i = length; i < event->length; i++) {
+        if (data[i] != 0)
+            return false;
+    }
+    return event->length >= length;
+}
+
 static int map_memory(struct session *session, size_t length)
 {
     void *data = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -29,11 +29,13 @@ enum {
     MAX_SIZE = 1 << 30,
     MAX_WINDOW = 1024, /* a connection's default depth */
     EVENT_BATCH = 64,
+    MAX_REASON = 148, /* what verbs carries on a reject */
 };
 
+/* It has just the 56 bytes that verbs carries, and pads to. */
 struct session_request {
     char magic[16];
-    char test[24];
+    char test[16];
     uint64_t size;
     uint32_t window;
     int32_t cpu; /* where the client runs */
@@ -41,7 +43,7 @@ struct session_request {
     uint32_t registered;
 };
 
-/* A rejection carries its reason as text instead. */
+/* A rejection carries its reason as text instead. Either may arrive padded with zeroes. */
 struct session_offer {
     weft_remote remote;
     uint64_t shares_cpu;
@@ -122,6 +124,9 @@ static inline uint64_t smaller(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
 }
+
+/* Whether the private data has `length` bytes, or those and the zeroes that verbs adds. */
+bool session_data_has_length(const weft_event *event, size_t length);
 
 /* Needs `trial`, `outward` and `context`. Makes the queue, the connection and the buffers. */
 int session_open(struct session *session);

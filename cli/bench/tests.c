@@ -258,7 +258,7 @@ struct admissions {
 static void admit(struct session *session, const weft_event *event, struct admissions *round)
 {
     static const char busy[] = "it is busy with another client; try again";
-    bool is_stranger = event->length != session->trial.size ||
+    bool is_stranger = !session_data_has_length(event, session->trial.size) ||
                        (event->length == sizeof(struct session_request) &&
                         memcmp(event->data, SESSION_MAGIC, sizeof SESSION_MAGIC) == 0);
     weft_conn *conn;
@@ -268,8 +268,8 @@ static void admit(struct session *session, const weft_event *event, struct admis
         weft_reject(event->request, busy, strlen(busy));
         return;
     }
-    if (event->length > 0)
-        memcpy(session->in + round->accepted * session->stride, event->data, event->length);
+    if (session->trial.size > 0)
+        memcpy(session->in + round->accepted * session->stride, event->data, session->trial.size);
     if (weft_accept(event->request, conn, NULL, 0) == WEFT_OK)
         round->accepted++;
     else

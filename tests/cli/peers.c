@@ -144,7 +144,7 @@ static void the_bench_listener_refuses_bad_requests(void)
         const char *reason;
     } cases[] = {
         { { "weft bench 0", "send-bw", .size = 8, .window = 1 }, "of the same version" },
-        { { SESSION_MAGIC, "no-terminating-zero-here", .size = 8, .window = 1 }, "unknown" },
+        { { SESSION_MAGIC, "no-final-zero-it", .size = 8, .window = 1 }, "unknown" },
         { { SESSION_MAGIC, "send-bw", .size = UINT64_MAX, .window = 1 }, "cannot move" },
         { { SESSION_MAGIC, "send-bw", .size = GIB, .window = 1 }, "exceed the limit" },
         { { SESSION_MAGIC, "atomic-lat", .size = 0, .window = 1 }, "cannot move" },
