@@ -3,11 +3,12 @@
 #   make                        build into build/; installs nothing
 #   make run                    build, then show Weft at work
 #   make test [ONLY=REGEX]      build and run the tests, or those whose names match
+#   make test-rdma [ONLY=REGEX] the same for the tests of verbs, in a guest with Soft-RoCE
 #   make lint [FILES='A B']     check every file, or the ones named
 #   make install [PREFIX=DIR]   install; DESTDIR is honoured
 #   make clean
 #
-# run, test and lint first install the packages that they lack (scripts/packages.txt).
+# run, test, test-rdma and lint first install the packages that they lack (scripts/packages.txt).
 # WERROR=ON makes warnings errors. SANITIZE=address,undefined or SANITIZE=thread builds with
 # sanitizers, into a directory of its own.
 
@@ -21,8 +22,9 @@ MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B '$(BUILD)' --log-level=NOTICE -DWEFT_WERROR=$(WERROR) \
 	-DWEFT_SANITIZE=$(SANITIZE) $(CMAKE_FLAGS)
 compile = cmake --build '$(BUILD)' --parallel $(JOBS)
+only = $(if $(ONLY),--tests-regex '$(ONLY)')
 
-.PHONY: all run test lint install clean
+.PHONY: all run test test-rdma lint install clean
 .NOTPARALLEL:
 
 all:
@@ -39,7 +41,13 @@ test:
 	@scripts/packages install build optional test
 	@$(configure) -DWEFT_TESTS=ON
 	@$(compile)
-	@scripts/run-tests '$(BUILD)' --parallel $(JOBS) $(if $(ONLY),--tests-regex '$(ONLY)')
+	@scripts/run-tests '$(BUILD)' --parallel $(JOBS) --label-exclude rdma $(only)
+
+test-rdma:
+	@scripts/packages install build optional test rdma
+	@$(configure) -DWEFT_TESTS=ON
+	@$(compile)
+	@scripts/rdma-vm --timeout 1800 scripts/run-tests '$(BUILD)' --label-regex rdma $(only)
 
 lint:
 	@scripts/packages install build optional test lint

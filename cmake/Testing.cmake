@@ -18,6 +18,12 @@ function(weft_add_test_command name)
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT UCX_NET_DEVICES=lo)
 endfunction()
 
+# weft_needs_rdma(NAME...)
+# Leaves these tests to `make test-rdma`, which runs them one at a time in scripts/rdma-vm.
+function(weft_needs_rdma)
+  set_tests_properties(${ARGN} PROPERTIES LABELS rdma TIMEOUT 600)
+endfunction()
+
 # weft_add_test(NAME SOURCE... [LIBRARIES LIBRARY...] [TRANSPORTS TRANSPORT...])
 # A cmocka program, built beside its CMakeLists.txt and linked with tests/support. With TRANSPORTS
 # it runs once for each, as the test NAME.TRANSPORT, with WEFT_TRANSPORT set to it.
@@ -32,5 +38,8 @@ function(weft_add_test name)
   foreach(transport ${arg_TRANSPORTS})
     weft_add_test_command(${name}.${transport} ${name})
     set_property(TEST ${name}.${transport} APPEND PROPERTY ENVIRONMENT WEFT_TRANSPORT=${transport})
+    if(transport STREQUAL verbs)
+      weft_needs_rdma(${name}.${transport})
+    endif()
   endforeach()
 endfunction()

@@ -4,7 +4,7 @@ target_link_libraries(conformance_fixture PUBLIC weft test_support)
 foreach(topic bad_input closing connect durable failure flow guard guest handlers listeners
               messages pools queues remote scale streams threads)
   weft_add_test(conformance-${topic} ${topic}.c LIBRARIES conformance_fixture
-                TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS})
+                TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS} verbs)
 endforeach()
 
 # Each takes 5 GiB of memory.

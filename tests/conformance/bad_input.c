@@ -68,9 +68,12 @@ static void a_port_in_use_is_named(void)
     assert_error(weft_listen(me.queue, me.address, NULL, &listener), WEFT_E_IN_USE,
                  strrchr(me.address, ':') + 1);
     char address[WEFT_ADDRESS_SIZE];
-    int fd = bind_loopback(address);
+    int fd = bind_own_port(address);
     assert_return_code(listen(fd, 1), errno);
-    assert_error(weft_listen(me.queue, address, NULL, &listener), WEFT_E_IN_USE, "in use");
+    if (on_adapter()) /* which has ports of its own */
+        assert_ok(weft_listen(me.queue, address, NULL, &listener));
+    else
+        assert_error(weft_listen(me.queue, address, NULL, &listener), WEFT_E_IN_USE, "in use");
     close(fd);
     exchange_messages(establish(NULL));
 }
@@ -117,7 +120,7 @@ static void assert_all_refused(struct handles bad, int status, const char *cause
     REFUSED(weft_interrupt(bad.queue));
     REFUSED(weft_queue_fd(bad.queue));
     REFUSED(weft_queue_arm(bad.queue));
-    REFUSED(weft_listen(bad.queue, LOOPBACK ":0", NULL, &made.listener));
+    REFUSED(weft_listen(bad.queue, any_port(), NULL, &made.listener));
     REFUSED(weft_conn_open(bad.queue, NULL, &made.conn));
     REFUSED(weft_dial(bad.queue, me.address, &made.conn));
     REFUSED(weft_listener_query(bad.listener, &listener));
@@ -149,7 +152,7 @@ static struct handles make_handles(weft_context *context)
     weft_queue *unwatched;
     weft_conn *dialler;
     assert_ok(weft_queue_open(context, NULL, &live.queue));
-    assert_ok(weft_listen(live.queue, LOOPBACK ":0", NULL, &live.listener));
+    assert_ok(weft_listen(live.queue, any_port(), NULL, &live.listener));
     assert_ok(weft_conn_open(live.queue, NULL, &live.conn));
     assert_ok(weft_pool_open(context, NULL, &live.pool));
     assert_ok(weft_region_allocate(context, 1, 0, NULL, &live.region));
@@ -169,7 +172,7 @@ static weft_context *new_context(void)
 
 static void a_null_handle_is_refused(void)
 {
-    side_listen(LOOPBACK ":0");
+    side_listen(any_port());
     assert_all_refused((struct handles){ 0 }, WEFT_E_NULL, "null");
 }
 
@@ -242,7 +245,7 @@ static void a_null_argument_is_refused(void)
     REFUSED(weft_poll(live.queue, NULL, 1));
     REFUSED(weft_wait(live.queue, NULL, 1, 0));
     REFUSED(weft_listen(live.queue, NULL, NULL, &me.listener));
-    REFUSED(weft_listen(live.queue, LOOPBACK ":0", NULL, NULL));
+    REFUSED(weft_listen(live.queue, any_port(), NULL, NULL));
     REFUSED(weft_listener_query(live.listener, NULL));
     REFUSED(weft_conn_open(live.queue, NULL, NULL));
     REFUSED(weft_connect(live.conn, NULL, NULL));
@@ -349,7 +352,7 @@ static void structs_are_read_and_written_only_as_far_as_their_size(void)
 
 static void a_message_longer_than_its_receive_ends_its_connection(void)
 {
-    static const size_t rooms[] = { 0, 10, 5000, BULK };
+    const size_t rooms[] = { 0, 10, 5000, BULK };
     for (size_t i = 0; i < COUNT_OF(rooms); i++) {
         size_t room = rooms[i];
         weft_conn *conn = establish(NULL);
@@ -361,7 +364,8 @@ static void a_message_longer_than_its_receive_ends_its_connection(void)
             weft_op ops[] = { { .type = WEFT_RECV, .id = 1, BUFFER(data, room) },
                               { .type = WEFT_RECV, .id = 2, BUFFER(data, room + 1) } };
             assert_status(weft_post(conn, ops, 2), 2);
-            assert_int_equal(expect_op(WEFT_RECV, 1, WEFT_E_TOO_LONG).length, room + 1);
+            assert_int_equal(expect_op(WEFT_RECV, 1, WEFT_E_TOO_LONG).length,
+                             on_adapter() ? 0 : room + 1);
             expect_op(WEFT_RECV, 2, WEFT_E_CANCELLED);
             assert_int_equal(data[room], 0);
         }
@@ -378,11 +382,11 @@ static void an_access_outside_a_region_is_named(void)
     weft_conn *conn = establish(NULL);
     if (me.is_client) {
         assert_ok(weft_read(conn, scratch(11), 11, area.remote, 0, 0));
-        expect(WEFT_READ, WEFT_E_RANGE);
+        expect(WEFT_READ, refused_as(WEFT_E_RANGE));
     }
-    expect(WEFT_CLOSED, WEFT_E_RANGE);
+    expect(WEFT_CLOSED, refused_as(WEFT_E_RANGE));
     weft_conn_info info = conn_info(conn);
-    assert_contains(info.reason, "outside");
+    assert_contains(info.reason, on_adapter() ? "range" : "outside");
     exchange_messages(me.conn);
 }
 
@@ -393,7 +397,8 @@ static void running_out_of_descriptors_is_named(void)
     weft_listener *listener;
     limit_descriptors(0);
     assert_error(weft_open(NULL, &context, NULL), WEFT_E_NO_FILES, "ulimit");
-    assert_status(weft_listen(me.queue, LOOPBACK ":0", NULL, &listener), WEFT_E_NO_FILES);
+    assert_status(weft_listen(me.queue, any_port(), NULL, &listener),
+                  on_adapter() ? WEFT_OK : WEFT_E_NO_FILES);
     assert_ok(weft_region_allocate(me.context, 1, 0, NULL, &region)); /* it does without */
     assert_status(weft_queue_fd(me.queue), WEFT_E_NO_FILES);
     limit_descriptors(256);

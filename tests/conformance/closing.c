@@ -39,18 +39,25 @@ static void a_disconnect_follows_what_the_peer_posted(void)
 {
     me.conn = establish(PATIENT);
     struct area area = share(BULK, ALLOW_ALL);
+    int status;
     if (me.is_client) {
         peer_stop(me.peer);
         assert_ok(weft_write(me.conn, scratch_pattern(BULK, 1), BULK, area.remote, 0, 0));
         tell("posted");
         peer_resume(me.peer);
-        expect(WEFT_WRITE, WEFT_OK);
-    } else {
-        await("posted");
-        assert_ok(weft_disconnect(me.conn));
+        weft_event event = next_event(me.queue);
+        /* An adapter's disconnect waits for its own side only. */
+        status = on_adapter() && event.status != WEFT_OK ? WEFT_E_ABORTED : WEFT_OK;
+        check_event(event, WEFT_WRITE, status, HERE);
+        expect(WEFT_CLOSED, status);
+        peer_send(me.peer, &status, sizeof(status));
+        return;
     }
+    await("posted");
+    assert_ok(weft_disconnect(me.conn));
     expect(WEFT_CLOSED, WEFT_OK);
-    if (!me.is_client)
+    peer_receive(me.peer, &status, sizeof(status));
+    if (status == WEFT_OK)
         assert_pattern(area.data, BULK, 1);
 }
 
@@ -72,7 +79,7 @@ static void the_final_event_waits_behind_a_waiting_message(void)
 
 static void disconnects_that_cross_give_one_final_event_each(void)
 {
-    for (int round = 0; round < 50; round++) {
+    for (int round = 0; round < SCALED(50, 10); round++) {
         weft_conn *conn = establish(PATIENT);
         assert_ok(weft_disconnect(conn));
         assert_ok(weft_disconnect(conn));
@@ -114,7 +121,7 @@ static void stall_a_disconnect(const weft_conn_options *options, int64_t timeout
         expect_op(WEFT_SEND, 2, WEFT_E_CANCELLED);
         assert_true(now_us() - began >= timeout_us);
     }
-    expect(WEFT_CLOSED, WEFT_E_ABORTED);
+    expect(WEFT_CLOSED, lost_as(WEFT_E_ABORTED, me.is_client));
     assert_string_not_equal(conn_info(conn).reason, "");
 }
 
@@ -133,7 +140,7 @@ static void a_disconnect_from_a_stopped_peer_aborts(void)
         assert_ok(weft_disconnect(conn));
         expect(WEFT_SEND, WEFT_E_ABORTED);
     }
-    expect(WEFT_CLOSED, WEFT_E_ABORTED);
+    expect(WEFT_CLOSED, lost_as(WEFT_E_ABORTED, me.is_client));
     if (me.is_client)
         peer_resume(me.peer);
     exchange_messages(me.conn);
@@ -142,12 +149,15 @@ static void a_disconnect_from_a_stopped_peer_aborts(void)
 static void a_slow_disconnect_goes_on_while_there_is_progress(void)
 {
     enum { COUNT = 30 };
-    const int64_t timeout_us = SECOND;
+    const int64_t timeout_us = SCALED(SECOND, 3 * SECOND);
     weft_conn *conn = establish(OPTIONS(conn, .close_timeout_us = timeout_us));
     if (me.is_client) {
+        /* An adapter shows no progress of silent operations. */
         for (int i = 0; i < COUNT; i++)
-            assert_ok(weft_send(conn, "x", 1, 0, WEFT_SILENT));
+            assert_ok(weft_send(conn, "x", 1, 0, on_adapter() ? 0 : WEFT_SILENT));
         assert_ok(weft_disconnect(conn));
+        for (int i = 0; on_adapter() && i < COUNT; i++)
+            expect(WEFT_SEND, WEFT_OK);
     } else {
         for (int i = 0; i < COUNT; i++) {
             sleep_us(timeout_us * 3 / 2 / COUNT);
@@ -163,10 +173,12 @@ static void a_disconnect_does_not_wait_for_its_own_receives(void)
     weft_conn *conn = establish(PATIENT);
     if (me.is_client) {
         assert_ok(weft_send(conn, "x", 1, 0, WEFT_DELIVERED));
+        tell("sent");
         assert_int_not_equal(next_event(me.queue).status, WEFT_OK);
         expect(WEFT_CLOSED, WEFT_E_ABORTED);
     } else {
-        WAIT_UNTIL(conn_info(conn).waiting == 1);
+        await("sent");
+        await_waiting(conn, 1);
         assert_ok(weft_disconnect(conn));
         expect(WEFT_CLOSED, WEFT_OK); /* none of this side's work was left undone */
     }
@@ -180,9 +192,13 @@ static void what_has_left_survives_the_freeing_of_its_connection(void)
         assert_ok(weft_conn_close(me.conn));
         tell("freed");
     } else {
-        await("freed");
-        expect_quiet();
+        if (!on_adapter()) { /* where the send cannot end without its receive */
+            await("freed");
+            expect_quiet();
+        }
         assert_ok(weft_recv(me.conn, scratch(5), 5, 0));
+        if (on_adapter())
+            await("freed");
         assert_string_equal(expect(WEFT_RECV, WEFT_OK).data, "last");
         expect(WEFT_CLOSED, WEFT_OK);
     }
@@ -197,7 +213,7 @@ static void freeing_with_work_undone_tells_the_peer(void)
         assert_ok(weft_conn_close(conn));
         free(data);
     } else {
-        expect(WEFT_CLOSED, WEFT_E_ABORTED);
+        expect(WEFT_CLOSED, lost_as(WEFT_E_ABORTED, false));
     }
     exchange_messages(me.conn);
 }
@@ -222,6 +238,7 @@ static void a_freed_connection_has_no_events_and_touches_no_buffer(void)
     assert_ok(weft_recv(conn, room, 1, 1));
     assert_ok(weft_recv(conn, room + 1, 1, 2));
     await("delivered");
+    WAIT_UNTIL(conn_info(conn).received == 1);
     assert_ok(weft_conn_close(conn));
     tell("freed");
     exchange_messages(me.conn);
@@ -230,7 +247,7 @@ static void a_freed_connection_has_no_events_and_touches_no_buffer(void)
 
 static void a_connection_can_be_freed_in_any_state(void)
 {
-    int fd = bind_loopback(me.address);
+    int fd = bind_own_port(me.address);
     weft_conn *fresh = new_conn(NULL);
     weft_conn *connecting;
     weft_conn *closed;
@@ -267,7 +284,7 @@ static void closing_a_context_gives_up_as_a_disconnect_would(void)
         assert_ok(weft_send(conn, scratch(BULK), BULK, 0, 0));
         side_close();
     } else {
-        expect(WEFT_CLOSED, WEFT_E_ABORTED);
+        expect(WEFT_CLOSED, lost_as(WEFT_E_ABORTED, false));
     }
 }
 

@@ -5,11 +5,22 @@
 #include <stdalign.h>
 #include <sys/socket.h>
 
+/* What an adapter carries, and pads to. */
+enum { ON_CONNECT = 56, ON_ACCEPT = 196, ON_REJECT = 148 };
+
 static const size_t private_lengths[] = { 0, 1, 57, WEFT_MAX_PRIVATE_DATA };
 
-static void check_private_data(weft_event event, size_t length, uint64_t seed)
+static size_t fitted(size_t length, size_t room)
 {
-    assert_int_equal(event.length, length);
+    return on_adapter() && length > room ? room : length;
+}
+
+static void check_private_data(weft_event event, size_t length, size_t room, uint64_t seed)
+{
+    length = fitted(length, room);
+    assert_int_equal(event.length, on_adapter() ? room : length);
+    if (event.length > length)
+        assert_filled((uint8_t *)event.data + length, event.length - length, 0);
     assert_pattern(event.data, length, seed);
     if (length > 0) {
         assert_int_equal((uintptr_t)event.data % alignof(max_align_t), 0);
@@ -20,6 +31,7 @@ static void check_private_data(weft_event event, size_t length, uint64_t seed)
 static weft_conn *dial_with_private_data(size_t length)
 {
     weft_conn *conn = new_conn(NULL);
+    length = fitted(length, ON_CONNECT);
     uint8_t *data = scratch_pattern(length, 1);
     assert_ok(weft_connect(conn, me.address, OPTIONS(connect, .data = data, .length = length)));
     memset(data, 0, length); /* it was copied */
@@ -34,14 +46,16 @@ static void private_data_travels_on_connect_and_accept(void)
             me.conn = dial_with_private_data(length);
             weft_event connected = expect(WEFT_CONNECTED, WEFT_OK);
             exchange_messages(me.conn);
-            check_private_data(connected, length, 2);
+            check_private_data(connected, length, ON_ACCEPT, 2);
         } else {
             weft_event request = expect(WEFT_REQUEST, WEFT_OK);
-            check_private_data(request, length, 1);
+            check_private_data(request, length, ON_CONNECT, 1);
             /* The request's own data is valid until the answer returns. */
-            pattern_fill(request.data, length, 2);
+            length = fitted(length, ON_ACCEPT);
+            void *answer = length <= request.length ? request.data : scratch(length);
+            pattern_fill(answer, length, 2);
             me.conn = new_conn(NULL);
-            assert_ok(weft_accept(request.request, me.conn, request.data, length));
+            assert_ok(weft_accept(request.request, me.conn, answer, length));
             expect(WEFT_CONNECTED, WEFT_OK);
             exchange_messages(me.conn);
         }
@@ -56,10 +70,10 @@ static void private_data_travels_on_reject(void)
             weft_conn *conn = dial_with_private_data(length);
             weft_event closed = expect(WEFT_CLOSED, WEFT_E_REJECTED);
             assert_ptr_equal(closed.conn, conn);
-            check_private_data(closed, length, 2);
+            check_private_data(closed, length, ON_REJECT, 2);
         } else {
             weft_request *request = expect(WEFT_REQUEST, WEFT_OK).request;
-            assert_ok(weft_reject(request, scratch_pattern(length, 2), length));
+            assert_ok(weft_reject(request, scratch_pattern(length, 2), fitted(length, ON_REJECT)));
             assert_status(weft_reject(request, NULL, 0), WEFT_E_STALE);
         }
     }
@@ -78,6 +92,11 @@ static void too_much_private_data_changes_nothing(void)
         weft_request *request = expect(WEFT_REQUEST, WEFT_OK).request;
         assert_error(weft_accept(request, conn, data, length), WEFT_E_INVALID, "private data");
         assert_error(weft_reject(request, data, length), WEFT_E_INVALID, "private data");
+        if (on_adapter()) {
+            assert_error(weft_accept(request, conn, data, ON_ACCEPT + 1), WEFT_E_UNSUPPORTED,
+                         "196");
+            assert_error(weft_reject(request, data, ON_REJECT + 1), WEFT_E_UNSUPPORTED, "148");
+        }
         assert_ok(weft_accept(request, conn, NULL, 0));
     }
     expect(WEFT_CONNECTED, WEFT_OK);
@@ -119,7 +138,7 @@ static void check_route(const weft_conn_info *info)
     assert_string_equal(info->transport, transport());
     assert_string_not_equal(info->why, "");
     assert_string_equal(me.is_client ? info->peer : info->local, me.address);
-    assert_contains(me.is_client ? info->local : info->peer, LOOPBACK ":");
+    assert_contains(me.is_client ? info->local : info->peer, own_host());
 }
 
 static void both_sides_tell_the_transport_and_addresses(void)
@@ -190,10 +209,11 @@ static void an_unanswered_request_times_out(void)
 {
     weft_conn *conn = new_conn(NULL);
     if (me.is_client) {
+        const int64_t timeout_us = SCALED(SECOND / 5, 3 * SECOND);
         int64_t began = now_us();
-        assert_ok(weft_connect(conn, me.address, OPTIONS(connect, .timeout_us = SECOND / 5)));
+        assert_ok(weft_connect(conn, me.address, OPTIONS(connect, .timeout_us = timeout_us)));
         expect(WEFT_CLOSED, WEFT_E_TIMEOUT);
-        assert_in_range(now_us() - began, SECOND / 5, 9 * SECOND); /* the default is 10 s */
+        assert_in_range(now_us() - began, timeout_us, 9 * SECOND); /* the default is 10 s */
         tell("gave up");
     } else {
         weft_request *request = expect(WEFT_REQUEST, WEFT_OK).request;
@@ -278,7 +298,7 @@ static void expect_failure(weft_conn *conn, int status)
 
 static void a_port_without_a_listener_refuses(void)
 {
-    int fd = bind_loopback(me.address);
+    int fd = bind_own_port(me.address);
     weft_conn *conn = new_conn(NULL);
     assert_ok(weft_send(conn, "x", 1, 1, 0));
     assert_ok(weft_send(conn, "y", 1, 2, WEFT_SILENT));
@@ -296,7 +316,7 @@ static void a_port_without_a_listener_refuses(void)
 static void a_dial_can_retry_until_someone_listens(void)
 {
     weft_conn *conn = new_conn(NULL);
-    int placeholder = me.is_client ? -1 : bind_loopback(me.address);
+    int placeholder = me.is_client ? -1 : bind_own_port(me.address);
     if (me.is_client) {
         peer_receive(me.peer, me.address, sizeof(me.address));
         assert_ok(
@@ -317,7 +337,7 @@ static void a_dial_can_retry_until_someone_listens(void)
 static void retries_end_at_their_limit_or_the_timeout(void)
 {
     const int64_t limit_us = SECOND / 10;
-    int fd = bind_loopback(me.address);
+    int fd = bind_own_port(me.address);
     weft_conn *conn = new_conn(NULL);
     int64_t began = now_us();
     assert_ok(weft_connect(conn, me.address, OPTIONS(connect, .retry_us = limit_us)));
@@ -333,21 +353,29 @@ static void retries_end_at_their_limit_or_the_timeout(void)
 
 static void a_server_that_says_nothing_times_out(void)
 {
-    int fd = bind_loopback(me.address);
+    int fd = bind_own_port(me.address);
     assert_return_code(listen(fd, 1), errno);
     weft_conn *conn = new_conn(NULL);
-    assert_ok(weft_connect(conn, me.address, OPTIONS(connect, .timeout_us = SECOND / 20)));
-    expect_failure(conn, WEFT_E_TIMEOUT);
+    const int64_t timeout_us = SCALED(SECOND / 20, PATIENCE_US);
+    assert_ok(weft_connect(conn, me.address, OPTIONS(connect, .timeout_us = timeout_us)));
+    /* An adapter has ports of its own. */
+    expect_failure(conn, on_adapter() ? WEFT_E_REFUSED : WEFT_E_TIMEOUT);
     close(fd);
 }
 
 static void a_server_of_another_protocol_is_named_as_such(void)
 {
     static const char reply[] = "HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n";
-    int fd = bind_loopback(me.address);
+    int fd = bind_own_port(me.address);
     assert_return_code(listen(fd, 1), errno);
     weft_conn *conn;
     assert_ok(weft_dial(me.queue, me.address, &conn));
+    if (on_adapter()) {
+        expect_failure(conn, WEFT_E_REFUSED);
+        assert_false(is_readable_within(fd, 0));
+        close(fd);
+        return;
+    }
     assert_true(is_readable_within(fd, PATIENCE_US));
     int stream = accept(fd, NULL, NULL);
     assert_int_equal(write(stream, reply, strlen(reply)), strlen(reply));
@@ -380,7 +408,7 @@ static void a_host_without_a_route_is_unreachable(void)
 
 static void a_context_connects_to_itself(void)
 {
-    side_listen(LOOPBACK ":0");
+    side_listen(any_port());
     weft_queue *dialler_queue;
     weft_conn *dialler;
     assert_ok(weft_queue_open(me.context, NULL, &dialler_queue));

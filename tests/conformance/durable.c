@@ -57,8 +57,10 @@ static void write_silently(weft_remote to, size_t length)
 
 static void flush_durably(weft_remote remote, int status)
 {
-    POST(me.conn, .type = WEFT_FLUSH, .flags = WEFT_DURABLE, .id = 1, .remote = remote);
-    assert_int_equal(expect_op(WEFT_FLUSH, 1, status).flags, WEFT_DURABLE);
+    uint32_t flags =
+        WEFT_DURABLE | (on_adapter() && status == WEFT_OK ? WEFT_TARGET_PERSISTENT : 0);
+    POST(me.conn, .type = WEFT_FLUSH, .flags = flags, .id = 1, .remote = remote);
+    assert_int_equal(expect_op(WEFT_FLUSH, 1, status).flags, flags);
 }
 
 static void a_durable_flush_writes_back_every_file_written(void)
@@ -156,7 +158,31 @@ static void a_durable_flush_must_name_a_durable_region(void)
     struct area area = share(LENGTH, ALLOW_ALL);
     if (me.is_client)
         flush_durably(area.remote, WEFT_E_NOT_DURABLE);
-    expect(WEFT_CLOSED, WEFT_E_NOT_DURABLE);
+    expect(WEFT_CLOSED, me.is_client ? WEFT_E_NOT_DURABLE : lost_as(WEFT_E_NOT_DURABLE, false));
+}
+
+static void an_adapter_refuses_to_flush_a_file(void)
+{
+    struct area file = share_file();
+    if (me.is_client) {
+        write_silently(file.remote, LENGTH);
+        flush_durably(file.remote, WEFT_E_NOT_DURABLE);
+        weft_conn_info info = conn_info(me.conn);
+        assert_contains(info.reason, "WEFT_TARGET_PERSISTENT");
+    }
+    expect(WEFT_CLOSED, me.is_client ? WEFT_E_NOT_DURABLE : WEFT_OK);
+    if (!me.is_client)
+        assert_pattern(file.data, LENGTH, 1);
+}
+
+static void an_adapter_flushes_by_reading(void)
+{
+    struct area area = share(LENGTH, WEFT_ALLOW_WRITE);
+    if (me.is_client) {
+        POST(me.conn, .type = WEFT_FLUSH, .remote = area.remote);
+        expect(WEFT_FLUSH, WEFT_E_ACCESS);
+    }
+    expect(WEFT_CLOSED, WEFT_E_ACCESS);
 }
 
 static void memory_that_cannot_be_durable_is_refused(void)
@@ -212,7 +238,7 @@ static void a_durable_flush_works_on_persistent_memory(void)
     assert_ok(weft_describe(me.context, note_persistent_memory, &works));
     if (!works)
         skip_because("libpmem2 is not available");
-    side_listen(LOOPBACK ":0");
+    side_listen(any_port());
     me.conn = establish(NULL);
 
     uint8_t *data = map_and_close(memfd_create("test", MFD_CLOEXEC));
@@ -229,16 +255,24 @@ static void a_durable_flush_works_on_persistent_memory(void)
 
 int main(void)
 {
-    const struct CMUnitTest tests[] = {
+    const struct CMUnitTest of_links[] = {
         CONNECTED_TEST(a_durable_flush_writes_back_every_file_written),
         CONNECTED_TEST(a_visible_flush_leaves_the_file_dirty),
         CONNECTED_TEST(a_durable_region_needs_no_alignment),
         CONNECTED_TEST(a_durable_flush_keeps_its_place_in_the_order),
         CONNECTED_TEST(a_durable_flush_passes_over_a_region_closed_since),
+    };
+    const struct CMUnitTest of_adapters[] = {
+        CONNECTED_TEST(an_adapter_refuses_to_flush_a_file),
+        CONNECTED_TEST(an_adapter_flushes_by_reading),
+    };
+    const struct CMUnitTest tests[] = {
         REGION_TESTS(a_durable_flush_must_name_a_durable_region),
         SOLO_TEST(memory_that_cannot_be_durable_is_refused),
         CONNECTED_TEST(the_caller_can_vouch_for_any_memory),
         ISOLATED_TEST(a_durable_flush_works_on_persistent_memory),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    int failures = on_adapter() ? cmocka_run_group_tests(of_adapters, NULL, NULL)
+                                : cmocka_run_group_tests(of_links, NULL, NULL);
+    return failures + cmocka_run_group_tests(tests, NULL, NULL);
 }

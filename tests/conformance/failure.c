@@ -3,6 +3,11 @@
 #include "fixture.h"
 
 #define PEER_TIMEOUT_US (3 * SECOND)
+#define DIED_IDLE lost_as(WEFT_E_PEER_DIED, false)
+#define DIED_BUSY lost_as(WEFT_E_PEER_DIED, true)
+#define LENGTH SCALED(MIB, 10 * KIB)
+
+enum { RECEIVES = 8 };
 
 /* Both sides stream messages, writes and reads at each other. */
 struct traffic {
@@ -19,13 +24,13 @@ struct traffic {
 static void post_traffic(struct traffic *traffic)
 {
     static const uint32_t types[] = { WEFT_SEND, WEFT_WRITE, WEFT_READ };
-    while (traffic->receives_posted - traffic->receives_ended < 8 &&
-           weft_recv(me.conn, traffic->sink, MIB, traffic->receives_posted) == WEFT_OK)
+    while (traffic->receives_posted - traffic->receives_ended < RECEIVES &&
+           weft_recv(me.conn, traffic->sink, LENGTH, traffic->receives_posted) == WEFT_OK)
         traffic->receives_posted++;
     while (traffic->posted - traffic->ended < 30) {
         uint32_t type = types[traffic->posted % COUNT_OF(types)];
         uint8_t *data = type == WEFT_READ ? traffic->sink : traffic->source;
-        int result = TRY_POST(me.conn, .type = type, .id = traffic->posted, BUFFER(data, MIB),
+        int result = TRY_POST(me.conn, .type = type, .id = traffic->posted, BUFFER(data, LENGTH),
                               .remote = traffic->remote);
         if (result == WEFT_E_CLOSED)
             return;
@@ -39,19 +44,19 @@ static bool take_traffic(struct traffic *traffic)
 {
     weft_event event = next_event(me.queue);
     if (event.type == WEFT_CLOSED) {
-        assert_status(event.status, WEFT_E_PEER_DIED);
+        assert_status(event.status, DIED_BUSY);
         return false;
     }
     if (event.type == WEFT_RECV) {
         /* One that was being filled tells of the death, and the rest are cancelled. */
-        assert_true(event.status == WEFT_OK || event.status == WEFT_E_PEER_DIED ||
+        assert_true(event.status == WEFT_OK || event.status == DIED_BUSY ||
                     event.status == WEFT_E_CANCELLED);
         assert_int_equal(event.id, traffic->receives_ended++);
         return true;
     }
     assert_int_equal(event.id, traffic->ended++);
     if (traffic->broken || event.status != WEFT_OK) {
-        assert_status(event.status, traffic->broken ? WEFT_E_CANCELLED : WEFT_E_PEER_DIED);
+        assert_status(event.status, traffic->broken ? WEFT_E_CANCELLED : DIED_BUSY);
         traffic->broken = true;
     }
     return true;
@@ -59,16 +64,17 @@ static bool take_traffic(struct traffic *traffic)
 
 static void stream_until_the_child_is_killed(void)
 {
-    struct traffic traffic = { .source = scratch(MIB), .sink = scratch(MIB) };
-    weft_remote mine = area_new(MIB, ALLOW_ALL, NULL).remote;
+    struct traffic traffic = { .source = scratch(LENGTH), .sink = scratch(LENGTH) };
+    weft_remote mine = area_new(LENGTH, ALLOW_ALL, NULL).remote;
     peer_send(me.peer, &mine, sizeof(mine));
     peer_receive(me.peer, &traffic.remote, sizeof(traffic.remote));
     do {
         post_traffic(&traffic);
         if (me.is_parent && me.peer && traffic.ended >= 40) {
-            /* However far the others have got, this operation is unfinished at the death. */
+            /* However far the others have got, the last of these is unfinished at the death. */
             peer_stop(me.peer);
-            POST(me.conn, .type = WEFT_SEND, .flags = WEFT_DELIVERED, .id = traffic.posted++);
+            for (int i = 0; i <= RECEIVES; i++)
+                POST(me.conn, .type = WEFT_SEND, .flags = WEFT_DELIVERED, .id = traffic.posted++);
             kill_peer();
         }
     } while (take_traffic(&traffic));
@@ -76,7 +82,7 @@ static void stream_until_the_child_is_killed(void)
     assert_true(traffic.broken);
     assert_int_equal(traffic.ended, traffic.posted);
     assert_int_equal(traffic.receives_ended, traffic.receives_posted);
-    assert_int_equal(conn_info(me.conn).status, WEFT_E_PEER_DIED);
+    assert_int_equal(conn_info(me.conn).status, DIED_BUSY);
     assert_status(weft_send(me.conn, "x", 1, 0, 0), WEFT_E_CLOSED);
 }
 
@@ -86,7 +92,7 @@ static void a_kill_leaves_receives_posted_if_no_operation_failed(void)
         await_death();
     assert_ok(weft_recv(me.conn, scratch(1), 1, 1));
     kill_peer();
-    expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
+    expect(WEFT_CLOSED, DIED_IDLE);
     expect_quiet();
     assert_ok(weft_disconnect(me.conn));
     expect_op(WEFT_RECV, 1, WEFT_E_CANCELLED);
@@ -113,7 +119,7 @@ static void a_kill_ends_every_connection(void)
         await_death();
     kill_peer();
     for (size_t i = 0; i < COUNT; i++)
-        expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
+        expect(WEFT_CLOSED, DIED_IDLE);
     for (size_t i = 0; i < COUNT; i++)
         assert_int_equal(conn_info(conns[i]).state, WEFT_STATE_CLOSED);
 }
@@ -134,16 +140,22 @@ static void a_kill_ends_a_request(void)
         assert_ok(weft_accept(request, me.conn, NULL, 0));
         expect(WEFT_CONNECTED, WEFT_OK);
     }
-    expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
+    /* To rdma_cm, a listener's death is a rejection. */
+    int status = me.is_client ? WEFT_E_REJECTED : WEFT_E_ABORTED;
+    expect(WEFT_CLOSED, on_adapter() ? status : WEFT_E_PEER_DIED);
 }
 
-/* Sends that have ended are as good as delivered, whatever becomes of the sender. */
-static void send_last_words(uint64_t count)
+/*
+ * Sends that have ended are as good as delivered, whatever becomes of the sender. Over an adapter,
+ * those that find no receive do not end, and die with it.
+ */
+static void send_last_words(uint64_t count, bool find_receives)
 {
     for (uint64_t i = 0; i < count; i++)
         assert_ok(weft_send(me.conn, scratch_pattern(1000, i), 1000, i, 0));
-    for (uint64_t i = 0; i < count; i++)
+    for (uint64_t i = 0; i < count && (find_receives || !on_adapter()); i++)
         expect_op(WEFT_SEND, i, WEFT_OK);
+    expect_quiet();
     tell("sent");
     await_death();
 }
@@ -153,7 +165,7 @@ static void a_dead_peers_pipe_is_drained_first(void)
     enum { COUNT = 20 };
     if (!me.is_parent) {
         await("deaf");
-        send_last_words(COUNT);
+        send_last_words(COUNT, true);
     }
     for (uint64_t i = 0; i < COUNT; i++)
         assert_ok(weft_recv(me.conn, scratch(1000), 1000, i));
@@ -164,7 +176,7 @@ static void a_dead_peers_pipe_is_drained_first(void)
     assert_ok(weft_unlock(me.context));
     for (uint64_t i = 0; i < COUNT; i++)
         assert_pattern(expect_op(WEFT_RECV, i, WEFT_OK).data, 1000, i);
-    expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
+    expect(WEFT_CLOSED, DIED_IDLE);
 }
 
 /* The lock is held throughout, so that a pause of this thread does not count as losing interest. */
@@ -172,27 +184,29 @@ static void a_dead_peers_waiting_messages_can_still_be_received(void)
 {
     enum { COUNT = 20 };
     if (!me.is_parent)
-        send_last_words(COUNT);
+        send_last_words(COUNT, false);
     await("sent");
     assert_ok(weft_lock(me.context));
     kill_peer();
-    for (uint64_t i = 0; i < COUNT; i++) {
+    if (on_adapter())
+        assert_ok(weft_recv(me.conn, scratch(1000), 1000, 0)); /* it stays empty */
+    for (uint64_t i = 0; i < COUNT && !on_adapter(); i++) {
         weft_event event;
         assert_ok(weft_recv(me.conn, scratch(1000), 1000, i));
         WAIT_UNTIL(weft_poll(me.queue, &event, 1) == 1);
         assert_pattern(check_event(event, WEFT_RECV, WEFT_OK, HERE).data, 1000, i);
     }
     assert_ok(weft_unlock(me.context));
-    expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
+    expect(WEFT_CLOSED, DIED_IDLE);
 }
 
 static void waiting_messages_do_not_hide_a_death(void)
 {
     if (!me.is_parent)
-        send_last_words(3);
+        send_last_words(3, false);
     await("sent");
     kill_peer();
-    expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
+    expect(WEFT_CLOSED, DIED_IDLE);
 }
 
 static void a_death_reaches_a_thread_that_only_polls(void)
@@ -204,7 +218,7 @@ static void a_death_reaches_a_thread_that_only_polls(void)
     int64_t deadline = now_us() + PATIENCE_US;
     while (weft_poll(me.queue, &event, 1) == 0)
         assert_true(now_us() < deadline);
-    check_event(event, WEFT_CLOSED, WEFT_E_PEER_DIED, HERE);
+    check_event(event, WEFT_CLOSED, DIED_IDLE, HERE);
 }
 
 static void serve_until_killed(struct peer *client, void *arg)
@@ -213,9 +227,9 @@ static void serve_until_killed(struct peer *client, void *arg)
     me.peer = client;
     await("your turn");
     side_open(NULL);
-    side_listen(LOOPBACK ":0");
+    side_listen(any_port());
     me.conn = establish(NULL);
-    send_last_words(1); /* a message that waits makes the report as late as it can be */
+    send_last_words(1, false); /* a message that waits makes the report as late as it can be */
 }
 
 /* A busy machine can delay any one report, so the quickest of several must keep the limit. */
@@ -235,11 +249,11 @@ static void a_death_is_reported_within_100_ms(void)
         await("sent");
         kill_peer();
         int64_t died = now_us();
-        expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
+        expect(WEFT_CLOSED, DIED_IDLE);
         int64_t delay = now_us() - died;
         quickest = delay < quickest ? delay : quickest;
     }
-    assert_in_range(quickest, 0, 100 * MILLISECOND);
+    assert_in_range(quickest, 0, SCALED(100 * MILLISECOND, SECOND));
     side_finish();
 }
 
@@ -249,23 +263,23 @@ static void a_stopped_peer_is_not_dead(void)
     enum { BUSY = 16 };
     side_split(false);
     side_open(&(weft_options){ .size = sizeof(weft_options), .peer_timeout_us = PEER_TIMEOUT_US });
-    side_listen(LOOPBACK ":0");
+    side_listen(any_port());
     weft_conn *idle = establish(NULL);
-    side_listen(LOOPBACK ":0");
+    side_listen(any_port());
     weft_conn *busy[BUSY];
     for (size_t i = 0; i < BUSY; i++)
         busy[i] = establish(NULL);
 
-    uint8_t *data = scratch(MIB);
+    uint8_t *data = scratch(LENGTH);
     if (me.is_client) {
         peer_stop(me.peer);
         for (size_t i = 0; i < BUSY; i++)
-            assert_ok(weft_send(busy[i], data, MIB, 0, WEFT_DELIVERED));
+            assert_ok(weft_send(busy[i], data, LENGTH, 0, WEFT_DELIVERED));
         check_no_event(me.queue, PEER_TIMEOUT_US + SECOND, HERE);
         peer_resume(me.peer);
     }
     for (size_t i = 0; !me.is_client && i < BUSY; i++)
-        assert_ok(weft_recv(busy[i], data, MIB, 0));
+        assert_ok(weft_recv(busy[i], data, LENGTH, 0));
     for (size_t i = 0; i < BUSY; i++)
         expect(me.is_client ? WEFT_SEND : WEFT_RECV, WEFT_OK);
     exchange_messages(idle);
@@ -319,7 +333,7 @@ int main(void)
         ISOLATED_TEST(a_silent_host_is_reported_within_the_peer_timeout),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    if (strcmp(transport(), "shm") != 0)
+    if (strcmp(transport(), "shm") != 0 && !on_adapter()) /* tests/rdma silences an adapter */
         failures += cmocka_run_group_tests(between_hosts, NULL, NULL);
     return failures;
 }

@@ -17,6 +17,38 @@ const char *transport(void)
     return name ? name : "shm";
 }
 
+bool on_adapter(void)
+{
+    return strcmp(transport(), "verbs") == 0;
+}
+
+const char *own_host(void)
+{
+    const char *host = on_adapter() ? getenv("RDMA_ADDR") : LOOPBACK;
+    if (!host)
+        fail_at(HERE, "RDMA_ADDR must be the IPv4 address of an RDMA device; see make test-rdma");
+    return host;
+}
+
+const char *any_port(void)
+{
+    static _Thread_local char address[WEFT_ADDRESS_SIZE];
+    snprintf(address, sizeof(address), "%s:0", own_host());
+    return address;
+}
+
+int refused_as(int status)
+{
+    return on_adapter() ? WEFT_E_ACCESS : status;
+}
+
+int lost_as(int status, bool with_work_undone)
+{
+    if (!on_adapter())
+        return status;
+    return with_work_undone ? WEFT_E_ABORTED : WEFT_OK;
+}
+
 /* ---- Sides ---- */
 
 void side_split(bool server_is_parent)
@@ -62,7 +94,8 @@ void side_finish(void)
 
     /* A thread that was joined stays listed for a moment. TSan has one of its own. */
     WAIT_UNTIL(count_threads() == 1 || UNDER_TSAN);
-    assert_in_range(count_descriptors(), 0, descriptors_at_open);
+    /* librdmacm opens the device for the whole process, and keeps it. */
+    assert_in_range(count_descriptors(), 0, descriptors_at_open + (on_adapter() ? 2 : 0));
     while (scratch_count > 0)
         free(scratches[--scratch_count]);
     if (me.peer && !me.is_parent)
@@ -78,7 +111,7 @@ static void follow_plan(struct peer *runner, void *arg)
         side_split(plan->server_is_parent);
     side_open(NULL);
     if (!plan->alone)
-        side_listen(LOOPBACK ":0");
+        side_listen(any_port());
     if (plan->connected)
         me.conn = establish(NULL);
     plan->test();
@@ -199,14 +232,23 @@ weft_listener_info listener_info(weft_listener *listener)
     return info;
 }
 
-int bind_loopback(char address[WEFT_ADDRESS_SIZE])
+void await_waiting(weft_conn *conn, uint64_t count)
 {
-    struct sockaddr_in name = { .sin_family = AF_INET, .sin_addr.s_addr = inet_addr(LOOPBACK) };
+    if (on_adapter())
+        sleep_us(QUIET_US);
+    else
+        WAIT_UNTIL(conn_info(conn).waiting >= count);
+    assert_int_equal(conn_info(conn).waiting, on_adapter() ? 0 : count);
+}
+
+int bind_own_port(char address[WEFT_ADDRESS_SIZE])
+{
+    struct sockaddr_in name = { .sin_family = AF_INET, .sin_addr.s_addr = inet_addr(own_host()) };
     socklen_t length = sizeof(name);
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     assert_return_code(bind(fd, (struct sockaddr *)&name, length), errno);
     assert_return_code(getsockname(fd, (struct sockaddr *)&name, &length), errno);
-    snprintf(address, WEFT_ADDRESS_SIZE, LOOPBACK ":%u", ntohs(name.sin_port));
+    snprintf(address, WEFT_ADDRESS_SIZE, "%s:%u", own_host(), ntohs(name.sin_port));
     return fd;
 }
 

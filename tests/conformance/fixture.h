@@ -23,8 +23,11 @@
 #define LOOPBACK "127.0.0.1"
 #define ALLOW_ALL (WEFT_ALLOW_READ | WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC)
 
+/* A size, a count or a time; and the one for verbs, whose tests run under emulation. */
+#define SCALED(full, emulated) (on_adapter() ? (emulated) : (full))
+
 /* More than a connection's window and the pipe under it can hold. */
-#define BULK (16 * MIB)
+#define BULK SCALED(16 * MIB, MIB)
 
 /* How long a test watches for something that must not happen. */
 #define QUIET_US (20 * MILLISECOND)
@@ -86,6 +89,19 @@ extern struct side me;
 
 const char *transport(void);
 
+/* Whether it is verbs. docs/transports.md lists what differs there. */
+bool on_adapter(void);
+
+/* Loopback or, for verbs, the address of the RDMA device; and "host:0". */
+const char *own_host(void);
+const char *any_port(void);
+
+/* The status as this transport gives it: an adapter has one for all refused accesses. */
+int refused_as(int status);
+
+/* The final status when the peer dies or aborts. To an adapter, that is a disconnect. */
+int lost_as(int status, bool with_work_undone);
+
 /* The fixture's own steps, for an ISOLATED_TEST that must act between them. */
 void side_split(bool server_is_parent); /* returns in both processes */
 void side_open(const weft_options *options);
@@ -123,8 +139,11 @@ void exchange_messages(weft_conn *conn);
 weft_conn_info conn_info(weft_conn *conn);
 weft_listener_info listener_info(weft_listener *listener);
 
-/* Opens a plain TCP socket, bound to a free port of the loopback address. */
-int bind_loopback(char address[WEFT_ADDRESS_SIZE]);
+/* Until the peer has `count` operations waiting for a receive; an adapter hides them. */
+void await_waiting(weft_conn *conn, uint64_t count);
+
+/* Opens a plain TCP socket, bound to a free port of own_host(). */
+int bind_own_port(char address[WEFT_ADDRESS_SIZE]);
 
 /* ---- Regions ---- */
 

@@ -2,12 +2,6 @@
 /* Promise 4: a message that finds no receive waits, and what it does and does not hold up. */
 #include "fixture.h"
 
-static void await_waiting(weft_conn *conn, uint64_t count)
-{
-    WAIT_UNTIL(conn_info(conn).waiting >= count);
-    assert_int_equal(conn_info(conn).waiting, count);
-}
-
 /* Leaves a message of the client, too large to be absorbed, waiting on me.conn. */
 static void block_connection(void)
 {
@@ -29,10 +23,10 @@ static void unblock_connection(void)
 static void messages_wait_in_order_for_their_receives(void)
 {
     if (me.is_client) {
-        for (uint64_t i = 0; i < 3; i++) {
+        for (uint64_t i = 0; i < 3; i++)
             assert_ok(weft_send(me.conn, scratch_pattern(500, i), 500, i, 0));
+        for (uint64_t i = 0; i < 3; i++)
             expect_op(WEFT_SEND, i, WEFT_OK);
-        }
         return;
     }
     await_waiting(me.conn, 3);
@@ -40,7 +34,7 @@ static void messages_wait_in_order_for_their_receives(void)
     for (uint64_t i = 0; i < 3; i++) {
         assert_ok(weft_recv(me.conn, scratch(500), 500, i));
         assert_pattern(expect_op(WEFT_RECV, i, WEFT_OK).data, 500, i);
-        assert_int_equal(conn_info(me.conn).waiting, 2 - i);
+        assert_int_equal(conn_info(me.conn).waiting, on_adapter() ? 0 : 2 - i);
     }
 }
 
@@ -49,10 +43,13 @@ static void a_waiting_message_holds_up_a_later_write(void)
     struct area area = share(100, ALLOW_ALL);
     if (me.is_client) {
         assert_ok(weft_send(me.conn, "x", 1, 1, 0));
-        expect_op(WEFT_SEND, 1, WEFT_OK); /* it has left, but is not delivered */
+        if (!on_adapter())
+            expect_op(WEFT_SEND, 1, WEFT_OK); /* it has left, but is not delivered */
         assert_ok(weft_write(me.conn, scratch_pattern(100, 1), 100, area.remote, 2, 0));
         expect_quiet();
         meet("held up");
+        if (on_adapter())
+            expect_op(WEFT_SEND, 1, WEFT_OK);
         expect_op(WEFT_WRITE, 2, WEFT_OK);
         tell("written");
     } else {
@@ -126,6 +123,7 @@ static void a_waiting_message_does_not_hold_up_other_connections(void)
 /* The client offers far more than any window, until it can post no more. */
 static void flood_and_drain(size_t length, uint64_t count)
 {
+    me.conn = establish(OPTIONS(conn, .depth = SCALED(0, 150)));
     uint8_t *data = scratch_pattern(length, 1);
     size_t before = resident_bytes();
     uint64_t sent = 0;
@@ -156,12 +154,20 @@ static void flood_and_drain(size_t length, uint64_t count)
 
 static void large_messages_can_make_us_hold_only_so_much(void)
 {
-    flood_and_drain(64 * KIB, 2000);
+    flood_and_drain(SCALED(64 * KIB, 10 * KIB), 2000);
 }
 
 static void empty_messages_can_make_us_hold_only_so_much(void)
 {
     flood_and_drain(0, 1000000);
+}
+
+/* How connections share an adapter is up to the device. */
+static void expect_small_then_large(int type)
+{
+    weft_event first = expect(type, WEFT_OK);
+    assert_true(first.id == 2 || on_adapter());
+    expect_op(type, 3 - first.id, WEFT_OK);
 }
 
 static void a_large_transfer_does_not_starve_a_small_one(void)
@@ -172,8 +178,7 @@ static void a_large_transfer_does_not_starve_a_small_one(void)
         assert_ok(weft_recv(me.conn, scratch(length), length, 1));
         assert_ok(weft_recv(other, scratch(1), 1, 2));
         tell("ready");
-        expect_op(WEFT_RECV, 2, WEFT_OK);
-        expect_op(WEFT_RECV, 1, WEFT_OK);
+        expect_small_then_large(WEFT_RECV);
         return;
     }
     await("ready");
@@ -181,8 +186,7 @@ static void a_large_transfer_does_not_starve_a_small_one(void)
     assert_ok(weft_send(me.conn, scratch(length), length, 1, 0));
     assert_ok(weft_send(other, "x", 1, 2, 0));
     peer_resume(me.peer);
-    expect_op(WEFT_SEND, 2, WEFT_OK);
-    expect_op(WEFT_SEND, 1, WEFT_OK);
+    expect_small_then_large(WEFT_SEND);
 }
 
 int main(void)
@@ -193,8 +197,8 @@ int main(void)
         REGION_TESTS(a_write_with_an_immediate_waits_for_a_receive),
         REGION_TESTS(a_waiting_message_does_not_hold_up_replies),
         CONNECTED_TEST(a_waiting_message_does_not_hold_up_other_connections),
-        CONNECTED_TEST(large_messages_can_make_us_hold_only_so_much),
-        CONNECTED_TEST(empty_messages_can_make_us_hold_only_so_much),
+        PAIR_TEST(large_messages_can_make_us_hold_only_so_much),
+        PAIR_TEST(empty_messages_can_make_us_hold_only_so_much),
         CONNECTED_TEST(a_large_transfer_does_not_starve_a_small_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

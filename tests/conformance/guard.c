@@ -29,6 +29,7 @@ static weft_op access_of(uint32_t type, weft_remote remote, weft_buffer *buffer,
 /* Both sides call it. The client's access fails, and ends `conn` on both sides. */
 static void violate(weft_conn *conn, uint32_t type, weft_remote remote, size_t length, int status)
 {
+    status = refused_as(status);
     meet("ready to violate");
     if (me.is_client) {
         weft_buffer buffer;
@@ -143,7 +144,10 @@ static void a_domain_confines_a_region(void)
     }
     check_unharmed(&confined);
     permit(member, WEFT_WRITE, confined.remote);
-    permit(member, WEFT_WRITE, open.remote);
+    if (on_adapter()) /* where domain 0 is one like any other */
+        violate(member, WEFT_WRITE, open.remote, 8, WEFT_E_DOMAIN);
+    else
+        permit(member, WEFT_WRITE, open.remote);
 }
 
 static void a_violation_cancels_all_else_on_its_connection(void)
@@ -163,12 +167,12 @@ static void a_violation_cancels_all_else_on_its_connection(void)
                                 .remote = at(area.remote, i == 1 ? LENGTH : 8 * i) };
         assert_status(weft_post(me.conn, ops, 4), 4);
         expect_op(WEFT_WRITE, 0, WEFT_OK);
-        expect_op(WEFT_WRITE, 1, WEFT_E_RANGE);
+        expect_op(WEFT_WRITE, 1, refused_as(WEFT_E_RANGE));
         expect_op(WEFT_WRITE, 2, WEFT_E_CANCELLED);
         expect_op(WEFT_WRITE, 3, WEFT_E_CANCELLED);
     }
     expect_op(WEFT_RECV, 9, WEFT_E_CANCELLED);
-    expect(WEFT_CLOSED, WEFT_E_RANGE);
+    expect(WEFT_CLOSED, refused_as(WEFT_E_RANGE));
     assert_status(weft_send(me.conn, "x", 1, 0, 0), WEFT_E_CLOSED);
     meet("closed");
     if (!me.is_client) {
@@ -210,7 +214,7 @@ static void access_until_refused(uint32_t type, weft_remote remote)
             tell("under way");
         assert_true(now_us() < deadline);
     }
-    check_event(event, (int)type, WEFT_E_KEY, HERE);
+    check_event(event, (int)type, refused_as(WEFT_E_KEY), HERE);
     if (under_way > 0)
         expect((int)type, WEFT_E_CANCELLED);
     assert_null(memchr(data, 0x11, BULK)); /* what the target stored after closing */
@@ -227,7 +231,7 @@ static void close_region_under(uint32_t type)
         if (!me.allocates)
             memset(area.data, 0x11, BULK);
     }
-    expect(WEFT_CLOSED, WEFT_E_KEY);
+    expect(WEFT_CLOSED, refused_as(WEFT_E_KEY));
     meet("closed");
     if (!me.is_client && !me.allocates)
         assert_filled(area.data, BULK, 0x11);
@@ -261,10 +265,12 @@ static void a_buffer_must_lie_in_the_region_that_it_names(void)
 static void a_receive_in_a_closed_region_is_not_filled(void)
 {
     if (me.is_client) {
+        /* An adapter only says that the receive could not take the message. */
+        int status = on_adapter() ? WEFT_E_TOO_LONG : WEFT_E_STALE;
         await("closed");
         assert_ok(weft_send(me.conn, "x", 1, 0, WEFT_DELIVERED));
-        expect(WEFT_SEND, WEFT_E_STALE);
-        expect(WEFT_CLOSED, WEFT_E_STALE);
+        expect(WEFT_SEND, status);
+        expect(WEFT_CLOSED, status);
         return;
     }
     struct area local = area_new(100, 0, NULL);
@@ -279,6 +285,12 @@ static void a_receive_in_a_closed_region_is_not_filled(void)
         assert_filled(local.data, 100, 0);
 }
 
+/* The client closed a region under its own operation. An adapter does not tell the server why. */
+static void expect_stale_end(void)
+{
+    expect(WEFT_CLOSED, me.is_client ? WEFT_E_STALE : lost_as(WEFT_E_STALE, false));
+}
+
 static void a_send_from_a_closed_region_goes_no_further(void)
 {
     if (me.is_client) {
@@ -289,10 +301,32 @@ static void a_send_from_a_closed_region_goes_no_further(void)
         expect(WEFT_SEND, WEFT_E_STALE);
     } else {
         await("closed");
-        if (weft_recv(me.conn, scratch(BULK), BULK, 0) == WEFT_OK)
+        if (weft_recv(me.conn, scratch(BULK), BULK, 0) == WEFT_OK && !on_adapter())
             assert_int_not_equal(next_event(me.queue).status, WEFT_OK);
     }
-    expect(WEFT_CLOSED, WEFT_E_STALE);
+    expect_stale_end();
+}
+
+/* Keeps the client's next operations from being served. An adapter serves for a stopped peer. */
+static void hold_up(void)
+{
+    if (on_adapter())
+        POST(me.conn, .type = WEFT_SEND, .flags = WEFT_SILENT);
+    else
+        peer_stop(me.peer);
+}
+
+/* Both sides call it. */
+static void let_through(void)
+{
+    if (me.is_client && !on_adapter())
+        peer_resume(me.peer);
+    if (on_adapter())
+        meet("held up");
+    if (!me.is_client && on_adapter()) {
+        POST(me.conn, .type = WEFT_RECV);
+        expect(WEFT_RECV, WEFT_OK);
+    }
 }
 
 static void a_read_into_a_closed_region_stores_nothing(void)
@@ -301,15 +335,17 @@ static void a_read_into_a_closed_region_stores_nothing(void)
     if (me.is_client) {
         struct area local = area_new(100, 0, NULL);
         memset(local.data, 1, 100);
-        peer_stop(me.peer);
+        hold_up();
         POST(me.conn, .type = WEFT_READ, .remote = area.remote,
              BUFFER(local.data, 100, local.region));
         assert_ok(weft_region_close(local.region));
-        peer_resume(me.peer);
+        let_through();
         expect(WEFT_READ, WEFT_E_STALE);
         assert_filled(local.data, 100, 1);
+    } else {
+        let_through();
     }
-    expect(WEFT_CLOSED, WEFT_E_STALE);
+    expect_stale_end();
 }
 
 /* The replies that follow the discarded one must not be taken for a breach of the protocol. */
@@ -319,16 +355,18 @@ static void a_read_into_a_closed_region_spares_the_neighbours(void)
     struct area area = share(100, WEFT_ALLOW_READ);
     if (me.is_client) {
         struct area local = area_new(100, 0, NULL);
-        peer_stop(me.peer);
+        hold_up();
         POST(me.conn, .type = WEFT_READ, .remote = area.remote,
              BUFFER(local.data, 100, local.region));
         POST(me.conn, .type = WEFT_READ, .remote = area.remote, BUFFER(scratch(100), 100));
         assert_ok(weft_region_close(local.region));
-        peer_resume(me.peer);
+        let_through();
         expect(WEFT_READ, WEFT_E_STALE);
         expect(WEFT_READ, WEFT_E_CANCELLED);
+    } else {
+        let_through();
     }
-    expect(WEFT_CLOSED, WEFT_E_STALE);
+    expect_stale_end();
     exchange_messages(neighbour);
 }
 

@@ -16,7 +16,7 @@
 /* Both sides call it, to use most of the library: messages, regions of both kinds, an error. */
 static void work_out(void)
 {
-    side_listen(LOOPBACK ":0");
+    side_listen(any_port());
     me.conn = establish(NULL);
     exchange_messages(me.conn);
     struct area area;
@@ -34,9 +34,9 @@ static void work_out(void)
     weft_conn *doomed = establish(NULL);
     if (me.is_client) {
         assert_ok(weft_write(doomed, "x", 1, at(area.remote, BULK), 0, 0));
-        expect(WEFT_WRITE, WEFT_E_RANGE);
+        expect(WEFT_WRITE, refused_as(WEFT_E_RANGE));
     }
-    expect(WEFT_CLOSED, WEFT_E_RANGE);
+    expect(WEFT_CLOSED, refused_as(WEFT_E_RANGE));
 }
 
 static void no_thread_runs_before_the_first_context(void)
@@ -94,7 +94,8 @@ static void traffic_survives_a_storm_of_signals(void)
     side_split(false);
     side_open(NULL);
     sigaction(SIGALRM, &(struct sigaction){ .sa_handler = ignore }, NULL);
-    setitimer(ITIMER_REAL, &(struct itimerval){ { 0, 500 }, { 0, 500 } }, NULL);
+    struct timeval period = { .tv_usec = SCALED(500, 20000) };
+    setitimer(ITIMER_REAL, &(struct itimerval){ period, period }, NULL);
     work_out();
     setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
     side_finish();
@@ -114,8 +115,8 @@ static void sending_to_a_dead_peer_raises_no_sigpipe(void)
         sleep_us(MILLISECOND);
     assert_ok(weft_unlock(me.context));
     for (int i = 0; i < posted; i++)
-        expect(WEFT_SEND, i == 0 ? WEFT_E_PEER_DIED : WEFT_E_CANCELLED);
-    expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
+        expect(WEFT_SEND, i == 0 ? lost_as(WEFT_E_PEER_DIED, true) : WEFT_E_CANCELLED);
+    expect(WEFT_CLOSED, lost_as(WEFT_E_PEER_DIED, true));
 }
 
 static void work_out_with_output_to(struct peer *parent, void *fd)
@@ -174,7 +175,8 @@ static void no_root_locked_memory_or_ptrace_is_needed(void)
     if (geteuid() == 0 &&
         (setgroups(0, NULL) < 0 || setgid(ORDINARY_ID) < 0 || setuid(ORDINARY_ID) < 0))
         skip_because("there is no ordinary user to become");
-    assert_return_code(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 0, 0 }), errno);
+    rlim_t locked = on_adapter() ? 8 * MIB : 0; /* an adapter does need it: Linux's default */
+    assert_return_code(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ locked, locked }), errno);
     /* Denies ptrace and its kin, but LeakSanitizer needs it. */
     assert_return_code(prctl(PR_SET_DUMPABLE, UNDER_ASAN), errno);
     side_split(false);
@@ -192,7 +194,7 @@ static size_t count_sleeps(void)
 
 static void an_idle_context_uses_no_cpu(void)
 {
-    const int64_t span_us = SECOND / 4;
+    const int64_t span_us = SCALED(SECOND / 4, SECOND);
     exchange_messages(me.conn);
     for (int waiting = 0; waiting < 2; waiting++) {
         int64_t cpu = cpu_time_us();
@@ -201,7 +203,7 @@ static void an_idle_context_uses_no_cpu(void)
             check_no_event(me.queue, span_us, HERE);
         else
             sleep_us(span_us);
-        assert_in_range(cpu_time_us() - cpu, 0, span_us / 10);
+        assert_in_range(cpu_time_us() - cpu, 0, span_us / SCALED(10, 2));
         assert_in_range(count_sleeps() - sleeps, 0, 30); /* a 1 ms tick would make 250 */
     }
 }
@@ -280,7 +282,7 @@ static void a_forked_child_keeps_neither_links_nor_ports_alive(void)
     assert_return_code(pipe(lifeline), errno);
     side_split(false);
     side_open(NULL);
-    side_listen(LOOPBACK ":0");
+    side_listen(any_port());
     me.conn = establish(NULL);
     if (!me.is_parent) {
         /* A plain fork(): this child outlives its parent, until the test's process ends. */
@@ -293,7 +295,7 @@ static void a_forked_child_keeps_neither_links_nor_ports_alive(void)
     }
     await("forked");
     kill_peer();
-    expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
+    expect(WEFT_CLOSED, lost_as(WEFT_E_PEER_DIED, false));
     assert_ok(weft_listen(me.queue, me.address, NULL, &me.listener));
     side_finish();
 }

@@ -44,7 +44,7 @@ static void handlers_serve_while_the_program_sleeps(void)
     if (!me.is_client) {
         static struct echo_server server;
         server.queue = handled_by(serve_echo, &server);
-        assert_ok(weft_listen(server.queue, LOOPBACK ":0", NULL, &me.listener));
+        assert_ok(weft_listen(server.queue, any_port(), NULL, &me.listener));
         weft_listener_info info = listener_info(me.listener);
         peer_send(me.peer, info.address, sizeof(info.address));
         WAIT_UNTIL(server.served == 1);
@@ -92,15 +92,24 @@ static uint64_t tally_so_far(const struct tally *tally)
 /* Each send ends before the receive that its reply fills, and the two go to different queues. */
 static void handlers_run_one_at_a_time_in_event_order_across_queues(void)
 {
-    enum { COUNT = 500 };
+    const uint64_t count = SCALED(500, 50);
     static struct tally tally;
     weft_queue *sends = me.is_client ? handled_by(count_in_order, &tally) : NULL;
     weft_queue *receives = me.is_client ? handled_by(count_in_order, &tally) : NULL;
     weft_conn *conn = establish(OPTIONS(conn, .send_queue = sends, .recv_queue = receives));
-    for (uint64_t i = 0; i < COUNT; i++) {
+    for (uint64_t i = 0; i < count; i++) {
         POST(conn, .type = WEFT_RECV, .id = 2 * i + 1);
         if (me.is_client) {
             POST(conn, .type = WEFT_SEND, .flags = WEFT_DELIVERED, .id = 2 * i);
+            if (on_adapter()) { /* where a reply could pass the acknowledgement */
+                WAIT_UNTIL(tally_so_far(&tally) == 2 * i + 1);
+                tell("acknowledged");
+                WAIT_UNTIL(tally_so_far(&tally) == 2 * i + 2);
+            }
+        } else if (on_adapter()) {
+            expect(WEFT_RECV, WEFT_OK);
+            await("acknowledged");
+            POST(conn, .type = WEFT_SEND, .flags = WEFT_SILENT);
         } else {
             expect(WEFT_RECV, WEFT_OK);
             POST(conn, .type = WEFT_SEND, .flags = WEFT_SILENT);
@@ -109,7 +118,7 @@ static void handlers_run_one_at_a_time_in_event_order_across_queues(void)
         }
     }
     if (me.is_client)
-        WAIT_UNTIL(tally_so_far(&tally) == 2 * (uint64_t)COUNT);
+        WAIT_UNTIL(tally_so_far(&tally) == 2 * count);
 }
 
 struct record {
@@ -209,15 +218,18 @@ static void under_the_lock_only_polling_makes_progress(void)
     if (me.is_client) {
         await("locked");
         assert_ok(weft_write(me.conn, "x", 1, area.remote, 0, 0));
+        if (on_adapter()) /* which needs no lock to serve a peer */
+            expect(WEFT_WRITE, WEFT_OK);
         expect_quiet();
         tell("held up");
-        expect(WEFT_WRITE, WEFT_OK);
+        if (!on_adapter())
+            expect(WEFT_WRITE, WEFT_OK);
         return;
     }
     assert_ok(weft_lock(me.context));
     tell("locked");
     await("held up");
-    assert_int_equal(area.data[0], 0);
+    assert_int_equal(area.data[0], on_adapter() ? 'x' : 0);
     WAIT_UNTIL(weft_poll(me.queue, NULL, 0) == 0 && area.data[0] == 'x');
     assert_ok(weft_unlock(me.context));
 }

@@ -14,6 +14,16 @@ static void require_ipv6(void)
     close(fd);
 }
 
+static const char *own_ipv6_host(void)
+{
+    static char host[INET6_ADDRSTRLEN + 2];
+    const char *address = on_adapter() ? getenv("RDMA_ADDR6") : "::1";
+    if (!address)
+        skip_because("RDMA_ADDR6 does not give an IPv6 address of the RDMA device");
+    snprintf(host, sizeof(host), "[%s]", address);
+    return host;
+}
+
 /* Listens at one host, and reaches the listener by another name for it. */
 static void connect_through(const char *listen_address, const char *host)
 {
@@ -26,41 +36,48 @@ static void connect_through(const char *listen_address, const char *host)
 
 static void port_zero_picks_a_port_that_can_be_read_back(void)
 {
-    side_listen(LOOPBACK ":0");
+    side_listen(any_port());
     weft_listener_info info = listener_info(me.listener);
     assert_in_range(info.port, 1, 65535);
     char expected[WEFT_ADDRESS_SIZE];
-    snprintf(expected, sizeof(expected), LOOPBACK ":%u", info.port);
+    snprintf(expected, sizeof(expected), "%s:%u", own_host(), info.port);
     assert_string_equal(info.address, expected);
 }
 
 static void ipv6_works(void)
 {
     require_ipv6();
-    connect_through("[::1]:0", "[::1]");
+    char address[WEFT_ADDRESS_SIZE];
+    snprintf(address, sizeof(address), "%s:0", own_ipv6_host());
+    connect_through(address, own_ipv6_host());
     weft_conn_info info = conn_info(me.conn);
-    assert_contains(info.local, "[::1]:");
-    assert_contains(info.peer, "[::1]:");
+    assert_contains(info.local, own_ipv6_host());
+    assert_contains(info.peer, own_ipv6_host());
 }
 
 static void host_names_work(void)
 {
+    if (on_adapter()) { /* the name resolves, but to no address of the device */
+        assert_ok(weft_dial(me.queue, "localhost:1", &me.conn));
+        expect(WEFT_CLOSED, WEFT_E_UNREACHABLE);
+        return;
+    }
     connect_through("localhost:0", "localhost");
     /* Where the name has several addresses, the one that listens is found. */
-    connect_through(LOOPBACK ":0", "localhost");
+    connect_through(any_port(), "localhost");
 }
 
 static void no_host_means_every_ipv4_interface(void)
 {
-    connect_through(":0", LOOPBACK);
+    connect_through(":0", own_host());
     weft_conn_info info = conn_info(me.conn);
-    assert_memory_equal(info.peer, LOOPBACK ":", strlen(LOOPBACK ":"));
+    assert_memory_equal(info.peer, own_host(), strlen(own_host()));
 }
 
 static void no_host_means_every_ipv6_interface(void)
 {
     require_ipv6();
-    connect_through(":0", "[::1]");
+    connect_through(":0", own_ipv6_host());
 }
 
 static void a_request_names_its_listener(void)
@@ -74,7 +91,7 @@ static void a_request_names_its_listener(void)
             continue;
         }
         const weft_listen_options *options = OPTIONS(listen, .user = &tags[i]);
-        assert_ok(weft_listen(me.queue, LOOPBACK ":0", options, &me.listener));
+        assert_ok(weft_listen(me.queue, any_port(), options, &me.listener));
         weft_listener_info info = listener_info(me.listener);
         peer_send(me.peer, info.address, sizeof(info.address));
         weft_event event = expect(WEFT_REQUEST, WEFT_OK);
@@ -94,7 +111,7 @@ static void a_listener_limits_the_wait_for_its_answer(void)
         return;
     }
     const weft_listen_options *options = OPTIONS(listen, .answer_timeout_us = SECOND / 10);
-    assert_ok(weft_listen(me.queue, LOOPBACK ":0", options, &me.listener));
+    assert_ok(weft_listen(me.queue, any_port(), options, &me.listener));
     weft_listener_info info = listener_info(me.listener);
     peer_send(me.peer, info.address, sizeof(info.address));
     weft_request *request = expect(WEFT_REQUEST, WEFT_OK).request;
@@ -104,16 +121,19 @@ static void a_listener_limits_the_wait_for_its_answer(void)
 
 static void a_burst_of_requests_arrives_whole_and_in_order(void)
 {
-    enum { COUNT = 3000 }; /* more than a link lets stand unanswered */
-    for (uint64_t i = 0; me.is_client && i < COUNT; i++)
+    const uint64_t count = SCALED(3000, 60); /* more than a link lets stand unanswered */
+    uint8_t *seen = scratch(count);
+    for (uint64_t i = 0; me.is_client && i < count; i++)
         assert_ok(weft_connect(
             new_conn(NULL), me.address,
             OPTIONS(connect, .data = &i, .length = sizeof(i), .timeout_us = PATIENCE_US)));
     meet("dialled");
-    for (uint64_t i = 0; i < COUNT; i++) {
+    for (uint64_t i = 0; i < count; i++) {
         weft_event event =
             me.is_client ? expect(WEFT_CLOSED, WEFT_E_REJECTED) : expect(WEFT_REQUEST, WEFT_OK);
-        assert_memory_equal(event.data, &i, sizeof(i));
+        uint64_t number = *(uint64_t *)event.data;
+        assert_true(number == i || (on_adapter() && number < count)); /* rdma_cm keeps no order */
+        assert_int_equal(seen[number]++, 0);
         if (!me.is_client)
             assert_ok(weft_reject(event.request, event.data, event.length));
     }
@@ -159,7 +179,7 @@ static void closing_rejects_only_the_requests_not_taken(void)
 
 static void a_listener_reopened_on_its_port_is_reached(void)
 {
-    for (int round = 0; round < 20; round++) {
+    for (int round = 0; round < SCALED(20, 5); round++) {
         if (!me.is_client) {
             assert_ok(weft_listener_close(me.listener));
             assert_ok(weft_listen(me.queue, me.address, NULL, &me.listener));
@@ -218,13 +238,13 @@ static void a_server_restarted_after_a_kill_is_reached(void)
     struct peer *successor = peer_start(serve_as_successor, NULL);
     side_split(false);
     side_open(NULL);
-    side_listen(LOOPBACK ":0");
+    side_listen(any_port());
     exchange_messages(establish(NULL));
     if (!me.is_client)
         await_death();
 
     kill_peer();
-    expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
+    expect(WEFT_CLOSED, lost_as(WEFT_E_PEER_DIED, false));
     me.peer = successor;
     peer_send(successor, me.address, sizeof(me.address));
     side_listen(me.address);

@@ -47,7 +47,7 @@ static void cut(weft_buffer *buffers, uint8_t *data, size_t length, size_t step)
 
 static void buffers_are_gathered_and_scattered(void)
 {
-    static const size_t lengths[] = { 20, 3000, 3 * MIB + 1 };
+    const size_t lengths[] = { 20, 3000, SCALED(3 * MIB, 100 * KIB) + 1 };
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
         size_t length = lengths[i];
         uint32_t type = me.is_client ? WEFT_SEND : WEFT_RECV;
@@ -100,8 +100,8 @@ static void an_immediate_reaches_the_receive(void)
 /* Nothing is ever polled for, so they must free their places in the send queue by themselves. */
 static void silent_sends_make_no_events(void)
 {
-    enum { COUNT = 5000 };
-    for (uint64_t i = 0; i < COUNT; i++) {
+    me.conn = establish(OPTIONS(conn, .depth = SCALED(0, 8)));
+    for (uint64_t i = 0; i < SCALED(5000, 100); i++) {
         uint64_t number = me.is_client ? i : UINT64_MAX;
         if (me.is_client) {
             int result;
@@ -118,7 +118,7 @@ static void silent_sends_make_no_events(void)
 
 static void a_copied_send_frees_its_buffer_at_once(void)
 {
-    static const size_t lengths[] = { BULK, 8, 5000 };
+    const size_t lengths[] = { BULK, 8, 5000 };
     uint8_t *data = scratch(BULK);
     for (size_t i = 0; me.is_client && i < COUNT_OF(lengths); i++) {
         pattern_fill(data, lengths[i], i);
@@ -142,9 +142,12 @@ static void a_send_ends_on_leaving_or_if_asked_on_delivery(void)
     if (me.is_client) {
         assert_ok(weft_send(me.conn, "a", 1, 1, 0));
         assert_ok(weft_send(me.conn, "b", 1, 2, WEFT_DELIVERED));
-        expect_op(WEFT_SEND, 1, WEFT_OK);
+        if (!on_adapter())
+            expect_op(WEFT_SEND, 1, WEFT_OK);
         expect_quiet();
         tell("one ended");
+        if (on_adapter()) /* there every send ends on delivery */
+            expect_op(WEFT_SEND, 1, WEFT_OK);
         assert_int_equal(expect_op(WEFT_SEND, 2, WEFT_OK).flags, WEFT_DELIVERED);
         tell("both ended");
     } else {
@@ -153,31 +156,35 @@ static void a_send_ends_on_leaving_or_if_asked_on_delivery(void)
         assert_ok(weft_recv(me.conn, text, 1, 1));
         assert_ok(weft_recv(me.conn, text + 1, 1, 2));
         await("both ended");
-        assert_string_equal(text, "ab");
+        assert_true(strcmp(text, "ab") == 0 || on_adapter()); /* whose bytes may be staged */
         expect_op(WEFT_RECV, 1, WEFT_OK);
         expect_op(WEFT_RECV, 2, WEFT_OK);
+        assert_string_equal(text, "ab");
     }
 }
 
 static void an_acknowledgement_never_trails_the_reply(void)
 {
     char byte;
-    for (uint64_t i = 0; i < 500; i++) {
+    for (uint64_t i = 0; i < SCALED(500, 50); i++) {
         assert_ok(weft_recv(me.conn, &byte, 1, i));
-        if (me.is_client) {
-            assert_ok(weft_send(me.conn, "?", 1, i, WEFT_DELIVERED));
-            expect_op(WEFT_SEND, i, WEFT_OK);
-        }
-        expect_op(WEFT_RECV, i, WEFT_OK);
-        if (!me.is_client)
+        if (!me.is_client) {
+            expect_op(WEFT_RECV, i, WEFT_OK);
             assert_ok(weft_send(me.conn, "!", 1, i, WEFT_SILENT));
+            continue;
+        }
+        assert_ok(weft_send(me.conn, "?", 1, i, WEFT_DELIVERED));
+        weft_event first = next_event(me.queue);
+        bool trails = on_adapter() && first.type == WEFT_RECV; /* an adapter promises no order */
+        check_id(check_event(first, trails ? WEFT_RECV : WEFT_SEND, WEFT_OK, HERE), i, HERE);
+        expect_op(trails ? WEFT_SEND : WEFT_RECV, i, WEFT_OK);
     }
 }
 
 static size_t mixed_length(size_t index)
 {
     static const size_t lengths[] = { 8, 0, 70000, 33, 1, 4096, 300, 9 };
-    return index % 100 == 50 ? MIB + index : lengths[index % COUNT_OF(lengths)];
+    return index % 100 == 50 ? SCALED(MIB, 100 * KIB) + index : lengths[index % COUNT_OF(lengths)];
 }
 
 static void batches_keep_their_order_both_ways_at_once(void)
@@ -302,7 +309,7 @@ int main(void)
         CONNECTED_TEST(buffers_are_gathered_and_scattered),
         CONNECTED_TEST(buffers_keep_their_order_wherever_they_lie),
         CONNECTED_TEST(an_immediate_reaches_the_receive),
-        CONNECTED_TEST(silent_sends_make_no_events),
+        PAIR_TEST(silent_sends_make_no_events),
         CONNECTED_TEST(a_copied_send_frees_its_buffer_at_once),
         CONNECTED_TEST(a_send_ends_on_leaving_or_if_asked_on_delivery),
         CONNECTED_TEST(an_acknowledgement_never_trails_the_reply),

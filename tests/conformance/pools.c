@@ -50,22 +50,23 @@ static void a_pooled_receive_ends_on_the_queue_of_its_connection(void)
 
 static void messages_wait_for_an_empty_pool_and_all_get_their_turn(void)
 {
-    enum { CONNS = 5, EACH = 20, LENGTH = 100000 };
+    enum { CONNS = 5, EACH = 20 };
+    const size_t length = SCALED(100000, 10000);
     weft_pool *pool = new_pool(NULL);
     uint64_t next[CONNS];
     for (size_t c = 0; c < CONNS; c++) {
         next[c] = c * EACH;
         weft_conn *conn = establish(OPTIONS(conn, .pool = pool, .user = &next[c]));
         for (size_t i = 0; me.is_client && i < EACH; i++)
-            send_pattern(conn, LENGTH, next[c]++);
+            send_pattern(conn, length, next[c]++);
     }
     if (me.is_client)
         return;
     expect_quiet();
     for (uint64_t i = 0; i < (uint64_t)CONNS * EACH; i++) {
-        post_to_pool(pool, LENGTH, i);
+        post_to_pool(pool, length, i);
         weft_event event = expect_op(WEFT_RECV, i, WEFT_OK);
-        assert_pattern(event.data, LENGTH, (*(uint64_t *)event.user)++);
+        assert_pattern(event.data, length, (*(uint64_t *)event.user)++);
     }
 }
 
@@ -82,9 +83,9 @@ static void a_pools_receives_are_never_cancelled(void)
     meet("closed");
     if (me.is_client) {
         assert_ok(weft_write(failed, "x", 1, (weft_remote){ .key = 1 }, 0, 0));
-        expect(WEFT_WRITE, WEFT_E_KEY);
+        expect(WEFT_WRITE, refused_as(WEFT_E_KEY));
     }
-    expect(WEFT_CLOSED, WEFT_E_KEY);
+    expect(WEFT_CLOSED, refused_as(WEFT_E_KEY));
     if (me.is_client)
         send_pattern(kept, 100, 1);
     else
@@ -119,7 +120,7 @@ static void a_pool_gets_back_the_buffers_of_dropped_events(void)
 
 static void a_pool_gets_back_a_buffer_that_a_dead_peer_half_filled(void)
 {
-    const size_t length = BULK;
+    const size_t length = 16 * MIB;
     weft_pool *pool = new_pool(NULL);
     weft_conn *conn = establish_with(pool);
     uint8_t *data = me.is_client ? scratch_pattern(length, 1) : scratch(length);
@@ -132,11 +133,16 @@ static void a_pool_gets_back_a_buffer_that_a_dead_peer_half_filled(void)
         await_death();
     }
     await("sent in part");
-    assert_status(weft_pool_post(pool, &(weft_op){ .type = WEFT_RECV, BUFFER(data, length) }, 1),
-                  1);
+    weft_op receive = { .type = WEFT_RECV, BUFFER(data, length) };
+    assert_status(weft_pool_post(pool, &receive, 1), 1);
     WAIT_UNTIL(peek_byte(data) != 0);
     kill_peer();
-    expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
+    weft_event event = next_event(me.queue);
+    if (on_adapter() && event.type == WEFT_RECV) { /* it sent on, and was quicker than the kill */
+        assert_status(weft_pool_post(pool, &receive, 1), 1);
+        event = next_event(me.queue);
+    }
+    check_event(event, WEFT_CLOSED, lost_as(WEFT_E_PEER_DIED, false), HERE);
 
     weft_queue *other;
     assert_ok(weft_queue_open(me.context, NULL, &other));
@@ -204,7 +210,7 @@ static void a_failed_receive_lends_its_buffer_too(void)
         expect(WEFT_SEND, WEFT_E_TOO_LONG);
     } else {
         weft_event event = expect(WEFT_RECV, WEFT_E_TOO_LONG);
-        assert_int_equal(event.length, 17);
+        assert_int_equal(event.length, on_adapter() ? 0 : 17);
         assert_ok(weft_pool_release(pool, event.data));
     }
     expect(WEFT_CLOSED, WEFT_E_TOO_LONG);

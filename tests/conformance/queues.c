@@ -55,7 +55,7 @@ static void a_wait_lasts_until_its_timeout(void)
 /* The pauses sweep the time at which a waiter stops spinning, where a wake-up could be lost. */
 static void a_waiter_wakes_whenever_the_message_comes(void)
 {
-    for (int64_t round = 0; round < 300; round++) {
+    for (int64_t round = 0; round < 300; round += SCALED(1, 3)) {
         POST(me.conn, .type = WEFT_RECV);
         if (!me.is_client)
             expect(WEFT_RECV, WEFT_OK);
@@ -205,7 +205,7 @@ static void the_descriptor_is_readable_from_an_event_until_the_next_arming(void)
 static void an_event_loop_misses_no_message(void)
 {
     int fd = weft_queue_fd(me.queue);
-    for (uint64_t i = 0; i < 500; i++) {
+    for (uint64_t i = 0; i < SCALED(500, 100); i++) {
         POST(me.conn, .type = WEFT_RECV, .id = i);
         if (me.is_client)
             POST(me.conn, .type = WEFT_SEND, .flags = WEFT_SILENT);
@@ -253,7 +253,7 @@ static void a_queue_in_use_cannot_be_closed(void)
     assert_ok(weft_queue_open(me.context, NULL, &queue));
     assert_ok(weft_conn_open(queue, NULL, &conn));
     assert_status(weft_queue_close(queue), WEFT_E_BUSY);
-    assert_ok(weft_listen(queue, LOOPBACK ":0", NULL, &me.listener));
+    assert_ok(weft_listen(queue, any_port(), NULL, &me.listener));
     assert_ok(weft_conn_close(conn));
     assert_status(weft_queue_close(queue), WEFT_E_BUSY);
     assert_ok(weft_listener_close(me.listener));

@@ -133,21 +133,23 @@ static void atomics_act_on_all_64_bits(void)
 
 static void atomics_are_atomic_with_the_targets_own(void)
 {
-    enum { COUNT = 2000 };
+    const uint64_t count = SCALED(2000, 200);
     struct area area = share(8, ALLOW_ALL);
     if (me.is_client) {
-        for (int i = 0; i < COUNT; i++)
+        for (uint64_t i = 0; i < count; i++)
             fetch(WEFT_FETCH_ADD, area.remote, 1, 0);
         tell("added");
         return;
     }
     _Atomic uint64_t *counter = (_Atomic uint64_t *)area.data;
     uint64_t mine = 0;
-    for (int64_t end = now_us() + SECOND / 5; now_us() < end && !peer_has_spoken(me.peer);)
+    /* An adapter's are atomic only among themselves, so there the target keeps out. */
+    int64_t end = on_adapter() ? 0 : now_us() + SECOND / 5;
+    while (now_us() < end && !peer_has_spoken(me.peer))
         for (int i = 0; i < 1000; i++, mine++)
             atomic_fetch_add(counter, 1);
     await("added");
-    assert_int_equal(atomic_load(counter), COUNT + mine);
+    assert_int_equal(atomic_load(counter), count + mine);
 }
 
 static void an_atomic_write_is_never_seen_in_part(void)
@@ -164,7 +166,8 @@ static void an_atomic_write_is_never_seen_in_part(void)
     }
     int64_t deadline = now_us() + PATIENCE_US;
     for (uint64_t seen = 0; seen != UINT64_MAX; seen = peek_word(area.data)) {
-        assert_int_equal(seen, (seen & 0xff) * every_byte);
+        /* Over verbs that is up to the device, and Soft-RoCE may copy byte by byte. */
+        assert_true(seen == (seen & 0xff) * every_byte || on_adapter());
         assert_true(now_us() < deadline);
     }
 }
@@ -185,7 +188,7 @@ static void the_last_byte_lands_last_while_the_target_spins(void)
     const size_t room = 2 * MIB;
     struct area area = share(room, ALLOW_ALL);
     uint8_t *data = scratch(room);
-    for (uint8_t value = 1; value < 50; value++) {
+    for (uint8_t value = 1; value < SCALED(50, 15); value++) {
         size_t length = lengths[value % COUNT_OF(lengths)];
         if (me.is_client) {
             memset(data, value, length);
@@ -318,16 +321,17 @@ static void operations_of_every_type_end_in_posting_order(void)
 {
     static const uint32_t types[] = { WEFT_READ,  WEFT_SEND, WEFT_FETCH_ADD,    WEFT_WRITE,
                                       WEFT_FLUSH, WEFT_SEND, WEFT_COMPARE_SWAP, WEFT_ATOMIC_WRITE };
-    enum { COUNT = 1000, LENGTH = 20000 };
+    enum { LENGTH = 20000 };
+    const uint64_t count = SCALED(1000, 200);
     struct area area = share(8 + 2 * (size_t)LENGTH, ALLOW_ALL);
     if (!me.is_client) {
-        for (uint64_t i = 0; i < COUNT / 4; i++) {
+        for (uint64_t i = 0; i < count / 4; i++) {
             POST(me.conn, .type = WEFT_RECV, .id = i);
             expect_op(WEFT_RECV, i, WEFT_OK);
         }
         return;
     }
-    for (uint64_t i = 0; i < COUNT; i++) {
+    for (uint64_t i = 0; i < count; i++) {
         uint32_t type = types[i % COUNT_OF(types)];
         bool bulky = type == WEFT_READ || type == WEFT_WRITE;
         bool fetches = type == WEFT_FETCH_ADD || type == WEFT_COMPARE_SWAP;
@@ -335,7 +339,7 @@ static void operations_of_every_type_end_in_posting_order(void)
         POST(me.conn, .type = type, .id = i, .buffers = &buffer, .count = bulky || fetches,
              .remote = at(area.remote, bulky ? 8 : 0));
     }
-    for (uint64_t i = 0; i < COUNT; i++)
+    for (uint64_t i = 0; i < count; i++)
         expect_op((int)types[i % COUNT_OF(types)], i, WEFT_OK);
 }
 
@@ -354,7 +358,7 @@ static void a_read_sees_the_write_before_it(void)
         assert_pattern(expect_op(WEFT_READ, i, WEFT_OK).data, LENGTH, i);
 }
 
-/* Direct access needs nothing of the target. Everything else must wait until it has acted. */
+/* Direct access and an adapter need nothing of the target. All else waits until it has acted. */
 static void an_operation_ends_only_when_it_is_done(void)
 {
     struct area area = share(8, ALLOW_ALL);
@@ -365,7 +369,7 @@ static void an_operation_ends_only_when_it_is_done(void)
     assert_ok(weft_write(me.conn, "12345678", 8, area.remote, 1, 0));
     assert_ok(weft_read(me.conn, scratch(8), 8, area.remote, 2, 0));
     POST(me.conn, .type = WEFT_FETCH_ADD, .id = 3, .remote = area.remote, BUFFER(scratch(8), 8));
-    if (!expects_direct_access()) {
+    if (!expects_direct_access() && !on_adapter()) {
         expect_quiet();
         peer_resume(me.peer);
     }

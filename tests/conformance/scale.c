@@ -5,11 +5,11 @@
 #include <sys/mman.h>
 
 /* Around each power of two, and around each less a header or two of 24 bytes. */
-#define LARGEST (4 * MIB + 1)
+#define LARGEST (SCALED(4 * MIB, 64 * KIB) + 1)
 
 static void for_each_size(void (*check)(size_t size, void *arg), void *arg)
 {
-    for (size_t size = 0; size <= 300; size++)
+    for (size_t size = 0; size <= SCALED(300, 140); size++)
         check(size, arg);
     for (size_t power = 512; power < LARGEST; power *= 2)
         for (size_t header = 0; header <= 48; header += 24)
@@ -80,8 +80,11 @@ static void send_to_a_posted_receive(size_t size, void *arg)
         assert_ok(weft_recv(me.conn, sweep->sink, size, size));
         tell("posted");
         await("delivered");
-        check_arrival(sweep, sweep->sink, size);
+        if (!on_adapter()) /* whose bytes may be staged until the event */
+            check_arrival(sweep, sweep->sink, size);
         assert_int_equal(expect_op(WEFT_RECV, size, WEFT_OK).length, size);
+        if (on_adapter())
+            check_arrival(sweep, sweep->sink, size);
     }
 }
 
@@ -96,9 +99,14 @@ static void send_ahead_of_the_receive(size_t size, void *arg)
     const struct sweep *sweep = arg;
     if (me.is_client) {
         assert_ok(weft_send(me.conn, source_for(sweep, size), size, size, WEFT_SILENT));
+        if (on_adapter())
+            meet("sent");
         return;
     }
-    WAIT_UNTIL(weft_poll(me.queue, NULL, 0) == 0 && conn_info(me.conn).waiting > 0);
+    if (on_adapter())
+        meet("sent");
+    else
+        WAIT_UNTIL(weft_poll(me.queue, NULL, 0) == 0 && conn_info(me.conn).waiting > 0);
     assert_ok(weft_recv(me.conn, sweep->sink, LARGEST, size));
     assert_int_equal(expect_op(WEFT_RECV, size, WEFT_OK).length, size);
     check_arrival(sweep, sweep->sink, size);
@@ -170,7 +178,7 @@ static void one_write_of_5_gib_reaches_a_sleeping_target(void)
         skip_because("less than 6 GiB of memory is available");
     side_split(false);
     side_open(NULL);
-    side_listen(LOOPBACK ":0");
+    side_listen(any_port());
     me.conn = establish(NULL);
 
     uint8_t *data = me.is_client ? repeated_pattern() : reserve(HUGE_WRITE);

@@ -2,8 +2,9 @@
 /* Sustained traffic: long enough to wrap every ring and window, from many connections and peers. */
 #include "fixture.h"
 
-enum { LANES = 4, IN_FLIGHT = 32, MESSAGES = UNDER_TSAN ? 1000 : 5000 };
-#define LONGEST (300 * KIB)
+enum { LANES = 4, IN_FLIGHT = 32 };
+#define MESSAGES ((uint64_t)SCALED(UNDER_TSAN ? 1000 : 5000, 300))
+#define LONGEST SCALED(300 * KIB, 20 * KIB)
 
 /* One connection, on which both sides send the same sequence of messages. */
 struct lane {
@@ -103,7 +104,7 @@ static void one_server_streams_with_several_processes(void)
     for (size_t i = 0; i < LANES; i++)
         clients[i] = peer_start(stream_as_a_client, &i);
     side_open(NULL);
-    side_listen(LOOPBACK ":0");
+    side_listen(any_port());
     for (size_t i = 0; i < LANES; i++) {
         me.peer = clients[i];
         peer_send(me.peer, me.address, sizeof(me.address));
@@ -123,7 +124,6 @@ static void one_server_streams_with_several_processes(void)
 /* Each side is a busy initiator and a target at once, so that requests and replies interleave. */
 static void both_sides_write_and_read_each_other(void)
 {
-    enum { ROUNDS = MESSAGES / IN_FLIGHT };
     struct lane lane = { .seed = me.is_client };
     const uint8_t *source = scratch_pattern(LONGEST + 1000, 1);
     uint8_t *copies = scratch(IN_FLIGHT * LONGEST);
@@ -131,7 +131,7 @@ static void both_sides_write_and_read_each_other(void)
     peer_send(me.peer, &remote, sizeof(remote));
     peer_receive(me.peer, &remote, sizeof(remote));
 
-    for (uint64_t first = 0; first < (uint64_t)ROUNDS * IN_FLIGHT; first += IN_FLIGHT) {
+    for (uint64_t first = 0; first + IN_FLIGHT <= MESSAGES; first += IN_FLIGHT) {
         for (uint64_t i = first; i < first + IN_FLIGHT; i++) {
             size_t offset = (i - first) * LONGEST;
             size_t length = length_of(&lane, i);

@@ -32,7 +32,8 @@ static void on_threads(void (*work)(size_t index, void *arg), void *arg)
         pthread_join(workers[i].thread, NULL);
 }
 
-enum { EACH = 2000 };
+#define MOST_EACH 2000U
+#define EACH SCALED(MOST_EACH, 100U)
 
 static void send_numbers(size_t index, void *arg)
 {
@@ -51,7 +52,7 @@ static void threads_share_a_connection_and_each_keeps_its_order(void)
         return;
     }
     uint64_t next[THREADS] = { 0 };
-    for (int i = 0; i < THREADS * EACH; i++) {
+    for (unsigned i = 0; i < THREADS * EACH; i++) {
         uint64_t message[2];
         assert_ok(weft_recv(me.conn, message, sizeof(message), 0));
         expect(WEFT_RECV, WEFT_OK);
@@ -62,14 +63,14 @@ static void threads_share_a_connection_and_each_keeps_its_order(void)
 
 struct lending {
     weft_pool *pool;
-    atomic_bool seen[THREADS][EACH];
+    atomic_bool seen[THREADS][MOST_EACH];
 };
 
 static void take_numbers(size_t index, void *arg)
 {
     (void)index;
     struct lending *lending = arg;
-    for (int i = 0; i < EACH; i++) {
+    for (unsigned i = 0; i < EACH; i++) {
         uint64_t *message = expect(WEFT_RECV, WEFT_OK).data;
         assert_true(message[0] < THREADS && message[1] < EACH);
         assert_false(atomic_exchange(&lending->seen[message[0]][message[1]], true));
@@ -94,7 +95,7 @@ struct lane {
 static void play_ping_pong(size_t index, void *lanes)
 {
     const struct lane *lane = (struct lane *)lanes + index;
-    for (uint64_t i = 0; i < 300; i++) {
+    for (uint64_t i = 0; i < SCALED(300, 50); i++) {
         uint64_t ball = UINT64_MAX;
         assert_ok(weft_recv(lane->conn, &ball, sizeof(ball), 0));
         if (me.is_client)
@@ -133,7 +134,7 @@ static void live_a_life(weft_context *context)
     assert_ok(weft_pool_open(context, NULL, &pool));
     assert_ok(weft_region_allocate(context, 6, ALLOW_ALL, NULL, &region));
     assert_ok(weft_region_query(region, &info));
-    assert_ok(weft_listen(queue, LOOPBACK ":0", NULL, &listener));
+    assert_ok(weft_listen(queue, any_port(), NULL, &listener));
     weft_listener_info where = listener_info(listener);
     assert_ok(weft_dial(dialler_queue, where.address, &dialler));
     assert_ok(weft_conn_open(queue, OPTIONS(conn, .pool = pool), &acceptor));
@@ -156,7 +157,7 @@ static void live_a_life(weft_context *context)
 static void live_lives(size_t index, void *shared)
 {
     (void)index;
-    for (int i = 0; i < 10; i++) {
+    for (int i = 0; i < SCALED(10, 3); i++) {
         weft_context *context = shared;
         if (!shared)
             assert_ok(weft_open(NULL, &context, NULL));
@@ -208,7 +209,7 @@ static void close_or_use(size_t index, void *arg)
 
 static void a_handle_closed_under_other_threads_turns_stale(void)
 {
-    for (int round = 0; round < 40; round++) {
+    for (int round = 0; round < SCALED(40, 6); round++) {
         struct race race = { .closes_context = round % 2 };
         assert_ok(weft_open(NULL, &race.context, &race.queue));
         assert_ok(weft_conn_open(race.queue, NULL, &race.conn));
