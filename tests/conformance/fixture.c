@@ -118,8 +118,21 @@ static void follow_plan(struct peer *runner, void *arg)
     side_finish();
 }
 
+/* Under emulation, loading rdma-core anew in each process would take longer than most tests. */
+static void load_adapter_once(void)
+{
+    static bool loaded;
+    weft_context *context;
+    if (loaded || !on_adapter())
+        return;
+    assert_ok(weft_open(NULL, &context, NULL));
+    assert_ok(weft_close(context));
+    loaded = true;
+}
+
 void run_plan(void **state)
 {
+    load_adapter_once();
     run_isolated(follow_plan, *state);
 }
 
