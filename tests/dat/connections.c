@@ -5,6 +5,7 @@
 #include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static struct side client, server;
 
@@ -139,6 +140,59 @@ static void bad_addresses_are_refused_or_unreachable(void)
     assert_ok(dat_ep_connect(client.ep, (DAT_SOCK_ADDR *)&far, 5000, PATIENCE, 0, NULL, 0, 0));
     assert_outcome(DAT_CONNECTION_EVENT_UNREACHABLE, 0, 0);
     side_close(&client);
+}
+
+static void listen_on_the_far_host(struct peer *test, void *argument)
+{
+    DAT_IA_ATTR attr;
+
+    (void)argument;
+    network_isolate();
+    network_join(test, false);
+    side_open(&server);
+    assert_ok(dat_psp_create(server.ia, 5000, server.requests, 0, &server.psp));
+    assert_ok(dat_ia_query(server.ia, NULL, DAT_IA_FIELD_ALL, &attr, 0, NULL));
+    peer_send(test, attr.ia_address_ptr, sizeof(*attr.ia_address_ptr));
+    assert_ok(dat_cr_reject(next_request(&server), 0, NULL));
+    peer_await(test, "rejected");
+    side_close(&server);
+}
+
+static void another_host_can_reach_the_reported_address(void)
+{
+    struct sockaddr_in address;
+
+    setenv("WEFT_DAT_INTERFACE", "", 1);
+    setenv("WEFT_TRANSPORT", "tcp", 1);
+    struct peer *peer = peer_start(listen_on_the_far_host, NULL);
+    network_isolate();
+    network_join(peer, true);
+    side_open(&client);
+    peer_receive(peer, &address, sizeof(address));
+    assert_string_equal(inet_ntoa(address.sin_addr), NETWORK_FAR);
+    assert_ok(dat_ep_connect(client.ep, (DAT_SOCK_ADDR *)&address, 5000, PATIENCE, 0, NULL, 0, 0));
+    assert_outcome(DAT_CONNECTION_EVENT_PEER_REJECTED, 0, 0);
+    peer_tell(peer, "rejected");
+    peer_finish(peer);
+    side_close(&client);
+}
+
+static void a_connect_takes_an_ipv6_address(void)
+{
+    struct sockaddr_in6 address = { AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT };
+
+    network_isolate();
+    if (access("/proc/net/if_inet6", F_OK) != 0)
+        skip_because("this kernel has no IPv6");
+    setenv("WEFT_DAT_INTERFACE", "", 1);
+    pair_open(&client, &server);
+    assert_ok(dat_ep_connect(client.ep, (DAT_SOCK_ADDR *)&address, server.qualifier, PATIENCE, 0,
+                             NULL, 0, 0));
+    assert_memory_equal(query_request(next_request(&server)).remote_ia_address_ptr, &address,
+                        sizeof(address));
+    assert_ok(dial(side_endpoint(&client, NULL), server.qualifier, 0, NULL));
+    assert_loopback(query_request(next_request(&server)).remote_ia_address_ptr);
+    pair_close(&client, &server);
 }
 
 static void qualifiers_keep_all_64_bits(void)
@@ -401,20 +455,25 @@ static void accept_many(struct peer *test, void *argument)
 
 static void connections_cost_no_descriptors(void)
 {
+    static DAT_EP_HANDLE eps[MANY];
     struct peer *peer = peer_start(accept_many, NULL);
     DAT_CONN_QUAL qualifier;
 
     open_for_many(&client);
     peer_receive(peer, &qualifier, sizeof(qualifier));
     for (int opened = 0; opened < MANY; opened += BURST) {
-        for (int i = 0; i < BURST; i++)
-            assert_ok(dial(side_endpoint(&client, NULL), qualifier, 0, NULL));
+        for (int i = opened; i < opened + BURST; i++) {
+            eps[i] = side_endpoint(&client, NULL);
+            assert_ok(dial(eps[i], qualifier, 0, NULL));
+        }
         for (int i = 0; i < BURST; i++)
             expect_event(client.connections, DAT_CONNECTION_EVENT_ESTABLISHED);
     }
     peer_await(peer, "all accepted");
-    side_close(&client);
+    for (int i = 0; i < MANY; i++)
+        assert_ok(dat_ep_disconnect(eps[i], DAT_CLOSE_DEFAULT));
     peer_finish(peer);
+    side_close(&client);
 }
 
 int main(void)
@@ -425,6 +484,8 @@ int main(void)
         ISOLATED_TEST(an_unanswered_connect_times_out),
         ISOLATED_TEST(a_connect_waits_a_while_for_its_listener),
         ISOLATED_TEST(bad_addresses_are_refused_or_unreachable),
+        ISOLATED_TEST(another_host_can_reach_the_reported_address),
+        ISOLATED_TEST(a_connect_takes_an_ipv6_address),
         ISOLATED_TEST(qualifiers_keep_all_64_bits),
         ISOLATED_TEST(a_reserved_service_point_takes_one_request),
         ISOLATED_TEST(a_request_can_be_handed_to_a_service_point_that_makes_endpoints),
