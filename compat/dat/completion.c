@@ -22,6 +22,7 @@ static DAT_DTO_COMPLETION_STATUS status_of_event(const weft_event *event)
     case WEFT_E_RANGE:
     case WEFT_E_RIGHTS:
     case WEFT_E_DOMAIN:
+    case WEFT_E_ACCESS:
         return DAT_DTO_ERR_REMOTE_ACCESS;
     case WEFT_E_TOO_LONG:
         return DAT_DTO_ERR_REMOTE_RESPONDER;

@@ -175,6 +175,8 @@ bool rejection_unpack(const weft_event *event, struct bytes *private_data)
 {
     if (event->status != WEFT_E_REJECTED || event->length < sizeof(rejection_mark))
         return false;
+    if (*(const unsigned char *)event->data != rejection_mark[0])
+        return false; /* an RDMA adapter pads an empty rejection with zeroes */
     *private_data = after(event, sizeof(rejection_mark));
     return true;
 }
