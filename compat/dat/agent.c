@@ -2,10 +2,9 @@
 /* The thread that calls proxy agents. */
 #include "agent.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 
+#include "background.h"
 #include "ring.h"
 
 struct call {
@@ -51,20 +50,13 @@ static void *serve(void *argument)
 struct agents *agents_start(void)
 {
     struct agents *agents = malloc(sizeof(*agents));
-    sigset_t all, before;
 
     if (!agents)
         return NULL;
     *agents = (struct agents){ .lock = PTHREAD_MUTEX_INITIALIZER,
                                .changed = PTHREAD_COND_INITIALIZER,
                                .calls = RING_OF(struct call) };
-
-    /* The program's signals are for its own threads. */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(&agents->thread, NULL, serve, agents);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error) {
+    if (background_start(&agents->thread, serve, agents)) {
         free(agents);
         return NULL;
     }

@@ -2,15 +2,7 @@
 /* The one blocking wait, for dispatchers and notification objects alike. */
 #include "wait.h"
 
-#include <time.h>
-
-static int64_t now_us(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000) + now.tv_nsec / 1000;
-}
+#include "background.h"
 
 DAT_RETURN wait_for(weft_context **held, const struct wait *wait)
 {
@@ -22,7 +14,7 @@ DAT_RETURN wait_for(weft_context **held, const struct wait *wait)
     DAT_HANDLE handle = wait->object->handle;
     weft_queue *bell = *wait->bell;
     int64_t left = wait->timeout == DAT_TIMEOUT_INFINITE ? WEFT_FOREVER : (int64_t)wait->timeout;
-    int64_t deadline = left > 0 ? now_us() + left : 0;
+    int64_t deadline = left > 0 ? monotonic_us() + left : 0;
     for (;;) {
         let_go(held);
         result = weft_wait(bell, NULL, 0, left);
@@ -38,7 +30,7 @@ DAT_RETURN wait_for(weft_context **held, const struct wait *wait)
         if (result != WEFT_E_SIGNAL && result != WEFT_E_INTERRUPTED)
             return status_of(result);
         if (left > 0) {
-            left = deadline - now_us();
+            left = deadline - monotonic_us();
             left = left > 0 ? left : 0;
         }
     }
