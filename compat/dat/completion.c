@@ -95,7 +95,8 @@ void dto_complete(struct ep *ep, const weft_event *event)
     if (is_extension) {
         DAT_IB_EXTENSION_EVENT_DATA extension = { name.extension,
                                                   succeeded ? DAT_OP_SUCCESS : DAT_IB_OP_ERR,
-                                                  .val.immed.data = event->immediate };
+                                                  .val.immed.data =
+                                                      swap_immediate(event->immediate) };
         event_extend(completion, &extension);
     }
 }

@@ -32,7 +32,7 @@ static DAT_RETURN post_write_with_immediate(DAT_EP_HANDLE ep, va_list *args)
     dto.segments = va_arg(*args, DAT_LMR_TRIPLET *);
     dto.cookie = va_arg(*args, DAT_DTO_COOKIE);
     dto.remote = va_arg(*args, DAT_RMR_TRIPLET *);
-    op.immediate = va_arg(*args, DAT_UINT32);
+    op.immediate = swap_immediate(va_arg(*args, DAT_UINT32));
     dto.flags = va_arg(*args, DAT_COMPLETION_FLAGS);
     return dto_post(ep, &op, &dto);
 }

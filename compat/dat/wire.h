@@ -42,6 +42,12 @@ struct place_memo {
 const char *place_format(struct place_memo *memo, const struct place *place);
 const struct place *place_parse(struct place_memo *memo, const char *text);
 
+/* Either way. Weft sends an immediate in network byte order, and stock DAPL in the host's. */
+static inline uint32_t swap_immediate(uint32_t immediate)
+{
+    return htonl(immediate);
+}
+
 struct bytes {
     void *data;
     size_t length;
