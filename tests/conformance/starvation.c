@@ -4,6 +4,8 @@
 
 #include <stdatomic.h>
 
+enum { FLOOD_DEPTH = 4 };
+
 /* Keeps writes under way for as long as it is told to, by posting from a handler. */
 struct flood {
     weft_conn *conn;
@@ -48,8 +50,8 @@ static void write_against_a_flood(size_t length)
         flood.target = target.remote;
         flood.bytes = scratch(length);
         flood.length = length;
-        post_flood(&flood);
-        post_flood(&flood);
+        for (int i = 0; i < FLOOD_DEPTH; i++)
+            post_flood(&flood);
         peer_send(me.peer, &info.remote, sizeof info.remote);
         await("written");
         flood.stop = true;
@@ -72,7 +74,7 @@ static void a_handler_that_posts_for_ever_lets_other_work_in(void)
 
 static void long_writes_do_not_hold_back_acknowledgements(void)
 {
-    write_against_a_flood(3 * MIB);
+    write_against_a_flood(BULK);
 }
 
 /* The send is what asks for the write's acknowledgement, and it finds no receive. */
