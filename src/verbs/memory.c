@@ -104,7 +104,8 @@ static int pin_region(struct adapter *adapter, struct region *region, struct enr
         mr = pin(domain, region->data, region->extent.length, access);
     if (!mr)
         return device_error(errno, "register a region");
-    if (!mr->rkey || map_get(&adapter->context->regions.by_key, mr->rkey)) {
+    /* Memory that peers cannot reach may have the key 0, and then the core chooses one. */
+    if (mr->rkey && map_get(&adapter->context->regions.by_key, mr->rkey)) {
         ibv_dereg_mr(mr);
         return FAIL(WEFT_E_LIMIT, "verbs gave a region a key that is in use; register it again");
     }
