@@ -115,7 +115,6 @@ static int reap(struct peer *child, int64_t timeout_us)
     int status = 0;
 
     /* The channel closes just before the process ends, which saves most of the polling. */
-    is_readable_within(child->channel, timeout_us < SECOND ? timeout_us : SECOND);
     while (waitpid(pid, &status, WNOHANG) == 0) {
         if (now_us() > deadline) {
             kill(pid, SIGKILL);
@@ -123,7 +122,8 @@ static int reap(struct peer *child, int64_t timeout_us)
             forget(child);
             FAIL("process %d did not finish in time", pid);
         }
-        sleep_us(MILLISECOND);
+        if (is_readable_within(child->channel, SECOND / 10))
+            sleep_us(MILLISECOND);
     }
     forget(child);
     return status;
