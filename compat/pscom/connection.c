@@ -8,9 +8,6 @@
 #include "log.h"
 #include "settings.h"
 
-/* Untouched pages cost nothing, so every inbox has room for the longest xheader. */
-enum { INBOX_SIZE = sizeof(pscom_header_net_t) + MAX_FIRST_PART };
-
 struct connection *connection_create(struct sock *sock)
 {
     static uint32_t last_id;
@@ -64,8 +61,7 @@ int connection_attach(struct connection *con)
                                   .close_timeout_us = WEFT_FOREVER };
 
     connection_detach(con);
-    con->input.inbox = malloc(INBOX_SIZE);
-    if (!con->input.inbox)
+    if (!input_start(con))
         return WEFT_E_NO_MEMORY;
     return weft_conn_open(library.queue, &options, &con->conn);
 }

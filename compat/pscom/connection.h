@@ -32,13 +32,15 @@ struct message {
 };
 
 /*
- * One Weft receive is posted at a time: into the inbox, or for the data of a split message. As
- * pscom does, a connection matches messages only while somebody waits for one; until then they are
- * parked, and beyond a limit they stay with Weft, which holds up the sender.
+ * Messages arrive in two inboxes by turns, so one can be posted again after the program has
+ * replied. As pscom does, a connection matches messages only while somebody waits for one; until
+ * then they are parked, and beyond a limit they stay with Weft, which holds up the sender.
  */
 struct input {
-    pscom_header_net_t *inbox; /* the header is rebuilt here, just before what arrives */
-    bool posted;               /* a receive into the inbox */
+    char *inboxes;   /* each begins with room for the header, which is rebuilt there */
+    unsigned posted; /* inboxes */
+    bool second_is_next;
+    bool filler_due;
     struct messages parked;
     size_t parked_bytes;
     bool waiting; /* it is in library.waiting */
@@ -171,8 +173,14 @@ void send_on_completion(struct connection *con, const weft_event *event);
 
 /* ---- input.c ---- */
 
-/* Posts the next receive, if one is due. */
+/* Allocates the inboxes. False if memory is short. */
+bool input_start(struct connection *con);
+
+/* Posts the inboxes that are due. */
 void input_listen(struct connection *con);
+
+/* Does that for library.to_refill. */
+void input_refill(void);
 
 void input_on_receive(struct connection *con, const weft_event *event);
 
@@ -196,7 +204,7 @@ void input_review_waiting(void);
 void input_drop_parked(struct connection *con);
 void input_drop_unexpected(struct connection *con);
 
-/* Weft has let go of the buffers: drops the message that was on its way, and the inbox. */
+/* Weft has let go of the buffers: drops the message that was on its way, and the inboxes. */
 void input_stop(struct connection *con);
 
 /* ---- match.c ---- */

@@ -9,7 +9,12 @@ enum {
     /* Like a socket's buffer, this keeps the last words of a peer that dies. */
     MAX_PARKED_BYTES = 256 * 1024,
     MIN_SCRATCH = 64 * 1024,
+    INBOXES = 2,
+    /* Untouched pages cost nothing, so each has room for the longest xheader. */
+    INBOX_SIZE = (sizeof(pscom_header_net_t) + MAX_FIRST_PART + 63) / 64 * 64,
 };
+
+enum { INBOX_ID, DATA_ID }; /* of Weft's receives */
 
 static bool is_waiting(const struct audience *audience)
 {
@@ -60,15 +65,50 @@ static void check_post(struct connection *con, int status)
         connection_break(con, weft_last_error());
 }
 
+bool input_start(struct connection *con)
+{
+    con->input.inboxes = malloc((size_t)INBOXES * INBOX_SIZE);
+    return con->input.inboxes != NULL;
+}
+
+static void post_inbox(struct connection *con)
+{
+    struct input *input = &con->input;
+    char *inbox = input->inboxes + (input->second_is_next ? INBOX_SIZE : 0);
+
+    input->second_is_next = !input->second_is_next;
+    input->posted++;
+    check_post(con,
+               weft_recv(con->conn, inbox + sizeof(pscom_header_net_t), MAX_FIRST_PART, INBOX_ID));
+}
+
 void input_listen(struct connection *con)
 {
     struct input *input = &con->input;
 
-    if (!con->conn || input->posted || input->stage == DATA_DUE ||
-        input->parked_bytes >= MAX_PARKED_BYTES)
+    while (con->conn && input->posted < INBOXES && input->stage != DATA_DUE &&
+           input->parked_bytes < MAX_PARKED_BYTES)
+        post_inbox(con);
+}
+
+void input_refill(void)
+{
+    struct connection *con = library.to_refill;
+
+    library.to_refill = NULL;
+    input_listen(con);
+}
+
+/* One must stay posted: Weft soon drops the messages of a dead peer that find no receive. */
+static void listen_later(struct connection *con)
+{
+    if (!con->input.posted) {
+        input_listen(con);
         return;
-    input->posted = true;
-    check_post(con, weft_recv(con->conn, xheader_of(input->inbox), MAX_FIRST_PART, 0));
+    }
+    if (library.to_refill && library.to_refill != con)
+        input_refill();
+    library.to_refill = con;
 }
 
 /* Weft takes a message whole or not at all, so what exceeds `room` goes round a scratch buffer. */
@@ -76,7 +116,7 @@ static void post_data(struct connection *con, void *data, size_t room)
 {
     struct input *input = &con->input;
     weft_buffer buffers[WEFT_MAX_BUFFERS];
-    weft_op op = { .type = WEFT_RECV, .buffers = buffers, .count = 1 };
+    weft_op op = { .type = WEFT_RECV, .id = DATA_ID, .buffers = buffers, .count = 1 };
 
     buffers[0] = (weft_buffer){ .data = data, .length = pscom_min(room, input->length) };
     size_t excess = input->length - buffers[0].length;
@@ -251,8 +291,9 @@ void input_review_waiting(void)
 /* ---- Arrival ---- */
 
 /* Finds or rebuilds the header of what is in the inbox. Null if it is malformed. */
-static pscom_header_net_t *decode(pscom_header_net_t *inbox, const weft_event *event)
+static pscom_header_net_t *decode(const weft_event *event)
 {
+    pscom_header_net_t *inbox = (pscom_header_net_t *)event->data - 1;
     size_t xheader_length = event->immediate >> WIRE_XHEADER_SHIFT;
     uint8_t type = event->immediate & WIRE_TYPE_MASK;
 
@@ -274,10 +315,9 @@ static pscom_header_net_t *decode(pscom_header_net_t *inbox, const weft_event *e
 static void take_first_part(struct connection *con, const weft_event *event)
 {
     struct input *input = &con->input;
-    pscom_header_net_t *header = decode(input->inbox, event);
+    pscom_header_net_t *header = decode(event);
     const char *data = NULL;
 
-    input->posted = false;
     if (!header) {
         connection_break(con, "the peer sent a malformed message");
         return;
@@ -285,6 +325,11 @@ static void take_first_part(struct connection *con, const weft_event *event)
     if (event->immediate & WIRE_SPLIT) {
         input->stage = DATA_DUE;
         input->length = header->data_len;
+        input->filler_due = true;
+        if (!input->posted)
+            post_inbox(con);
+        if (!con->conn)
+            return;
     } else {
         data = (const char *)xheader_of(header) + header->xheader_len;
     }
@@ -294,15 +339,24 @@ static void take_first_part(struct connection *con, const weft_event *event)
         park(con, header, data);
     else if (!data)
         post_data(con, NULL, 0);
-    input_listen(con);
+}
+
+static void take_inbox(struct connection *con, const weft_event *event)
+{
+    con->input.posted--;
+    if (con->input.filler_due)
+        con->input.filler_due = false;
+    else
+        take_first_part(con, event);
+    listen_later(con);
 }
 
 void input_on_receive(struct connection *con, const weft_event *event)
 {
     if (event->status != WEFT_OK)
         return; /* the final event follows */
-    if (con->input.stage != DATA_LANDING)
-        take_first_part(con, event);
+    if (event->id == INBOX_ID)
+        take_inbox(con, event);
     else if (event->length == con->input.length)
         end_data(&con->input, true);
     else
@@ -349,7 +403,10 @@ void input_stop(struct connection *con)
     }
     end_data(input, false);
     update_waiting(con);
-    free(input->inbox);
-    input->inbox = NULL;
-    input->posted = false;
+    free(input->inboxes);
+    input->inboxes = NULL;
+    input->posted = 0;
+    input->filler_due = false;
+    if (library.to_refill == con)
+        library.to_refill = NULL;
 }

@@ -51,9 +51,10 @@ struct library {
     unsigned sleepers;
 
     struct audience audience;
-    struct messages unexpected; /* in order of arrival */
-    struct connections waiting; /* whose input waits for a receive or a buffer */
-    bool review_waiting;        /* some of them may be able to go on */
+    struct messages unexpected;   /* in order of arrival */
+    struct connections waiting;   /* whose input waits for a receive or a buffer */
+    struct connection *to_refill; /* has an inbox to post again */
+    bool review_waiting;          /* some of them may be able to go on */
 
     TAILQ_HEAD(, sock) sockets;
     TAILQ_HEAD(, caller) callers; /* requests to connect that cannot be answered yet */

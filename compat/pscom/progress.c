@@ -80,6 +80,8 @@ bool progress(int64_t timeout)
     weft_event events[EVENT_BATCH];
     uint64_t news = library.news;
 
+    if (library.to_refill)
+        input_refill();
     if (library.review_waiting)
         input_review_waiting();
     if (!TAILQ_EMPTY(&library.callers)) {

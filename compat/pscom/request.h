@@ -19,8 +19,9 @@ enum message_type {
 
 /*
  * On the wire, a message with little data is one Weft message: the xheader, then the data. A
- * longer one is two: the header with the xheader, marked SPLIT, and then the data alone, for which
- * the peer posts a receive once it knows where they belong. The first has this immediate.
+ * longer one is split in three: the header with the xheader; an empty filler, which uses up the
+ * peer's spare inbox; and the data alone, for which the peer posts a receive once it knows where
+ * they belong. The first part has this immediate.
  */
 enum {
     WIRE_TYPE_MASK = 0xff,
@@ -37,6 +38,7 @@ struct request {
     struct requests *cancel_from; /* its list, until it starts */
     uint64_t order;               /* of a posted receive among all */
     uint8_t wants;                /* the message_type that a receive matches */
+    uint8_t parts_posted;         /* of a split send */
     struct task task;
 
     /* For the library's own requests. */

@@ -53,7 +53,7 @@ static int post_whole(struct connection *con, pscom_request_t *request)
     return post(con, &op);
 }
 
-/* If Weft takes only the first part, IO_STARTED tells the next attempt so. */
+/* If Weft takes only some parts, the next attempt goes on from there. */
 static int post_split(struct connection *con, struct request *request)
 {
     pscom_request_t *public = &request->public;
@@ -61,20 +61,23 @@ static int post_split(struct connection *con, struct request *request)
                          .length = sizeof public->header + public->xheader_len };
     weft_buffer data = { .data = public->data, .length = public->data_len };
     weft_op parts[] = { { .type = WEFT_SEND,
-                          .flags = WEFT_IMMEDIATE | WEFT_SILENT,
+                          .flags = WEFT_IMMEDIATE | WEFT_SILENT | WEFT_COPY,
                           .buffers = &head,
                           .count = 1,
                           .immediate = immediate_of(&public->header) | WIRE_SPLIT },
+                        { .type = WEFT_SEND, .flags = WEFT_SILENT },
                         { .type = WEFT_SEND, .id = LAST_PART, .buffers = &data, .count = 1 } };
 
-    if (!(public->state & PSCOM_REQ_STATE_IO_STARTED)) {
-        int posted = weft_post(con->conn, parts, 2);
-        if (posted != 1)
-            return posted < 0 ? posted : 0;
+    while (request->parts_posted < LENGTH_OF(parts)) {
+        int posted = weft_post(con->conn, &parts[request->parts_posted],
+                               (int)LENGTH_OF(parts) - request->parts_posted);
+        if (posted < 0)
+            return posted;
+        request->parts_posted += (uint8_t)posted;
         request_mark(request, PSCOM_REQ_STATE_IO_STARTED);
         request->cancel_from = NULL;
     }
-    return post(con, &parts[1]);
+    return 0;
 }
 
 static bool peer_would_serve(struct connection *con, const struct request *request)
@@ -183,6 +186,7 @@ void send_post(struct request *request, enum message_type type)
         loop_back(con, request);
         return;
     }
+    request->parts_posted = 0;
     request->cancel_from = &con->backlog;
     TAILQ_INSERT_TAIL(&con->backlog, request, link);
     if (con->phase == PHASE_IDLE)

@@ -156,13 +156,18 @@ static void a_wildcard_takes_unexpected_messages_in_order_of_arrival(void)
 
 enum { FLOOD = 20000 };
 
+static size_t flood_length(uint32_t tag)
+{
+    return tag > FLOOD / 2 && tag % 7 == 0 ? 9000 : 100;
+}
+
 static void flood(void)
 {
-    char data[100];
+    char data[9000];
 
     for (uint32_t tag = 0; tag < FLOOD; tag++) {
-        pattern_fill(data, sizeof data, tag);
-        pscom_send(here.con, &tag, sizeof tag, data, sizeof data);
+        pattern_fill(data, flood_length(tag), tag);
+        pscom_send(here.con, &tag, sizeof tag, data, flood_length(tag));
     }
     peer_tell(here.peer, "posted");
 }
@@ -173,7 +178,7 @@ static void a_flood_waits_for_its_receives_and_keeps_its_order(void)
     await_step("posted");
     progress_a_while();
     for (uint32_t tag = 0; tag < FLOOD; tag++)
-        expect_message(post_receive(here.con, ANY_TAG, 100), tag, 100);
+        expect_message(post_receive(here.con, ANY_TAG, flood_length(tag)), tag, flood_length(tag));
     part();
 }
 
