@@ -24,7 +24,7 @@ weft_add_test_command(conformance-symbols ${CMAKE_CURRENT_SOURCE_DIR}/symbols $<
 
 # It ends with both sides disconnecting at once, which only a link drains both ways.
 weft_add_test(conformance-random random.c LIBRARIES conformance_fixture
-              TRANSPORTS ${WEFT_TEST_TRANSPORTS})
+              TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS})
 
 weft_add_test(conformance-starvation starvation.c LIBRARIES conformance_fixture
-              TRANSPORTS ${WEFT_TEST_TRANSPORTS})
+              TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS})

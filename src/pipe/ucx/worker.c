@@ -183,7 +183,11 @@ static void run_open(struct job *job)
 {
     struct worker *worker = worker_of(job);
     lock_process();
-    worker->status = open_context(&worker->context);
+    /* Callers that hang up at once must not be able to queue up work faster than it is done. */
+    if (LOAD_RELAXED(worker->abandoned))
+        worker->status = fail_with(WEFT_E_CANCELLED);
+    else
+        worker->status = open_context(&worker->context);
     if (worker->status == 0)
         worker->status = create(worker);
     unlock_process();
@@ -215,8 +219,8 @@ static void finish_close(struct job *job, int status)
 static void start_close(struct worker *worker)
 {
     worker->job = (struct job){ .run = run_close, .finish = finish_close };
-    int status = job_start(worker->jobs, &worker->job);
-    if (status < 0)
+    int status = worker->context ? job_start(worker->jobs, &worker->job) : 0;
+    if (status < 0 || !worker->context)
         finish_close(&worker->job, status);
 }
 
@@ -226,10 +230,10 @@ static void finish_open(struct job *job, int status)
     worker->opening = false;
     if (status == 0 && worker->status < 0)
         status = FAIL(worker->status, "%s", worker->failure);
-    if (worker->on_open)
-        worker->on_open(worker->owner, status);
-    else
+    if (LOAD_RELAXED(worker->abandoned))
         start_close(worker);
+    else
+        worker->on_open(worker->owner, status);
 }
 
 int worker_open(struct jobs *jobs, void (*on_open)(void *owner, int status), void *owner,
@@ -254,7 +258,7 @@ int worker_open(struct jobs *jobs, void (*on_open)(void *owner, int status), voi
 void worker_close(struct worker *worker, void *memory)
 {
     worker->memory = memory;
-    worker->on_open = NULL;
+    STORE_RELAXED(worker->abandoned, true);
     if (!worker->opening)
         start_close(worker);
 }

@@ -23,10 +23,11 @@ struct worker {
     ucp_context_h context;
     struct job job;
     struct jobs *jobs;
-    void (*on_open)(void *owner, int status); /* null unless the owner is waiting */
+    void (*on_open)(void *owner, int status);
     void *owner;
     void *memory;
     bool opening;
+    _Atomic bool abandoned;
     int status;
     char failure[WEFT_TEXT_SIZE];
 };
