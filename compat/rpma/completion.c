@@ -19,6 +19,7 @@ static enum ibv_wc_status failure_status(const struct rpma_conn *conn, const wef
     case WEFT_E_RANGE:
     case WEFT_E_RIGHTS:
     case WEFT_E_DOMAIN:
+    case WEFT_E_ACCESS:
     case WEFT_E_NOT_DURABLE:
         return event->data == &mr_bad_buffer ? IBV_WC_LOC_PROT_ERR : IBV_WC_REM_ACCESS_ERR;
     case WEFT_E_STALE:

@@ -99,8 +99,22 @@ int rpma_utils_ibv_context_is_odp_capable(struct ibv_context *ibv_ctx, int *is_o
 {
     if (!ibv_ctx || !is_odp_capable)
         return RPMA_E_INVAL;
-    *is_odp_capable = 1;
+
+    /* ibv_query_device_ex() would make this library depend on libibverbs. */
+    const uint32_t needed = IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ;
+    struct verbs_context *verbs = verbs_get_ctx_op(ibv_ctx, query_device_ex);
+    struct ibv_device_attr_ex attr = { 0 };
+    int error = verbs ? verbs->query_device_ex(ibv_ctx, NULL, &attr, sizeof attr) : 0;
+    if (error && error != EOPNOTSUPP)
+        return FAIL(RPMA_E_PROVIDER, "cannot query %s: %s", ibv_ctx->device->name, strerror(error));
+    *is_odp_capable = (attr.odp_caps.general_caps & IBV_ODP_SUPPORT) &&
+                      (attr.odp_caps.per_transport_caps.rc_odp_caps & needed) == needed;
     return 0;
+}
+
+const char *device_name(const struct ibv_context *context)
+{
+    return context == &stand_in.context ? NULL : context->device->name;
 }
 
 int device_find_address(const char *host, const char *port, bool local,

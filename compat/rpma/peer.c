@@ -3,6 +3,7 @@
 #include "peer.h"
 
 #include "conn.h"
+#include "device.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -37,8 +38,9 @@ int rpma_peer_new(struct ibv_context *ibv_ctx, struct rpma_peer **peer_ptr)
     peer_hold(peer);
     peer->has_one_processor = has_one_processor();
 
+    const weft_options settings = { .size = sizeof settings, .device = device_name(ibv_ctx) };
     const weft_queue_options options = { .size = sizeof options, .handler = conn_handle_event };
-    int status = weft_open(NULL, &peer->context, NULL);
+    int status = weft_open(&settings, &peer->context, NULL);
     if (status == WEFT_OK)
         status = weft_queue_open(peer->context, &options, &peer->queue);
     if (status < 0) {

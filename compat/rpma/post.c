@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Posts operations. A post that Weft accepts touches no state here, and takes no lock of ours. */
+#include "background.h"
 #include "conn.h"
 #include "mr.h"
 #include "srq.h"
 
 #include <string.h>
-#include <time.h>
 
 enum {
     SIGNALLED = RPMA_F_COMPLETION_ALWAYS & ~RPMA_F_COMPLETION_ON_ERROR,
@@ -13,25 +13,17 @@ enum {
     ROOM_PATIENCE_US = 1000 * 1000,
 };
 
-static int64_t now_us(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
-}
-
 /*
  * Only a program that overruns its own sq_size gets here, as Soft-RoCE lets it with unsignalled
  * operations. It is slowed to the connection's pace, and refused only while nothing moves.
  */
 static int post_when_room(struct rpma_conn *conn, const weft_op *op)
 {
-    int64_t deadline = now_us() + (conn->stalled ? 0 : ROOM_PATIENCE_US);
+    int64_t deadline = monotonic_us() + (conn->stalled ? 0 : ROOM_PATIENCE_US);
 
     peer_progress(conn->peer);
     int status = weft_post(conn->native, op, 1);
-    while (status == WEFT_E_AGAIN && now_us() < deadline) {
+    while (status == WEFT_E_AGAIN && monotonic_us() < deadline) {
         weft_wait(conn->peer->queue, NULL, 0, ROOM_PAUSE_US);
         status = weft_post(conn->native, op, 1);
     }
@@ -201,7 +193,7 @@ int rpma_flush(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t dst_of
         if (!(dst->usage & RPMA_MR_USAGE_FLUSH_TYPE_PERSISTENT))
             return FAIL(RPMA_E_NOSUPP, "the target must register this region with "
                                        "RPMA_MR_USAGE_FLUSH_TYPE_PERSISTENT");
-        op.flags |= WEFT_DURABLE;
+        op.flags |= WEFT_DURABLE | WEFT_TARGET_PERSISTENT;
     } else if (type == RPMA_FLUSH_TYPE_VISIBILITY &&
                !(dst->usage & RPMA_MR_USAGE_FLUSH_TYPE_VISIBILITY)) {
         return FAIL(RPMA_E_NOSUPP, "the target must register this region with "

@@ -60,10 +60,13 @@ enum rpma_util_ibv_context_type {
 int rpma_utils_get_ibv_context(const char *addr, enum rpma_util_ibv_context_type type,
                                struct ibv_context **ibv_ctx_ptr);
 
-/* Always 1: any mapping can be registered. */
+/* 1 for the stand-in; for a context that the program opened, what its device says. */
 int rpma_utils_ibv_context_is_odp_capable(struct ibv_context *ibv_ctx, int *is_odp_capable);
 
-/* A peer owns regions, endpoints and connections, and has a thread that serves remote access. */
+/*
+ * A peer owns regions, endpoints and connections, and has a thread that serves remote access. A
+ * context from ibv_open_device() selects the RDMA device, in place of WEFT_DEVICE.
+ */
 int rpma_peer_new(struct ibv_context *ibv_ctx, struct rpma_peer **peer_ptr);
 
 /* RPMA_E_PROVIDER if regions, connections or shared receive queues remain; they keep working. */
@@ -168,7 +171,10 @@ int rpma_conn_cfg_get_timeout(const struct rpma_conn_cfg *cfg, int *timeout_ms);
 
 /* ---- Making connections ---- */
 
-/* When received, it lives as long as its connection, and `ptr` is null if none was sent. */
+/*
+ * When received, it lives as long as its connection. Over verbs it is padded with zeroes, which
+ * `len` counts; otherwise `ptr` is null if none was sent.
+ */
 struct rpma_conn_private_data {
     void *ptr;
     uint8_t len;
