@@ -33,6 +33,15 @@ foreach(topic arguments completions operations failures life_cycle threads workl
                PROPERTY ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/lib/weft/compat)
 endforeach()
 
+if(SYSTEM_RPMA AND TARGET weft-verbs)
+  weft_add_test(rpma_stock stock_test.c LIBRARIES rpma_fixture TRANSPORTS verbs)
+  set_property(TEST rpma_stock.verbs APPEND
+               PROPERTY ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/lib/weft/compat)
+else()
+  weft_add_test_command(rpma_stock
+    sh -c "echo 'ok - stock librpma # SKIP it needs librpma-dev and librdmacm-dev'")
+endif()
+
 # A benchmark, not a test: docs/librpma.md says how to run it.
 add_executable(rpma_ping_pong ping_pong.c)
 target_link_libraries(rpma_ping_pong PRIVATE rpma_fixture)
