@@ -72,7 +72,7 @@ static void signal_dispositions_and_the_mask_are_untouched(void)
     side_finish();
 }
 
-/* If the background thread took it, its default action would end the process. */
+/* If a thread of Weft's or UCX's took it, its default action would end the process. */
 static void a_signal_that_the_program_blocks_stays_pending(void)
 {
     sigset_t set;
@@ -305,7 +305,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ISOLATED_TEST(no_thread_runs_before_the_first_context),
         ISOLATED_TEST(signal_dispositions_and_the_mask_are_untouched),
-        SOLO_TEST(a_signal_that_the_program_blocks_stays_pending),
+        CONNECTED_TEST(a_signal_that_the_program_blocks_stays_pending),
         ISOLATED_TEST(traffic_survives_a_storm_of_signals),
         VICTIM_TESTS(sending_to_a_dead_peer_raises_no_sigpipe),
         ISOLATED_TEST(nothing_is_printed_unless_asked),

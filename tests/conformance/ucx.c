@@ -59,18 +59,6 @@ static void no_setting_brings_back_signal_handlers_or_memory_hooks(void)
     side_finish();
 }
 
-/* If UCX's thread took it, its default action would end the process. */
-static void ucxs_thread_takes_no_signal(void)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, SIGUSR1);
-    assert_int_equal(pthread_sigmask(SIG_BLOCK, &set, NULL), 0);
-    assert_return_code(kill(getpid(), SIGUSR1), errno);
-    sleep_us(QUIET_US);
-    assert_int_equal(sigtimedwait(&set, NULL, &(struct timespec){ 0 }), SIGUSR1);
-}
-
 static void connect_with_output_to(struct peer *parent, void *fd)
 {
     (void)parent;
@@ -224,7 +212,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ISOLATED_TEST(loading_leaves_the_environment_as_it_was),
         ISOLATED_TEST(no_setting_brings_back_signal_handlers_or_memory_hooks),
-        CONNECTED_TEST(ucxs_thread_takes_no_signal),
         ISOLATED_TEST(ucx_logs_when_asked),
         ISOLATED_TEST(a_dialler_whose_ucx_does_not_start_falls_back),
         ISOLATED_TEST(a_listener_whose_ucx_does_not_start_falls_back),

@@ -308,12 +308,10 @@ static bool arm(struct source *source)
         return false;
     bool refused = ucp_worker_arm(ucx->worker->handle) != UCS_OK;
     ucx->refusals = refused ? ucx->refusals + 1 : 0;
-    if (refused && ucx->refusals < REFUSALS_TO_BACK_OFF) {
+    set_polled(ucx, refused);
+    if (refused && ucx->refusals < REFUSALS_TO_BACK_OFF)
         pipe_has_news(&ucx->pipe);
-        return false;
-    }
-    set_polled(ucx, false);
-    if (refused || !ucx->in_use)
+    else if (refused || !ucx->in_use)
         loop_start_timer(ucx->pipe.host.loop, &ucx->retry, MILLISECOND, retry);
     return false;
 }
