@@ -299,6 +299,9 @@ static pscom_header_net_t *decode(const weft_event *event)
 
     if (!(event->flags & WEFT_IMMEDIATE) || type >= MESSAGE_TYPES || event->length < xheader_length)
         return NULL;
+    /* Callbacks read past a short xheader, and must not find an earlier message's there. */
+    if (event->length < sizeof *inbox + sizeof(pscom_xheader_t))
+        memset((char *)event->data + event->length, 0, sizeof(pscom_xheader_t));
     if (event->immediate & WIRE_SPLIT) {
         pscom_header_net_t *sent = xheader_of(inbox);
         bool agrees = event->length == sizeof *sent + xheader_length &&

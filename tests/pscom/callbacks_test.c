@@ -61,6 +61,35 @@ static void a_setting_has_messages_matched_regardless(void)
     part();
 }
 
+static pscom_request_t *expect_nothing_stale(pscom_connection_t *con, pscom_header_net_t *header)
+{
+    (void)con;
+    if (!header->xheader_len) {
+        assert_filled(header + 1, sizeof(pscom_xheader_t), 0);
+        defaults++;
+    }
+    return NULL;
+}
+
+static void send_bare_after_others(void)
+{
+    await_step("posted");
+    for (uint32_t tag = 1; tag < 5; tag++)
+        send_message(tag, 100);
+    pscom_send(here.con, NULL, 0, NULL, 0);
+}
+
+static void a_callback_that_reads_past_the_xheader_finds_no_earlier_message(void)
+{
+    pair_up(send_bare_after_others, DIRECT);
+    here.socket->ops.default_recv = expect_nothing_stale;
+    pscom_request_t *bare = post_receive(here.con, 0, 0);
+    peer_tell(here.peer, "posted");
+    expect_state(bare, RECEIVED);
+    assert_int_equal(defaults, 1);
+    part();
+}
+
 enum { CHAIN = 100000 };
 
 static void count_and_repost(pscom_request_t *request)
@@ -203,6 +232,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ISOLATED_TEST(default_recv_comes_first_but_only_while_somebody_waits),
         ISOLATED_TEST(a_setting_has_messages_matched_regardless),
+        ISOLATED_TEST(a_callback_that_reads_past_the_xheader_finds_no_earlier_message),
         ISOLATED_TEST(io_done_runs_inside_the_post_and_may_repost_without_end),
         ISOLATED_TEST(con_accept_and_con_error_may_wait_and_close),
         ISOLATED_TEST(threads_share_a_connection),
