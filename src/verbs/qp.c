@@ -120,11 +120,29 @@ int qp_start(struct qp *qp, uint8_t reads_served, uint8_t reads_made)
     return status < 0 ? status : move_to(qp, IBV_QPS_RTS, reads_made);
 }
 
+/*
+ * Soft-RoCE tries for ever, and with a lower count it would give up on a message that only waits
+ * for a receive. A marker waits for nothing, so it can be timed here.
+ */
+static bool marker_is_overdue(struct qp *qp)
+{
+    bool is_stuck = qp->sends.retired == qp->retired_at_check && work_count(&qp->sends) &&
+                    !work_at(&qp->sends, qp->sends.retired)->op;
+    qp->checks_unanswered = is_stuck ? qp->checks_unanswered + 1 : 0;
+    return qp->checks_unanswered >= LIFE_CHECKS / 2;
+}
+
 /* The peer's adapter answers a marker without its program, so a stopped peer counts as alive. */
 static void check_life(struct timer *timer)
 {
     struct qp *qp = CONTAINER_OF(timer, struct qp, timer);
     struct context *context = qp->adapter->context;
+    if (!qp_catch_up(qp) || qp->state != QP_READY)
+        return;
+    if (marker_is_overdue(qp)) {
+        conn_end(qp->conn, WEFT_E_PEER_SILENT, SILENT_REASON);
+        return;
+    }
     if (qp->sends.retired == qp->retired_at_check && work_count(&qp->sends) == qp->unsignalled)
         send_marker(qp);
     qp->retired_at_check = qp->sends.retired;

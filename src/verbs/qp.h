@@ -6,6 +6,8 @@
 #include "core/conn.h"
 #include "verbs/memory.h"
 
+#define SILENT_REASON "the peer's adapter does not answer; check the network"
+
 struct cq {
     struct source source;
     struct adapter *adapter;
@@ -62,7 +64,7 @@ struct qp {
     bool last_marker_sent;
     int status; /* of the final event; if negative, nothing more is sent */
     const char *reason;
-    uint32_t retired_at_check;
+    uint32_t retired_at_check, checks_unanswered;
     struct timer timer; /* checks that the peer lives; then bounds the flush */
 
     struct lookup *lookup;

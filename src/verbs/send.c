@@ -248,9 +248,11 @@ void send_post(struct conn *conn, struct op *first)
 
 static int status_of(const struct ibv_wc *completion, const struct op *op)
 {
+    if (completion->status == IBV_WC_LOC_QP_OP_ERR && op && !op_usable(op))
+        return fail_with(WEFT_E_STALE); /* Soft-RoCE's word for a protection error */
     switch (completion->status) {
     case IBV_WC_RETRY_EXC_ERR:
-        return FAIL(WEFT_E_PEER_SILENT, "the peer's adapter does not answer; check the network");
+        return FAIL(WEFT_E_PEER_SILENT, SILENT_REASON);
     case IBV_WC_LOC_PROT_ERR:
         return fail_with(WEFT_E_STALE);
     case IBV_WC_REM_INV_REQ_ERR:

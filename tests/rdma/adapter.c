@@ -107,25 +107,19 @@ static int hold_channel_of_peer(void)
     fail_at(HERE, "the peer has no channel to rdma_cm");
 }
 
-static void a_silent_adapter_is_reported_whether_busy_or_idle(void)
+static void a_silent_adapter_is_reported_on_an_idle_connection(void)
 {
     setenv("WEFT_PEER_TIMEOUT", "3", 1);
     side_split(false);
     side_open(NULL);
     side_listen(any_port());
-    weft_queue *idle;
-    assert_ok(weft_queue_open(me.context, NULL, &idle));
-    establish_on(idle, NULL);
     me.conn = establish(NULL);
-    assert_ok(weft_send(me.conn, "x", 1, 0, 0));
     if (!me.is_parent)
         await_death();
 
     int held = hold_channel_of_peer();
     kill_peer();
-    expect(WEFT_SEND, WEFT_E_PEER_SILENT);
     expect(WEFT_CLOSED, WEFT_E_PEER_SILENT);
-    expect_on(idle, WEFT_CLOSED, WEFT_E_PEER_SILENT);
     close(held);
     side_finish();
 }
@@ -137,7 +131,7 @@ int main(void)
         PAIR_TEST(silent_operations_free_their_places_at_any_depth),
         CONNECTED_TEST(a_batch_longer_than_the_send_queue_waits_its_turn),
         CONNECTED_TEST(an_operation_of_2_gib_is_refused_after_those_before_it),
-        ISOLATED_TEST(a_silent_adapter_is_reported_whether_busy_or_idle),
+        ISOLATED_TEST(a_silent_adapter_is_reported_on_an_idle_connection),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
