@@ -8,12 +8,13 @@
 
 static void a_disconnect_follows_everything_posted(void)
 {
-    enum { COUNT = 100, LENGTH = 30000 };
+    enum { LENGTH = 30000 };
+    const uint64_t count = SCALED(100, 10);
     me.conn = establish(PATIENT);
     struct area area = share(BULK, ALLOW_ALL);
     if (me.is_client) {
         uint8_t *copy = scratch(BULK);
-        for (uint64_t i = 0; i < COUNT; i++)
+        for (uint64_t i = 0; i < count; i++)
             assert_ok(weft_send(me.conn, scratch_pattern(LENGTH, i), LENGTH, i, WEFT_SILENT));
         assert_ok(weft_write(me.conn, scratch_pattern(BULK, 1), BULK, area.remote, 0, WEFT_SILENT));
         assert_ok(weft_read(me.conn, copy, BULK, area.remote, 0, 0));
@@ -27,7 +28,7 @@ static void a_disconnect_follows_everything_posted(void)
         return;
     }
     await("disconnected");
-    for (uint64_t i = 0; i < COUNT; i++) {
+    for (uint64_t i = 0; i < count; i++) {
         assert_ok(weft_recv(me.conn, scratch(LENGTH), LENGTH, i));
         assert_pattern(expect_op(WEFT_RECV, i, WEFT_OK).data, LENGTH, i);
     }

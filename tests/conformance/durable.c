@@ -161,18 +161,18 @@ static void a_durable_flush_must_name_a_durable_region(void)
     expect(WEFT_CLOSED, me.is_client ? WEFT_E_NOT_DURABLE : lost_as(WEFT_E_NOT_DURABLE, false));
 }
 
-static void an_adapter_refuses_to_flush_a_file(void)
+static void an_adapter_flushes_durably_only_if_the_initiator_vouches(void)
 {
-    struct area file = share_file();
+    struct area area = share_memory(scratch(LENGTH), LENGTH, DURABLE_RIGHTS | WEFT_ASSUME_DURABLE);
     if (me.is_client) {
-        write_silently(file.remote, LENGTH);
-        flush_durably(file.remote, WEFT_E_NOT_DURABLE);
+        write_silently(area.remote, LENGTH);
+        flush_durably(area.remote, WEFT_E_NOT_DURABLE);
         weft_conn_info info = conn_info(me.conn);
         assert_contains(info.reason, "WEFT_TARGET_PERSISTENT");
     }
     expect(WEFT_CLOSED, me.is_client ? WEFT_E_NOT_DURABLE : WEFT_OK);
     if (!me.is_client)
-        assert_pattern(file.data, LENGTH, 1);
+        assert_pattern(area.data, LENGTH, 1);
 }
 
 static void an_adapter_flushes_by_reading(void)
@@ -255,20 +255,21 @@ static void a_durable_flush_works_on_persistent_memory(void)
 
 int main(void)
 {
+    /* These need files on storage, which the guest for verbs does not have. */
     const struct CMUnitTest of_links[] = {
         CONNECTED_TEST(a_durable_flush_writes_back_every_file_written),
         CONNECTED_TEST(a_visible_flush_leaves_the_file_dirty),
         CONNECTED_TEST(a_durable_region_needs_no_alignment),
         CONNECTED_TEST(a_durable_flush_keeps_its_place_in_the_order),
         CONNECTED_TEST(a_durable_flush_passes_over_a_region_closed_since),
+        SOLO_TEST(memory_that_cannot_be_durable_is_refused),
     };
     const struct CMUnitTest of_adapters[] = {
-        CONNECTED_TEST(an_adapter_refuses_to_flush_a_file),
+        CONNECTED_TEST(an_adapter_flushes_durably_only_if_the_initiator_vouches),
         CONNECTED_TEST(an_adapter_flushes_by_reading),
     };
     const struct CMUnitTest tests[] = {
         REGION_TESTS(a_durable_flush_must_name_a_durable_region),
-        SOLO_TEST(memory_that_cannot_be_durable_is_refused),
         CONNECTED_TEST(the_caller_can_vouch_for_any_memory),
         ISOLATED_TEST(a_durable_flush_works_on_persistent_memory),
     };

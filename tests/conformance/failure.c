@@ -270,16 +270,18 @@ static void a_stopped_peer_is_not_dead(void)
     for (size_t i = 0; i < BUSY; i++)
         busy[i] = establish(NULL);
 
-    uint8_t *data = scratch(LENGTH);
+    const size_t length = SCALED(MIB, 100);
+    uint8_t *data = scratch(length);
     if (me.is_client) {
         peer_stop(me.peer);
         for (size_t i = 0; i < BUSY; i++)
-            assert_ok(weft_send(busy[i], data, LENGTH, 0, WEFT_DELIVERED));
+            assert_ok(weft_send(busy[i], data, length, 0, WEFT_DELIVERED));
         check_no_event(me.queue, PEER_TIMEOUT_US + SECOND, HERE);
         peer_resume(me.peer);
     }
+    meet("resumed"); /* an adapter would fill a stopped peer's receives */
     for (size_t i = 0; !me.is_client && i < BUSY; i++)
-        assert_ok(weft_recv(busy[i], data, LENGTH, 0));
+        assert_ok(weft_recv(busy[i], data, length, 0));
     for (size_t i = 0; i < BUSY; i++)
         expect(me.is_client ? WEFT_SEND : WEFT_RECV, WEFT_OK);
     exchange_messages(idle);

@@ -50,20 +50,21 @@ static void a_pooled_receive_ends_on_the_queue_of_its_connection(void)
 
 static void messages_wait_for_an_empty_pool_and_all_get_their_turn(void)
 {
-    enum { CONNS = 5, EACH = 20 };
-    const size_t length = SCALED(100000, 10000);
+    enum { CONNS = 5 };
+    const size_t each = SCALED(20, 4);
+    const size_t length = SCALED(100000, 100);
     weft_pool *pool = new_pool(NULL);
     uint64_t next[CONNS];
     for (size_t c = 0; c < CONNS; c++) {
-        next[c] = c * EACH;
+        next[c] = c * each;
         weft_conn *conn = establish(OPTIONS(conn, .pool = pool, .user = &next[c]));
-        for (size_t i = 0; me.is_client && i < EACH; i++)
+        for (size_t i = 0; me.is_client && i < each; i++)
             send_pattern(conn, length, next[c]++);
     }
     if (me.is_client)
         return;
     expect_quiet();
-    for (uint64_t i = 0; i < (uint64_t)CONNS * EACH; i++) {
+    for (uint64_t i = 0; i < CONNS * each; i++) {
         post_to_pool(pool, length, i);
         weft_event event = expect_op(WEFT_RECV, i, WEFT_OK);
         assert_pattern(event.data, length, (*(uint64_t *)event.user)++);

@@ -188,7 +188,7 @@ static void the_last_byte_lands_last_while_the_target_spins(void)
     const size_t room = 2 * MIB;
     struct area area = share(room, ALLOW_ALL);
     uint8_t *data = scratch(room);
-    for (uint8_t value = 1; value < SCALED(50, 15); value++) {
+    for (uint8_t value = 1; value < (uint8_t)SCALED(50, 15); value++) {
         size_t length = lengths[value % COUNT_OF(lengths)];
         if (me.is_client) {
             memset(data, value, length);

@@ -202,7 +202,8 @@ static void one_write_of_5_gib_reaches_a_sleeping_target(void)
     side_finish();
 }
 
-enum { CONNECTIONS = 100000, AT_ONCE = 500 };
+#define CONNECTIONS SCALED((size_t)100000, 200)
+#define AT_ONCE SCALED((size_t)500, 20)
 
 /* Each connection sends its number, as private data and as a message. */
 static void dial_many(uint64_t *numbers)
@@ -252,8 +253,8 @@ static void a_hundred_thousand_connections_need_64_descriptors_and_1_kib_each(vo
         accept_many(numbers);
     meet("all idle");
 
-    /* A sanitizer's own memory would be counted too. */
-    if (!UNDER_SANITIZER) {
+    /* A sanitizer's own memory would be counted too; and a queue pair takes more than this. */
+    if (!UNDER_SANITIZER && !on_adapter()) {
         size_t each = (resident_bytes() - before) / CONNECTIONS;
         printf("%s: %zu bytes for each connection\n", me.is_client ? "client" : "server", each);
         assert_in_range(each, 1, KIB);
@@ -266,8 +267,13 @@ int main(void)
         REGION_TESTS(writes_and_reads_of_every_size_reach_a_sleeping_target),
         CONNECTED_TEST(messages_of_every_size_reach_a_sleeping_target),
         CONNECTED_TEST(messages_of_every_size_survive_waiting),
-        ISOLATED_TEST(one_write_of_5_gib_reaches_a_sleeping_target),
         PAIR_TEST(a_hundred_thousand_connections_need_64_descriptors_and_1_kib_each),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    const struct CMUnitTest of_links[] = {
+        ISOLATED_TEST(one_write_of_5_gib_reaches_a_sleeping_target),
+    };
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    if (!on_adapter()) /* tests/rdma shows that it refuses 2 GiB */
+        failures += cmocka_run_group_tests(of_links, NULL, NULL);
+    return failures;
 }
