@@ -76,6 +76,8 @@ static bool send_bare(struct channel *channel, uint8_t type, bool want_ack)
     if (!channel_emit(channel, type, want_ack ? FRAME_WANT_ACK : 0, 0, NULL, 0))
         return false;
     channel->out.must_ask = false;
+    if (want_ack)
+        channel->out.tail = channel->link->pipe->committed;
     return true;
 }
 
@@ -148,11 +150,12 @@ uint32_t channel_progress_ahead(struct conn *conn)
 {
     const struct channel *channel = conn->channel;
     const struct link *link = channel->link;
-    if (!link || channel->dial || !(channel->unheard || list_linked(&channel->turn)))
+    if (!link || channel->dial)
         return 0;
     struct pipe *pipe = link->pipe;
-    size_t under_way = pipe->ops->backlog ? pipe->ops->backlog(pipe) : 0;
-    return link->input_passes + (uint32_t)(pipe->departed - under_way);
+    uint64_t arrived = pipe->departed - (pipe->ops->backlog ? pipe->ops->backlog(pipe) : 0);
+    bool waits = channel->unheard || list_linked(&channel->turn) || arrived < channel->out.tail;
+    return waits ? link->input_passes + (uint32_t)arrived : 0;
 }
 
 void channel_lose_peer(struct channel *channel, int status, const char *reason)

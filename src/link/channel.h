@@ -15,6 +15,7 @@ struct outbound {
     uint64_t offset;      /* its bytes that are sent, or copied directly */
     uint64_t spent;       /* the cost of all that was sent; it may pass `granted` by the window */
     uint64_t granted;
+    uint64_t tail;       /* where in the pipe the latest frame that a close waits for ends */
     uint32_t sent, done; /* requests: wholly sent, and acknowledged */
     uint32_t unanswered;
     uint32_t detour; /* what has gone through the pipe of late though it could have gone direct */

@@ -209,6 +209,7 @@ static enum turn send_part(struct channel *channel, struct op *op)
         note_started(channel, op, flags & FRAME_WANT_ACK);
     out->offset += (size_t)part;
     out->spent += (size_t)part;
+    out->tail = channel->link->pipe->committed;
     channel->link->output_work += (size_t)part;
     channel->conn->activity++;
     if ((size_t)part == left)
