@@ -12,10 +12,11 @@ endforeach()
 weft_add_test_command(dat_abi ${PROJECT_SOURCE_DIR}/compat/common/compare-abi $<TARGET_FILE:weft_dat2>
   ${headers} "^(dat|DAT|DCNT)" netinet/in.h dat2/udat.h dat2/dat_registry.h dat2/dat_ib_extensions.h)
 
-foreach(transport ${WEFT_TEST_TRANSPORTS})
+foreach(transport ${WEFT_TEST_TRANSPORTS} verbs)
   weft_add_test_command(dat_programs.${transport}
     ${CMAKE_CURRENT_SOURCE_DIR}/debian-programs ${transport})
 endforeach()
+weft_needs_rdma(dat_programs.verbs)
 
 find_library(STOCK_DAT2 dat2)
 if(STOCK_DAT2)
