@@ -195,8 +195,8 @@ static void the_key_of_a_closed_region_fails(void)
     }
 }
 
-/* Keeps two accesses under way, until one fails. */
-static void access_until_refused(uint32_t type, weft_remote remote)
+/* Keeps two accesses under way, until one fails. Returns its status. */
+static int access_until_refused(uint32_t type, weft_remote remote)
 {
     uint8_t *data = scratch_pattern(BULK, 1);
     weft_op op = { .type = type, .remote = remote, BUFFER(data, BULK) };
@@ -214,24 +214,29 @@ static void access_until_refused(uint32_t type, weft_remote remote)
             tell("under way");
         assert_true(now_us() < deadline);
     }
-    check_event(event, (int)type, refused_as(WEFT_E_KEY), HERE);
+    /* An adapter's refusal in the middle of a transfer can be lost; its disconnect then tells. */
+    bool only_disconnected = on_adapter() && event.status == WEFT_E_ABORTED;
+    check_event(event, (int)type, only_disconnected ? WEFT_E_ABORTED : refused_as(WEFT_E_KEY),
+                HERE);
     if (under_way > 0)
         expect((int)type, WEFT_E_CANCELLED);
     assert_null(memchr(data, 0x11, BULK)); /* what the target stored after closing */
+    return event.status;
 }
 
 static void close_region_under(uint32_t type)
 {
     struct area area = share(BULK, ALLOW_ALL);
+    int status = refused_as(WEFT_E_KEY);
     if (me.is_client) {
-        access_until_refused(type, area.remote);
+        status = access_until_refused(type, area.remote);
     } else {
         await("under way");
         assert_ok(weft_region_close(area.region));
         if (!me.allocates)
             memset(area.data, 0x11, BULK);
     }
-    expect(WEFT_CLOSED, refused_as(WEFT_E_KEY));
+    expect(WEFT_CLOSED, status);
     meet("closed");
     if (!me.is_client && !me.allocates)
         assert_filled(area.data, BULK, 0x11);

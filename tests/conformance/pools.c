@@ -87,6 +87,7 @@ static void a_pools_receives_are_never_cancelled(void)
         expect(WEFT_WRITE, refused_as(WEFT_E_KEY));
     }
     expect(WEFT_CLOSED, refused_as(WEFT_E_KEY));
+    meet("failed");
     if (me.is_client)
         send_pattern(kept, 100, 1);
     else
