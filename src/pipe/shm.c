@@ -24,8 +24,7 @@ enum alertness { DROWSY, ALERT, ASLEEP };
 enum {
     MAX_PAYLOAD = 32 * KIB, /* small enough that the two copies of a message overlap */
     SLOTS_TO_GO_ALERT = RING_SLOTS / 4,
-    STREAM_BACKLOG = 4,
-    LAG_PAUSES = 64, /* about a microsecond */
+    STREAM_RUN = 4,  /* chunks in a row */
     BELL_LENGTH = 1, /* a longer message is a note */
 };
 
@@ -156,12 +155,11 @@ static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t ta
     size_t size = filled + tail_length;
     copy_bytes(ring_place(&shm->writer, size) + filled, tail, tail_length);
     ring_publish(&shm->writer, size);
-    shm->lagging = false;
     /*
      * Stores leave the core in order, so each would wait for its line in turn. Only in a stream: a
      * reader that looks at a claimed line would delay its reply by a miss.
      */
-    if (++shm->run > STREAM_BACKLOG)
+    if (++shm->run > STREAM_RUN)
         ring_claim(&shm->writer, RING_PREFETCH);
     compiler_barrier(); /* enough while the reader is ALERT */
     if (UNLIKELY(LOAD_RELAXED(shm->writer.ring->alertness) != ALERT))
@@ -192,17 +190,6 @@ static NOINLINE void free_room(struct shm *shm)
     }
 }
 
-/*
- * A reader on the heels of a stream takes each line from under the writer, and halves the rate. So
- * after catching up with one it lets the writer get ahead again, unless it has replied meanwhile.
- */
-static NOINLINE void lag(struct shm *shm)
-{
-    shm->lagging = false;
-    for (int pause = 0; pause < LAG_PAUSES; pause++)
-        cpu_relax();
-}
-
 static COLD bool fail_input(struct shm *shm, bool garbled)
 {
     pipe_fail(&shm->pipe, garbled ? FAIL(WEFT_E_PROTOCOL, "the peer has garbled the shared ring")
@@ -218,10 +205,7 @@ static bool fill(struct pipe *pipe, size_t need)
         return fail_input(shm, true); /* what belongs together is in one chunk */
     if (UNLIKELY(ring_should_free(&shm->reader)))
         free_room(shm);
-    if (UNLIKELY(shm->lagging))
-        lag(shm);
     if (!ring_peek(&shm->reader, &length)) {
-        shm->lagging = shm->backlog >= STREAM_BACKLOG;
         shm->backlog = 0;
         return UNLIKELY(shm->hung_up) && fail_input(shm, false);
     }

@@ -19,7 +19,6 @@ struct shm {
     bool fenceless; /* both processes are registered for barrier_processes() */
     bool alert;     /* the peer has been told that it needs no fence */
     bool hung_up;
-    bool lagging; /* the next look at the ring waits a moment */
     uint32_t slots_when_armed;
     uint32_t run;     /* chunks written since one was read */
     uint32_t backlog; /* short chunks read since the ring was last empty */
