@@ -255,8 +255,7 @@ static void a_durable_flush_works_on_persistent_memory(void)
 
 int main(void)
 {
-    /* These need files on storage, which the guest for verbs does not have. */
-    const struct CMUnitTest of_links[] = {
+    struct CMUnitTest of_links[] = {
         CONNECTED_TEST(a_durable_flush_writes_back_every_file_written),
         CONNECTED_TEST(a_visible_flush_leaves_the_file_dirty),
         CONNECTED_TEST(a_durable_region_needs_no_alignment),
@@ -273,7 +272,9 @@ int main(void)
         CONNECTED_TEST(the_caller_can_vouch_for_any_memory),
         ISOLATED_TEST(a_durable_flush_works_on_persistent_memory),
     };
-    int failures = on_adapter() ? cmocka_run_group_tests(of_adapters, NULL, NULL)
-                                : cmocka_run_group_tests(of_links, NULL, NULL);
+    int failures =
+        run_link_tests(of_links, "an adapter syncs no file, and the guest has no storage");
+    if (on_adapter())
+        failures += cmocka_run_group_tests(of_adapters, NULL, NULL);
     return failures + cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -331,11 +331,11 @@ int main(void)
         ISOLATED_TEST(a_death_is_reported_within_100_ms),
         ISOLATED_TEST(a_stopped_peer_is_not_dead),
     };
-    const struct CMUnitTest between_hosts[] = {
+    struct CMUnitTest between_hosts[] = {
         ISOLATED_TEST(a_silent_host_is_reported_within_the_peer_timeout),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    if (strcmp(transport(), "shm") != 0 && !on_adapter()) /* tests/rdma silences an adapter */
-        failures += cmocka_run_group_tests(between_hosts, NULL, NULL);
+    if (strcmp(transport(), "shm") != 0)
+        failures += run_link_tests(between_hosts, "tests/rdma silences an adapter instead");
     return failures;
 }

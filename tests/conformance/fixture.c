@@ -136,6 +136,26 @@ void run_plan(void **state)
     run_isolated(follow_plan, *state);
 }
 
+static void skip_role(struct peer *parent, void *why)
+{
+    (void)parent;
+    skip_because(why);
+}
+
+static void run_skipped(void **why)
+{
+    run_isolated(skip_role, *why);
+}
+
+int run_tests_of_links(const char *group, struct CMUnitTest *tests, size_t count, const char *why)
+{
+    for (size_t i = 0; i < count && on_adapter(); i++) {
+        tests[i].test_func = run_skipped;
+        tests[i].initial_state = (void *)why;
+    }
+    return _cmocka_run_group_tests(group, tests, count, NULL, NULL);
+}
+
 void synchronise(void)
 {
     if (UNDER_TSAN && me.context) {

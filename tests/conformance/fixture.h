@@ -72,6 +72,10 @@ void run_plan(void **state);
     PLANNED_TEST(function, "/server", .connected = true),                                          \
         PLANNED_TEST(function, "/client", .connected = true, .server_is_parent = true)
 
+/* Runs a group that only links can pass. Over verbs, each is reported as skipped, with `why`. */
+#define run_link_tests(tests, why) run_tests_of_links(#tests, tests, COUNT_OF(tests), why)
+int run_tests_of_links(const char *group, struct CMUnitTest *tests, size_t count, const char *why);
+
 /* ---- This process's side ---- */
 
 struct side {

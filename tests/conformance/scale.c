@@ -269,11 +269,9 @@ int main(void)
         CONNECTED_TEST(messages_of_every_size_survive_waiting),
         PAIR_TEST(a_hundred_thousand_connections_need_64_descriptors_and_1_kib_each),
     };
-    const struct CMUnitTest of_links[] = {
+    struct CMUnitTest of_links[] = {
         ISOLATED_TEST(one_write_of_5_gib_reaches_a_sleeping_target),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    if (!on_adapter()) /* tests/rdma shows that it refuses 2 GiB */
-        failures += cmocka_run_group_tests(of_links, NULL, NULL);
-    return failures;
+    return failures + run_link_tests(of_links, "an adapter refuses 2 GiB, as tests/rdma shows");
 }
