@@ -17,7 +17,6 @@
 #define conn_refuse weft_private_conn_refuse
 #define conn_set_route weft_private_conn_set_route
 #define endpoint_format weft_private_endpoint_format
-#define endpoint_port weft_private_endpoint_port
 #define error_record weft_private_error_record
 #define error_record_status weft_private_error_record_status
 #define fail_errno weft_private_fail_errno
@@ -32,7 +31,6 @@
 #define lookup_abandon weft_private_lookup_abandon
 #define lookup_start weft_private_lookup_start
 #define loop_add_source weft_private_loop_add_source
-#define loop_close_watch weft_private_loop_close_watch
 #define loop_move_to_hot weft_private_loop_move_to_hot
 #define loop_remove_source weft_private_loop_remove_source
 #define loop_start_timer weft_private_loop_start_timer
