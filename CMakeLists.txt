@@ -27,7 +27,10 @@ add_subdirectory(examples)
 
 if(WEFT_TESTS)
   include(cmake/Testing.cmake)
+  add_subdirectory(bench)
   add_subdirectory(tests)
+else()
+  add_subdirectory(bench EXCLUDE_FROM_ALL)
 endif()
 
 weft_report_left_out()

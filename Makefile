@@ -4,11 +4,12 @@
 #   make run                    build, then show Weft at work
 #   make test [ONLY=REGEX]      build and run the tests, or those whose names match
 #   make test-rdma [ONLY=REGEX] the same for the tests of verbs, in a guest with Soft-RoCE
+#   make bench [PARTS=table]    measure against UCX and libfabric; bench/run has more settings
 #   make lint [FILES='A B']     check every file, or the ones named
 #   make install [PREFIX=DIR]   install; DESTDIR is honoured
 #   make clean
 #
-# run, test, test-rdma and lint first install the packages that they lack (scripts/packages.txt).
+# run, test, test-rdma, bench and lint first install the packages they lack (scripts/packages.txt).
 # WERROR=ON makes warnings errors. SANITIZE=address,undefined or SANITIZE=thread builds with
 # sanitizers, into a directory of its own.
 
@@ -24,7 +25,7 @@ configure = cmake -S . -B '$(BUILD)' --log-level=NOTICE -DWEFT_WERROR=$(WERROR) 
 compile = cmake --build '$(BUILD)' --parallel $(JOBS)
 only = $(if $(ONLY),--tests-regex '$(ONLY)')
 
-.PHONY: all run test test-rdma lint install clean
+.PHONY: all run test test-rdma bench lint install clean
 .NOTPARALLEL:
 
 all:
@@ -48,6 +49,12 @@ test-rdma:
 	@$(configure) -DWEFT_TESTS=ON
 	@$(compile)
 	@scripts/rdma-vm --timeout 1800 scripts/run-tests '$(BUILD)' --label-regex rdma $(only)
+
+bench:
+	@scripts/packages install build optional bench
+	@$(configure)
+	@$(compile) --target all bench_programs
+	@bench/run '$(BUILD)'
 
 lint:
 	@scripts/packages install build optional test lint

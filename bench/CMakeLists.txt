@@ -1,0 +1,19 @@
+# The programs that bench/run calls. They are built for `make bench` and the tests, and never
+# installed.
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_compile_options(-fno-plt)
+
+add_library(bench_pair STATIC pair.c)
+add_custom_target(bench_programs DEPENDS weft_command)
+
+# bench_program(NAME SOURCE... [LIBRARIES LIBRARY...])
+function(bench_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LIBRARIES")
+  add_executable(bench_${name} ${arg_UNPARSED_ARGUMENTS})
+  set_target_properties(bench_${name} PROPERTIES OUTPUT_NAME ${name})
+  target_link_libraries(bench_${name} PRIVATE bench_pair ${arg_LIBRARIES})
+  add_dependencies(bench_programs bench_${name})
+endfunction()
+
+bench_program(bare bare.c)

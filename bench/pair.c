@@ -1,0 +1,147 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Processes, CPUs and the clock of the benchmark programs. */
+#include "pair.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MAX_CHILDREN = 16, BATCHES = 50, WARM_UP_BATCHES = 8 };
+
+static pid_t children[MAX_CHILDREN];
+static int child_count;
+static int channel = -1;
+
+double positive(const char *text)
+{
+    char *end;
+    double number = strtod(text, &end);
+    if (*end || !(number > 0))
+        errx(2, "'%s' is not a positive number", text);
+    return number;
+}
+
+void *map(size_t size, int sharing)
+{
+    void *data =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    check(data != MAP_FAILED, "mmap");
+    return data;
+}
+
+uint64_t now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+void pin(int which)
+{
+    cpu_set_t cpus;
+    check(sched_getaffinity(0, sizeof cpus, &cpus) == 0, "sched_getaffinity");
+    if (CPU_COUNT(&cpus) < 2)
+        errx(1, "two CPUs are needed");
+    size_t cpu = 0;
+    while (!CPU_ISSET(cpu, &cpus) || which-- > 0)
+        cpu++;
+    CPU_ZERO(&cpus);
+    CPU_SET(cpu, &cpus);
+    check(sched_setaffinity(0, sizeof cpus, &cpus) == 0, "sched_setaffinity");
+}
+
+/* The child has said why. Its parent may be spinning on memory, and would never notice. */
+static void follow_child(int number)
+{
+    (void)number;
+    _exit(1);
+}
+
+bool split(void)
+{
+    int ends[2];
+    pid_t parent = getpid();
+    struct sigaction action = { .sa_handler = follow_child, .sa_flags = SA_NOCLDSTOP };
+    if (child_count == MAX_CHILDREN)
+        errx(1, "too many processes");
+    check(sigaction(SIGCHLD, &action, NULL) == 0, "sigaction");
+    check(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "socketpair");
+
+    pid_t child = fork();
+    check(child >= 0, "fork");
+    channel = ends[child == 0];
+    close(ends[child != 0]);
+    if (child)
+        children[child_count++] = child;
+    else if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
+        _exit(1);
+    return child != 0;
+}
+
+bool split_pinned(void)
+{
+    bool is_client = split();
+    pin(!is_client);
+    return is_client;
+}
+
+void tell(const void *data, size_t size)
+{
+    check(send(channel, data, size, 0) == (ssize_t)size, "send");
+}
+
+void hear(void *data, size_t size)
+{
+    if (recv(channel, data, size, MSG_WAITALL) != (ssize_t)size)
+        errx(1, "the other process has ended");
+}
+
+static double time_batch(void (*batch)(uint64_t count), uint64_t count)
+{
+    uint64_t start = now_ns();
+    batch(count);
+    return (double)(now_ns() - start);
+}
+
+double mean_ns(void (*batch)(uint64_t count), double seconds)
+{
+    double batch_ns = seconds * 1e9 / BATCHES;
+    uint64_t count = 1;
+    for (double warm = 0; warm < WARM_UP_BATCHES * batch_ns;) {
+        double took = time_batch(batch, count);
+        if (took < batch_ns)
+            count *= 2;
+        warm += took;
+    }
+
+    double spent = 0;
+    uint64_t done = 0;
+    for (; spent < seconds * 1e9; done += count)
+        spent += time_batch(batch, count);
+    return spent / (double)done;
+}
+
+void finish(double figure)
+{
+    printf("%.6g\n", figure);
+    check(fflush(stdout) == 0, "standard output");
+
+    /* All stop before any dies, lest one report the death of another. */
+    signal(SIGCHLD, SIG_DFL);
+    for (int i = 0; i < child_count; i++) {
+        kill(children[i], SIGSTOP);
+        waitpid(children[i], NULL, WUNTRACED);
+    }
+    for (int i = 0; i < child_count; i++) {
+        kill(children[i], SIGKILL);
+        waitpid(children[i], NULL, 0);
+    }
+    _exit(0);
+}
