@@ -1,4 +1,5 @@
-add_library(conformance_fixture STATIC fixture.c expect.c)
+add_library(conformance_fixture STATIC fixture.c expect.c work_out.c)
+target_include_directories(conformance_fixture PUBLIC .)
 target_link_libraries(conformance_fixture PUBLIC weft test_support)
 
 foreach(topic bad_input closing connect durable failure flow guard guest handlers listeners

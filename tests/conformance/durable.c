@@ -222,21 +222,13 @@ static void the_caller_can_vouch_for_any_memory(void)
         assert_pattern(area.data, LENGTH, 1);
 }
 
-static void note_persistent_memory(const weft_fact *fact, void *works)
-{
-    if (fact->kind == WEFT_FACT_FEATURE && strcmp(fact->name, "libpmem2") == 0)
-        *(bool *)works = strcmp(fact->value, "works") == 0;
-}
-
 static void a_durable_flush_works_on_persistent_memory(void)
 {
     /* libpmem2 then takes any shared mapping for persistent memory. */
     setenv("PMEM2_FORCE_GRANULARITY", "CACHE_LINE", 1);
     side_split(false);
     side_open(NULL);
-    bool works = false;
-    assert_ok(weft_describe(me.context, note_persistent_memory, &works));
-    if (!works)
+    if (strcmp(fact_about(WEFT_FACT_FEATURE, "libpmem2").value, "works") != 0)
         skip_because("libpmem2 is not available");
     side_listen(any_port());
     me.conn = establish(NULL);

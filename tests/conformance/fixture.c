@@ -49,6 +49,28 @@ int lost_as(int status, bool with_work_undone)
     return with_work_undone ? WEFT_E_ABORTED : WEFT_OK;
 }
 
+static void keep_if_wanted(const weft_fact *fact, void *user)
+{
+    static char value[WEFT_TEXT_SIZE];
+    static char text[WEFT_TEXT_SIZE];
+    weft_fact *wanted = user;
+    if (fact->kind != wanted->kind || strcmp(fact->name, wanted->name) != 0)
+        return;
+    snprintf(value, sizeof(value), "%s", fact->value);
+    snprintf(text, sizeof(text), "%s", fact->text);
+    wanted->value = value;
+    wanted->text = text;
+}
+
+weft_fact fact_about(int kind, const char *name)
+{
+    weft_fact wanted = { .kind = kind, .name = name };
+    assert_ok(weft_describe(me.context, keep_if_wanted, &wanted));
+    if (!wanted.value)
+        fail_at(HERE, "weft_describe() says nothing of \"%s\"", name);
+    return wanted;
+}
+
 /* ---- Sides ---- */
 
 void side_split(bool server_is_parent)
@@ -287,7 +309,7 @@ int bind_own_port(char address[WEFT_ADDRESS_SIZE])
 
 /* ---- Regions ---- */
 
-static struct area area_of(weft_region *region)
+struct area area_of(weft_region *region)
 {
     weft_region_info info = { .size = sizeof(info) };
     assert_ok(weft_region_query(region, &info));
@@ -328,7 +350,7 @@ struct area share(size_t length, uint32_t rights)
 
 bool expects_direct_access(void)
 {
-    return me.allocates && strcmp(transport(), "shm") == 0;
+    return me.allocates && !me.lacks_direct_access && strcmp(transport(), "shm") == 0;
 }
 
 static bool reads_directly(weft_conn *conn, weft_remote remote)

@@ -23,6 +23,9 @@
 #define LOOPBACK "127.0.0.1"
 #define ALLOW_ALL (WEFT_ALLOW_READ | WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC)
 
+/* Not "nobody": users of other namespaces look like that one, so it gets no direct access. */
+#define ORDINARY_ID 65533
+
 /* A size, a count or a time; and the one for verbs, whose tests run under emulation. */
 #define SCALED(full, emulated) (on_adapter() ? (emulated) : (full))
 
@@ -82,7 +85,8 @@ struct side {
     bool is_client;
     bool is_parent;
     bool allocates;
-    struct peer *peer; /* null once it is gone */
+    bool lacks_direct_access; /* even over shm */
+    struct peer *peer;        /* null once it is gone */
     weft_context *context;
     weft_queue *queue;
     weft_listener *listener;
@@ -105,6 +109,9 @@ int refused_as(int status);
 
 /* The final status when the peer dies or aborts. To an adapter, that is a disconnect. */
 int lost_as(int status, bool with_work_undone);
+
+/* The fact that weft_describe() gives for me.context; valid until the next call. */
+weft_fact fact_about(int kind, const char *name);
 
 /* The fixture's own steps, for an ISOLATED_TEST that must act between them. */
 void side_split(bool server_is_parent); /* returns in both processes */
@@ -157,6 +164,8 @@ struct area {
     weft_remote remote;
 };
 
+struct area area_of(weft_region *region);
+
 /* Makes a zeroed region, of the kind that the test runs with. */
 struct area area_new(size_t length, uint32_t rights, const weft_region_options *options);
 
@@ -173,6 +182,12 @@ bool expects_direct_access(void);
 void warm_up(weft_conn *conn, weft_remote remote);
 
 weft_remote at(weft_remote remote, size_t offset);
+
+/*
+ * Both sides call it after side_listen(), to use most of the library on a new me.conn: messages,
+ * every kind of access to both kinds of region, and an error.
+ */
+void work_out(void);
 
 /* ---- Expectations ---- */
 

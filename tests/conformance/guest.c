@@ -3,40 +3,16 @@
 #include "fixture.h"
 
 #include <fcntl.h>
-#include <grp.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/time.h>
 
-/* Not "nobody": users of other namespaces look like that one, so it gets no direct access. */
-#define ORDINARY_ID 65533
-
-/* Both sides call it, to use most of the library: messages, regions of both kinds, an error. */
-static void work_out(void)
+static void listen_and_work_out(void)
 {
     side_listen(any_port());
-    me.conn = establish(NULL);
-    exchange_messages(me.conn);
-    struct area area;
-    for (int kind = 0; kind < 2; kind++) {
-        me.allocates = kind == 1;
-        area = share(BULK, ALLOW_ALL);
-        if (me.is_client) {
-            assert_ok(weft_write(me.conn, scratch_pattern(BULK, 1), BULK, area.remote, 0, 0));
-            expect(WEFT_WRITE, WEFT_OK);
-        }
-        meet("written");
-        if (!me.is_client)
-            assert_pattern(area.data, BULK, 1);
-    }
-    weft_conn *doomed = establish(NULL);
-    if (me.is_client) {
-        assert_ok(weft_write(doomed, "x", 1, at(area.remote, BULK), 0, 0));
-        expect(WEFT_WRITE, refused_as(WEFT_E_RANGE));
-    }
-    expect(WEFT_CLOSED, refused_as(WEFT_E_RANGE));
+    work_out();
 }
 
 static void no_thread_runs_before_the_first_context(void)
@@ -60,7 +36,7 @@ static void signal_dispositions_and_the_mask_are_untouched(void)
     sigset_t blocked;
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
     side_open(NULL);
-    work_out();
+    listen_and_work_out();
     sigset_t blocked_after;
     pthread_sigmask(SIG_BLOCK, NULL, &blocked_after);
     for (int number = 1; number < NSIG; number++) {
@@ -96,7 +72,7 @@ static void traffic_survives_a_storm_of_signals(void)
     sigaction(SIGALRM, &(struct sigaction){ .sa_handler = ignore }, NULL);
     struct timeval period = { .tv_usec = SCALED(500, 20000) };
     setitimer(ITIMER_REAL, &(struct itimerval){ period, period }, NULL);
-    work_out();
+    listen_and_work_out();
     setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
     side_finish();
 }
@@ -126,7 +102,7 @@ static void work_out_with_output_to(struct peer *parent, void *fd)
     dup2(*(int *)fd, STDERR_FILENO);
     side_split(false);
     side_open(NULL);
-    work_out();
+    listen_and_work_out();
     side_finish();
 }
 
@@ -157,31 +133,23 @@ static void no_files_are_made(void)
     setenv("XDG_RUNTIME_DIR", directory, 1);
     side_split(false);
     side_open(NULL);
-    work_out();
+    listen_and_work_out();
     assert_int_equal(count_entries("."), 0);
-
-    char line[1024];
-    FILE *maps = fopen("/proc/self/maps", "re");
-    assert_non_null(maps);
-    while (fgets(line, sizeof(line), maps))
-        assert_null(strstr(line, "/dev/shm"));
-    fclose(maps);
+    assert_int_equal(count_mappings("/dev/shm"), 0);
     side_finish();
     assert_return_code(rmdir(directory), errno);
 }
 
 static void no_root_locked_memory_or_ptrace_is_needed(void)
 {
-    if (geteuid() == 0 &&
-        (setgroups(0, NULL) < 0 || setgid(ORDINARY_ID) < 0 || setuid(ORDINARY_ID) < 0))
-        skip_because("there is no ordinary user to become");
+    become_user(ORDINARY_ID);
     rlim_t locked = on_adapter() ? 8 * MIB : 0; /* an adapter does need it: Linux's default */
     assert_return_code(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ locked, locked }), errno);
     /* Denies ptrace and its kin, but LeakSanitizer needs it. */
     assert_return_code(prctl(PR_SET_DUMPABLE, UNDER_ASAN), errno);
     side_split(false);
     side_open(NULL);
-    work_out();
+    listen_and_work_out();
     side_finish();
 }
 
@@ -217,7 +185,7 @@ static void descriptors_close_on_exec(void)
     for (int fd = 0; fd < (int)COUNT_OF(inherited); fd++)
         inherited[fd] = fcntl(fd, F_GETFD) >= 0;
     side_open(NULL);
-    work_out();
+    listen_and_work_out();
     assert_true(weft_queue_fd(me.queue) >= 0);
     for (int fd = 0; fd < (int)COUNT_OF(inherited); fd++)
         assert_true(inherited[fd] || fcntl(fd, F_GETFD) != 0);

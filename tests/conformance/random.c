@@ -35,16 +35,9 @@ struct lane {
 static struct lane lanes[LANES];
 static uint64_t seed, draws;
 
-static uint64_t mix(uint64_t value)
-{
-    value = (value ^ value >> 31) * UINT64_C(0x9e3779b97f4a7c15) + 1;
-    value = (value ^ value >> 29) * UINT64_C(0xbf58476d1ce4e5b9);
-    return value ^ value >> 32;
-}
-
 static size_t below(size_t limit)
 {
-    return mix(seed * 2 + me.is_client + mix(++draws)) % limit;
+    return scramble(seed * 2 + me.is_client + scramble(++draws)) % limit;
 }
 
 /* Mostly short, with every order of magnitude up to the region's size. */
@@ -57,7 +50,8 @@ static size_t length_from(uint64_t random)
 /* Both sides can work out a message. */
 static uint64_t message_seed(const struct lane *lane, bool from_client, uint64_t number)
 {
-    return mix(mix(seed) + number * 2 * LANES + (uint64_t)(lane - lanes) * 2 + from_client);
+    return scramble(scramble(seed) + number * 2 * LANES + (uint64_t)(lane - lanes) * 2 +
+                    from_client);
 }
 
 static uint32_t split(uint8_t *bytes, size_t length, weft_buffer pieces[MOST_PIECES])
@@ -254,8 +248,7 @@ static void open_lane(struct lane *lane)
 
 static void random_traffic_matches_a_model(void)
 {
-    const char *chosen = getenv("TEST_SEED");
-    seed = chosen ? strtoull(chosen, NULL, 10) : 1;
+    seed = test_seed();
     for (struct lane *lane = lanes; lane < lanes + LANES; lane++)
         open_lane(lane);
     meet("open");

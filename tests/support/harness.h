@@ -99,6 +99,9 @@ void peer_finish(struct peer *child);
 /* kill -9. Returns when the child is gone, and fails if it had ended otherwise. */
 void peer_kill(struct peer *child);
 
+/* Waits for a child that something else ends with this signal, and fails if it ends otherwise. */
+void peer_await_death(struct peer *child, int signal);
+
 /* Stops the child as a debugger would, and lets it go on. */
 void peer_stop(struct peer *child);
 void peer_resume(struct peer *child);
@@ -167,12 +170,28 @@ void check_contains(const char *text, const char *part, const char *file, int li
 __attribute__((format(printf, 3, 4))) _Noreturn void fail_at(const char *file, int line,
                                                              const char *format, ...);
 
+/* ---- Chance ---- */
+
+/* TEST_SEED from the environment, or 1. */
+uint64_t test_seed(void);
+
+/* A number that looks random, and depends on `value` alone. */
+uint64_t scramble(uint64_t value);
+
+/* The next number, below `limit`, of the sequence that the first value of `*state` names. */
+size_t random_below(uint64_t *state, size_t limit);
+
+void random_fill(uint64_t *state, void *data, size_t length);
+
 /* ---- This process and its machine ---- */
 
 /* The entries of a directory, "." and ".." apart. */
 size_t count_entries(const char *directory);
 size_t count_descriptors(void);
 size_t count_threads(void);
+
+/* The mappings whose line in /proc/self/maps contains `name`. */
+size_t count_mappings(const char *name);
 
 /* The number after "FIELD:" in a file such as /proc/self/status. */
 size_t proc_number(const char *path, const char *field);
@@ -181,11 +200,36 @@ size_t resident_bytes(void);
 int64_t cpu_time_us(void);
 void limit_descriptors(size_t limit);
 
+/* The same, but skips the test if the hard limit is lower. */
+void need_descriptors(size_t limit);
+
+/* Zeroed memory that later children share with this process. */
+void *shared_new(size_t length);
+
+/* Runs a program from PATH, and tells whether it succeeded. */
+#define RUN(...) run_program((const char *[]){ __VA_ARGS__, NULL })
+bool run_program(const char *argv[]);
+
 /* Opens a nameless file of zeroes on real storage, or skips the test if there is none. */
 int storage_file(size_t length);
 
 /* A shared, writable mapping of the start of a file. */
 void *map_shared(int fd, size_t length);
+
+/* ---- Sandboxes. Each holds for this process and later children, or skips the test. ---- */
+
+/* Makes a system call fail with `error`: always, or when its first argument is `first`. */
+void deny_call(int number, int error);
+void deny_call_with(int number, uint32_t first, int error);
+
+/* Gives up root, if this process has it, for the user and group with this number. */
+void become_user(uid_t id);
+
+/* Moves to a new mount namespace, whose mounts the host never sees. Before any thread starts. */
+void mounts_isolate(void);
+
+/* Covers a directory with an empty tmpfs. For after mounts_isolate(). */
+void mount_tmpfs(const char *directory, const char *options);
 
 /* ---- Networks ---- */
 
@@ -208,5 +252,8 @@ void network_slow_down(const char *rate);
 
 /* Makes this end of the cable drop all that arrives, without a word to either side. */
 void network_fall_silent(void);
+
+/* Makes it drop that share of what arrives, at random. 0 mends the cable. */
+void network_lose(unsigned percent);
 
 #endif

@@ -3,23 +3,12 @@
 #include "harness.h"
 
 #include <sched.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-#define IP(...) run_ip((const char *[]){ "ip", __VA_ARGS__, NULL })
-
-static bool run_ip(const char *argv[])
-{
-    pid_t pid;
-    int status;
-    return posix_spawnp(&pid, argv[0], NULL, NULL, (char **)argv, environ) == 0 &&
-           waitpid(pid, &status, 0) == pid && status == 0;
-}
+#define IP(...) RUN("ip", __VA_ARGS__)
 
 void network_isolate(void)
 {
@@ -57,22 +46,37 @@ static bool cable_is_running(void)
 /* UCX lists devices from sysfs, which shows the namespace of whoever mounted it. */
 void network_show_to_ucx(void)
 {
-    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
-        mount("sysfs", "/sys", "sysfs", 0, NULL) < 0)
+    mounts_isolate();
+    if (mount("sysfs", "/sys", "sysfs", 0, NULL) < 0)
         skip_because("no privilege to mount sysfs");
     setenv("UCX_NET_DEVICES", "cable", 1);
     WAIT_UNTIL(cable_is_running());
 }
 
-/* With no address and no forwarding, the kernel discards packets, and the carrier stays up. */
 void network_slow_down(const char *rate)
 {
-    if (!run_ip((const char *[]){ "tc", "qdisc", "add", "dev", "cable", "root", "tbf", "rate", rate,
-                                  "burst", "16k", "limit", "4m", NULL }))
+    if (!RUN("tc", "qdisc", "add", "dev", "cable", "root", "tbf", "rate", rate, "burst", "16k",
+             "limit", "4m"))
         skip_because("tc cannot limit the rate");
 }
 
+/* With no address and no forwarding, the kernel discards packets, and the carrier stays up. */
 void network_fall_silent(void)
 {
     assert_true(IP("address", "flush", "dev", "cable"));
+}
+
+/* Not netem, which many kernels lack, and which tells a sender of what it drops. */
+void network_lose(unsigned percent)
+{
+    char rules[256];
+    snprintf(rules, sizeof(rules),
+             "add table ip loss; add chain ip loss in { type filter hook input priority 0; }; "
+             "flush chain ip loss in; "
+             "add rule ip loss in iif cable numgen random mod 100 offset 1 <= %u drop",
+             percent);
+    /* Otherwise a burst of segments would cross as one packet. */
+    assert_true(IP("link", "set", "cable", "gso_max_segs", "1"));
+    if (!RUN("nft", rules))
+        skip_because("nft cannot drop packets");
 }

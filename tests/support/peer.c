@@ -53,7 +53,7 @@ static void forget(struct peer *child)
 static void become_child(pid_t parent_pid, int channel)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent_pid)
+    if (getppid() != parent_pid && getppid() != 0) /* 0 is a parent in an outer pid namespace */
         _exit(EXIT_FAILURE);
 
     while (children)
@@ -157,14 +157,19 @@ void peer_finish(struct peer *child)
     require_success(reap(child, PATIENCE_US));
 }
 
-void peer_kill(struct peer *child)
+void peer_await_death(struct peer *child, int signal)
 {
-    assert_return_code(kill(child->pid, SIGKILL), errno);
     int status = reap(child, PATIENCE_US);
-    if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+    if (WIFSIGNALED(status) && WTERMSIG(status) == signal)
         return;
     require_success(status);
     FAIL("the peer ended before it could be killed");
+}
+
+void peer_kill(struct peer *child)
+{
+    assert_return_code(kill(child->pid, SIGKILL), errno);
+    peer_await_death(child, SIGKILL);
 }
 
 void peer_stop(struct peer *child)

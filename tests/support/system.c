@@ -6,12 +6,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/vfs.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -35,6 +37,17 @@ size_t count_descriptors(void)
 size_t count_threads(void)
 {
     return count_entries("/proc/self/task");
+}
+
+size_t count_mappings(const char *name)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    assert_non_null(maps);
+    size_t count = 0;
+    for (char line[1024]; fgets(line, sizeof(line), maps);)
+        count += strstr(line, name) != NULL;
+    fclose(maps);
+    return count;
 }
 
 size_t proc_number(const char *path, const char *field)
@@ -71,6 +84,30 @@ void limit_descriptors(size_t limit)
     assert_return_code(getrlimit(RLIMIT_NOFILE, &limits), errno);
     limits.rlim_cur = limit;
     assert_return_code(setrlimit(RLIMIT_NOFILE, &limits), errno);
+}
+
+void need_descriptors(size_t limit)
+{
+    struct rlimit limits;
+    assert_return_code(getrlimit(RLIMIT_NOFILE, &limits), errno);
+    if (limits.rlim_max < limit)
+        skip_because("the hard limit on descriptors is too low");
+    limit_descriptors(limit);
+}
+
+void *shared_new(size_t length)
+{
+    void *data = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    assert_ptr_not_equal(data, MAP_FAILED);
+    return data;
+}
+
+bool run_program(const char *argv[])
+{
+    pid_t pid;
+    int status;
+    return posix_spawnp(&pid, argv[0], NULL, NULL, (char **)argv, environ) == 0 &&
+           waitpid(pid, &status, 0) == pid && status == 0;
 }
 
 static bool is_on_storage(const char *directory)

@@ -1,0 +1,63 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The restrictions of a container, one at a time. */
+#include "harness.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+/* Matches the call if the low word of its first argument, under `mask`, is `first`. */
+static void add_filter(int number, uint32_t mask, uint32_t first, int error)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)number, 0, 4),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args)),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, mask),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, first, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (uint32_t)error),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = { .len = COUNT_OF(steps), .filter = steps };
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) < 0)
+        skip_because("this kernel takes no seccomp filter");
+}
+
+void deny_call(int number, int error)
+{
+    add_filter(number, 0, 0, error);
+}
+
+void deny_call_with(int number, uint32_t first, int error)
+{
+    add_filter(number, UINT32_MAX, first, error);
+}
+
+void become_user(uid_t id)
+{
+    if (geteuid() != 0)
+        return;
+    if (setgroups(0, NULL) < 0 || setgid(id) < 0 || setuid(id) < 0)
+        skip_because("there is no ordinary user to become");
+    /* The change has cleared both. LeakSanitizer needs the second. */
+    assert_return_code(prctl(PR_SET_PDEATHSIG, SIGKILL), errno);
+    assert_return_code(prctl(PR_SET_DUMPABLE, UNDER_ASAN), errno);
+}
+
+void mounts_isolate(void)
+{
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        skip_because("no privilege to make a mount namespace");
+}
+
+void mount_tmpfs(const char *directory, const char *options)
+{
+    assert_return_code(mount("tmpfs", directory, "tmpfs", 0, options), errno);
+}
