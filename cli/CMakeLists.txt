@@ -1,5 +1,5 @@
 add_executable(weft_command
-  cli.c info.c local.c main.c ping.c run.c
+  cli.c info.c keygen.c local.c main.c ping.c run.c stat.c
   bench/bench.c bench/client.c bench/cpu.c bench/options.c bench/report.c bench/server.c
   bench/session.c bench/tests.c)
 set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft)

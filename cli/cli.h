@@ -22,7 +22,8 @@ struct command {
     int (*main)(int argc, char **argv);
 };
 
-extern const struct command bench_command, info_command, ping_command, run_command;
+extern const struct command bench_command, info_command, keygen_command, ping_command, run_command,
+    stat_command;
 
 /* Names the command that errors and --help speak of from now on. */
 void cli_enter(const struct command *command);
@@ -33,10 +34,10 @@ int cli_usage(const char *format, ...) PRINTF_LIKE(1, 2);
 int cli_fail_call(int status); /* for the Weft call that has just returned `status` */
 int cli_fail_peer(const char *address, const char *reason); /* names the address just once */
 
-/* Loopback does not run over an RDMA device, so a local pair on verbs meets at the device's own. */
-#define CLI_LOOPBACK "127.0.0.1:0"
 bool cli_is_verbs(const char *transport);
-bool cli_find_rdma_address(char address[WEFT_ADDRESS_SIZE]);
+
+/* Where a local pair can meet: on loopback or, for verbs, at the RDMA device's own address. */
+bool cli_find_local_address(bool verbs, char address[WEFT_ADDRESS_SIZE]);
 extern const char cli_no_rdma_address[]; /* why none was found */
 
 /* Ends the program, with a failure if the output could not be written. */

@@ -35,7 +35,7 @@ struct trial {
 };
 
 struct report {
-    int kind; /* of the latest fact */
+    uint32_t kind; /* of the latest fact */
     int working_transports;
 };
 
@@ -72,8 +72,8 @@ static bool trial_dial(struct trial *trial, const char *transport)
     weft_options options = { .size = sizeof options, .transports = transport };
     weft_listener_info bound = { .size = sizeof bound };
     weft_listener *listener;
-    char address[WEFT_ADDRESS_SIZE] = CLI_LOOPBACK;
-    if (cli_is_verbs(transport) && !cli_find_rdma_address(address))
+    char address[WEFT_ADDRESS_SIZE];
+    if (!cli_find_local_address(cli_is_verbs(transport), address))
         return trial_failed(trial, cli_no_rdma_address);
     return trial_call(trial, weft_open(&options, &trial->server, &trial->server_queue)) &&
            trial_call(trial, weft_open(&options, &trial->client, &trial->client_queue)) &&
@@ -134,7 +134,7 @@ static void print_row(const char *name, const char *value, const char *text)
     print_wrapped(column, text);
 }
 
-static const char *heading(int kind)
+static const char *heading(uint32_t kind)
 {
     switch (kind) {
     case WEFT_FACT_TRANSPORT:

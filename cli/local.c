@@ -3,10 +3,12 @@
 #include "cli.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <stdio.h>
 #include <strings.h>
+#include <unistd.h>
 
 const char cli_no_rdma_address[] = "the RDMA device has no IPv4 address; give its interface one";
 
@@ -29,7 +31,7 @@ static bool can_listen(weft_queue *queue, const struct ifaddrs *interface,
     return weft_listen(queue, address, NULL, &listener) == WEFT_OK;
 }
 
-bool cli_find_rdma_address(char address[WEFT_ADDRESS_SIZE])
+static bool find_rdma_address(char address[WEFT_ADDRESS_SIZE])
 {
     weft_options options = { .size = sizeof options, .transports = "verbs" };
     weft_context *context;
@@ -45,4 +47,24 @@ bool cli_find_rdma_address(char address[WEFT_ADDRESS_SIZE])
     }
     weft_close(context);
     return found;
+}
+
+static bool has_ipv4_loopback(void)
+{
+    struct sockaddr_in loopback = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return errno != EAFNOSUPPORT;
+    /* A host with no IPv4 address at all lets anything be bound, but has no route. */
+    bool routed = connect(fd, (struct sockaddr *)&loopback, sizeof loopback) == 0;
+    close(fd);
+    return routed;
+}
+
+bool cli_find_local_address(bool verbs, char address[WEFT_ADDRESS_SIZE])
+{
+    if (verbs)
+        return find_rdma_address(address);
+    snprintf(address, WEFT_ADDRESS_SIZE, "%s:0", has_ipv4_loopback() ? "127.0.0.1" : "[::1]");
+    return true;
 }

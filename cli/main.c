@@ -7,10 +7,7 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-    &bench_command,
-    &info_command,
-    &ping_command,
-    &run_command,
+    &bench_command, &info_command, &keygen_command, &ping_command, &run_command, &stat_command,
 };
 
 static void print_help(FILE *out)

@@ -12,10 +12,13 @@
  *
  * Options. Each options and info struct begins with its own size, so that it can grow. A zero
  * field means the default, and a null options pointer means all defaults. Strings are copied.
+ * weft_buffer, weft_remote, weft_op and weft_event travel in arrays, and keep their size for ever.
+ * A later release may add statuses and kinds, but gives a new type of event only on request.
  *
  * Threads. Every call is thread-safe; none is async-signal-safe, or may be cancelled.
  *
- * Times are in microseconds. docs/transports.md lists where an RDMA adapter differs.
+ * Times are in microseconds, and any timeout may be WEFT_FOREVER. docs/transports.md lists where
+ * an RDMA adapter differs.
  */
 #ifndef WEFT_H
 #define WEFT_H
@@ -86,7 +89,9 @@ typedef struct weft_region weft_region;
     X(WEFT_E_ALIGNMENT,    -34, "an atomic operation needs an 8-byte aligned address") \
     X(WEFT_E_NOT_DURABLE,  -35, "the memory is not durable; register a shared mapping of a file") \
     X(WEFT_E_STORAGE,      -36, "the target could not write the data to its storage") \
-    X(WEFT_E_ACCESS,       -37, "an RDMA adapter refused the access: key, range, rights or domain")
+    X(WEFT_E_ACCESS,       -37, "an RDMA adapter refused the access: key, range, rights or domain") \
+    X(WEFT_E_KEY_FILE,     -38, "the key file is missing, damaged or open to other users") \
+    X(WEFT_E_DENIED,       -39, "the two sides do not have the same key; check WEFT_KEY_FILE")
 /* clang-format on */
 
 enum weft_status {
@@ -214,13 +219,14 @@ typedef struct weft_options {
     const char *shm_dir;     /* as WEFT_SHM_DIR */
     int64_t peer_timeout_us; /* as WEFT_PEER_TIMEOUT */
     const char *device;      /* as WEFT_DEVICE: the RDMA device, by name */
+    const char *key_file;    /* as WEFT_KEY_FILE */
 } weft_options;
 
 /*
  * Opens a context, which owns every other object and one background thread. Contexts share
  * nothing, so one for each thread scales best. If `queue` is not null, it receives a first queue
  * with default options.
- * Errors: WEFT_E_SETTING, WEFT_E_NO_TRANSPORT, WEFT_E_UNSUPPORTED.
+ * Errors: WEFT_E_SETTING, WEFT_E_KEY_FILE, WEFT_E_NO_TRANSPORT, WEFT_E_UNSUPPORTED.
  */
 WEFT_API int weft_open(const weft_options *options, weft_context **context, weft_queue **queue);
 
@@ -241,6 +247,13 @@ WEFT_API int weft_close(weft_context *context);
 WEFT_API int weft_lock(weft_context *context);
 WEFT_API int weft_unlock(weft_context *context);
 
+/*
+ * Writes a new random key to a file that only its owner can read. Contexts that are opened with
+ * copies of it admit only each other, and encrypt what they send over a network.
+ * Errors: WEFT_E_KEY_FILE if the file exists or cannot be written.
+ */
+WEFT_API int weft_keygen(const char *path);
+
 enum weft_fact_kind {
     WEFT_FACT_TRANSPORT = 1, /* `value` is "works", "not allowed" or "unavailable" */
     WEFT_FACT_FEATURE,       /* something that a transport uses if it can; values as above */
@@ -249,7 +262,7 @@ enum weft_fact_kind {
 };
 
 typedef struct weft_fact {
-    int kind; /* enum weft_fact_kind */
+    uint32_t kind; /* enum weft_fact_kind */
     const char *name;
     const char *value;
     const char *text; /* what it is or, if it does not work, why and what to do */
@@ -258,6 +271,40 @@ typedef struct weft_fact {
 /* Calls `report` for each fact, kind by kind. A fact is valid only during its call. */
 WEFT_API int weft_describe(weft_context *context, void (*report)(const weft_fact *fact, void *user),
                            void *user);
+
+enum weft_stat_kind {
+    WEFT_STAT_CONTEXT = 1, /* its counts cover all connections that it has ever had */
+    WEFT_STAT_LISTENER,    /* has only `local` */
+    WEFT_STAT_LINK,        /* the path to one peer, which its connections share */
+};
+
+typedef struct weft_stat {
+    size_t size;
+    uint32_t kind;    /* enum weft_stat_kind */
+    uint32_t context; /* contexts are numbered from 1, as their process opens them */
+    char transport[16];
+    char local[WEFT_ADDRESS_SIZE];
+    char peer[WEFT_ADDRESS_SIZE];
+    char failure[WEFT_TEXT_SIZE]; /* a context's latest error, or why a link has ended */
+    uint64_t connections;         /* that are neither new nor closed */
+    uint64_t unfinished;          /* operations, receives apart */
+    /* These five are sums of those in weft_conn_info. */
+    uint64_t waiting;
+    uint64_t operations;
+    uint64_t bytes;
+    uint64_t received;
+    uint64_t received_bytes;
+    uint64_t served; /* a context's: accesses to its regions that it has carried out for peers */
+    uint64_t errors; /* connections that ended badly; for a context, refused callers too */
+} weft_stat;
+
+/*
+ * Looks inside a running process of the same user and network namespace; root may look inside any.
+ * Calls `report` for each of its contexts, followed by that one's listeners and links, and returns
+ * the number of contexts. A row is valid only during its call.
+ * Errors: WEFT_E_DENIED; WEFT_E_TIMEOUT if the process is stopped, or keeps a context locked.
+ */
+WEFT_API int weft_inspect(int pid, void (*report)(const weft_stat *row, void *user), void *user);
 
 /* ---- Queues ---- */
 
@@ -280,7 +327,7 @@ WEFT_API int weft_queue_open(weft_context *context, const weft_queue_options *op
                              weft_queue **queue);
 
 /*
- * Threads that wait on the queue get WEFT_E_STALE.
+ * Closes the queue. Threads that wait on it get WEFT_E_STALE.
  * Errors: WEFT_E_BUSY while a connection or listener uses it.
  */
 WEFT_API int weft_queue_close(weft_queue *queue);
@@ -307,7 +354,8 @@ WEFT_API int weft_interrupt(weft_queue *queue);
 /*
  * Returns a descriptor for an event loop, made on first use and owned by the queue. Only poll it.
  * After weft_queue_arm() it is readable from when the queue holds an event until the next
- * weft_queue_arm(). So: arm, wait for the descriptor, take events, and arm again.
+ * weft_queue_arm(). So: arm, wait for the descriptor, take events, and arm again. That works
+ * edge-triggered too, even if events are left.
  */
 WEFT_API int weft_queue_fd(weft_queue *queue);
 
@@ -341,6 +389,7 @@ typedef struct weft_listener_info {
 WEFT_API int weft_listen(weft_queue *queue, const char *address, const weft_listen_options *options,
                          weft_listener **listener);
 
+/* Tells the address that the listener is bound to. */
 WEFT_API int weft_listener_query(weft_listener *listener, weft_listener_info *info);
 
 /*
@@ -411,8 +460,8 @@ WEFT_API int weft_conn_open(weft_queue *queue, const weft_conn_options *options,
 
 /*
  * Starts to connect, without blocking. Then comes WEFT_CONNECTED, or WEFT_CLOSED with
- * WEFT_E_RESOLVE, _REFUSED, _REJECTED, _UNREACHABLE, _TIMEOUT, _NO_TRANSPORT, _PROTOCOL, _LIMIT or
- * _PEER_DIED.
+ * WEFT_E_RESOLVE, _REFUSED, _REJECTED, _UNREACHABLE, _TIMEOUT, _NO_TRANSPORT, _DENIED, _PROTOCOL,
+ * _LIMIT or _PEER_DIED.
  * Errors: WEFT_E_ADDRESS, WEFT_E_SETTING, WEFT_E_NO_TRANSPORT; WEFT_E_STATE unless the connection
  * is new.
  */
@@ -435,6 +484,7 @@ WEFT_API int weft_reject(weft_request *request, const void *data, size_t length)
 /* Fills in the transport, why, and the addresses. */
 WEFT_API int weft_request_query(weft_request *request, weft_conn_info *info);
 
+/* Tells the connection's state, transport, addresses and counters. */
 WEFT_API int weft_conn_query(weft_conn *conn, weft_conn_info *info);
 
 /*
@@ -465,7 +515,8 @@ WEFT_API int weft_conn_close(weft_conn *conn);
  *
  * Operations start and end in posting order, receives among themselves. Unless fenced, one may
  * overtake an earlier read, atomic or flush. A message that finds no receive waits, and holds up
- * what was posted after it. Buffers belong to Weft until their operation ends.
+ * what was posted after it. Buffers belong to Weft until their operation ends. Let one in each
+ * `depth` operations have an event, so that there is one to wait for after WEFT_E_AGAIN.
  *
  * An operation that fails ends its connection, on both sides with its status; all others end with
  * WEFT_E_CANCELLED. It can fail with WEFT_E_TOO_LONG (a send only with WEFT_DELIVERED), _KEY,
@@ -567,11 +618,12 @@ WEFT_API int weft_region_register(weft_context *context, void *data, size_t leng
 WEFT_API int weft_region_allocate(weft_context *context, size_t length, uint32_t rights,
                                   const weft_region_options *options, weft_region **region);
 
+/* Tells where the region lies, and how peers name it. */
 WEFT_API int weft_region_query(weft_region *region, weft_region_info *info);
 
 /*
- * Once this returns, no peer touches the memory; accesses under way fail with WEFT_E_KEY.
- * Allocated memory is freed.
+ * Closes the region. Once this returns, no peer touches the memory; accesses under way fail with
+ * WEFT_E_KEY. Allocated memory is freed.
  */
 WEFT_API int weft_region_close(weft_region *region);
 

@@ -2,9 +2,10 @@ include_directories(.)
 add_compile_options("SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/base/exports.h")
 
 add_library(weft SHARED
-  base/address.c base/barrier.c base/error.c base/fd.c base/handle.c base/job.c base/lock.c
+  base/address.c base/barrier.c base/error.c base/fd.c base/handle.c base/job.c base/key.c base/lock.c
   base/lookup.c base/loop.c base/map.c base/memory.c base/module.c base/settings.c base/text.c base/timer.c
-  core/attempt.c core/background.c core/closing.c core/conn.c core/context.c core/describe.c core/durable.c
+  core/attempt.c core/background.c core/census.c core/closing.c core/conn.c core/context.c
+  core/describe.c core/durable.c core/inspect.c core/peephole.c
   core/listener.c core/op.c core/pmem.c core/pool.c core/post.c core/progress.c core/queue.c
   core/region.c core/sized.c core/storage.c core/wait.c
   link/answer.c link/channel.c link/dial.c link/direct.c link/handshake.c link/inbound.c
@@ -65,6 +66,13 @@ else()
 endif()
 
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBSSL QUIET IMPORTED_TARGET openssl>=3)
+if(LIBSSL_FOUND)
+  weft_add_module(tls pipe/tls/session.c pipe/tls/tls.c LIBRARIES PkgConfig::LIBSSL Threads::Threads)
+else()
+  weft_left_out("keys and encryption" libssl-dev)
+endif()
+
 pkg_check_modules(UCX QUIET IMPORTED_TARGET ucx>=1.12)
 if(UCX_FOUND)
   weft_add_module(ucx pipe/ucx/meet.c pipe/ucx/ucx.c pipe/ucx/worker.c

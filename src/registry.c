@@ -25,6 +25,25 @@ const struct pipe_kind *pipe_named(const char *name)
     return NULL;
 }
 
+const struct pipe_kind *pipe_for_keys(void)
+{
+    return module_load("tls");
+}
+
+bool transport_keeps_secrets(const char *name)
+{
+    return strcmp(name, shm_kind.name) == 0 || strcmp(name, tcp_kind.name) == 0;
+}
+
+int transport_check_encryption(const struct settings *settings, const char **summary)
+{
+    const struct pipe_kind *kind = pipe_for_keys();
+    if (!kind)
+        return FAIL(WEFT_E_UNSUPPORTED, "a key needs TLS, but %s", weft_last_error());
+    *summary = kind->summary;
+    return kind->check(settings);
+}
+
 bool transport_is_pipe(const char *name)
 {
     return strcmp(name, "verbs") != 0;

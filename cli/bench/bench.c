@@ -76,7 +76,7 @@ static void add_if_working(const weft_fact *fact, void *user)
     char address[WEFT_ADDRESS_SIZE];
     if (fact->kind == WEFT_FACT_TRANSPORT && strcmp(fact->value, "works") == 0 &&
         transports->count < MAX_LIST &&
-        (!cli_is_verbs(fact->name) || cli_find_rdma_address(address)))
+        cli_find_local_address(cli_is_verbs(fact->name), address))
         snprintf(transports->items[transports->count++], MAX_NAME, "%s", fact->name);
 }
 
@@ -110,8 +110,8 @@ static int start_partner(const struct bench_options *options, bool verbs, struct
     if (!needed)
         return EXIT_SUCCESS;
 
-    char address[WEFT_ADDRESS_SIZE] = CLI_LOOPBACK;
-    if (verbs && !cli_find_rdma_address(address))
+    char address[WEFT_ADDRESS_SIZE];
+    if (!cli_find_local_address(verbs, address))
         return cli_fail("verbs does not work here; 'weft info' says why");
     struct server server = { address, verbs ? "verbs" : options->transport_text, MAX_SIZE };
     pid_t child;

@@ -45,6 +45,7 @@ int status_from_native(int status)
     case WEFT_E_INVALID:
     case WEFT_E_ADDRESS:
     case WEFT_E_SETTING:
+    case WEFT_E_KEY_FILE:
         return CCI_EINVAL;
     case WEFT_E_AGAIN:
     case WEFT_E_LIMIT:
@@ -56,6 +57,7 @@ int status_from_native(int status)
     case WEFT_E_RESOLVE:
         return CCI_EADDRNOTAVAIL;
     case WEFT_E_REFUSED:
+    case WEFT_E_DENIED:
     case WEFT_E_REJECTED:
         return CCI_ECONNREFUSED;
     case WEFT_E_TIMEOUT:

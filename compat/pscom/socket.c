@@ -143,6 +143,7 @@ int socket_errno(int status)
     case WEFT_E_NO_FILES:
         return EMFILE;
     case WEFT_E_REFUSED:
+    case WEFT_E_DENIED:
     case WEFT_E_REJECTED:
         return ECONNREFUSED;
     case WEFT_E_UNREACHABLE:

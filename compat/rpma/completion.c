@@ -105,6 +105,7 @@ static enum rpma_conn_event final_event(const struct rpma_conn *conn, int status
     case WEFT_E_CANCELLED:
         return RPMA_CONN_CLOSED;
     case WEFT_E_REFUSED:
+    case WEFT_E_DENIED:
     case WEFT_E_REJECTED:
     case WEFT_E_PEER_DIED:
         return RPMA_CONN_REJECTED;

@@ -3,6 +3,7 @@
 #include "base/fd.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -126,4 +127,22 @@ void fd_lower(int fd)
 {
     eventfd_t count = 0;
     eventfd_read(fd, &count);
+}
+
+static bool sees_every_user(void)
+{
+    char map[64] = "";
+    int fd = open("/proc/self/uid_map", O_RDONLY | O_CLOEXEC);
+    bool whole = fd >= 0 && read(fd, map, sizeof map - 1) > 0 && strstr(map, " 4294967295\n");
+    if (fd >= 0)
+        close(fd);
+    return whole;
+}
+
+bool fd_peer(int fd, struct ucred *peer)
+{
+    enum { UNMAPPED_UID = 65534 }; /* what any user of another user namespace looks like */
+    socklen_t size = sizeof *peer;
+    return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &size) == 0 &&
+           (peer->uid != UNMAPPED_UID || sees_every_user());
 }

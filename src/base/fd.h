@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <sys/socket.h>
+
 #include "base/compiler.h"
 
 /* Evaluates `call`, which opens a descriptor or gives -1 and errno, with fork() held off. */
@@ -19,6 +21,9 @@ void fd_forget(int fd);
 
 /* Closes `*fd` unless it is negative, and makes it so. Keeps errno. */
 void fd_close(int *fd);
+
+/* Who is at the other end of a Unix socket. False if this process's namespaces hide the user. */
+bool fd_peer(int fd, struct ucred *peer);
 
 /* A non-blocking eventfd, or -1 and errno; and how to raise and lower it. */
 int fd_open_flag(void);

@@ -4,6 +4,7 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -59,24 +60,34 @@ void transport_list_format(const struct transport_list *list, char *text, size_t
         text_append(text, size, "%s%s", i ? "," : "", list->names[i]);
 }
 
+static bool word_is(const char *word, size_t length, const char *name)
+{
+    return strlen(name) == length && strncasecmp(name, word, length) == 0;
+}
+
 static const char *find_transport(const struct transport_list *known, const char *word,
                                   size_t length)
 {
+    if (word_is(word, length, "tls"))
+        word = "tcp"; /* which is what a key encrypts */
     for (size_t i = 0; i < known->count; i++)
-        if (strlen(known->names[i]) == length && strncasecmp(known->names[i], word, length) == 0)
+        if (word_is(word, length, known->names[i]))
             return known->names[i];
     return NULL;
 }
 
 static int parse_transports(struct transport_list *list, const char *origin, const char *value,
-                            const struct transport_list *known)
+                            const struct settings *settings)
 {
     char choices[WORD_SIZE];
-    transport_list_format(known, choices, sizeof choices);
+    transport_list_format(settings->known, choices, sizeof choices);
     list->count = 0;
     for (const char *at = value; *(at += strspn(at, "," SPACES));) {
         size_t length = strcspn(at, "," SPACES);
-        const char *name = find_transport(known, at, length);
+        const char *name = find_transport(settings->known, at, length);
+        if (word_is(at, length, "tls") && !settings_have_key(settings))
+            return FAIL(WEFT_E_SETTING, "%s names tls, which needs a key; set WEFT_KEY_FILE",
+                        origin);
         if (!name)
             return FAIL(WEFT_E_SETTING, "%s names the unknown transport '%.*s'; choose from %s",
                         origin, (int)min_size(length, WORD_SIZE), at, choices);
@@ -90,12 +101,12 @@ static int parse_transports(struct transport_list *list, const char *origin, con
 }
 
 int transport_list_narrow(struct transport_list *list, const char *option,
-                          const struct transport_list *known)
+                          const struct settings *settings)
 {
     struct transport_list allowed = *list;
     struct transport_list wanted;
     char names[WORD_SIZE];
-    int status = parse_transports(&wanted, "the option 'transports'", option, known);
+    int status = parse_transports(&wanted, "the option 'transports'", option, settings);
     if (status < 0)
         return status;
     list->count = 0;
@@ -107,21 +118,21 @@ int transport_list_narrow(struct transport_list *list, const char *option,
     transport_list_format(&allowed, names, sizeof names);
     return FAIL(
         WEFT_E_NO_TRANSPORT,
-        "the program asks for '%s', but only '%s' is allowed; change or unset WEFT_TRANSPORT",
-        option, names);
+        "the program asks for '%s', but only '%s' is allowed; change or unset WEFT_TRANSPORT%s",
+        option, names, settings_have_key(settings) ? " or WEFT_KEY_FILE" : "");
 }
 
-static int load_transports(struct transport_list *list, const char *option,
-                           const struct transport_list *known)
+static int load_transports(struct settings *settings, const char *option)
 {
+    struct transport_list *list = &settings->transports;
     const char *setting = from_environment("WEFT_TRANSPORT");
     int status =
-        parse_transports(list, "WEFT_TRANSPORT", setting ? setting : DEFAULT_TRANSPORTS, known);
+        parse_transports(list, "WEFT_TRANSPORT", setting ? setting : DEFAULT_TRANSPORTS, settings);
     if (status < 0 || !option)
         return status;
     if (!setting)
-        *list = *known;
-    return transport_list_narrow(list, option, known);
+        *list = *settings->known;
+    return transport_list_narrow(list, option, settings);
 }
 
 static int load_log_level(enum log_level *level)
@@ -200,16 +211,31 @@ static int load_device(char *device, const char *option)
     return 0;
 }
 
+/* Whoever names a key must never get plain text instead. */
+static int load_key(struct settings *settings, const char *option)
+{
+    const char *value = given(option) ? option : from_environment("WEFT_KEY_FILE");
+    char path[PATH_MAX];
+    if (!value && given(getenv("WEFT_KEY_FILE")))
+        return FAIL(WEFT_E_KEY_FILE, "WEFT_KEY_FILE is set, but a privileged program must not "
+                                     "trust its environment; use the option 'key_file'");
+    if (!value)
+        return 0;
+    text_copy_trimmed(path, sizeof path, value, strlen(value));
+    text_copy(settings->key_file, sizeof settings->key_file, path);
+    return key_load(settings->key, value == option ? "the option 'key_file'" : "WEFT_KEY_FILE",
+                    path);
+}
+
 int settings_load(struct settings *settings, const weft_options *options,
                   const struct transport_list *known)
 {
-    /* Whoever sets a key must never get plain text instead. */
-    if (from_environment("WEFT_KEY_FILE"))
-        return FAIL(WEFT_E_UNSUPPORTED, "WEFT_KEY_FILE is set, but this build cannot encrypt; "
-                                        "unset it to talk in plain text");
-    int status = load_transports(&settings->transports, given(options->transports), known);
+    *settings = (struct settings){ .known = known };
+    int status = load_log_level(&settings->log_level);
     if (status == 0)
-        status = load_log_level(&settings->log_level);
+        status = load_key(settings, options->key_file);
+    if (status == 0)
+        status = load_transports(settings, given(options->transports));
     if (status == 0)
         status = load_peer_timeout(&settings->peer_timeout, options->peer_timeout_us);
     if (status == 0)
@@ -222,7 +248,7 @@ int settings_load(struct settings *settings, const weft_options *options,
 void report_fact(const struct reporter *reporter, int kind, const char *name, const char *value,
                  const char *text)
 {
-    weft_fact fact = { .kind = kind, .name = name, .value = value, .text = text };
+    weft_fact fact = { .kind = (uint32_t)kind, .name = name, .value = value, .text = text };
     reporter->report(&fact, reporter->user);
 }
 
@@ -249,8 +275,8 @@ void settings_describe(const struct settings *settings, const struct reporter *r
                 "a directory that containers share, so that they can use shm");
     report_fact(reporter, WEFT_FACT_SETTING, "WEFT_DEVICE", settings->device,
                 "the RDMA device to use; by default the first with an active port");
-    report_fact(reporter, WEFT_FACT_SETTING, "WEFT_KEY_FILE", "",
-                "this build cannot encrypt, and refuses to start if it is set");
+    report_fact(reporter, WEFT_FACT_SETTING, "WEFT_KEY_FILE", settings->key_file,
+                "a file from 'weft keygen'; only peers with its key are admitted");
 }
 
 void log_line(const struct settings *settings, enum log_level level, const char *format, ...)

@@ -2,7 +2,7 @@
 /* A context's settings, from its options and the environment; and the log that they switch on. */
 #pragma once
 
-#include "base/compiler.h"
+#include "base/key.h"
 #include "weft.h"
 
 enum log_level { LOG_OFF, LOG_WARN, LOG_INFO, LOG_DEBUG };
@@ -19,11 +19,14 @@ struct transport_list {
 };
 
 struct settings {
+    const struct transport_list *known;
     struct transport_list transports; /* allowed, in order of preference */
     enum log_level log_level;
     int64_t peer_timeout;
     char shm_dir[SHM_DIR_SIZE];    /* empty for an abstract socket */
     char device[DEVICE_NAME_SIZE]; /* empty for any */
+    char key_file[WEFT_TEXT_SIZE]; /* empty without a key; a long path is cut */
+    uint8_t key[KEY_SIZE];
 };
 
 /* Where a fact goes; see weft_describe(). */
@@ -36,12 +39,17 @@ int settings_load(struct settings *settings, const weft_options *options,
                   const struct transport_list *known);
 void settings_describe(const struct settings *settings, const struct reporter *reporter);
 
+static inline bool settings_have_key(const struct settings *settings)
+{
+    return settings->key_file[0] != '\0';
+}
+
 bool transport_list_has(const struct transport_list *list, const char *name);
 bool transport_list_equal(const struct transport_list *a, const struct transport_list *b);
 
 /* Keeps those that `option`, such as "tcp,shm", names, in its order. Fails if that is none. */
 int transport_list_narrow(struct transport_list *list, const char *option,
-                          const struct transport_list *known);
+                          const struct settings *settings);
 
 void transport_list_format(const struct transport_list *list, char *text, size_t size);
 

@@ -176,9 +176,9 @@ static int create(struct conn *conn, const struct address *address,
                   const weft_connect_options *options)
 {
     struct transport_list allowed = conn->context->settings.transports;
-    int status = options->transports
-                     ? transport_list_narrow(&allowed, options->transports, &transport_names)
-                     : 0;
+    int status = options->transports ? transport_list_narrow(&allowed, options->transports,
+                                                             &conn->context->settings)
+                                     : 0;
     if (status < 0)
         return status;
     size_t host_size = strlen(address->host) + 1;

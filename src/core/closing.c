@@ -56,6 +56,8 @@ void conn_end(struct conn *conn, int status, const char *reason)
     notice->event.type = WEFT_CLOSED;
     notice->event.status = status;
     conn_report(conn, conn->queue, notice);
+    if (status < 0 && status != WEFT_E_CANCELLED)
+        context_count_error(conn->context, conn->route, conn->reason);
     if (conn->failed)
         log_line(&conn->context->settings, LOG_WARN, "a connection to %s failed: %s",
                  conn->route ? conn->route->peer : "nobody", conn->reason);
@@ -68,7 +70,7 @@ static void check_progress(struct timer *timer);
 static uint32_t activity(struct conn *conn)
 {
     if (conn->orphaned)
-        return (uint32_t)conn->received;
+        return (uint32_t)conn->tally.received;
     bool shares = conn->transport && conn->transport->progress_ahead;
     return conn->activity + (shares ? conn->transport->progress_ahead(conn) : 0);
 }

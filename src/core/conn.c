@@ -98,6 +98,9 @@ static void destroy(struct conn *conn)
     queue_suspect_all(conn->send_queue);
     queue_suspect_all(conn->recv_queue);
     count_uses(conn, (size_t)-1);
+    tally_add(&conn->context->past, &conn->tally);
+    if (conn->route)
+        tally_add(&conn->route->past, &conn->tally);
     route_release(conn->route);
     handle_close(conn->handle);
     list_remove(&conn->member);
@@ -149,15 +152,11 @@ int conn_check_new(const struct conn *conn)
     return 0;
 }
 
-static bool is_live(unsigned state)
-{
-    return state != WEFT_STATE_NEW && state != WEFT_STATE_CLOSED;
-}
-
 void conn_set_state(struct conn *conn, enum weft_state state)
 {
-    conn->context->live_conns += (size_t)is_live(state) - is_live(conn->state);
+    conn->context->live_conns -= conn_is_live(conn);
     conn->state = (uint8_t)state;
+    conn->context->live_conns += conn_is_live(conn);
 }
 
 void conn_drop_transport(struct conn *conn, int status)
@@ -274,11 +273,11 @@ int weft_conn_query(weft_conn *conn, weft_conn_info *info)
     if (!self)
         return handle_error(conn, HANDLE_CONN);
     weft_conn_info all = { .state = self->state,
-                           .operations = self->operations,
-                           .bytes = self->bytes,
+                           .operations = self->tally.operations,
+                           .bytes = self->tally.bytes,
                            .direct = self->direct,
-                           .received = self->received,
-                           .received_bytes = self->received_bytes,
+                           .received = self->tally.received,
+                           .received_bytes = self->tally.received_bytes,
                            .waiting = self->waiting };
     route_describe(self->route, &all);
     if (self->state == WEFT_STATE_CLOSED) {

@@ -42,7 +42,8 @@ struct conn {
     int status;         /* of the final event */
     const char *reason; /* static, or the route's failure */
 
-    uint64_t operations, bytes, direct, received, received_bytes;
+    struct tally tally;
+    uint64_t direct;
 
     struct queue *queue;
     struct notice *connected, *closed; /* made in advance; null once queued */
@@ -108,6 +109,11 @@ void conn_orphan(struct conn *conn, int status, const char *reason);
 bool conn_claim_from_pool(struct conn *conn);
 void conn_note_lent(struct conn *conn, struct op *receive);
 
+static inline bool conn_is_live(const struct conn *conn)
+{
+    return conn->state != WEFT_STATE_NEW && conn->state != WEFT_STATE_CLOSED;
+}
+
 static inline struct op *conn_oldest(const struct conn *conn)
 {
     return op_of(conn->sends.head);
@@ -126,8 +132,8 @@ static ALWAYS_INLINE void conn_finish_oldest(struct conn *conn)
 {
     struct op *op = op_of(fifo_pop(&conn->sends));
     conn->posted--;
-    conn->operations++;
-    conn->bytes += op->notice.event.length;
+    conn->tally.operations++;
+    conn->tally.bytes += op->notice.event.length;
     if (op->notice.event.flags & WEFT_SILENT)
         op_free(&conn->context->ops, op);
     else
@@ -148,8 +154,8 @@ static ALWAYS_INLINE void conn_finish_receive(struct conn *conn, struct op *rece
     receive->notice.event.status = status;
     receive->notice.event.length = length;
     if (LIKELY(status == WEFT_OK)) {
-        conn->received++;
-        conn->received_bytes += length;
+        conn->tally.received++;
+        conn->tally.received_bytes += length;
     }
     if (conn->pool)
         conn_note_lent(conn, receive);

@@ -4,6 +4,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -26,6 +27,16 @@ void context_tidy(struct context *context)
         return;
     queue_run_handlers(context);
     progress_ensure(context);
+}
+
+void context_count_error(struct context *context, struct route *route, const char *reason)
+{
+    const char *peer = route ? route->peer : "";
+    context->errors++;
+    if (route)
+        route->errors++;
+    text_format(context->latest_error, sizeof context->latest_error, "%s%s%s", peer,
+                *peer ? ": " : "", reason);
 }
 
 struct transport *context_transport(const struct context *context, const char *name)
@@ -99,12 +110,14 @@ static void destroy(struct context *context)
     queue_destroy_all(context);
     for (size_t i = 0; i < context->transport_count; i++)
         context->transports[i]->ops->close(context->transports[i]);
+    peephole_close(context);
     jobs_destroy(&context->jobs);
     loop_destroy(&context->loop);
     progress_destroy(&context->progress);
     op_cache_destroy(&context->ops);
     lock_release(context->lock);
     lock_recycle(context->lock);
+    explicit_bzero(context->settings.key, sizeof context->settings.key);
     free(context);
 }
 
@@ -117,6 +130,7 @@ static int start(struct context *context, weft_queue **queue)
     list_init(&context->pools);
     progress_init(&context->progress);
     jobs_init(&context->jobs, &context->loop);
+    peephole_init(&context->peephole);
     int status = loop_init(&context->loop);
     if (status == 0)
         status = open_transports(context);
@@ -125,7 +139,10 @@ static int start(struct context *context, weft_queue **queue)
     if (status < 0)
         return status;
     context->handle = handle_open(HANDLE_CONTEXT, context, context->lock);
-    return context->handle ? background_start(context) : WEFT_E_NO_MEMORY;
+    status = context->handle ? background_start(context) : WEFT_E_NO_MEMORY;
+    if (status == 0)
+        peephole_open(context);
+    return status;
 }
 
 static int create(const struct settings *settings, weft_context **handle, weft_queue **queue)
@@ -151,16 +168,43 @@ static int create(const struct settings *settings, weft_context **handle, weft_q
     return context_leave(context, 0);
 }
 
+/* What is struck from the list here neither listens nor dials. */
+static int enforce_key(struct settings *settings)
+{
+    struct transport_list wanted = settings->transports;
+    struct transport_list *allowed = &settings->transports;
+    const char *summary = NULL;
+    char names[WEFT_ADDRESS_SIZE];
+    allowed->count = 0;
+    for (size_t i = 0; i < wanted.count; i++)
+        if (transport_keeps_secrets(wanted.names[i]))
+            allowed->names[allowed->count++] = wanted.names[i];
+    if (allowed->count)
+        return transport_check_encryption(settings, &summary);
+    transport_list_format(&wanted, names, sizeof names);
+    return FAIL(WEFT_E_NO_TRANSPORT,
+                "only %s is allowed, which cannot encrypt, and there is a key; add shm or tcp to "
+                "WEFT_TRANSPORT, or unset WEFT_KEY_FILE",
+                names);
+}
+
 int weft_open(const weft_options *options, weft_context **context, weft_queue **queue)
 {
     weft_options chosen;
-    struct settings settings;
+    struct settings settings = { .log_level = LOG_OFF };
     if (!context)
         return FAIL_NULL("context");
     int status = sized_read(&chosen, sizeof chosen, options);
     if (status == 0)
         status = settings_load(&settings, &chosen, &transport_names);
-    return status < 0 ? status : create(&settings, context, queue);
+    if (status == 0 && settings_have_key(&settings))
+        status = enforce_key(&settings);
+    if (status == 0)
+        status = create(&settings, context, queue);
+    else /* for programs that cannot show weft_last_error(), as on the DAT drop-in */
+        log_line(&settings, LOG_WARN, "cannot open a context: %s", weft_last_error());
+    explicit_bzero(settings.key, sizeof settings.key);
+    return status;
 }
 
 static bool transports_drained(struct context *context)

@@ -8,7 +8,9 @@
 #include "base/map.h"
 #include "base/settings.h"
 #include "core/op.h"
+#include "core/peephole.h"
 #include "core/progress.h"
+#include "core/route.h"
 #include "core/transport.h"
 
 struct regions {
@@ -34,6 +36,13 @@ struct context {
     size_t transport_count;
     struct transport *by_name[MAX_TRANSPORTS]; /* for each that the settings allow, or null */
     char left_out[WEFT_TEXT_SIZE];             /* why one is null */
+
+    /* For weft_inspect(). */
+    struct tally past; /* of connections that were freed */
+    uint64_t errors, censuses;
+    char latest_error[WEFT_TEXT_SIZE];
+    struct peephole peephole;
+
     struct jobs jobs;
     struct settings settings;
     weft_context *handle;
@@ -41,6 +50,9 @@ struct context {
 
 /* Null unless that transport is allowed, and works here. */
 struct transport *context_transport(const struct context *context, const char *name);
+
+/* A connection has ended badly, or a caller was turned away. `route` may be null. */
+void context_count_error(struct context *context, struct route *route, const char *reason);
 
 void context_tidy(struct context *context);
 

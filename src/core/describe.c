@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* weft_describe(): what works here, and the settings and limits in force. */
+#include <string.h>
+
 #include "base/barrier.h"
 #include "base/clock.h"
 #include "base/error.h"
@@ -10,6 +12,11 @@
 static void describe_transport(const char *name, const struct settings *settings,
                                const struct reporter *reporter)
 {
+    if (settings_have_key(settings) && !transport_keeps_secrets(name)) {
+        report_fact(reporter, WEFT_FACT_TRANSPORT, name, "not allowed",
+                    "it cannot encrypt, and WEFT_KEY_FILE is set");
+        return;
+    }
     const struct transport_ops *ops = transport_named(name);
     char summary[WEFT_TEXT_SIZE];
     if (!ops || ops->check(name, settings, summary) < 0)
@@ -18,6 +25,18 @@ static void describe_transport(const char *name, const struct settings *settings
         report_fact(reporter, WEFT_FACT_TRANSPORT, name, "not allowed", "add it to WEFT_TRANSPORT");
     else
         report_fact(reporter, WEFT_FACT_TRANSPORT, name, "works", summary);
+}
+
+static void describe_encryption(const struct settings *settings, const struct reporter *reporter)
+{
+    const char *summary = NULL;
+    if (transport_check_encryption(settings, &summary) < 0)
+        report_fact(reporter, WEFT_FACT_FEATURE, "tls", "unavailable", weft_last_error());
+    else if (!settings_have_key(settings))
+        report_fact(reporter, WEFT_FACT_FEATURE, "tls", "not allowed",
+                    "anyone may connect, in plain text; run 'weft keygen' and set WEFT_KEY_FILE");
+    else
+        report_fact(reporter, WEFT_FACT_FEATURE, "tls", "works", summary);
 }
 
 static void describe_features(const struct reporter *reporter)
@@ -69,10 +88,12 @@ int weft_describe(weft_context *context, void (*report)(const weft_fact *fact, v
     for (size_t i = 0; i < count; i++)
         in_use[i] = self->transports[i]->ops;
     context_leave(self, 0);
+    explicit_bzero(settings.key, sizeof settings.key);
 
     struct reporter reporter = { report, user };
     for (size_t i = 0; i < transport_names.count; i++)
         describe_transport(transport_names.names[i], &settings, &reporter);
+    describe_encryption(&settings, &reporter);
     describe_features(&reporter);
     settings_describe(&settings, &reporter);
     describe_limits(&reporter);

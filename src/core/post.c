@@ -122,8 +122,8 @@ static ALWAYS_INLINE bool finish_now(struct conn *conn, const weft_op *wanted, s
     if (conn->sends.head || conn->state != WEFT_STATE_CONNECTED ||
         UNLIKELY(op_cache_reserve(cache) < 0) || !conn->transport->finish_now(conn, wanted, length))
         return false;
-    conn->operations++;
-    conn->bytes += length;
+    conn->tally.operations++;
+    conn->tally.bytes += length;
     if (!(wanted->flags & WEFT_SILENT)) {
         struct op *op = op_cache_take(cache);
         op_set_event(op, wanted, length);

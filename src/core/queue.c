@@ -171,9 +171,8 @@ int weft_queue_fd(weft_queue *queue)
 
 static void arm_descriptor(struct queue *queue)
 {
-    if (queue->raised && queue_length(queue))
-        return;
-    if (queue->raised)
+    /* With events left it is raised anew, which is the edge that some event loops wait for. */
+    if (queue->raised && !queue_length(queue))
         fd_lower(queue->fd);
     queue->raised = false;
     queue->armed = true;

@@ -6,6 +6,19 @@
 
 #include "weft.h"
 
+/* What has succeeded; see weft_conn_info. */
+struct tally {
+    uint64_t operations, bytes, received, received_bytes;
+};
+
+static inline void tally_add(struct tally *sum, const struct tally *more)
+{
+    sum->operations += more->operations;
+    sum->bytes += more->bytes;
+    sum->received += more->received;
+    sum->received_bytes += more->received_bytes;
+}
+
 struct route {
     size_t references;
     const char *transport; /* static; null until one is chosen */
@@ -13,6 +26,11 @@ struct route {
     char failure[WEFT_TEXT_SIZE]; /* can serve as the reason of a connection that holds the route */
     char local[WEFT_ADDRESS_SIZE];
     char peer[WEFT_ADDRESS_SIZE];
+
+    struct tally past; /* of connections that were freed */
+    uint64_t errors;
+    uint64_t census; /* the latest that counted it */
+    size_t row;      /* in that one */
 };
 
 static inline struct route *route_hold(struct route *route)

@@ -10,6 +10,7 @@
 #include "base/address.h"
 #include "base/settings.h"
 
+struct census;
 struct conn;
 struct context;
 struct listener;
@@ -30,6 +31,8 @@ struct transport_ops {
     int (*open)(struct context *context, struct transport **transport);
     /* Whether closing now would lose nothing that was sent. */
     bool (*drained)(struct transport *transport);
+    /* Optional. Calls census_add_route() for its routes, which may have no connection. */
+    int (*count_routes)(struct transport *transport, struct census *census);
     /* Comes after every listener, request and connection has been let go. */
     void (*close)(struct transport *transport);
 
@@ -80,6 +83,12 @@ extern const struct transport_list transport_names;
 
 /* Null, with the reason recorded, if it is not to be had here. May load a module. */
 const struct transport_ops *transport_named(const char *name);
+
+/* Whether it may carry data when there is a key: it stays within a host, or is encrypted. */
+bool transport_keeps_secrets(const char *name);
+
+/* Whether this host can encrypt; if so, `*summary` says how. May load a module. */
+int transport_check_encryption(const struct settings *settings, const char **summary);
 
 /* Whether the name is one of a pipe, which links use; and of one that stays within a host. */
 bool transport_is_pipe(const char *name);

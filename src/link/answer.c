@@ -10,6 +10,7 @@
 #include "pipe/socket.h"
 
 #define ACCEPT_PAUSE (20 * MILLISECOND)
+#define GRACE SECOND /* for a new link to make its first request, before it counts as unused */
 
 enum { ACCEPTS_PER_LOOK = 32 };
 
@@ -43,9 +44,38 @@ static void displace_oldest_handshake(struct port *port)
     }
 }
 
-static int admit(struct port *port)
+/* A stranger's idle links must not keep others out. An honest dialler just dials again. */
+static bool displace_unused_link(struct links *links)
+{
+    int64_t old_enough = clock_now() - GRACE;
+    LIST_FOR_EACH (node, &links->all) {
+        struct link *link = CONTAINER_OF(node, struct link, member);
+        if (link->made_at > old_enough)
+            break;
+        if (!link->dialler && !link->channels.count && !link->unanswered && link_is_drained(link)) {
+            link_fail(link,
+                      FAIL(WEFT_E_LIMIT, "it was unused, and another caller needed its place"));
+            return true;
+        }
+    }
+    return false;
+}
+
+static int accept_caller(struct port *port)
 {
     int fd = socket_accept(port->socket.fd);
+    if (fd == WEFT_E_NO_FILES && displace_unused_link(port->links))
+        fd = socket_accept(port->socket.fd);
+    if (fd < 0 || port->links->answered < MAX_ANSWERED_LINKS || displace_unused_link(port->links))
+        return fd;
+    fd_close(&fd);
+    return FAIL(WEFT_E_LIMIT, "a caller was refused, since %d peers have links already",
+                MAX_ANSWERED_LINKS);
+}
+
+static int admit(struct port *port)
+{
+    int fd = accept_caller(port);
     if (fd < 0)
         return fd;
     if (port->handshakes == MAX_HANDSHAKES)
@@ -87,7 +117,9 @@ static void on_callers(struct watch *watch, uint32_t events)
     (void)events;
     for (int count = 0; count < ACCEPTS_PER_LOOK && status == 0; count++)
         status = admit(port);
-    if (status == 0 || status == WEFT_E_AGAIN)
+    if (status == WEFT_E_LIMIT)
+        context_count_error(context, NULL, weft_last_error());
+    if (status == 0 || status == WEFT_E_AGAIN || status == WEFT_E_LIMIT)
         return;
     /* Out of descriptors, the socket stays readable. Callers wait in its backlog meanwhile. */
     log_line(&context->settings, LOG_WARN, "a listener pauses: %s", weft_last_error());

@@ -5,7 +5,10 @@
 #include "core/listener.h"
 #include "link/link.h"
 
-enum { MAX_HANDSHAKES = 1024 }; /* under way at one listener; a further one displaces the oldest */
+enum {
+    MAX_HANDSHAKES = 1024,      /* under way at one listener; a further one displaces the oldest */
+    MAX_ANSWERED_LINKS = 16384, /* of a context; each takes a descriptor and a mapping */
+};
 
 int answer_listen(struct transport *transport, struct listener *listener,
                   const struct endpoints *endpoints, void **opened);

@@ -52,7 +52,8 @@ static struct pipe_blob blob_of(const uint8_t *bytes, size_t length)
 static int become_ready(struct link *link)
 {
     struct handshake *handshake = link->handshake;
-    link->route->transport = handshake->kind->name;
+    link->route->transport = handshake->candidate || !handshake->wrapper ? handshake->kind->name
+                                                                         : handshake->wrapper->name;
     if (handshake->candidate) {
         if (handshake->candidate->ops->keep)
             handshake->candidate->ops->keep(handshake->candidate, link->pipe);
@@ -73,6 +74,16 @@ static int become_ready(struct link *link)
     else
         timer_stop(&link->timer);
     return ADVANCED;
+}
+
+/* With a key, nothing crosses the first connection but TLS. */
+static int protect(struct link *link)
+{
+    if (!settings_have_key(&link->context->settings))
+        return 0;
+    link->handshake->wrapper = pipe_for_keys();
+    return link->handshake->wrapper ? link->handshake->wrapper->wrap(&link->pipe, link->dialler)
+                                    : WEFT_E_UNSUPPORTED;
 }
 
 /* ---- Hello ---- */
@@ -100,6 +111,18 @@ static int hello_missing(const struct link *link)
     return pipe->status ? FAIL(pipe->status, "%s", pipe->failure) : WAITING;
 }
 
+static int hello_foreign(struct link *link)
+{
+    if (!pipe_begins_with_tls(link->pipe) || link->handshake->wrapper)
+        return FAIL(WEFT_E_PROTOCOL, "%s does not speak Weft's protocol; check the address",
+                    link->route->peer);
+    if (link->dialler)
+        return FAIL(WEFT_E_DENIED, "%s admits only peers with its key; set WEFT_KEY_FILE to a copy",
+                    link->route->peer);
+    send_hello(link); /* which tells the caller why */
+    return FAIL(WEFT_E_DENIED, "the caller has a key, but this side has none; set WEFT_KEY_FILE");
+}
+
 static int take_hello(struct link *link)
 {
     struct pipe *pipe = link->pipe;
@@ -107,8 +130,7 @@ static int take_hello(struct link *link)
     bool whole = pipe_has(pipe, sizeof hello);
     if (pipe->in_length &&
         memcmp(pipe->in, WIRE_MAGIC, min_size(pipe->in_length, sizeof hello.magic)) != 0)
-        return FAIL(WEFT_E_PROTOCOL, "%s does not speak Weft's protocol; check the address",
-                    link->route->peer);
+        return hello_foreign(link);
     if (!whole)
         return hello_missing(link);
     memcpy(&hello, pipe->in, sizeof hello);
@@ -213,6 +235,9 @@ static int await_connection(struct link *link)
     /* Dialling a free local port again and again can end in TCP's simultaneous open. */
     if (strcmp(link->route->local, link->route->peer) == 0)
         return FAIL(WEFT_E_REFUSED, "nothing listens at %s", link->route->peer);
+    int status = protect(link);
+    if (status < 0)
+        return status;
     send_hello(link);
     link->handshake->step = STEP_HELLO;
     return try_next(link);
@@ -294,7 +319,7 @@ int handshake_answer(struct link *link, int fd)
         return status;
     tcp_addresses(link->pipe, link->route->local, link->route->peer);
     loop_start_timer(host.loop, &link->timer, HANDSHAKE_TIMEOUT, expire);
-    return 0;
+    return protect(link);
 }
 
 /* ---- Both ---- */

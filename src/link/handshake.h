@@ -28,6 +28,7 @@ struct handshake {
     struct lookup *lookup; /* while the host name is being resolved */
     struct endpoints endpoints;
     size_t endpoints_tried;
+    const struct pipe_kind *wrapper; /* of the first connection, if there is a key */
 
     size_t choices_tried;         /* of those allowed; for a listener, tries answered */
     const struct pipe_kind *kind; /* being tried */

@@ -70,6 +70,8 @@ struct link *link_create(struct links *links, bool dialler)
     list_init(&link->unsent);
     list_init(&link->callers);
     list_append(&links->all, &link->member);
+    links->answered += !dialler;
+    link->made_at = clock_now();
     return link;
 }
 
@@ -84,6 +86,7 @@ void link_destroy(struct link *link)
     timer_stop(&link->timer);
     route_release(link->route);
     list_remove(&link->member);
+    link->links->answered -= !link->dialler;
     free(link);
 }
 
@@ -99,6 +102,8 @@ void link_fail(struct link *link, int status)
 {
     text_copy(link->route->failure, sizeof link->route->failure, weft_last_error());
     log_failure(link);
+    if (!link->ready && !link->dialler)
+        context_count_error(link->context, link->route, link->route->failure);
     link->retired = true;
     link->serving = true; /* nothing more is sent */
     answer_withdraw_all(link, status);
@@ -123,15 +128,20 @@ void link_doom(struct link *link, int status)
     pipe_has_news(link->pipe);
 }
 
+bool link_is_drained(const struct link *link)
+{
+    return !link->ready || (!link->pending && link->pipe->ops->drained(link->pipe));
+}
+
 static void close_if_idle(struct timer *timer)
 {
     struct link *link = CONTAINER_OF(timer, struct link, timer);
     if (link->channels.count)
         return;
-    if (link->ready && (link->pending || !link->pipe->ops->drained(link->pipe)))
-        link_watch_idleness(link);
-    else
+    if (link_is_drained(link))
         link_destroy(link);
+    else
+        link_watch_idleness(link);
 }
 
 void link_watch_idleness(struct link *link)

@@ -21,7 +21,8 @@ enum {
 struct links {
     struct transport transport;
     struct context *context;
-    struct list all;
+    struct list all; /* oldest first */
+    size_t answered; /* those that peers made */
     size_t control_bytes;
 };
 
@@ -70,6 +71,7 @@ struct link {
     struct port *port;   /* listener: null once that is closed */
 
     int doom; /* negative if it must fail at its next service */
+    int64_t made_at;
     struct handshake *handshake;
     struct route *route;
     struct timer timer; /* for the handshake, then for idleness */
@@ -91,6 +93,9 @@ void link_fail(struct link *link, int status);
 void link_doom(struct link *link, int status);
 
 void link_destroy(struct link *link);
+
+/* Whether closing it now would lose nothing that was sent. */
+bool link_is_drained(const struct link *link);
 
 /* A dialler closes a link that stays without connections. */
 void link_watch_idleness(struct link *link);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The link transport's table: RDMA's semantics in software, over any pipe. */
+#include "core/census.h"
 #include "link/answer.h"
 #include "link/dial.h"
 #include "link/direct.h"
@@ -31,6 +32,10 @@ static void report_limits(const struct reporter *reporter)
                  "bytes that peers can leave unread; then those that add to it lose their links");
     report_limit(reporter, "handshakes", MAX_HANDSHAKES,
                  "under way at a listener; one more displaces the oldest");
+    report_limit(reporter, "links", MAX_ANSWERED_LINKS,
+                 "that peers make to a context; one more displaces an unused one, or is refused");
+    report_limit(reporter, "frame", WIRE_MAX_PAYLOAD,
+                 "bytes of payload; a longer operation takes several");
     report_limit(reporter, "handshake timeout", HANDSHAKE_TIMEOUT / SECOND,
                  "seconds that a listener waits for a caller");
 }
@@ -48,12 +53,20 @@ static int open_links(struct context *context, struct transport **transport)
 
 static bool drained(struct transport *transport)
 {
+    LIST_FOR_EACH (node, &links_of(transport)->all)
+        if (!link_is_drained(CONTAINER_OF(node, struct link, member)))
+            return false;
+    return true;
+}
+
+static int count_routes(struct transport *transport, struct census *census)
+{
     LIST_FOR_EACH (node, &links_of(transport)->all) {
         struct link *link = CONTAINER_OF(node, struct link, member);
-        if (link->ready && (link->pending || !link->pipe->ops->drained(link->pipe)))
-            return false;
+        if (link->ready && census_add_route(census, link->route) < 0)
+            return WEFT_E_NO_MEMORY;
     }
-    return true;
+    return 0;
 }
 
 static void close_links(struct transport *transport)
@@ -84,6 +97,7 @@ const struct transport_ops link_transport = {
     .report_limits = report_limits,
     .open = open_links,
     .drained = drained,
+    .count_routes = count_routes,
     .close = close_links,
     .listen = answer_listen,
     .unlisten = answer_unlisten,

@@ -114,10 +114,16 @@ struct pipe_kind {
     /* Optional, for an offer that takes time. False until it is ready; the pipe then has news. */
     bool (*finish_offer)(struct pipe *pipe, struct pipe_blob *offer);
     int (*join)(const struct pipe_host *host, const struct pipe_blob *offer, struct pipe **pipe);
+    /*
+     * Only for the kind that a key selects. Puts `*pipe`, a first connection that is open and
+     * unused, under a new pipe, which owns it and takes its place. Failing, it changes nothing.
+     */
+    int (*wrap)(struct pipe **pipe, bool dialler);
 };
 
 /* Null, with the reason recorded, if there is no such pipe here. May load a module. */
 const struct pipe_kind *pipe_named(const char *name);
+const struct pipe_kind *pipe_for_keys(void);
 
 static inline struct pipe *pipe_of(struct source *source)
 {
@@ -133,6 +139,15 @@ static inline void pipe_consume(struct pipe *pipe, size_t length)
 {
     pipe->in += length;
     pipe->in_length -= length;
+}
+
+/* The types of record that TLS can begin with. */
+enum { TLS_ALERT = 21, TLS_HANDSHAKE = 22 };
+
+/* Tells a peer with a key from one without, by the first byte that it sent. */
+static inline bool pipe_begins_with_tls(const struct pipe *pipe)
+{
+    return pipe->in[0] == TLS_ALERT || pipe->in[0] == TLS_HANDSHAKE;
 }
 
 /* ---- For pipes ---- */

@@ -17,6 +17,7 @@
 
 #include "base/barrier.h"
 #include "base/copy.h"
+#include "base/fd.h"
 #include "base/memory.h"
 
 enum alertness { DROWSY, ALERT, ASLEEP };
@@ -265,11 +266,8 @@ struct shm *shm_create(const struct pipe_host *host)
 
 static bool is_same_user(int socket)
 {
-    enum { UNMAPPED_UID = 65534 }; /* what any user of another user namespace looks like */
-    struct ucred peer = { 0 };
-    socklen_t size = sizeof peer;
-    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-           peer.uid == geteuid() && peer.uid != UNMAPPED_UID;
+    struct ucred peer;
+    return fd_peer(socket, &peer) && peer.uid == geteuid();
 }
 
 int shm_open_rings(struct shm *shm, int memfd, bool dialler, bool fenceless)

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
 
@@ -97,7 +98,10 @@ int socket_accept(int listener)
         return fd;
     if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)
         return fail_with(WEFT_E_AGAIN);
-    return fail_errno("accept a connection");
+    /* The kernel looks for a free descriptor before it looks for a caller. */
+    struct pollfd callers = { .fd = listener, .events = POLLIN };
+    int status = fail_errno("accept a connection");
+    return poll(&callers, 1, 0) == 0 ? fail_with(WEFT_E_AGAIN) : status;
 }
 
 static int64_t clamp(int64_t value, int64_t low, int64_t high)

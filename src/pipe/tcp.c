@@ -359,6 +359,8 @@ static int check(const struct settings *settings)
 {
     (void)settings;
     int fd = FD_OPEN(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (fd < 0 && errno == EAFNOSUPPORT)
+        fd = FD_OPEN(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0));
     if (fd < 0)
         return fail_errno("open a TCP socket");
     fd_close(&fd);

@@ -5,9 +5,9 @@
 #define CONTEXT_OPTIONS(...) (&(weft_options){ .size = sizeof(weft_options), __VA_ARGS__ })
 
 struct lookup {
-    int kind;
+    uint32_t kind;
     const char *name;
-    int last_kind;
+    uint32_t last_kind;
     char value[WEFT_TEXT_SIZE];
 };
 
@@ -23,7 +23,7 @@ static void look_up(const weft_fact *fact, void *user)
 }
 
 /* The value of a fact in a new context; valid until the next call. */
-static const char *fact_with(const weft_options *options, int kind, const char *name)
+static const char *fact_with(const weft_options *options, uint32_t kind, const char *name)
 {
     static struct lookup lookup;
     lookup = (struct lookup){ kind, name, WEFT_FACT_TRANSPORT, "no such fact" };
@@ -102,7 +102,7 @@ static void a_key_file_that_cannot_be_used_is_an_error(void)
 {
     weft_context *context;
     setenv("WEFT_KEY_FILE", "/dev/null", 1);
-    assert_error(weft_open(NULL, &context, NULL), WEFT_E_UNSUPPORTED, "WEFT_KEY_FILE");
+    assert_error(weft_open(NULL, &context, NULL), WEFT_E_KEY_FILE, "WEFT_KEY_FILE");
 }
 
 static void options_come_first_but_cannot_widen_the_transports(void)

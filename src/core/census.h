@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* A context's state as rows of weft_stat. It is counted when asked for, so traffic pays nothing. */
+#pragma once
+
+#include "core/route.h"
+
+struct context;
+
+struct census {
+    weft_stat *rows; /* the context's first; the caller frees them */
+    size_t count, capacity;
+    uint64_t number; /* among those of its context, from 1 */
+};
+
+int census_take(struct context *context, struct census *census);
+
+/* For transports: gives the route a row, unless it has one. */
+int census_add_route(struct census *census, struct route *route);

@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* weft_inspect(): finding the peepholes of another process, and reading what they send. */
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/fd.h"
+#include "base/text.h"
+#include "core/peephole.h"
+
+enum { PATIENCE_S = 3, MAX_ROW_SIZE = 4 * KIB, LINE_SIZE = 256 };
+
+struct visit {
+    int pid;
+    void (*report)(const weft_stat *row, void *user);
+    void *user;
+};
+
+static int fail_visit(const struct visit *visit)
+{
+    if (errno != EAGAIN)
+        return fail_errno("inspect the process");
+    return FAIL(WEFT_E_TIMEOUT,
+                "process %d does not answer: it is stopped, out of descriptors, or "
+                "busy in a handler",
+                visit->pid);
+}
+
+/* 1 if all was read, 0 at the end of the stream, or an error. */
+static int read_whole(const struct visit *visit, int fd, void *to, size_t length)
+{
+    for (size_t done = 0; done < length;) {
+        ssize_t got = recv(fd, (uint8_t *)to + done, length - done, 0);
+        if (got == 0 || (got < 0 && errno == ECONNRESET))
+            return 0;
+        if (got < 0 && errno != EINTR)
+            return fail_visit(visit);
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return 1;
+}
+
+#define MAKE_PRINTABLE(text)                                                                       \
+    text_copy_foreign(text, sizeof(text), text, strnlen(text, sizeof(text)))
+
+/* The other process may run another release, whose rows are shorter or longer. */
+static int read_row(const struct visit *visit, int fd, weft_stat *row)
+{
+    uint8_t bytes[MAX_ROW_SIZE] = { 0 };
+    size_t size = 0;
+    int result = read_whole(visit, fd, &size, sizeof size);
+    if (result > 0 && (size < sizeof size || size > sizeof bytes))
+        return FAIL(WEFT_E_PROTOCOL, "process %d gives a malformed answer", visit->pid);
+    if (result > 0)
+        result = read_whole(visit, fd, bytes + sizeof size, size - sizeof size);
+    memcpy(row, bytes, sizeof *row);
+    row->size = sizeof *row;
+    MAKE_PRINTABLE(row->transport);
+    MAKE_PRINTABLE(row->local);
+    MAKE_PRINTABLE(row->peer);
+    MAKE_PRINTABLE(row->failure);
+    return result;
+}
+
+/* 1 if the socket is a context of the process, 0 if not (any more), or an error. */
+static int look_through(const struct visit *visit, int fd, const char *name)
+{
+    const struct timeval patience = { .tv_sec = PATIENCE_S };
+    struct sockaddr_un address;
+    struct ucred owner = { 0 };
+    weft_stat row;
+    socklen_t size = peephole_address(name, &address);
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    if (connect(fd, (struct sockaddr *)&address, size) < 0)
+        return errno == ECONNREFUSED || errno == EPROTOTYPE ? 0 : fail_visit(visit);
+    bool known = fd_peer(fd, &owner);
+    if (owner.pid != visit->pid)
+        return 0; /* anybody can take such a name */
+    int rows = 0;
+    int result = 0;
+    for (; (result = read_row(visit, fd, &row)) > 0; rows++)
+        visit->report(&row, visit->user);
+    if (result == 0 && !rows && geteuid() != 0 && (!known || geteuid() != owner.uid))
+        return FAIL(WEFT_E_DENIED,
+                    "process %d is not known to be this user's; run as its user, or root",
+                    visit->pid);
+    return result < 0 ? result : rows > 0;
+}
+
+static int visit_context(const struct visit *visit, const char *name)
+{
+    int fd = FD_OPEN(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    int result = fd < 0 ? fail_errno("make a Unix socket") : look_through(visit, fd, name);
+    fd_close(&fd);
+    return result;
+}
+
+/* The name of a peephole of the process, if a line of /proc/net/unix is one. */
+static const char *peephole_in(char *line, int pid)
+{
+    static const char listening[] = " 00010000 "; /* the connections of a socket share its name */
+    char prefix[WEFT_ADDRESS_SIZE];
+    text_format(prefix, sizeof prefix, " @" PEEPHOLE_NAME "/%d/", pid);
+    line[strcspn(line, "\n")] = '\0';
+    const char *found = strstr(line, listening) ? strstr(line, prefix) : NULL;
+    return found ? found + strlen(" @") : NULL;
+}
+
+/* The list is read first: the kernel repeats or skips entries if sockets come and go meanwhile. */
+static int list_peepholes(int pid, char **names, size_t *size)
+{
+    char line[LINE_SIZE];
+    FILE *sockets = fopen("/proc/self/net/unix", "re");
+    if (!sockets)
+        return fail_errno("read /proc/self/net/unix");
+    FILE *list = open_memstream(names, size);
+    while (list && fgets(line, sizeof line, sockets)) {
+        const char *name = peephole_in(line, pid);
+        if (name)
+            (void)fwrite(name, 1, strlen(name) + 1, list);
+    }
+    (void)fclose(sockets);
+    return list && fclose(list) == 0 && *names ? 0 : fail_with(WEFT_E_NO_MEMORY);
+}
+
+int weft_inspect(int pid, void (*report)(const weft_stat *row, void *user), void *user)
+{
+    const struct visit visit = { pid, report, user };
+    char *names = NULL;
+    size_t size = 0;
+    if (!report)
+        return FAIL_NULL("report");
+    if (pid <= 0 || (kill(pid, 0) < 0 && errno == ESRCH))
+        return FAIL(WEFT_E_INVALID, "there is no process %d", pid);
+    int contexts = list_peepholes(pid, &names, &size);
+    for (size_t at = 0; at < size && contexts >= 0; at += strlen(names + at) + 1) {
+        int result = visit_context(&visit, names + at);
+        contexts = result < 0 ? result : contexts + result;
+    }
+    free(names);
+    return contexts;
+}

@@ -1,0 +1,244 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* TLS sessions on OpenSSL. */
+#include "pipe/tls/session.h"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/error.h"
+
+/* Both hash with SHA-256, to which the key is bound. */
+#define SUITES "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256"
+
+/* OpenSSL never changes traffic keys by itself, and RFC 8446 allows AES-GCM 2^24.5 records. */
+enum { RECORDS_PER_KEY = 1 << 16 };
+
+static const unsigned char identity[] = "weft-1";
+static const unsigned char key_suite[] = { 0x13, 0x01 }; /* the first of SUITES */
+
+struct session {
+    SSL *ssl;
+    const uint8_t *key;
+    struct session_wire *wire;
+    size_t records; /* sent under the present traffic key */
+};
+
+/*
+ * Set-up takes OpenSSL's global locks, so it holds this one, and so does fork(): a child must not
+ * find them taken. It also guards the two objects that all sessions share.
+ */
+static pthread_mutex_t setup_mutex = PTHREAD_MUTEX_INITIALIZER;
+static SSL_CTX *shared_context;
+static BIO_METHOD *wire_method;
+
+static void begin_setup(void)
+{
+    pthread_mutex_lock(&setup_mutex);
+}
+
+static void end_setup(void)
+{
+    pthread_mutex_unlock(&setup_mutex);
+}
+
+__attribute__((constructor)) static void hold_off_fork(void)
+{
+    pthread_atfork(begin_setup, end_setup, end_setup);
+}
+
+/* The program may use OpenSSL on this thread too, so no error is left in its queue. */
+static const char *take_reason(void)
+{
+    const char *reason = ERR_reason_error_string(ERR_peek_error());
+    ERR_clear_error();
+    return reason ? reason : "no reason is given";
+}
+
+/* ---- The wire, as a BIO ---- */
+
+static int wire_write(BIO *bio, const char *bytes, size_t length, size_t *written)
+{
+    struct session_wire *wire = BIO_get_data(bio);
+    *written = wire->put(wire, bytes, length);
+    return *written > 0;
+}
+
+static int wire_read(BIO *bio, char *bytes, size_t size, size_t *length)
+{
+    struct session_wire *wire = BIO_get_data(bio);
+    BIO_clear_retry_flags(bio);
+    *length = wire->get(wire, bytes, size);
+    if (!*length)
+        BIO_set_retry_read(bio);
+    return *length > 0;
+}
+
+static long wire_control(BIO *bio, int command, long number, void *pointer)
+{
+    (void)bio;
+    (void)number;
+    (void)pointer;
+    return command == BIO_CTRL_FLUSH;
+}
+
+static BIO_METHOD *make_wire_method(void)
+{
+    BIO_METHOD *method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "weft");
+    if (method) {
+        BIO_meth_set_write_ex(method, wire_write);
+        BIO_meth_set_read_ex(method, wire_read);
+        BIO_meth_set_ctrl(method, wire_control);
+    }
+    return method;
+}
+
+/* ---- The key, which OpenSSL takes in the form of a session to resume ---- */
+
+static SSL_SESSION *wrap_key(SSL *ssl)
+{
+    const struct session *session = SSL_get_app_data(ssl);
+    const SSL_CIPHER *suite = SSL_CIPHER_find(ssl, key_suite);
+    SSL_SESSION *wrapped = SSL_SESSION_new();
+    if (wrapped && suite && SSL_SESSION_set1_master_key(wrapped, session->key, KEY_SIZE) &&
+        SSL_SESSION_set_cipher(wrapped, suite) &&
+        SSL_SESSION_set_protocol_version(wrapped, TLS1_3_VERSION))
+        return wrapped;
+    SSL_SESSION_free(wrapped);
+    return NULL;
+}
+
+static int offer_key(SSL *ssl, const EVP_MD *digest, const unsigned char **name, size_t *length,
+                     SSL_SESSION **wrapped)
+{
+    (void)digest;
+    *name = identity;
+    *length = sizeof identity - 1;
+    *wrapped = wrap_key(ssl);
+    return *wrapped != NULL;
+}
+
+/* The name does not matter: there is one key, and the peer must prove that it has it. */
+static int find_key(SSL *ssl, const unsigned char *name, size_t length, SSL_SESSION **wrapped)
+{
+    (void)name;
+    (void)length;
+    *wrapped = wrap_key(ssl);
+    return *wrapped != NULL;
+}
+
+static SSL_CTX *make_context(void)
+{
+    /* Background threads may still be at work while the process exits. */
+    if (!OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL))
+        return NULL;
+    SSL_CTX *context = SSL_CTX_new(TLS_method());
+    if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) ||
+        !SSL_CTX_set_max_proto_version(context, TLS1_3_VERSION) ||
+        !SSL_CTX_set_ciphersuites(context, SUITES) || !SSL_CTX_set_num_tickets(context, 0)) {
+        SSL_CTX_free(context);
+        return NULL;
+    }
+    /* The system's configuration may have set these. */
+    SSL_CTX_clear_options(context, SSL_OP_ALLOW_NO_DHE_KEX | SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
+    SSL_CTX_set_block_padding(context, 0);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_psk_use_session_callback(context, offer_key);
+    SSL_CTX_set_psk_find_session_callback(context, find_key);
+    return context;
+}
+
+/* ---- Sessions ---- */
+
+static SSL *make_ssl(struct session *session)
+{
+    shared_context = shared_context ? shared_context : make_context();
+    wire_method = wire_method ? wire_method : make_wire_method();
+    BIO *bio = shared_context && wire_method ? BIO_new(wire_method) : NULL;
+    SSL *ssl = bio ? SSL_new(shared_context) : NULL;
+    if (!ssl || !SSL_set_app_data(ssl, session)) {
+        SSL_free(ssl);
+        BIO_free(bio);
+        return NULL;
+    }
+    BIO_set_data(bio, session->wire);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(ssl, bio, bio);
+    return ssl;
+}
+
+int session_open(const uint8_t key[KEY_SIZE], bool dialler, struct session_wire *wire,
+                 struct session **session)
+{
+    struct session *made = malloc(sizeof *made);
+    if (!made)
+        return fail_with(WEFT_E_NO_MEMORY);
+    *made = (struct session){ .key = key, .wire = wire };
+    begin_setup();
+    made->ssl = make_ssl(made);
+    end_setup();
+    if (!made->ssl) {
+        free(made);
+        return FAIL(WEFT_E_SYSTEM, "OpenSSL cannot set up TLS 1.3: %s", take_reason());
+    }
+    (dialler ? SSL_set_connect_state : SSL_set_accept_state)(made->ssl);
+    *session = made;
+    return 0;
+}
+
+void session_close(struct session *session)
+{
+    begin_setup();
+    SSL_free(session->ssl);
+    end_setup();
+    free(session);
+}
+
+static bool wants_input(const struct session *session)
+{
+    return SSL_want_read(session->ssl) && BIO_should_read(SSL_get_rbio(session->ssl));
+}
+
+int session_shake_hands(struct session *session)
+{
+    begin_setup();
+    int result = SSL_do_handshake(session->ssl);
+    end_setup();
+    if (result != 1 && SSL_get_error(session->ssl, result) == SSL_ERROR_WANT_READ)
+        return WEFT_E_AGAIN;
+    /* A server that showed a certificate in place of the key has proved nothing. */
+    if (result == 1 && SSL_session_reused(session->ssl))
+        return 0;
+    return FAIL(WEFT_E_DENIED, "%s (TLS: %s)", weft_strerror(WEFT_E_DENIED),
+                result == 1 ? "the peer ignored the key" : take_reason());
+}
+
+int session_decrypt(struct session *session, void *to, size_t size, size_t *length)
+{
+    /* Not SSL_get_error(), which would blame this call for errors that the program left queued. */
+    BIO_clear_retry_flags(SSL_get_rbio(session->ssl));
+    if (SSL_read_ex(session->ssl, to, size, length))
+        return 0;
+    if (wants_input(session))
+        return WEFT_E_AGAIN;
+    return FAIL(WEFT_E_PROTOCOL, "the encrypted stream was altered on its way (TLS: %s)",
+                take_reason());
+}
+
+bool session_has_input(const struct session *session)
+{
+    return SSL_pending(session->ssl) > 0;
+}
+
+int session_encrypt(struct session *session, const void *bytes, size_t length)
+{
+    size_t written = 0;
+    session->records += length / SESSION_RECORD + 1;
+    if (UNLIKELY(session->records > RECORDS_PER_KEY) &&
+        SSL_key_update(session->ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
+        session->records = 0;
+    if (!length || SSL_write_ex(session->ssl, bytes, length, &written))
+        return 0;
+    return FAIL(WEFT_E_SYSTEM, "OpenSSL cannot encrypt: %s", take_reason());
+}

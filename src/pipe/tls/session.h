@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A TLS 1.3 session that a shared key authenticates, with ECDHE and nothing else: no certificates,
+ * tickets, early data or older versions. This is all of the tls pipe that knows OpenSSL.
+ */
+#pragma once
+
+#include "base/key.h"
+
+enum {
+    SESSION_RECORD = 16 * KIB, /* the most plain text in one record */
+    SESSION_OVERHEAD = 64,     /* bounds what a record, and a change of keys, add to it */
+};
+
+struct session;
+
+/* Where a session's cipher text goes and comes from. Each returns the bytes that it moved. */
+struct session_wire {
+    size_t (*put)(struct session_wire *wire, const void *bytes, size_t length);
+    size_t (*get)(struct session_wire *wire, void *bytes, size_t length);
+};
+
+/* `key` and `wire` must outlive it. */
+int session_open(const uint8_t key[KEY_SIZE], bool dialler, struct session_wire *wire,
+                 struct session **session);
+void session_close(struct session *session);
+
+/* These give WEFT_E_AGAIN if the wire has nothing more for now. Any other error is final. */
+int session_shake_hands(struct session *session);
+int session_decrypt(struct session *session, void *to, size_t size, size_t *length);
+
+/* Whether session_decrypt() has something without the wire. */
+bool session_has_input(const struct session *session);
+
+/* The wire must have room for it all. */
+int session_encrypt(struct session *session, const void *bytes, size_t length);
