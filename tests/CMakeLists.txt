@@ -6,6 +6,7 @@ if(TARGET weft-ucx)
 endif()
 
 add_subdirectory(support)
+add_subdirectory(budget)
 add_subdirectory(cli)
 add_subdirectory(conformance)
 add_subdirectory(rdma)

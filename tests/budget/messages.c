@@ -1,0 +1,228 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Moves 8-byte messages for callgrind to count: `messages WORKLOAD COUNT`, over WEFT_TRANSPORT.
+ *
+ * The counts must not depend on the machine's load. So one thread drives both ends, and never
+ * spins; and once they are connected, time stands still: the clock stops, and the background
+ * threads do not wake again. The counts begin at counted().
+ */
+#include <err.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+#include <weft.h>
+
+#define INTERPOSED __attribute__((visibility("default")))
+
+enum { BURST = 64, WARM_UP = 2048, PATIENCE_S = 50 };
+
+struct end {
+    weft_context *context;
+    weft_queue *queue;
+    weft_conn *conn;
+    uint64_t in;
+};
+
+static struct end client, server;
+static weft_remote remote;
+static const uint64_t out = 0x0123456789abcdef;
+
+/* ---- Stopping time ---- */
+
+static pthread_t main_thread;
+static struct timespec stopped_at;
+static atomic_bool is_stopped;
+static atomic_int parked_threads;
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
+INTERPOSED int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    if (!is_stopped)
+        return (int)syscall(SYS_clock_gettime, clock, now);
+    *now = stopped_at;
+    return 0;
+}
+
+INTERPOSED int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *limit,
+                     const sigset_t *mask)
+{
+    if (is_stopped && !pthread_equal(pthread_self(), main_thread)) {
+        parked_threads++;
+        for (;;)
+            pause();
+    }
+    struct timespec left = limit ? *limit : (struct timespec){ 0 }; /* the kernel writes to it */
+    return (int)syscall(SYS_ppoll, fds, count, limit ? &left : NULL, mask, sizeof(uint64_t));
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
+/* ---- Workloads: each moves one burst ---- */
+
+static int must(int result)
+{
+    if (result < 0)
+        errx(1, "%s", weft_last_error());
+    return result;
+}
+
+/* Polls once, and returns the number of events. */
+static int take(struct end *end)
+{
+    weft_event events[BURST];
+    int count = must(weft_poll(end->queue, events, BURST));
+    for (int i = 0; i < count; i++) {
+        if (events[i].status != WEFT_OK || events[i].length != sizeof out)
+            errx(1, "an event has %zu bytes: %s", events[i].length,
+                 weft_strerror(events[i].status));
+    }
+    return count;
+}
+
+/* Lets `helper` work for as long as `end` has fewer than `count` events. */
+static void complete(struct end *end, int count, struct end *helper)
+{
+    while ((count -= take(end)) > 0)
+        take(helper);
+}
+
+static void pass(struct end *from, struct end *to)
+{
+    must(weft_recv(to->conn, &to->in, sizeof to->in, 0));
+    must(weft_send(from->conn, &out, sizeof out, 0, WEFT_SILENT));
+    complete(to, 1, from);
+}
+
+static void ping_pong(void)
+{
+    for (int i = 0; i < BURST; i += 2) {
+        pass(&client, &server);
+        pass(&server, &client);
+    }
+}
+
+static void stream_sends(void)
+{
+    for (int i = 0; i < BURST; i++)
+        must(weft_recv(server.conn, &server.in, sizeof server.in, 0));
+    for (int i = 1; i <= BURST; i++)
+        must(weft_send(client.conn, &out, sizeof out, 0, i < BURST ? WEFT_SILENT : 0));
+    complete(&client, 1, &server);
+    complete(&server, BURST, &client);
+}
+
+static void stream_writes(void)
+{
+    for (int i = 1; i <= BURST; i++)
+        must(weft_write(client.conn, &out, sizeof out, remote, 0, i < BURST ? WEFT_SILENT : 0));
+    complete(&client, 1, &server);
+}
+
+static void read_singly(void)
+{
+    for (int i = 0; i < BURST; i++) {
+        must(weft_read(client.conn, &client.in, sizeof client.in, remote, 0, 0));
+        complete(&client, 1, &server);
+    }
+}
+
+static void poll_in_vain(void)
+{
+    for (int i = 0; i < BURST; i++)
+        take(&client);
+}
+
+static const struct workload {
+    const char *name;
+    void (*burst)(void);
+} workloads[] = {
+    { "send-lat", ping_pong },   { "send-rate", stream_sends },  { "write-rate", stream_writes },
+    { "read-lat", read_singly }, { "empty-poll", poll_in_vain }, { 0 },
+};
+
+/* ---- The run ---- */
+
+static weft_event await(struct end *end, int type)
+{
+    weft_event event;
+    must(weft_wait(end->queue, &event, 1, WEFT_FOREVER));
+    if (event.type != type)
+        errx(1, "cannot connect: %s", weft_strerror(event.status));
+    return event;
+}
+
+static void connect_ends(void)
+{
+    weft_listener *listener;
+    weft_listener_info bound = { .size = sizeof bound };
+    must(weft_open(NULL, &server.context, &server.queue));
+    must(weft_listen(server.queue, "127.0.0.1:0", NULL, &listener));
+    must(weft_listener_query(listener, &bound));
+    must(weft_open(NULL, &client.context, &client.queue));
+    must(weft_dial(client.queue, bound.address, &client.conn));
+    must(weft_conn_open(server.queue, NULL, &server.conn));
+    must(weft_accept(await(&server, WEFT_REQUEST).request, server.conn, NULL, 0));
+    await(&server, WEFT_CONNECTED);
+    await(&client, WEFT_CONNECTED);
+}
+
+static void allocate_region(void)
+{
+    weft_region *region;
+    weft_region_info info = { .size = sizeof info };
+    must(weft_region_allocate(server.context, sizeof out, WEFT_ALLOW_READ | WEFT_ALLOW_WRITE, NULL,
+                              &region));
+    must(weft_region_query(region, &info));
+    remote = info.remote;
+
+    /* Direct access is set up at the first use, with the background threads' help. */
+    must(weft_write(client.conn, &out, sizeof out, remote, 0, 0));
+    await(&client, WEFT_WRITE);
+    must(weft_read(client.conn, &client.in, sizeof client.in, remote, 0, 0));
+    await(&client, WEFT_READ);
+}
+
+static void stop_time(void)
+{
+    main_thread = pthread_self();
+    clock_gettime(CLOCK_MONOTONIC, &stopped_at);
+    is_stopped = true;
+    for (time_t began = time(NULL); parked_threads < 2; usleep(100)) {
+        if (time(NULL) - began > PATIENCE_S)
+            errx(1, "the background threads do not sleep in ppoll(), so they cannot be parked");
+        ping_pong();
+    }
+}
+
+static void repeat(void (*burst)(void), long messages)
+{
+    for (; messages > 0; messages -= BURST)
+        burst();
+}
+
+static __attribute__((noinline)) void counted(void (*burst)(void), long messages)
+{
+    repeat(burst, messages);
+}
+
+int main(int argc, char **argv)
+{
+    const struct workload *workload = workloads;
+    while (argc == 3 && workload->name && strcmp(workload->name, argv[1]) != 0)
+        workload++;
+    if (argc != 3 || !workload->name)
+        errx(2, "usage: messages send-lat|send-rate|write-rate|read-lat|empty-poll COUNT");
+
+    connect_ends();
+    allocate_region();
+    stop_time();
+    repeat(ping_pong, WARM_UP);
+    repeat(workload->burst, WARM_UP);
+    counted(workload->burst, strtol(argv[2], NULL, 10));
+    _exit(0); /* weft_close() would wait for the parked threads */
+}
