@@ -16,15 +16,15 @@ static void welcome(weft_queue *queue, weft_request *request)
 {
     /* The buffer comes back as `user` in each event of this connection. */
     weft_conn_options options = { .size = sizeof options, .user = malloc(LONGEST_MESSAGE) };
-    weft_conn *conn;
+    weft_conn *conn = NULL;
 
-    if (!options.user || weft_conn_open(queue, &options, &conn) < 0) {
-        weft_reject(request, NULL, 0);
-        free(options.user);
-    } else if (weft_accept(request, conn, NULL, 0) < 0) {
+    if (options.user && weft_conn_open(queue, &options, &conn) == WEFT_OK &&
+        weft_accept(request, conn, NULL, 0) == WEFT_OK)
+        return;
+    weft_reject(request, NULL, 0);
+    if (conn)
         weft_conn_close(conn);
-        free(options.user);
-    }
+    free(options.user);
 }
 
 static void handle(weft_queue *queue, const weft_event *event)

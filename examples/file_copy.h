@@ -13,9 +13,9 @@
 #ifndef FILE_COPY_H
 #define FILE_COPY_H
 
-#include <err.h>
+#include "check.h"
+
 #include <stdint.h>
-#include <weft.h>
 
 #define FILE_OFFER_MAGIC 0x31656c6966746677 /* "wftfile1" */
 
@@ -23,12 +23,5 @@ struct file_offer {
     uint64_t magic;
     uint64_t length;
 };
-
-/* Ends the program if a Weft call has failed. */
-static inline void check(int result)
-{
-    if (result < 0)
-        errx(1, "%s", weft_last_error());
-}
 
 #endif

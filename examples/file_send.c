@@ -92,11 +92,8 @@ static void post_copy(weft_conn *conn, const weft_buffer *file, weft_remote targ
         { .type = WEFT_RECV },
     };
     /* An empty file has nothing to write or flush. */
-    for (int step = file->length > 0 ? 0 : 2; step < 4; step++) {
-        int result = weft_post(conn, &steps[step], 1);
-        if (result != WEFT_E_CLOSED) /* the final event has the reason for that */
-            check(result);
-    }
+    for (int step = file->length > 0 ? 0 : 2; step < 4; step++)
+        check_post(weft_post(conn, &steps[step], 1));
 }
 
 int main(int argc, char **argv)

@@ -7,6 +7,7 @@
  *
  * It shows how Weft joins an event loop: one poll() waits for the queue and for the input.
  */
+#include "../check.h"
 #include "chat.h"
 #include "downloads.h"
 
@@ -37,20 +38,13 @@ struct client {
     bool input_ended;
 };
 
-/* If a post finds the connection closed, WEFT_CLOSED will say why. */
-static void check(int result)
-{
-    if (result < 0 && result != WEFT_E_CLOSED)
-        errx(1, "%s", weft_last_error());
-}
-
 /* ---- Speaking ---- */
 
 static void send_out(struct client *client, enum kind kind, size_t length)
 {
     client->out.header = (struct header){ .kind = kind, .length = (uint32_t)length };
     client->may_send = false;
-    check(weft_send(client->conn, &client->out, size_of(&client->out), 0, 0));
+    check_post(weft_send(client->conn, &client->out, size_of(&client->out), 0, 0));
 }
 
 static void begin_upload(struct client *client, const char *path)
@@ -220,7 +214,7 @@ static void handle(struct client *client, const weft_event *event)
         if (event->length != size_of(&client->in))
             errx(1, "that is not a chat server");
         show(&client->in);
-        check(weft_recv(client->conn, &client->in, sizeof client->in, 0));
+        check_post(weft_recv(client->conn, &client->in, sizeof client->in, 0));
     } else {
         client->may_send = true; /* connected, or sent */
     }
@@ -275,7 +269,7 @@ int main(int argc, char **argv)
                                            .length = strlen(hello) };
     check(weft_open(NULL, &context, &queue));
     check(weft_conn_open(queue, NULL, &client.conn));
-    check(weft_recv(client.conn, &client.in, sizeof client.in, 0));
+    check_post(weft_recv(client.conn, &client.in, sizeof client.in, 0));
     check(weft_connect(client.conn, argv[1], &options));
     run(&client, queue);
     download_cancel_all();
