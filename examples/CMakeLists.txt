@@ -6,3 +6,4 @@ foreach(example echo_client echo_server file_receive file_send)
 endforeach()
 
 add_subdirectory(chat)
+add_subdirectory(log)

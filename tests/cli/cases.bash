@@ -21,6 +21,10 @@ skip() {
     exit 0
 }
 
+need_storage() {
+    [[ $(stat --file-system --format=%T .) != @(tmpfs|ramfs) ]] || skip 'the build is in memory'
+}
+
 # expect STATUS COMMAND...: runs the command, with its output in the files out and err.
 expect() {
     local status=0

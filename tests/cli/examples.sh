@@ -4,10 +4,6 @@
 # shellcheck source=cases.bash
 source "$(dirname "$0")/cases.bash"
 
-need_storage() {
-    [[ $(stat --file-system --format=%T .) != @(tmpfs|ramfs) ]] || skip 'the build is in memory'
-}
-
 test_the_echo_client_fits_on_a_screen() {
     local client=$source_dir/examples/echo_client.c
     (($(wc -l <"$client") <= 25)) || fail 'more than 25 lines'
