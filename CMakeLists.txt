@@ -24,6 +24,7 @@ add_subdirectory(src)
 add_subdirectory(compat)
 add_subdirectory(cli)
 add_subdirectory(examples)
+add_subdirectory(tools/wireshark)
 
 if(WEFT_TESTS)
   include(cmake/Testing.cmake)

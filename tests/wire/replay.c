@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Plays one side of version-1.txt to today's library, which must play the other.
+ *
+ * The library may differ from the recording only where version 1 leaves it free: in its ids and
+ * texts, in extra acknowledgements, and in how it cuts a payload into frames. The numbers below
+ * come from docs/protocol.md and not from src/link/wire.h, so that a change there cannot hide.
+ */
+#include "recording.h"
+#include "scene.h"
+
+enum { HELLO_SIZE = 16, SHORT_HEADER = 24, LONG_HEADER = 48, SWAP_HEADER = 56 };
+enum { SEND = 1, WRITE = 3, COMPARE_SWAP = 7, DATA = 16, ACK = 18 };
+enum { EXTENDED = 1, WANT_ACK = 2 };
+
+struct header {
+    uint8_t type, flags;
+    uint16_t done;
+    uint32_t channel;
+    uint64_t granted;
+    uint32_t length, argument;
+    uint64_t address, value;
+    uint32_t key, zero;
+    uint64_t compare;
+};
+
+/* A frame, and the DATA frames that go with it. */
+struct message {
+    struct header header;
+    size_t length;
+    uint8_t payload[LONGEST_FRAME];
+};
+
+static struct recording recording;
+static int link_fd;
+static bool plays_dialler;
+
+/* ---- Frames ---- */
+
+static size_t header_size(const uint8_t *frame)
+{
+    if (!(frame[1] & EXTENDED))
+        return SHORT_HEADER;
+    return frame[0] == COMPARE_SWAP ? SWAP_HEADER : LONG_HEADER;
+}
+
+static struct header header_of(const uint8_t *frame)
+{
+    struct header header = { 0 };
+    memcpy(&header, frame, header_size(frame));
+    return header;
+}
+
+/* Returns whether the message is whole. */
+static bool add_frame(struct message *message, const uint8_t *frame)
+{
+    struct header header = header_of(frame);
+    if (!message->header.type)
+        message->header = header;
+    else
+        assert_true(header.type == DATA && header.channel == message->header.channel);
+    assert_in_range(header.length, 0, sizeof(message->payload) - message->length);
+    memcpy(message->payload + message->length, frame + header_size(frame), header.length);
+    message->length += header.length;
+    bool may_go_on = message->header.type == SEND || message->header.type == WRITE;
+    return !may_go_on || message->length >= message->header.value;
+}
+
+/* Leaves out what depends on how the message was cut. */
+static struct header essence(struct header header)
+{
+    header.length = 0;
+    if (header.type == SEND) {
+        header.flags &= (uint8_t)~EXTENDED;
+        header.address = header.value = header.key = 0;
+    }
+    return header;
+}
+
+/* ---- What the library sends ---- */
+
+static struct {
+    uint8_t frame[LONGEST_FRAME];
+    bool held;               /* `frame` is yet to be compared */
+    struct header latest[8]; /* for each channel, what it last acknowledged */
+} live;
+
+static void read_all(uint8_t *data, size_t length, const struct recorded *awaited)
+{
+    for (ssize_t got = 0; length > 0; data += got, length -= (size_t)got) {
+        got = is_readable_within(link_fd, PATIENCE_US) ? read(link_fd, data, length) : -1;
+        if (got <= 0)
+            fail_at(recording.path, awaited->line, "the library did not send this");
+    }
+}
+
+/* Reads a frame, and holds it unless it is a bare acknowledgement. */
+static void read_frame(const struct recorded *awaited)
+{
+    read_all(live.frame, SHORT_HEADER, awaited);
+    struct header header = header_of(live.frame);
+    size_t size = header_size(live.frame) + header.length;
+    assert_in_range(size, 0, sizeof(live.frame));
+    assert_in_range(header.channel, 0, COUNT_OF(live.latest) - 1);
+    read_all(live.frame + SHORT_HEADER, size - SHORT_HEADER, awaited);
+    live.latest[header.channel] = header;
+    live.held = header.type != ACK;
+}
+
+static const uint8_t *next_frame(const struct recorded *awaited)
+{
+    while (!live.held)
+        read_frame(awaited);
+    live.held = false;
+    return live.frame;
+}
+
+static void compare(const struct recorded *frame, const char *part, const void *recorded,
+                    const void *sent, size_t length)
+{
+    for (size_t i = 0; i < length; i++) {
+        uint8_t wanted = ((const uint8_t *)recorded)[i], got = ((const uint8_t *)sent)[i];
+        if (got != wanted)
+            fail_at(recording.path, frame->line, "byte %zu of the %s is %02x, not %02x", i, part,
+                    got, wanted);
+    }
+}
+
+static void expect_hello(const struct recorded *hello)
+{
+    read_all(live.frame, HELLO_SIZE, hello);
+    compare(hello, "hello", hello->bytes, live.frame, hello->fixed);
+}
+
+/* It may ride on any frame. */
+static void expect_ack(struct recorded *ack)
+{
+    recorded_fill_in(ack, ack->bytes);
+    struct header wanted = header_of(ack->bytes);
+    const struct header *latest = &live.latest[wanted.channel];
+    while (latest->done < wanted.done && !live.held)
+        read_frame(ack);
+    if (latest->done != wanted.done || latest->granted != wanted.granted)
+        fail_at(recording.path, ack->line, "the library acknowledged something else");
+}
+
+/* Returns the last of the recorded frames that make up the message. */
+static struct recorded *expect_message(struct recorded *first)
+{
+    struct message sent = { 0 }, wanted = { 0 };
+    const uint8_t *frame = next_frame(first);
+    recorded_fill_in(first, frame);
+    while (!add_frame(&sent, frame))
+        frame = next_frame(first);
+    struct recorded *last = first;
+    while (!add_frame(&wanted, last->bytes))
+        recorded_fill_in(++last, frame);
+
+    struct header sent_header = essence(sent.header), wanted_header = essence(wanted.header);
+    if (!(wanted_header.flags & WANT_ACK))
+        sent_header.flags &= (uint8_t)~WANT_ACK;
+    compare(first, "header", &wanted_header, &sent_header, sizeof(sent_header));
+    if (first->fixed != SIZE_MAX)
+        wanted.length = first->fixed - SHORT_HEADER;
+    else if (sent.length != wanted.length)
+        fail_at(recording.path, first->line, "the payload has %zu bytes", sent.length);
+    compare(first, "payload", wanted.payload, sent.payload, wanted.length);
+    return last;
+}
+
+/* ---- The play ---- */
+
+static void play(int (*start_library)(struct peer **child))
+{
+    struct peer *library;
+    bool greeted = false;
+    recording_load(&recording, RECORDING);
+    link_fd = start_library(&library);
+    for (struct recorded *frame = recording.frames; frame < recording.frames + recording.count;
+         frame++) {
+        if (frame->by_dialler == plays_dialler) {
+            recorded_fill_in(frame, frame->bytes);
+            write_all(link_fd, frame->bytes, frame->size);
+        } else if (!greeted) {
+            expect_hello(frame);
+            greeted = true;
+        } else if (frame->bytes[0] == ACK) {
+            expect_ack(frame);
+        } else {
+            frame = expect_message(frame);
+        }
+    }
+    peer_finish(library); /* which has checked the effects */
+}
+
+static void the_listener_serves_a_dialler_of_version_1(void)
+{
+    plays_dialler = true;
+    play(scene_start_listener);
+}
+
+static void the_dialler_is_served_by_a_listener_of_version_1(void)
+{
+    play(scene_start_dialler);
+}
+
+static void the_recording_has_every_frame_type_and_flag(void)
+{
+    static const uint8_t types[] = { 1,  3,  4,  5,  6,  7,  8,  16, 17, 18,
+                                     19, 32, 33, 34, 35, 36, 37, 48, 49, 50 };
+    bool seen[256] = { false };
+    unsigned flags = 0;
+    recording_load(&recording, RECORDING);
+    for (const struct recorded *frame = recording.frames;
+         frame < recording.frames + recording.count; frame++) {
+        if (frame->size == HELLO_SIZE)
+            continue;
+        assert_int_equal(frame->size, header_size(frame->bytes) + header_of(frame->bytes).length);
+        seen[frame->bytes[0]] = true;
+        flags |= frame->bytes[1];
+    }
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        assert_true(seen[types[i]]);
+    assert_int_equal(flags, 63);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        ISOLATED_TEST(the_listener_serves_a_dialler_of_version_1),
+        ISOLATED_TEST(the_dialler_is_served_by_a_listener_of_version_1),
+        ISOLATED_TEST(the_recording_has_every_frame_type_and_flag),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,149 @@
+#!/usr/bin/env bash
+# SPDX-License-Identifier: BSD-3-Clause
+# Tests of the Wireshark dissector. A relay records the traffic, so they need no right to capture.
+# shellcheck source=../cli/cases.bash
+source "$(dirname "$0")/../cli/cases.bash"
+
+dissector=$build/share/weft/wireshark/weft.lua
+port=40001
+
+# Leaves a real exchange in the file `traffic`: a segment a line, as wire_record writes them.
+record() {
+    command -v tshark >/dev/null || skip 'it needs tshark'
+    need_storage
+    expect 0 env -u TEST_ONLY "$build/tests/wire/wire_record" traffic
+}
+
+# shark FILE OPTION...: runs tshark on such lines, with none of the user's own settings.
+shark() {
+    expect 0 text2pcap -r '^(?<dir>[<>]) (?<data>[0-9a-f]+)$' -T "40000,$port" "$1" capture
+    expect 0 env HOME="$PWD" XDG_CONFIG_HOME="$PWD" \
+        tshark -n -X "lua_script:$dissector" -r capture "${@:2}"
+    ! grep -m 3 'Lua Error' out err || fail 'the dissector broke'
+}
+
+# dissect FILE OPTION...: writes a line for each frame to FILE.frames, with its fields as NAME=VALUE.
+dissect() {
+    shark "$@" -T pdml
+    awk '/<proto name="weft"/ { printf "\n" }
+        match($0, /<field name="weft\.[a-z_.]+/) {
+            name = substr($0, RSTART + 18, RLENGTH - 18)
+            value = match($0, / show="[^"]*/) ? substr($0, RSTART + 7, RLENGTH - 7) : ""
+            if (name !~ /^flags\./) printf "%s=%s ", name, value
+            else if (value == 1 || value == "True") printf "%s ", toupper(substr(name, 7))
+        }
+        END { printf "\n" }' out | sed 1d >"$1.frames"
+}
+
+# recut SIZE <TRAFFIC: each side's bytes, in segments of that size.
+recut() {
+    awk -v digits=$(($1 * 2)) '{ bytes[$1] = bytes[$1] $2 }
+        END {
+            for (side in bytes)
+                for (at = 1; at <= length(bytes[side]); at += digits)
+                    print side, substr(bytes[side], at, digits)
+        }'
+}
+
+test_every_frame_type_is_shown_with_its_fields() {
+    local frame access='address=0x[0-9a-f]{16}' key='key=0x[0-9a-f]{8}'
+    record
+    dissect traffic
+    has_lines traffic.frames 0 'malformed|unknown'
+    while read -r frame; do
+        has traffic.frames "^$frame \$"
+    done <<END
+magic=WEFT oldest_version=1 newest_version=1 features=0x0+ window=262144
+type=48 .* pipe=shm question=[0-9a-f:]+
+type=49 .* status=-20 why=.*WEFT_TRANSPORT.*
+type=48 .* length=8 pipe=tcp
+type=49 .* length=0 status=0
+type=50 .* why=shm was passed over .*
+type=33 flags=0x10 PROBE .* sender_channel=1 domain=0
+type=35 .* channel=2 .* status=-18 private_data=67:6f:20:61:77:61:79
+type=34 .* channel=3 .* sender_channel=1 domain=7 private_data=[0-9a-f:]{47}
+type=1 flags=0x04 IMMEDIATE done=1 channel=3 granted=132 length=4 immediate=0x11223344 data=70:6f:6e:67
+type=1 flags=0x03 EXTENDED WANT_ACK .* length=16384 .* whole_length=16388 .* data=73:73:.*
+type=16 .* length=4 data=74:61:69:6c
+type=18 flags=0x00 done=2 channel=3 granted=16648 length=0
+type=3 flags=0x05 EXTENDED IMMEDIATE .* immediate=0x11223344 $access whole_length=3 $key data=77:77:77
+type=4 .* $access whole_length=8 $key
+type=5 .* $access operand=40 $key
+type=6 .* $access operand=2 $key
+type=7 .* $access operand=99 $key compare=42
+type=17 .* length=8 data=2a(:00){7}
+type=8 flags=0x09 EXTENDED DURABLE .* $key
+type=32 flags=0x20 CULPRIT .* status=-31 culprit=1
+type=36 .* sender_channel=5
+type=37 .* length=0
+type=19 flags=0x02 WANT_ACK .*
+END
+}
+
+test_frames_are_found_however_the_segments_are_cut() {
+    record
+    dissect traffic
+    (($(wc -l <traffic.frames) >= $(grep -c '^[DL]:' "$source_dir/tests/wire/version-1.txt"))) ||
+        fail 'frames are missing'
+    for size in 5 23 1460 60000; do
+        recut $size <traffic >other
+        dissect other
+        diff <(sort traffic.frames) <(sort other.frames) || fail "in segments of $size bytes"
+    done
+}
+
+test_the_summary_names_each_frame_of_a_segment() {
+    record
+    recut 30000 <traffic >other
+    shark other
+    has out 'Weft +[0-9]+ HELLO, OFFER len=[0-9]+ WEFT_E_NO_TRANSPORT, OFFER WEFT_OK, REJECT id=1 '
+    has out 'Weft +[0-9]+ WRITE id=1 len=16384, DATA id=1 len=4, FLUSH id=1, '
+}
+
+test_it_can_be_preferred_to_the_owner_of_a_port() {
+    record
+    dissect traffic
+    cp traffic other
+    port=7000 dissect other -o tcp.try_heuristic_first:TRUE
+    cmp traffic.frames other.frames
+}
+
+test_other_traffic_is_left_alone_unless_asked() {
+    record
+    tail -n 5 traffic >late
+    dissect late
+    is_empty late.frames
+    dissect late -d "tcp.port==$port,weft"
+    has late.frames '^type=19 '
+}
+
+# shellcheck disable=SC2016 # the backquotes are Markdown's
+test_each_filter_in_the_manual_finds_something() {
+    local filter filters
+    record
+    mapfile -t filters < <(sed -n 's/^|.*| `\(weft\..*\)` |$/\1/p' "$source_dir/docs/wireshark.md")
+    ((${#filters[@]} > 0)) || fail 'no filters'
+    for filter in "${filters[@]}"; do
+        shark traffic -Y "$filter"
+        [[ -s out ]] || fail "nothing matches $filter"
+    done
+}
+
+test_bad_frames_are_marked() {
+    local zeroes=000000000000000000000000000000
+    record
+    {
+        head -n 1 traffic | cut -c 1-34
+        echo "< 63${zeroes}0100000000000000ff"
+        echo "< 21${zeroes}0200000000000000ffff"
+        echo "< 01${zeroes}ffffffff00000000"
+        echo "< 25${zeroes}0000000000000000"
+    } >bad
+    dissect bad
+    has bad.frames '^unknown.* type=99 .*data=ff'
+    has_lines bad.frames 1 unknown
+    has_lines bad.frames 2 malformed
+    has bad.frames '^type=37 '
+}
+
+run_cases
