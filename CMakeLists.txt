@@ -2,8 +2,14 @@ cmake_minimum_required(VERSION 3.16)
 
 file(STRINGS include/weft.h version_line REGEX "^#define WEFT_VERSION ")
 string(REGEX MATCH "[0-9.]+" version "${version_line}")
-project(Weft VERSION ${version} LANGUAGES C)
+project(Weft VERSION ${version} LANGUAGES C
+        DESCRIPTION "Connections, messages and remote memory between Linux processes")
 
+# Inside another project, Weft is by default the library and its modules, built as that project says.
+string(COMPARE EQUAL ${PROJECT_SOURCE_DIR} ${CMAKE_SOURCE_DIR} is_top_level)
+
+option(WEFT_EXTRAS "Build the drop-ins, the command, the examples and the manual" ${is_top_level})
+option(WEFT_STATIC "Build and install libweft.a even if nothing links to it" OFF)
 option(WEFT_TESTS "Build the tests, which need cmocka" OFF)
 option(WEFT_WERROR "Treat warnings as errors" OFF)
 set(WEFT_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize: address,undefined or thread")
@@ -15,22 +21,26 @@ include(cmake/Optional.cmake)
 find_package(Threads REQUIRED)
 include_directories(include)
 
-weft_install_headers(include include/weft.h)
-weft_install_pkgconfig(cmake/weft.pc.in)
-
 # The product: the engine first, then what is built on it.
 
 add_subdirectory(src)
-add_subdirectory(compat)
-add_subdirectory(cli)
-add_subdirectory(examples)
-add_subdirectory(tools/wireshark)
+include(cmake/Static.cmake)
+include(cmake/Package.cmake)
+
+if(WEFT_EXTRAS OR WEFT_TESTS)
+  add_subdirectory(compat)
+  add_subdirectory(cli)
+  add_subdirectory(examples)
+  add_subdirectory(tools/wireshark)
+  add_subdirectory(man)
+  add_subdirectory(packaging)
+endif()
 
 if(WEFT_TESTS)
   include(cmake/Testing.cmake)
   add_subdirectory(bench)
   add_subdirectory(tests)
-else()
+elseif(WEFT_EXTRAS)
   add_subdirectory(bench EXCLUDE_FROM_ALL)
 endif()
 

@@ -33,16 +33,9 @@ function(weft_install_headers dir)
   install(FILES ${ARGN} DESTINATION ${dir})
 endfunction()
 
-# weft_install_pkgconfig(NAME.pc.in [DIR])
-# Fills in the template's @VARIABLES@, and installs it in DIR (default lib/pkgconfig).
-# @PC_PREFIX@ is the prefix, relative to the file itself.
-function(weft_install_pkgconfig template)
-  set(dir lib/pkgconfig)
-  if(ARGC GREATER 1)
-    set(dir ${ARGV1})
-  endif()
-  string(REGEX REPLACE "[^/]+" ".." to_prefix ${dir})
-  set(PC_PREFIX "\${pcfiledir}/${to_prefix}")
+# weft_install_template(DIR NAME.in)
+# Fills in the template's @VARIABLES@, and puts it in DIR of the build tree and of the install.
+function(weft_install_template dir template)
   get_filename_component(name ${template} NAME_WLE)
   configure_file(${template} ${PROJECT_BINARY_DIR}/${dir}/${name} @ONLY)
   install(FILES ${PROJECT_BINARY_DIR}/${dir}/${name} DESTINATION ${dir})

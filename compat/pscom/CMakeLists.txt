@@ -1,7 +1,8 @@
 weft_add_drop_in(weft_pscom NAME pscom SOVERSION 5 EXPORTS libpscom.map
   SOURCES connection.c dump.c group.c handshake.c host.c input.c library.c log.c match.c origin.c
           progress.c region.c request.c send.c settings.c socket.c target.c text.c transport.c
-  HEADERS pscom.h)
+  HEADERS pscom.h
+  PKG_CONFIG pscom VERSION 6.0 DESCRIPTION "The pscom API on Weft")
 
 # A message passes through many small functions in several files, as in the engine.
 get_target_property(across_files weft INTERPROCEDURAL_OPTIMIZATION)

@@ -1,8 +1,6 @@
 # The API's completions and device contexts are types of libibverbs, whose header is all it needs.
-include(CheckIncludeFile)
-check_include_file(infiniband/verbs.h HAVE_VERBS_HEADER)
-if(NOT HAVE_VERBS_HEADER)
-  unset(HAVE_VERBS_HEADER CACHE)
+find_path(VERBS_INCLUDE_DIR infiniband/verbs.h)
+if(NOT VERBS_INCLUDE_DIR)
   weft_left_out("the librpma drop-in" libibverbs-dev)
   return()
 endif()
@@ -12,3 +10,4 @@ weft_add_drop_in(weft_rpma NAME rpma SOVERSION 0 EXPORTS librpma.map
           srq.c
   HEADERS librpma.h
   PKG_CONFIG librpma VERSION 1.3.0 DESCRIPTION "The librpma API on Weft" REQUIRES libibverbs)
+target_include_directories(weft_rpma SYSTEM PUBLIC ${VERBS_INCLUDE_DIR})
