@@ -4,12 +4,16 @@
 #   make run                    build, then show Weft at work
 #   make test [ONLY=REGEX]      build and run the tests, or those whose names match
 #   make test-rdma [ONLY=REGEX] the same for the tests of verbs, in a guest with Soft-RoCE
+#   make test-aarch64 [ONLY=REGEX]  the conformance suite, cross-built and run by qemu-user
 #   make bench [PARTS=table]    measure against UCX and libfabric; bench/run has more settings
 #   make lint [FILES='A B']     check every file, or the ones named
 #   make install [PREFIX=DIR]   install; DESTDIR is honoured
+#   make deb                    pack that install for Debian, into build/
+#   make check-install          use the install, the package and FetchContent as a stranger would
+#   make check-abi              compare the ABI with its record; record-abi replaces the record
 #   make clean
 #
-# run, test, test-rdma, bench and lint first install the packages they lack (scripts/packages.txt).
+# All but make, install and clean first install the packages that they lack (scripts/packages.txt).
 # WERROR=ON makes warnings errors. SANITIZE=address,undefined or SANITIZE=thread builds with
 # sanitizers, into a directory of its own.
 
@@ -17,15 +21,17 @@ comma := ,
 BUILD ?= build$(if $(SANITIZE),-$(subst $(comma),-,$(SANITIZE)))
 PREFIX ?= /usr/local
 WERROR ?= OFF
+STATIC ?= OFF
 JOBS ?= $(shell nproc)
 
 MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B '$(BUILD)' --log-level=NOTICE -DWEFT_WERROR=$(WERROR) \
-	-DWEFT_SANITIZE=$(SANITIZE) $(CMAKE_FLAGS)
+	-DWEFT_SANITIZE=$(SANITIZE) -DWEFT_STATIC=$(STATIC) $(CMAKE_FLAGS)
 compile = cmake --build '$(BUILD)' --parallel $(JOBS)
 only = $(if $(ONLY),--tests-regex '$(ONLY)')
 
-.PHONY: all run test test-rdma bench lint install clean
+.PHONY: all run build-tests test test-rdma test-aarch64 bench lint install deb clean
+.PHONY: check-install check-abi record-abi
 .NOTPARALLEL:
 
 all:
@@ -38,17 +44,26 @@ run:
 	@$(MAKE) all
 	@scripts/demo '$(BUILD)'
 
-test:
+build-tests:
 	@scripts/packages install build optional test
 	@$(configure) -DWEFT_TESTS=ON
 	@$(compile)
+
+test: build-tests
 	@scripts/run-tests '$(BUILD)' --parallel $(JOBS) --label-exclude rdma $(only)
 
-test-rdma:
-	@scripts/packages install build optional test rdma
-	@$(configure) -DWEFT_TESTS=ON
-	@$(compile)
+test-rdma: build-tests
+	@scripts/packages install rdma
 	@scripts/rdma-vm --timeout 1800 scripts/run-tests '$(BUILD)' --label-regex rdma $(only)
+
+test-aarch64: BUILD = build-aarch64
+test-aarch64: ONLY ?= ^conformance
+test-aarch64:
+	@scripts/packages install build aarch64
+	@scripts/sysroot '$(BUILD)/sysroot' arm64 libcmocka0 libcmocka-dev
+	@$(configure) -DWEFT_TESTS=ON -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake
+	@$(compile)
+	@scripts/run-tests '$(BUILD)' --parallel $(JOBS) --label-exclude rdma $(only)
 
 bench:
 	@scripts/packages install build optional bench
@@ -61,8 +76,24 @@ lint:
 	@$(configure) -DWEFT_TESTS=ON
 	@JOBS=$(JOBS) scripts/lint '$(BUILD)' $(FILES)
 
+install: STATIC = ON
 install: all
 	@cmake --install '$(BUILD)' --prefix '$(PREFIX)'
+
+deb:
+	@scripts/packages install build optional deb
+	@$(MAKE) all STATIC=ON
+	@packaging/deb '$(BUILD)'
+
+check-install: deb
+	@scripts/packages install test install
+	@scripts/check-install '$(BUILD)'
+
+check-abi record-abi:
+	@scripts/packages install build test
+	@$(configure)
+	@$(compile) --target weft
+	@abi/check $(if $(filter record-abi,$@),--record) '$(BUILD)/lib/libweft.so'
 
 clean:
 	rm -rf '$(BUILD)'

@@ -114,7 +114,7 @@ end_jobs() {
 
 run_cases() {
     local name title status=0
-    scratch=$(mktemp -d "$build/cases.XXXXXX")
+    scratch=$(mktemp -d "${cases_in:-$build}/cases.XXXXXX")
     trap 'rm -rf "$scratch"' EXIT
     for name in $(compgen -A function test_); do
         title=${name#test_}

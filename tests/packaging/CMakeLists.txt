@@ -1,0 +1,3 @@
+foreach(script abi completion includes manual)
+  weft_add_test_command(packaging.${script} ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh)
+endforeach()
