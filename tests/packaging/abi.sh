@@ -69,6 +69,12 @@ test_a_changed_value_fails() {
     breaks 's/^(#define WEFT_FOREVER) \(-1\)/\1 (-2)/'
 }
 
+test_a_function_that_the_map_lacks_fails() {
+    record
+    check_edit 1 's/^WEFT_API .*weft_version.*/&\nWEFT_API int weft_more(void);/'
+    has err 'does not name weft_more'
+}
+
 test_a_library_that_differs_from_its_header_fails() {
     record
     sed -i '/^WEFT_API .*weft_version/d' include/weft.h
