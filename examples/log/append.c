@@ -33,7 +33,8 @@ struct writer {
 /* Dialling again would not mend these; and after a failed sync, the next can succeed falsely. */
 static bool is_hopeless(int status)
 {
-    return status == WEFT_E_REJECTED || status == WEFT_E_STORAGE || status == WEFT_E_NOT_DURABLE;
+    return status == WEFT_E_REJECTED || status == WEFT_E_DENIED || status == WEFT_E_NOT_DURABLE ||
+           status == WEFT_E_STORAGE;
 }
 
 static void lose_replica(struct writer *writer, int status)

@@ -24,7 +24,7 @@ shark() {
 
 # dissect FILE OPTION...: writes a line for each frame to FILE.frames, with its fields as NAME=VALUE.
 dissect() {
-    shark "$@" -T pdml
+    shark "$@" -Y weft -T pdml
     awk '/<proto name="weft"/ { printf "\n" }
         match($0, /<field name="weft\.[a-z_.]+/) {
             name = substr($0, RSTART + 18, RLENGTH - 18)
