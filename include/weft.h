@@ -91,7 +91,7 @@ typedef struct weft_region weft_region;
     X(WEFT_E_STORAGE,      -36, "the target could not write the data to its storage") \
     X(WEFT_E_ACCESS,       -37, "an RDMA adapter refused the access: key, range, rights or domain") \
     X(WEFT_E_KEY_FILE,     -38, "the key file is missing, damaged or open to other users") \
-    X(WEFT_E_DENIED,       -39, "the two sides do not have the same key; check WEFT_KEY_FILE")
+    X(WEFT_E_DENIED,       -39, "denied: the other side has another key, or is another user's")
 /* clang-format on */
 
 enum weft_status {

@@ -4,6 +4,7 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <errno.h>
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
@@ -112,7 +113,13 @@ bool address_resolve_numeric(const struct address *address, struct endpoints *en
 
 int address_resolve(const struct address *address, struct endpoints *endpoints)
 {
+    errno = 0;
     int error = look_up(address, 0, endpoints);
+    if (error == EAI_MEMORY)
+        errno = ENOMEM;
+    /* glibc calls a name unknown when it could not open or read the files that know it. */
+    if (error && (errno == ENOMEM || errno == EMFILE || errno == ENFILE))
+        return fail_errno("resolve the host name");
     if (error)
         return FAIL(WEFT_E_RESOLVE, "cannot resolve the host name '%s': %s; check its spelling",
                     address->host, gai_strerror(error));

@@ -19,6 +19,9 @@ int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int error = pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error == EAGAIN)
+        return FAIL(WEFT_E_NO_MEMORY, "cannot start a thread: out of memory or threads; raise "
+                                      "ulimit -u, or the container's limit on pids");
     if (error) {
         errno = error;
         return fail_errno("start a thread");

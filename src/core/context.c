@@ -31,7 +31,7 @@ void context_tidy(struct context *context)
 
 void context_count_error(struct context *context, struct route *route, const char *reason)
 {
-    const char *peer = route ? route->peer : "";
+    const char *peer = route && !strstr(reason, route->peer) ? route->peer : "";
     context->errors++;
     if (route)
         route->errors++;

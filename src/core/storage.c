@@ -2,6 +2,7 @@
 /* Telling persistent memory, files and plain memory apart, from the kernel's list of mappings. */
 #include "core/storage.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <linux/magic.h>
 #include <stdio.h>
@@ -111,8 +112,12 @@ int storage_find(const void *data, size_t length, enum storage *storage)
     FILE *maps = fopen("/proc/self/smaps", "re");
     if (!maps)
         return fail_errno("read /proc/self/smaps to tell whether the memory is durable");
+    errno = 0;
     *storage = storage_of(maps, (uintptr_t)data, (uintptr_t)data + length);
+    bool ran_short = errno == ENOMEM; /* getline() marks no error on the stream for that */
     (void)fclose(maps);
+    if (ran_short && *storage == STORAGE_NONE)
+        return fail_with(WEFT_E_NO_MEMORY);
     if (*storage == STORAGE_NONE)
         return FAIL(WEFT_E_NOT_DURABLE,
                     "the memory at %p cannot be durable; register persistent memory, or a "

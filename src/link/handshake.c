@@ -15,8 +15,11 @@ _Static_assert(WIRE_NAME_SIZE + PIPE_MAX_OFFER <= WIRE_MAX_CONTROL, "a blob fits
 /* Each step returns an error, or one of these. */
 enum { WAITING = 0, ADVANCED = 1 };
 
-static void drop_candidate(struct handshake *handshake)
+static void drop_candidate(struct link *link)
 {
+    struct handshake *handshake = link->handshake;
+    if (link->dialler && handshake->kind && handshake->kind->tidy)
+        handshake->kind->tidy(&link->context->settings, &handshake->question);
     if (handshake->candidate)
         handshake->candidate->ops->close(handshake->candidate);
     handshake->candidate = NULL;
@@ -29,7 +32,7 @@ void handshake_end(struct link *link)
         return;
     answer_end_handshake(link);
     lookup_abandon(link->handshake->lookup);
-    drop_candidate(link->handshake);
+    drop_candidate(link);
     free(link->handshake);
     link->handshake = NULL;
 }
@@ -157,26 +160,32 @@ static void pass_over(struct handshake *handshake, const char *name, const char 
                 handshake->passed_over[0] ? "; " : "", name, why);
 }
 
+static int send_try(struct link *link, const char *name)
+{
+    struct handshake *handshake = link->handshake;
+    char field[WIRE_NAME_SIZE] = { 0 };
+    text_copy(field, sizeof field, name);
+    handshake->question.length = 0;
+    if (handshake->kind && handshake->kind->ask)
+        handshake->kind->ask(&link->context->settings, &handshake->question);
+    send_frame(link, FRAME_TRY, 0, field, sizeof field, &handshake->question);
+    return ADVANCED;
+}
+
 static int try_next(struct link *link)
 {
     struct handshake *handshake = link->handshake;
-    const struct settings *settings = &link->context->settings;
     while (handshake->choices_tried < link->allowed.count) {
         const char *name = link->allowed.names[handshake->choices_tried++];
-        char field[WIRE_NAME_SIZE] = { 0 };
-        struct pipe_blob question = { .length = 0 };
         handshake->kind = pipe_named(name);
-        if (!handshake->kind) {
-            pass_over(handshake, name,
-                      transport_is_pipe(name) ? weft_last_error() : handshake->others_failed);
-            continue;
-        }
-        text_copy(field, sizeof field, name);
-        if (handshake->kind->ask)
-            handshake->kind->ask(settings, &question);
-        send_frame(link, FRAME_TRY, 0, field, sizeof field, &question);
-        return ADVANCED;
+        if (handshake->kind)
+            return send_try(link, name);
+        pass_over(handshake, name,
+                  transport_is_pipe(name) ? weft_last_error() : handshake->others_failed);
     }
+    /* A join fails as well when the listener dies. One that lives answers a try for no pipe. */
+    if (handshake->was_offered)
+        return send_try(link, "");
     return FAIL(WEFT_E_NO_TRANSPORT, "no transport works for both sides: %s; check WEFT_TRANSPORT",
                 handshake->passed_over);
 }
@@ -185,7 +194,7 @@ static int give_up_on_kind(struct link *link, const char *why)
 {
     struct handshake *handshake = link->handshake;
     pass_over(handshake, handshake->kind->name, why);
-    drop_candidate(handshake);
+    drop_candidate(link);
     handshake->step = STEP_TALK;
     return try_next(link);
 }
@@ -207,6 +216,9 @@ static int use_kind(struct link *link)
 static int take_offer(struct link *link, const struct control_frame *control)
 {
     struct handshake *handshake = link->handshake;
+    handshake->was_offered = handshake->kind && !control->frame.argument;
+    if (!handshake->kind)
+        return try_next(link);
     if (control->frame.argument) {
         char why[WEFT_TEXT_SIZE];
         text_copy_foreign(why, sizeof why, control->payload, control->frame.length);
@@ -281,7 +293,7 @@ static int take_try(struct link *link, const struct control_frame *control)
     memcpy(name, control->payload, WIRE_NAME_SIZE);
     struct pipe_blob question =
         blob_of(control->payload + WIRE_NAME_SIZE, control->frame.length - WIRE_NAME_SIZE);
-    drop_candidate(link->handshake);
+    drop_candidate(link);
     int status = make_offer(link, name, &question, &offer);
     if (status < 0 || !link->handshake->kind->finish_offer)
         return send_offer(link, status, &offer);
@@ -349,7 +361,7 @@ static int await_offer(struct link *link)
         return handshake->kind->finish_offer(candidate, &offer) ? send_offer(link, 0, &offer)
                                                                 : take_frame(link);
     int status = FAIL(candidate->status, "at the listener, %s", candidate->failure);
-    drop_candidate(handshake);
+    drop_candidate(link);
     return send_offer(link, status, NULL);
 }
 

@@ -33,6 +33,8 @@ struct handshake {
     size_t choices_tried;         /* of those allowed; for a listener, tries answered */
     const struct pipe_kind *kind; /* being tried */
     struct pipe *candidate;       /* its pipe, unless that is the first connection */
+    struct pipe_blob question;    /* the dialler's, about that kind */
+    bool was_offered;             /* the listener's latest answer was an offer */
     char passed_over[WEFT_TEXT_SIZE], others_failed[WEFT_TEXT_SIZE];
 };
 

@@ -109,6 +109,8 @@ struct pipe_kind {
     /* Whether it can work on this host. */
     int (*check)(const struct settings *settings);
     void (*ask)(const struct settings *settings, struct pipe_blob *question);
+    /* Optional. The dialler gives up, and removes what a listener that died may have left. */
+    void (*tidy)(const struct settings *settings, const struct pipe_blob *question);
     int (*offer)(const struct pipe_host *host, const struct pipe_blob *question,
                  struct pipe_blob *offer, struct pipe **pipe);
     /* Optional, for an offer that takes time. False until it is ready; the pipe then has news. */

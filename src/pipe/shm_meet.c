@@ -25,11 +25,12 @@ enum { BOOT_ID_SIZE = 36, SECRET_SIZE = 16, BACKLOG = 8 };
 
 struct question {
     char boot_id[BOOT_ID_SIZE]; /* zeroes if unknown */
-    uint8_t has_directory;
+    uint32_t has_directory;
+    uint64_t id; /* of the socket; the dialler picks it, so that either side can remove it */
 };
 
 struct offer {
-    uint64_t id;
+    uint64_t id; /* the question's */
     uint8_t dialler_secret[SECRET_SIZE], listener_secret[SECRET_SIZE];
     uint64_t in_directory;
 };
@@ -45,6 +46,7 @@ struct meeting {
     struct sockaddr_un name;
     socklen_t name_size;
     struct watch door; /* the listener's */
+    bool made_file;    /* for the door */
     int memfd;         /* the listener's */
 };
 
@@ -58,13 +60,17 @@ static void read_boot_id(char id[BOOT_ID_SIZE])
 }
 
 /* Built from a number, so that a peer cannot point this process at some other socket. */
+static void build_path(struct sockaddr_un *name, const char *directory, uint64_t id)
+{
+    text_format(name->sun_path, sizeof name->sun_path, "%s/weft-%016" PRIx64, directory, id);
+}
+
 static void build_name(struct meeting *meeting)
 {
     struct sockaddr_un *name = &meeting->name;
     bool abstract = !meeting->offer.in_directory;
     name->sun_family = AF_UNIX;
-    text_format(name->sun_path, sizeof name->sun_path, "%s/weft-%016" PRIx64,
-                abstract ? "" : meeting->shm->pipe.host.settings->shm_dir, meeting->offer.id);
+    build_path(name, abstract ? "" : meeting->shm->pipe.host.settings->shm_dir, meeting->offer.id);
     meeting->name_size =
         (socklen_t)(offsetof(struct sockaddr_un, sun_path) + strlen(name->sun_path));
     if (abstract)
@@ -96,7 +102,7 @@ void shm_end_meeting(struct shm *shm)
     struct meeting *meeting = shm->meeting;
     if (!meeting)
         return;
-    if (meeting->door.fd >= 0 && meeting->offer.in_directory)
+    if (meeting->made_file)
         unlink(meeting->name.sun_path);
     loop_close_watch(shm->pipe.host.loop, &meeting->door);
     fd_close(&meeting->memfd);
@@ -196,11 +202,13 @@ static int open_door(struct meeting *meeting)
         return meeting->memfd;
     struct watch *door = &meeting->door;
     *door = (struct watch){ .fd = open_socket(), .ready = on_knock };
-    if (door->fd < 0 || bind(door->fd, (struct sockaddr *)&meeting->name, meeting->name_size) < 0 ||
-        listen(door->fd, BACKLOG) < 0)
+    bool bound =
+        door->fd >= 0 && bind(door->fd, (struct sockaddr *)&meeting->name, meeting->name_size) == 0;
+    meeting->made_file = bound && meeting->offer.in_directory;
+    if (!bound || listen(door->fd, BACKLOG) < 0)
         return fail_errno(meeting->offer.in_directory ? "make a socket in WEFT_SHM_DIR"
                                                       : "make a Unix socket");
-    if (meeting->offer.in_directory)
+    if (meeting->made_file)
         chmod(meeting->name.sun_path, DEFFILEMODE); /* the secrets guard it, for any user */
     return loop_watch(meeting->shm->pipe.host.loop, door, EPOLLIN);
 }
@@ -220,6 +228,7 @@ static int offer(const struct pipe_host *host, const struct pipe_blob *asked, st
     int status = random_bytes(&offered, sizeof offered);
     if (status < 0)
         return status;
+    offered.id = question.id;
     offered.in_directory = question.has_directory && host->settings->shm_dir[0];
     memcpy(out->bytes, &offered, sizeof offered);
     out->length = sizeof offered;
@@ -233,8 +242,19 @@ static void ask(const struct settings *settings, struct pipe_blob *out)
 {
     struct question question = { .has_directory = settings->shm_dir[0] != '\0' };
     read_boot_id(question.boot_id);
+    random_bytes(&question.id, sizeof question.id); /* without them, the offer fails too */
     memcpy(out->bytes, &question, sizeof question);
     out->length = sizeof question;
+}
+
+static void tidy(const struct settings *settings, const struct pipe_blob *asked)
+{
+    struct question question;
+    struct sockaddr_un name;
+    memcpy(&question, asked->bytes, sizeof question);
+    build_path(&name, settings->shm_dir, question.id);
+    if (question.has_directory)
+        unlink(name.sun_path);
 }
 
 static void on_listener_proof(struct watch *watch, uint32_t events)
@@ -297,5 +317,6 @@ const struct pipe_kind shm_kind = { .name = "shm",
                                         "rings in shared memory, between processes of one host",
                                     .check = check,
                                     .ask = ask,
+                                    .tidy = tidy,
                                     .offer = offer,
                                     .join = join };

@@ -14,3 +14,5 @@ weft_add_test(cci_devices devices_test.c LIBRARIES cci_fixture)
 foreach(topic connect messages rma waiting)
   weft_add_test(cci_${topic} ${topic}_test.c LIBRARIES cci_fixture TRANSPORTS ${WEFT_TEST_TRANSPORTS})
 endforeach()
+
+weft_also_with_key(cci_rma)

@@ -7,7 +7,7 @@ source "$(dirname "$0")/cases.bash"
 test_help_lists_commands_that_each_have_examples() {
     expect 0 "$weft" --help
     mv out overview
-    for command in bench info ping run; do
+    for command in bench info keygen ping run stat; do
         has overview "^  $command "
         expect 0 "$weft" "$command" --help
         has out "^Usage: weft $command"

@@ -2,11 +2,18 @@ add_library(conformance_fixture STATIC fixture.c expect.c work_out.c)
 target_include_directories(conformance_fixture PUBLIC .)
 target_link_libraries(conformance_fixture PUBLIC weft test_support)
 
-foreach(topic bad_input closing connect durable failure flow guard guest handlers listeners
-              messages pools queues remote scale streams threads)
+foreach(topic bad_input durable guard guest handlers listeners pools queues scale threads)
   weft_add_test(conformance-${topic} ${topic}.c LIBRARIES conformance_fixture
                 TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS} verbs)
 endforeach()
+
+# These depend most on the pipe.
+foreach(topic closing connect failure flow messages remote streams)
+  weft_add_test(conformance-${topic} ${topic}.c LIBRARIES conformance_fixture
+                TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS} ${WEFT_TEST_TLS} verbs)
+endforeach()
+
+weft_add_test(conformance-links links.c LIBRARIES conformance_fixture TRANSPORTS tcp)
 
 # Each takes 5 GiB of memory.
 list(TRANSFORM WEFT_NATIVE_TEST_TRANSPORTS PREPEND conformance-scale. OUTPUT_VARIABLE scale_tests)
@@ -25,7 +32,7 @@ weft_add_test_command(conformance-symbols ${CMAKE_CURRENT_SOURCE_DIR}/symbols $<
 
 # It ends with both sides disconnecting at once, which only a link drains both ways.
 weft_add_test(conformance-random random.c LIBRARIES conformance_fixture
-              TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS})
+              TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS} ${WEFT_TEST_TLS})
 
 weft_add_test(conformance-starvation starvation.c LIBRARIES conformance_fixture
-              TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS})
+              TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS} ${WEFT_TEST_TLS})

@@ -379,7 +379,7 @@ static void a_server_of_another_protocol_is_named_as_such(void)
     assert_true(is_readable_within(fd, PATIENCE_US));
     int stream = accept(fd, NULL, NULL);
     assert_int_equal(write(stream, reply, strlen(reply)), strlen(reply));
-    expect_failure(conn, WEFT_E_PROTOCOL);
+    expect_failure(conn, strcmp(transport(), "tls") == 0 ? WEFT_E_DENIED : WEFT_E_PROTOCOL);
     close(stream);
     close(fd);
 }

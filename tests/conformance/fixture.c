@@ -62,7 +62,7 @@ static void keep_if_wanted(const weft_fact *fact, void *user)
     wanted->text = text;
 }
 
-weft_fact fact_about(int kind, const char *name)
+weft_fact fact_about(uint32_t kind, const char *name)
 {
     weft_fact wanted = { .kind = kind, .name = name };
     assert_ok(weft_describe(me.context, keep_if_wanted, &wanted));

@@ -111,7 +111,7 @@ int refused_as(int status);
 int lost_as(int status, bool with_work_undone);
 
 /* The fact that weft_describe() gives for me.context; valid until the next call. */
-weft_fact fact_about(int kind, const char *name);
+weft_fact fact_about(uint32_t kind, const char *name);
 
 /* The fixture's own steps, for an ISOLATED_TEST that must act between them. */
 void side_split(bool server_is_parent); /* returns in both processes */

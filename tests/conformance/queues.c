@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/epoll.h>
 
 /* Puts a connection's cancelled receives, and then its final event, on me.queue. */
 static void make_events(uint64_t receives)
@@ -202,6 +203,21 @@ static void the_descriptor_is_readable_from_an_event_until_the_next_arming(void)
     assert_false(is_readable_within(fd, 0));
 }
 
+static void arming_with_events_left_makes_a_new_edge(void)
+{
+    struct epoll_event edge = { .events = EPOLLIN | EPOLLET };
+    int loop = epoll_create1(EPOLL_CLOEXEC);
+    assert_int_equal(epoll_ctl(loop, EPOLL_CTL_ADD, weft_queue_fd(me.queue), &edge), 0);
+    make_events(1);
+    for (int left = 2; left >= 0; left--) {
+        weft_event event;
+        assert_ok(weft_queue_arm(me.queue));
+        assert_int_equal(epoll_wait(loop, &edge, 1, 0), left > 0);
+        assert_status(weft_poll(me.queue, &event, 1), left > 0);
+    }
+    close(loop);
+}
+
 static void an_event_loop_misses_no_message(void)
 {
     int fd = weft_queue_fd(me.queue);
@@ -277,6 +293,7 @@ int main(void)
         SOLO_TEST(closing_a_queue_or_its_context_ends_its_waits),
         SOLO_TEST(a_signal_ends_a_wait_only_if_asked),
         SOLO_TEST(the_descriptor_is_readable_from_an_event_until_the_next_arming),
+        SOLO_TEST(arming_with_events_left_makes_a_new_edge),
         CONNECTED_TEST(an_event_loop_misses_no_message),
         PAIR_TEST(sends_receives_and_connection_events_can_go_apart),
         SOLO_TEST(a_queue_in_use_cannot_be_closed),

@@ -14,12 +14,6 @@ struct lane {
     uint8_t *rooms[IN_FLIGHT];
 };
 
-static uint64_t scramble(uint64_t value)
-{
-    value = (value ^ value >> 31) * UINT64_C(0x9e3779b97f4a7c15);
-    return value ^ value >> 29;
-}
-
 /* Mostly small, sometimes pages, and now and then more than a window. */
 static size_t length_of(const struct lane *lane, uint64_t index)
 {

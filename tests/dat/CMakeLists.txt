@@ -26,3 +26,5 @@ if(STOCK_DAT2)
 else()
   weft_add_test_command(dat_plugin echo "ok - the plug-in # SKIP libdapl-dev is not installed")
 endif()
+
+weft_also_with_key(dat_transfers)

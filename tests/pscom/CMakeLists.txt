@@ -7,3 +7,5 @@ foreach(topic connections failures messages callbacks remote groups)
   weft_add_test(pscom_${topic} ${topic}_test.c LIBRARIES pscom_fixture
                 TRANSPORTS ${WEFT_TEST_TRANSPORTS})
 endforeach()
+
+weft_also_with_key(pscom_messages)

@@ -46,3 +46,5 @@ endif()
 add_executable(rpma_ping_pong ping_pong.c)
 target_link_libraries(rpma_ping_pong PRIVATE rpma_fixture)
 set_target_properties(rpma_ping_pong PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+weft_also_with_key(rpma_operations)

@@ -13,7 +13,7 @@
 #define SUITES "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256"
 
 /* OpenSSL never changes traffic keys by itself, and RFC 8446 allows AES-GCM 2^24.5 records. */
-enum { RECORDS_PER_KEY = 1 << 16 };
+enum { RECORDS_PER_KEY = 8192 };
 
 static const unsigned char identity[] = "weft-1";
 static const unsigned char key_suite[] = { 0x13, 0x01 }; /* the first of SUITES */
@@ -210,7 +210,8 @@ int session_shake_hands(struct session *session)
     /* A server that showed a certificate in place of the key has proved nothing. */
     if (result == 1 && SSL_session_reused(session->ssl))
         return 0;
-    return FAIL(WEFT_E_DENIED, "%s (TLS: %s)", weft_strerror(WEFT_E_DENIED),
+    return FAIL(WEFT_E_DENIED,
+                "the two sides do not have the same key; check WEFT_KEY_FILE (TLS: %s)",
                 result == 1 ? "the peer ignored the key" : take_reason());
 }
 

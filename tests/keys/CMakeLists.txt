@@ -1,0 +1,8 @@
+if(TARGET weft-tls)
+  weft_add_test(keys-files files.c keys.c LIBRARIES conformance_fixture)
+  weft_add_test(keys-admission admission.c keys.c LIBRARIES conformance_fixture TRANSPORTS shm tcp)
+  weft_add_test(keys-secrecy secrecy.c keys.c LIBRARIES conformance_fixture TRANSPORTS tcp)
+  weft_add_test_command(keys-command ${CMAKE_CURRENT_SOURCE_DIR}/command.sh)
+else()
+  weft_add_test_command(keys sh -c "echo 'ok - keys # SKIP they need libssl-dev'")
+endif()

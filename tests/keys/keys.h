@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What the tests of keys share. */
+#ifndef TESTS_KEYS_H
+#define TESTS_KEYS_H
+
+#include "../conformance/fixture.h"
+
+#define WITH_KEY(path) (&(weft_options){ .size = sizeof(weft_options), .key_file = (path) })
+
+/* Moves to a new, empty directory, which goes when this process ends the test. */
+void enter_scratch_directory(void);
+
+void write_file(const char *path, const void *bytes, size_t length);
+
+/* How a new context with that key, or none, fares at me.address. Gives the reason too. */
+int probe_with(const char *key_file, char reason[WEFT_TEXT_SIZE]);
+
+#endif

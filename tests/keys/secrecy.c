@@ -1,0 +1,174 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* What a relay between two sides with a key can see and do. This process is all three. */
+#include "keys.h"
+
+#include <arpa/inet.h>
+#include <sys/socket.h>
+
+#define SECRET "attack at dawn!"
+
+enum { TO_SERVER, TO_CLIENT, TAPE_SIZE = 8 * MIB, NOWHERE = -1 };
+
+static struct {
+    int sockets[2]; /* to each side */
+    uint8_t *tape;  /* what has passed, both ways */
+    size_t taped;
+    ssize_t spoil_at; /* on the tape */
+} relay = { .spoil_at = NOWHERE };
+
+static weft_context *client;
+static weft_queue *client_queue;
+static weft_conn *dialled;
+
+static void pump(void)
+{
+    for (int to = TO_SERVER; to <= TO_CLIENT; to++) {
+        uint8_t *bytes = relay.tape + relay.taped;
+        ssize_t length = recv(relay.sockets[!to], bytes, TAPE_SIZE - relay.taped, MSG_DONTWAIT);
+        if (length <= 0)
+            continue;
+        relay.taped += (size_t)length;
+        if (relay.spoil_at != NOWHERE && (size_t)relay.spoil_at < relay.taped) {
+            relay.tape[relay.spoil_at] ^= 1;
+            relay.spoil_at = NOWHERE;
+        }
+        assert_int_equal(send(relay.sockets[to], bytes, (size_t)length, MSG_NOSIGNAL), length);
+    }
+}
+
+static weft_event pump_until_event(weft_queue *queue, int type, int status)
+{
+    weft_event event;
+    WAIT_UNTIL((pump(), weft_poll(queue, &event, 1) == 1));
+    return check_event(event, type, status, HERE);
+}
+
+static int connect_to_server(void)
+{
+    struct sockaddr_in name = { .sin_family = AF_INET,
+                                .sin_port = htons((uint16_t)listener_info(me.listener).port),
+                                .sin_addr.s_addr = inet_addr(LOOPBACK) };
+    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    assert_return_code(connect(fd, (struct sockaddr *)&name, sizeof(name)), errno);
+    return fd;
+}
+
+static void connect_through_relay(const char *key_file)
+{
+    char address[WEFT_ADDRESS_SIZE];
+    enter_scratch_directory();
+    assert_ok(weft_keygen("key"));
+    side_open(WITH_KEY(key_file));
+    side_listen(any_port());
+    relay.tape = scratch(TAPE_SIZE);
+    int door = bind_own_port(address);
+    assert_int_equal(listen(door, 1), 0);
+    assert_ok(weft_open(WITH_KEY(key_file), &client, &client_queue));
+    assert_ok(weft_conn_open(client_queue, NULL, &dialled));
+    assert_ok(weft_connect(
+        dialled, address,
+        OPTIONS(connect, .data = SECRET, .length = sizeof(SECRET), .timeout_us = PATIENCE_US)));
+    assert_true(is_readable_within(door, PATIENCE_US));
+    relay.sockets[TO_CLIENT] = accept(door, NULL, NULL);
+    relay.sockets[TO_SERVER] = connect_to_server();
+    close(door);
+    weft_event request = pump_until_event(me.queue, WEFT_REQUEST, WEFT_OK);
+    me.conn = new_conn(NULL);
+    assert_ok(weft_accept(request.request, me.conn, SECRET, sizeof(SECRET)));
+    expect(WEFT_CONNECTED, WEFT_OK);
+    pump_until_event(client_queue, WEFT_CONNECTED, WEFT_OK);
+}
+
+static void finish(void)
+{
+    assert_ok(weft_conn_close(dialled));
+    assert_ok(weft_conn_close(me.conn));
+    close(relay.sockets[TO_SERVER]);
+    close(relay.sockets[TO_CLIENT]);
+    assert_ok(weft_close(client));
+    side_finish();
+}
+
+/* Sends, writes and reads it, in a short and a long form. Returns how often the relay saw it. */
+static size_t sightings_of_the_secret(const char *key_file)
+{
+    static char secrets[16 * KIB][sizeof(SECRET)];
+    for (size_t i = 0; i < COUNT_OF(secrets); i++)
+        memcpy(secrets[i], SECRET, sizeof(SECRET));
+    connect_through_relay(key_file);
+    struct area area = area_new(sizeof(secrets), ALLOW_ALL, NULL);
+    for (size_t length = sizeof(SECRET); length <= sizeof(secrets); length *= COUNT_OF(secrets)) {
+        uint8_t *received = scratch(length);
+        uint8_t *read_back = scratch(length);
+        assert_ok(weft_recv(me.conn, received, length, 0));
+        assert_ok(weft_send(dialled, secrets, length, 0, WEFT_SILENT));
+        assert_ok(weft_write(dialled, secrets, length, area.remote, 0, WEFT_SILENT));
+        assert_ok(weft_read(dialled, read_back, length, area.remote, 0, 0));
+        pump_until_event(client_queue, WEFT_READ, WEFT_OK);
+        expect(WEFT_RECV, WEFT_OK);
+        assert_memory_equal(received, secrets, length);
+        assert_memory_equal(read_back, secrets, length);
+    }
+    assert_true(relay.taped > 3 * sizeof(secrets));
+    size_t sightings = 0;
+    for (size_t at = 0; at + sizeof(SECRET) <= relay.taped; at++)
+        sightings += memcmp(relay.tape + at, SECRET, sizeof(SECRET)) == 0;
+    return sightings;
+}
+
+static void a_relay_sees_no_payload_private_data_or_greeting(void)
+{
+    assert_int_equal(sightings_of_the_secret("key"), 0);
+    assert_null(memmem(relay.tape, relay.taped, "WEFT\1\0", 6));
+    finish();
+}
+
+static void without_a_key_it_sees_them_all(void)
+{
+    assert_true(sightings_of_the_secret(NULL) > 48 * KIB - 16);
+    assert_memory_equal(relay.tape, "WEFT\1\0", 6);
+    finish();
+}
+
+static void a_changed_bit_ends_the_link_and_delivers_nothing(void)
+{
+    connect_through_relay("key");
+    uint8_t *received = scratch(KIB);
+    assert_ok(weft_recv(me.conn, received, KIB, 0));
+    relay.spoil_at = (ssize_t)(relay.taped + KIB / 2);
+    assert_ok(weft_send(dialled, scratch_pattern(KIB, 1), KIB, 0, WEFT_SILENT));
+    pump_until_event(me.queue, WEFT_CLOSED, WEFT_E_PROTOCOL);
+    assert_contains(conn_info(me.conn).reason, "altered");
+    assert_filled(received, KIB, 0);
+    finish();
+}
+
+/* Each round trip is one record each way, and a traffic key serves 8192. */
+static void traffic_outlasts_a_change_of_traffic_keys(void)
+{
+    enum { ROUND_TRIPS = 8500 };
+    weft_event event;
+    connect_through_relay("key");
+    struct area area = area_new(sizeof(uint64_t), ALLOW_ALL, NULL);
+    for (uint64_t i = 0, old = 0; i < ROUND_TRIPS; i++) {
+        POST(dialled, WEFT_FETCH_ADD, BUFFER(&old, sizeof(old)), .remote = area.remote,
+             .operand = 1);
+        WAIT_UNTIL((pump(), weft_poll(me.queue, NULL, 0), pump(),
+                    weft_poll(client_queue, &event, 1) == 1));
+        assert_ok(event.status);
+        assert_int_equal(old, i);
+        relay.taped = 0;
+    }
+    finish();
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        ISOLATED_TEST(a_relay_sees_no_payload_private_data_or_greeting),
+        ISOLATED_TEST(without_a_key_it_sees_them_all),
+        ISOLATED_TEST(a_changed_bit_ends_the_link_and_delivers_nothing),
+        ISOLATED_TEST(traffic_outlasts_a_change_of_traffic_keys),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
