@@ -6,7 +6,7 @@
  */
 #include "config.h"
 
-#include "status.h"
+#include "log.h"
 
 #ifdef HAVE_INIH
 

@@ -3,6 +3,7 @@
 #include "connection.h"
 
 #include "endpoint.h"
+#include "log.h"
 #include "status.h"
 #include "transfer.h"
 #include "uri.h"

@@ -3,6 +3,7 @@
 #include "endpoint.h"
 
 #include "connection.h"
+#include "log.h"
 #include "status.h"
 #include "transfer.h"
 #include "uri.h"

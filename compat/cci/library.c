@@ -2,7 +2,7 @@
 /* The library's own state: its count of initializations, its devices and its endpoints. */
 #include "config.h"
 #include "endpoint.h"
-#include "status.h"
+#include "log.h"
 
 #include <pthread.h>
 #include <stdlib.h>

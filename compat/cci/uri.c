@@ -7,6 +7,7 @@
 #include "uri.h"
 
 #include "address.h"
+#include "log.h"
 #include "status.h"
 
 #include <arpa/inet.h>

@@ -4,7 +4,7 @@
 
 #include "background.h"
 #include "endpoint.h"
-#include "status.h"
+#include "log.h"
 #include "transfer.h"
 
 #include <string.h>

@@ -7,6 +7,16 @@
 #include <net/if.h>
 #include <string.h>
 
+static bool is_ipv4(const struct ifaddrs *entry)
+{
+    return entry->ifa_addr && entry->ifa_addr->sa_family == AF_INET;
+}
+
+static struct in_addr ipv4_of(const struct sockaddr *address)
+{
+    return ((const struct sockaddr_in *)(const void *)address)->sin_addr;
+}
+
 /* How well an address fits the name; 0 if not at all. A link's carrier may still be on its way. */
 static int fit(const struct ifaddrs *entry, struct in_addr address, const char *name)
 {
@@ -30,9 +40,9 @@ bool interface_address(const char *name, struct in_addr *address)
     if (getifaddrs(&entries) < 0)
         return !*name;
     for (const struct ifaddrs *entry = entries; entry; entry = entry->ifa_next) {
-        if (!entry->ifa_addr || entry->ifa_addr->sa_family != AF_INET)
+        if (!is_ipv4(entry))
             continue;
-        struct in_addr candidate = ((const struct sockaddr_in *)entry->ifa_addr)->sin_addr;
+        struct in_addr candidate = ipv4_of(entry->ifa_addr);
         int score = fit(entry, candidate, name);
         if (score > best) {
             best = score;
@@ -41,4 +51,27 @@ bool interface_address(const char *name, struct in_addr *address)
     }
     freeifaddrs(entries);
     return best > 0 || !*name;
+}
+
+static bool is_on_subnet(const struct ifaddrs *entry, struct in_addr member)
+{
+    return is_ipv4(entry) && entry->ifa_flags & IFF_UP &&
+           !((ipv4_of(entry->ifa_addr).s_addr ^ member.s_addr) &
+             ipv4_of(entry->ifa_netmask).s_addr);
+}
+
+bool interface_on_subnet(struct in_addr member, struct in_addr *address)
+{
+    struct ifaddrs *entries;
+
+    if (getifaddrs(&entries) < 0)
+        return false;
+    const struct ifaddrs *entry = entries;
+    while (entry && !is_on_subnet(entry, member))
+        entry = entry->ifa_next;
+    bool found = entry != NULL;
+    if (found)
+        *address = ipv4_of(entry->ifa_addr);
+    freeifaddrs(entries);
+    return found;
 }

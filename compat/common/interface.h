@@ -12,4 +12,7 @@
  */
 bool interface_address(const char *name, struct in_addr *address);
 
+/* Finds this host's address on the subnet that `member` is in. */
+bool interface_on_subnet(struct in_addr member, struct in_addr *address);
+
 #endif

@@ -2,8 +2,8 @@
 
 add_library(dat_provider OBJECT
   adapter.c agent.c attributes.c cno.c completion.c connection.c counters.c cr.c datagram.c dto.c
-  ep.c evd.c extension.c ia.c lmr.c object.c pz.c rmr.c sp.c srq.c status.c unimplemented.c wait.c
-  wire.c)
+  ep.c evd.c extension.c ia.c lmr.c object.c place.c pz.c rmr.c sp.c srq.c status.c
+  unimplemented.c wait.c wire.c)
 set_target_properties(dat_provider PROPERTIES C_VISIBILITY_PRESET default)
 target_compile_options(dat_provider PRIVATE -fno-semantic-interposition -fno-plt)
 target_include_directories(dat_provider PRIVATE include)

@@ -7,6 +7,7 @@
 
 #include "adapter.h"
 #include "object.h"
+#include "place.h"
 #include "wire.h"
 
 /* The limits that dat_ia_query() reports and the other calls enforce. */

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * How DAT's addresses, qualifiers and private data travel. A connected endpoint with an ordinary
+ * How DAT's qualifiers, immediates and private data travel. A connected endpoint with an ordinary
  * qualifier does just what stock DAPL's cma provider does; the others put a preamble before their
  * private data.
  */
@@ -15,32 +15,6 @@ enum {
     PREAMBLE_SIZE = 32, /* keeps the data behind it aligned as by malloc() */
     MAX_PRIVATE_DATA = WEFT_MAX_PRIVATE_DATA - PREAMBLE_SIZE,
 };
-
-/* An adapter, and a qualifier or a port there. */
-struct place {
-    union {
-        struct sockaddr any;
-        struct sockaddr_in v4;
-        struct sockaddr_in6 v6;
-    } address;
-    DAT_CONN_QUAL qualifier;
-};
-
-/* The port at which a qualifier listens. Several qualifiers may share one. */
-uint16_t qualifier_port(DAT_CONN_QUAL qualifier);
-
-/* Takes a program's address; fails for a family other than IPv4 and IPv6. */
-DAT_RETURN place_set(struct place *place, const DAT_SOCK_ADDR *address, DAT_CONN_QUAL qualifier);
-
-/* The latest conversion, kept because connections come in bursts to one peer. */
-struct place_memo {
-    struct place place;
-    char text[WEFT_ADDRESS_SIZE];
-};
-
-/* To and from Weft's "host:port"; an empty text gives 0.0.0.0. The result is in `memo`. */
-const char *place_format(struct place_memo *memo, const struct place *place);
-const struct place *place_parse(struct place_memo *memo, const char *text);
 
 /* Either way. Weft sends an immediate in network byte order, and stock DAPL in the host's. */
 static inline uint32_t swap_immediate(uint32_t immediate)

@@ -12,7 +12,7 @@
 
 #include "background.h"
 #include "connection.h"
-#include "host.h"
+#include "endpoint.h"
 #include "log.h"
 #include "settings.h"
 #include "transport.h"

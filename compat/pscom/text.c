@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "connection.h"
-#include "host.h"
+#include "endpoint.h"
 
 enum { NUMBER_TEXT = sizeof "state0x00000000_____", INFO_TEXT = WEFT_ADDRESS_SIZE + 64 };
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Endpoint strings. None of this needs the lock. */
-#ifndef PSCOM_HOST_H
-#define PSCOM_HOST_H
+#ifndef PSCOM_ENDPOINT_H
+#define PSCOM_ENDPOINT_H
 
 #include <pscom.h>
 #include <stdbool.h>
