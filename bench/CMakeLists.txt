@@ -17,3 +17,11 @@ function(bench_program name)
 endfunction()
 
 bench_program(bare bare.c)
+bench_program(scenario scenario.c LIBRARIES weft)
+
+bench_program(cci drop-ins/ping_pong.c drop-ins/cci.c LIBRARIES weft_cci)
+bench_program(dat drop-ins/ping_pong.c drop-ins/dat.c LIBRARIES weft_dat2)
+bench_program(pscom drop-ins/ping_pong.c drop-ins/pscom.c LIBRARIES weft_pscom)
+if(TARGET weft_rpma)
+  bench_program(rpma drop-ins/ping_pong.c drop-ins/rpma.c LIBRARIES weft_rpma)
+endif()

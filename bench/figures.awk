@@ -76,3 +76,34 @@ function holds(row,    value, bound) {
     bound = substr(target[row], 3) + 0
     return value != "" && (target[row] ~ /^</ ? value <= bound : value >= bound)
 }
+
+# ---- Sweeps, whose rows are in order of size ----
+
+function continues_sweep(row) {
+    return part[row] == "sizes" && part[row - 1] == "sizes" &&
+           transport[row] == transport[row - 1] && test[row] == test[row - 1]
+}
+
+function starts_sweep(row) {
+    return !continues_sweep(row) && continues_sweep(row + 1)
+}
+
+# From the size before, the time of a message may stay, or grow as the size does. The step is the
+# factor by which it lies outside that range, so 1 is smooth.
+function step(row,    growth, slowing) {
+    if (!continues_sweep(row) || (slowing = quotient(row, "weft", row - 1, "weft")) == "")
+        return ""
+    growth = size[row] / size[row - 1]
+    if (unit(row) == "GB/s")
+        slowing = growth / slowing
+    return slowing < 1 ? 1 / slowing : slowing > growth ? slowing / growth : 1
+}
+
+# The row that the worst step of a sweep leads to.
+function worst_step(first,    row, worst) {
+    for (worst = row = first + 1; continues_sweep(row); row++) {
+        if (step(row) > step(worst))
+            worst = row
+    }
+    return worst
+}

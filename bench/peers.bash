@@ -1,22 +1,21 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Measures UCX and libfabric with their own benchmarks, in the units of `weft bench`.
-# The caller sets `cpus`, `duration`, `bounded` and `log`.
+# It is a part of `run`, and uses its variables.
 # shellcheck shell=bash disable=SC2154
 
-peers=${XDG_CACHE_HOME:-$HOME/.cache}/weft/peers
+peers=${PEERS:-${XDG_CACHE_HOME:-$HOME/.cache}/weft/peers}
 
 # Distributions lag years behind, so current releases are measured where they can be had.
 fetch_peers() {
-    [[ ! -x $peers/bin/ucx_perftest ]] && command -v micromamba >/dev/null || return 0
+    [[ -z ${PEERS:-} && ! -x $peers/bin/ucx_perftest ]] && command -v micromamba >/dev/null || return 0
     echo "Installing conda-forge's UCX and libfabric in $peers" >&2
     micromamba create -q -y -p "$peers" -c conda-forge ucx libfabric >&2 ||
         echo "That failed; measuring those on PATH." >&2
 }
 
-# Prints each ucx_perftest at hand, the current release first.
+# Prints the ucx_perftest of `peers`, then the one on PATH.
 ucx_programs() {
-    [[ ! -x $peers/bin/ucx_perftest ]] || echo "$peers/bin/ucx_perftest"
-    command -v ucx_perftest || true
+    PATH=$peers/bin:$PATH type -ap ucx_perftest | xargs -r realpath | uniq | head -n 2 || true
 }
 
 ucx_versions() {
@@ -37,9 +36,9 @@ libfabric_version() {
 
 # ucx_setups TRANSPORT TEST SIZE
 # UCX's defaults can be five times slower than its best, and which API, settings and release are best
-# depends on the test. Prints a line for each that is known to matter: program, test and settings.
+# depends on the test. Prints a line for each that is known to matter: size, test, settings, program.
 ucx_setups() {
-    local transport=$1 test=$2 segment=$(($3 > 1024 ? 1024 : 64))k programs names name
+    local transport=$1 test=$2 size=$3 segment=$(($3 > 1024 ? 1024 : 64))k programs names name
     mapfile -t programs < <(ucx_programs)
     case $test in
     send-lat) names=(tag_lat ucp_am_lat) ;;
@@ -49,15 +48,14 @@ ucx_setups() {
     esac
     for name in "${names[@]}"; do
         if [[ $transport == tcp ]]; then
-            echo "${programs[0]} $name UCX_TLS=tcp UCX_TCP_TX_SEG_SIZE=$segment" \
-                "UCX_TCP_RX_SEG_SIZE=$segment"
+            echo "$size $name UCX_TLS=tcp" UCX_TCP_{TX,RX}_SEG_SIZE=$segment "${programs[0]}"
             continue
         fi
-        echo "${programs[0]} $name UCX_TLS=posix,self"
-        if [[ $test == send-bw || ($test == send-lat && $3 -gt 1024) ]]; then
-            echo "${programs[0]} $name UCX_TLS=sm,self"
+        echo "$size $name UCX_TLS=posix,self ${programs[0]}"
+        if [[ $test == send-* && $size -gt 1024 ]]; then
+            echo "$size $name UCX_TLS=sm,self ${programs[0]}"
         elif [[ $test != send-* && ${#programs[@]} -gt 1 ]]; then
-            echo "${programs[1]} $name UCX_TLS=posix,self"
+            echo "$size $name UCX_TLS=posix,self ${programs[1]}"
         fi
     done
 }
@@ -66,7 +64,7 @@ ucx_setups() {
 # These benchmarks take a count and not a time. This is one that lasts about `duration`.
 iterations() {
     awk -v transport="$1" -v test="$2" -v size="$3" -v seconds="$duration" 'BEGIN {
-        ns = transport == "tcp" ? 6000 + size / 5 : (test ~ /lat/ ? 120 : 40) + size / 20
+        ns = transport == "tcp" ? 6000 + size / 5 : (test ~ /lat/ ? 200 : 50) + size / 20
         print int(seconds * 1e9 / (test ~ /lat/ ? 2 * ns : ns)) + 4
     }'
 }
@@ -95,31 +93,51 @@ pick_port() {
     echo $((20000 + RANDOM % 10000))
 }
 
-# measure_ucx TRANSPORT TEST SIZE RUN: successive runs take the setups in turn.
-measure_ucx() {
-    local setups program name settings port count command
-    mapfile -t setups < <(ucx_setups "$@")
-    read -r program name settings <<<"${setups[$4 % ${#setups[@]}]}"
+# run_ucx_batch TRANSPORT TEST LAUNCH: runs the tests of the file `batch`, each named by its size.
+run_ucx_batch() {
+    local port command
     port=$(pick_port)
-    count=$(iterations "$@")
-    read -ra command <<<"env UCX_NET_DEVICES=lo $settings $program -p $port"
-    serve "$port" "${command[@]}" -c "${cpus[1]}" &&
-        visit "${command[@]}" 127.0.0.1 -c "${cpus[0]}" -t "$name" -s "$3" -n "$count" \
-            -w $((count / 6 + 1)) -f || return
-    awk -v test="$2" -v size="$3" '
-        # Of the time and the rate, the larger has more digits.
-        /^ *(Final:)? *[0-9]/ { us = $(NF - 4) >= 10 ? $(NF - 4) : 1e6 / $NF }
-        END { if (us) print test ~ /lat/ ? us : test ~ /rate/ ? 1 / us : size / us / 1e3 }
-    ' <<<"$output"
+    read -ra command <<<"env UCX_NET_DEVICES=lo $3 -p $port -f"
+    serve "$port" "${command[@]}" -b "$batch" -c "${cpus[1]}" &&
+        visit "${command[@]}" -b "$batch" -c "${cpus[0]}" 127.0.0.1 || return
+    awk -v test="$2" '/^ *[0-9]/ {
+        us = $(NF - 4) >= 10 ? $(NF - 4) : 1e6 / $NF # the larger of time and rate has more digits
+        print $1, test ~ /lat/ ? us : test ~ /rate/ ? 1 / us : $1 / us / 1e3
+    }' <<<"$output"
 }
 
-# measure_libfabric TRANSPORT send-lat SIZE
+# run_ucx TRANSPORT TEST SETUP...
+# It takes a second to start, so setups that differ only in size and test share a process.
+run_ucx() {
+    local setup size name launch count batch=$scratch/batch
+    local -A batches
+    for setup in "${@:3}"; do
+        read -r size name launch <<<"$setup"
+        count=$(iterations "$1" "$2" "$size")
+        batches[$launch]+="$size -t $name -s $size -n $count -w $((count / 6 + 1))"$'\n'
+    done
+    for launch in "${!batches[@]}"; do
+        printf %s "${batches[$launch]}" >"$batch"
+        run_ucx_batch "$1" "$2" "$launch" || return
+    done
+}
+
+# Successive runs take the setups in turn. A sweep has one run, so that takes them all.
+measure_ucx() {
+    local size setups
+    mapfile -t setups < <(for size in "${@:3}"; do ucx_setups "$1" "$2" "$size"; done)
+    [[ $# -gt 3 ]] || setups=("${setups[run % ${#setups[@]}]}")
+    run_ucx "$1" "$2" "${setups[@]}"
+}
+
 measure_libfabric() {
-    local port endpoint=rdm
+    local size port command endpoint=rdm
     [[ $1 == shm ]] || endpoint=msg
-    port=$(pick_port)
-    local command=(fi_pingpong -p "$1" -e "$endpoint" -S "$3" -I "$(iterations "$@")")
-    with_libfabric serve "$port" "${command[@]}" -B "$port" &&
-        with_libfabric visit "${command[@]}" -P "$port" 127.0.0.1 || return
-    awk '/^[0-9]/ { print $(NF - 1) }' <<<"$output"
+    for size in "${@:3}"; do
+        port=$(pick_port)
+        command=(fi_pingpong -p "$1" -e "$endpoint" -S "$size" -I "$(iterations "$1" "$2" "$size")")
+        with_libfabric serve "$port" "${command[@]}" -B "$port" &&
+            with_libfabric visit "${command[@]}" -P "$port" 127.0.0.1 || return
+        awk -v size="$size" '/^[0-9]/ { print size, $(NF - 1) }' <<<"$output"
+    done
 }

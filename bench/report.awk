@@ -1,11 +1,14 @@
 # SPDX-License-Identifier: BSD-3-Clause
-# Prints the figures of figures.awk in the `format` markdown or json.
+# Prints the figures of figures.awk in the `format` "markdown", "json" or
+# "curves TRANSPORT TEST".
 
 END {
     if (format == "json")
         print_json()
-    else
+    else if (format == "markdown")
         print_markdown()
+    else
+        print_curves()
 }
 
 # ---- Markdown ----
@@ -63,11 +66,42 @@ function print_table(    row, count) {
     }
 }
 
+function print_against_lone(wanted, title, columns,    row, count, has_targets) {
+    has_targets = wanted == "scenarios"
+    for (row = 1; row <= rows; row++) {
+        if (part[row] != wanted)
+            continue
+        if (!count++)
+            print_heading(title, "Transport | " columns " | Ratio" \
+                          (has_targets ? " | Target | Holds" : ""))
+        print "| " transport[row] " | " test[row] " | " bytes(size[row]) " |" \
+              figure_cell(row, "weft") figure_cell(row, "lone") ratio_cell(row) \
+              (has_targets ? target_cells(row) : "")
+    }
+}
+
+function print_steps(    row, count, to) {
+    for (row = 1; row <= rows; row++) {
+        if (!starts_sweep(row))
+            continue
+        if (!count++)
+            print_heading("The worst step between neighbouring sizes",
+                          "Transport | Test | From | Weft | To | Weft | Step")
+        to = worst_step(row)
+        print "| " transport[row] " | " test[row] " | " bytes(size[to - 1]) " |" \
+              figure_cell(to - 1, "weft") " " bytes(size[to]) " |" figure_cell(to, "weft") " " \
+              digits(step(to)) " |"
+    }
+}
+
 function print_markdown(    i) {
     for (i = 1; i <= abouts; i++)
         printf "%s: %s%s", about_name[i], about[about_name[i]], i < abouts ? "; " : ".\n"
     print "A ratio is the median of the rounds' ratios, with their range in brackets."
     print_table()
+    print_against_lone("scenarios", "Beyond a lone ping-pong", "Scenario | Size | Weft | Lone")
+    print_against_lone("drop-ins", "The drop-ins", "API | Size | Drop-in | Native")
+    print_steps()
     if (targets)
         printf "\n%d of %d targets hold.\n", held, targets
 }
@@ -91,7 +125,7 @@ function row_json(row,    text, sides, count, i) {
     count = split("weft ucx libfabric bare lone", sides, " ")
     for (i = 1; i <= count; i++)
         text = text member(sides[i], figure(row, sides[i]))
-    text = text member("ratio", ratio(row))
+    text = text member("ratio", ratio(row)) member("step", step(row))
     if (target[row] != "-")
         text = text ", " text_member("target", target[row]) \
                member("holds", holds(row) ? "true" : "false")
@@ -106,4 +140,19 @@ function print_json(    i) {
     for (i = 1; i <= rows; i++)
         print "    " row_json(i) (i < rows ? "," : "")
     print "  ]\n}"
+}
+
+# ---- For gnuplot ----
+
+function curve_point(row, side,    value) {
+    value = figure(row, side)
+    return " " (value == "" ? "?" : value)
+}
+
+function print_curves(    row) {
+    for (row = 1; row <= rows; row++) {
+        if (part[row] == "sizes" && format == "curves " transport[row] " " test[row])
+            print size[row] curve_point(row, "weft") curve_point(row, "ucx") \
+                  curve_point(row, "libfabric") curve_point(row, "bare")
+    }
 }

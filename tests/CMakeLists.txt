@@ -25,6 +25,7 @@ function(weft_also_with_key name)
 endfunction()
 
 add_subdirectory(support)
+add_subdirectory(bench)
 add_subdirectory(budget)
 add_subdirectory(cli)
 add_subdirectory(conformance)

@@ -75,8 +75,7 @@ static void add_if_working(const weft_fact *fact, void *user)
     struct list *transports = user;
     char address[WEFT_ADDRESS_SIZE];
     if (fact->kind == WEFT_FACT_TRANSPORT && strcmp(fact->value, "works") == 0 &&
-        transports->count < MAX_LIST &&
-        cli_find_local_address(cli_is_verbs(fact->name), address))
+        transports->count < MAX_LIST && cli_find_local_address(cli_is_verbs(fact->name), address))
         snprintf(transports->items[transports->count++], MAX_NAME, "%s", fact->name);
 }
 

@@ -12,8 +12,8 @@
 struct result {
     char transport[16];
     uint64_t operations;
-    double ns;                /* that those took in all */
-    double median_ns, p99_ns; /* of one operation, for a latency test */
+    double ns;                         /* that those took in all */
+    double median_ns, p99_ns, p999_ns; /* of one operation, for a latency test */
 };
 
 /*

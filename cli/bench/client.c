@@ -164,9 +164,11 @@ static int take_percentiles(struct session *session, struct pace *pace, struct r
     if (outcome == 0) {
         size_t median = pass.operations / 2;
         size_t p99 = pass.operations * 99 / 100;
+        size_t p999 = pass.operations * 999 / 1000;
         qsort(pass.samples, pass.operations, sizeof *pass.samples, compare_samples);
         result->median_ns = (double)pass.samples[median];
         result->p99_ns = (double)pass.samples[p99];
+        result->p999_ns = (double)pass.samples[p999];
     }
     free(pass.samples);
     return outcome;

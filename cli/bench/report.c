@@ -102,8 +102,9 @@ void report_json(const struct trial *trial, const struct result *result)
            result->transport, trial->test->name, trial->size, mean(trial, result),
            units[trial->test->measure]);
     if (is_latency(trial->test))
-        printf(", \"median\": %.6g, \"p99\": %.6g", figure(trial, result->median_ns),
-               figure(trial, result->p99_ns));
+        printf(", \"median\": %.6g, \"p99\": %.6g, \"p999\": %.6g",
+               figure(trial, result->median_ns), figure(trial, result->p99_ns),
+               figure(trial, result->p999_ns));
     printf(", \"operations\": %" PRIu64 ", \"verified\": %s}\n", result->operations,
            trial->verify ? "true" : "false");
     fflush(stdout);

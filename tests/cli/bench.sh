@@ -23,8 +23,8 @@ test_json_is_one_object_a_line() {
     has_lines out 4 .
     for size in 8 4096; do
         has out "^\{\"transport\": \"tcp\", \"test\": \"send-lat\", \"size\": $size, \"value\": \
-$number, \"unit\": \"us\", \"median\": $number, \"p99\": $number, \"operations\": [1-9][0-9]*, \
-\"verified\": false\}$"
+$number, \"unit\": \"us\", \"median\": $number, \"p99\": $number, \"p999\": $number, \
+\"operations\": [1-9][0-9]*, \"verified\": false\}$"
         has out "\"test\": \"send-bw\", \"size\": $size, \"value\": $number, \"unit\": \"GB/s\""
     done
 }

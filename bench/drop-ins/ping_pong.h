@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * One end of an 8-byte ping-pong, as each drop-in's file provides it. Like the native benchmark,
+ * each spins, and asks for no completion of its sends.
+ */
+#ifndef WEFT_BENCH_PING_PONG_H
+#define WEFT_BENCH_PING_PONG_H
+
+#include "../pair.h"
+
+enum { MESSAGE_SIZE = 8 };
+
+/* Connects the two sides, over loopback. The server uses tell() for its address. */
+void connect_side(bool is_client);
+
+void send_message(void);
+void receive_message(void);
+
+/* Ends the program unless a call returned 0. */
+#define MUST(call) must_be_zero((long)(call), #call)
+
+static inline void must_be_zero(long status, const char *call)
+{
+    if (status != 0)
+        errx(1, "%s gave %ld", call, status);
+}
+
+#endif
