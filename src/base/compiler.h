@@ -9,6 +9,7 @@
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
 #define PACKED __attribute__((packed, may_alias))

@@ -12,14 +12,14 @@ static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t length)
 {
     uint8_t *out = to;
     const uint8_t *in = from;
-    if (length > 32) {
+    if (length >= 8 && length <= 16) {
+        memcpy(out, in, 8);
+        memcpy(out + length - 8, in + length - 8, 8);
+    } else if (length > 32) {
         memcpy(out, in, length);
     } else if (length > 16) {
         memcpy(out, in, 16);
         memcpy(out + length - 16, in + length - 16, 16);
-    } else if (length >= 8) {
-        memcpy(out, in, 8);
-        memcpy(out + length - 8, in + length - 8, 8);
     } else {
         for (size_t i = 0; i < length; i++)
             out[i] = in[i];

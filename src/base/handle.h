@@ -77,8 +77,10 @@ static ALWAYS_INLINE void *handle_lock(const void *handle, enum handle_kind kind
         return NULL;
     struct lock *lock = LOAD_RELAXED(cell->lock);
     lock_acquire(lock);
-    if (LIKELY(LOAD_RELAXED(cell->handle) == (uintptr_t)handle))
+    if (LIKELY(LOAD_RELAXED(cell->handle) == (uintptr_t)handle)) {
+        ASSUME(cell->object);
         return cell->object;
+    }
     lock_release(lock); /* another thread closed it meanwhile */
     return NULL;
 }

@@ -66,14 +66,21 @@ struct fifo {
     struct fifo_node *head, *tail;
 };
 
+/* `first` leads to `last` already. */
+static inline void fifo_push_chain(struct fifo *fifo, struct fifo_node *first,
+                                   struct fifo_node *last)
+{
+    last->next = NULL;
+    if (fifo->head)
+        fifo->tail->next = first;
+    else
+        fifo->head = first;
+    fifo->tail = last;
+}
+
 static inline void fifo_push(struct fifo *fifo, struct fifo_node *node)
 {
-    node->next = NULL;
-    if (fifo->head)
-        fifo->tail->next = node;
-    else
-        fifo->head = node;
-    fifo->tail = node;
+    fifo_push_chain(fifo, node, node);
 }
 
 static inline void fifo_push_front(struct fifo *fifo, struct fifo_node *node)

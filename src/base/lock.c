@@ -49,6 +49,7 @@ struct lock *lock_create(void)
         return NULL;
     memset(lock, 0, size);
     atomic_init(&lock->favoured, &lock->nobody);
+    atomic_init(&lock->held_by, &lock->guest);
     lock->mutex = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     lock->can_favour = can_favour;
     return lock;
@@ -63,7 +64,7 @@ static void withdraw_favour(struct lock *lock)
     /* Now the favoured thread either sees that store, or its mark on the seat is seen here. */
     barrier_threads();
     /* It leaves without a look behind, so there is no wake-up to wait for. */
-    for (unsigned tries = 0; LOAD_ACQUIRE(seat->taken); tries++) {
+    for (unsigned tries = 0; LOAD_ACQUIRE(seat->depth); tries++) {
         struct timespec nap = clock_timespec(NAP_US);
         if (tries < SPINS)
             cpu_relax();
@@ -72,7 +73,7 @@ static void withdraw_favour(struct lock *lock)
     }
 }
 
-void lock_acquire_mutex(struct lock *lock)
+static void acquire_mutex(struct lock *lock)
 {
     uintptr_t self = thread_self();
     if (pthread_mutex_trylock(&lock->mutex) != 0) {
@@ -83,8 +84,16 @@ void lock_acquire_mutex(struct lock *lock)
     withdraw_favour(lock);
     lock->streak = lock->last_thread == self ? lock->streak + 1 : 0;
     lock->last_thread = self;
-    lock->held_by = NULL;
-    STORE_RELAXED(lock->holder, self);
+    STORE_RELAXED(lock->guest.thread, self);
+    STORE_RELAXED(lock->held_by, &lock->guest);
+}
+
+void lock_acquire_slowly(struct lock *lock)
+{
+    if (!lock_held(lock))
+        acquire_mutex(lock);
+    struct seat *seat = LOAD_RELAXED(lock->held_by);
+    STORE_RELAXED(seat->depth, LOAD_RELAXED(seat->depth) + 1);
 }
 
 static void favour_self(struct lock *lock)
@@ -100,12 +109,17 @@ static void favour_self(struct lock *lock)
     lock->streak = 0;
 }
 
-void lock_release_mutex(struct lock *lock)
+void lock_release_guest(struct lock *lock)
 {
+    unsigned depth = LOAD_RELAXED(lock->guest.depth) - 1;
+    STORE_RELAXED(lock->guest.depth, depth);
+    if (depth)
+        return;
     bool contended = LOAD_RELAXED(lock->contenders) > 0;
     bool give_way = contended && lock->streak >= FAIR_STREAK;
     if (!contended && lock->streak >= FAVOUR_STREAK && lock->can_favour)
         favour_self(lock);
+    STORE_RELAXED(lock->guest.thread, 0);
     pthread_mutex_unlock(&lock->mutex);
     /* A thread that polls in a loop would retake the mutex long before a sleeping rival woke. */
     if (give_way)

@@ -20,15 +20,14 @@ enum { LOCK_SEATS = 16 };
  */
 struct seat {
     _Atomic uintptr_t thread;
-    _Atomic bool taken;
+    _Atomic unsigned depth; /* its thread's acquisitions; 0 while it is empty */
 };
 
 struct lock {
     _Atomic(struct seat *) favoured; /* `nobody` while the lock is a mutex */
-    _Atomic uintptr_t holder;
-    struct seat *held_by; /* null if held through the mutex */
-    unsigned nesting;     /* acquisitions beyond the first */
+    _Atomic(struct seat *) held_by;  /* the latest holder's */
     struct seat seats[LOCK_SEATS], nobody;
+    struct seat guest; /* of whoever holds the mutex */
 
     pthread_mutex_t mutex;
     _Atomic unsigned contenders;
@@ -43,51 +42,64 @@ struct lock {
 struct lock *lock_create(void);
 void lock_recycle(struct lock *lock);
 
-void lock_acquire_mutex(struct lock *lock);
-void lock_release_mutex(struct lock *lock);
+void lock_acquire_slowly(struct lock *lock);
+void lock_release_guest(struct lock *lock);
 
 static inline bool lock_held(const struct lock *lock)
 {
-    return LOAD_RELAXED(lock->holder) == thread_self();
+    const struct seat *seat = LOAD_RELAXED(lock->held_by);
+    return LOAD_RELAXED(seat->thread) == thread_self() && LOAD_RELAXED(seat->depth);
+}
+
+/* For the holder: whether it has acquired it more than once. */
+static inline bool lock_is_nested(const struct lock *lock)
+{
+    return LOAD_RELAXED(LOAD_RELAXED(lock->held_by)->depth) > 1;
 }
 
 /* For the holder: whether no other thread has taken it since this one last did. */
 static inline bool lock_is_uncontested(const struct lock *lock)
 {
-    return lock->held_by || lock->streak > 0;
+    return LOAD_RELAXED(lock->held_by) != &lock->guest || lock->streak > 0;
+}
+
+/* False, with nothing done, unless this thread is favoured. */
+static ALWAYS_INLINE bool lock_acquire_quickly(struct lock *lock)
+{
+    struct seat *seat = LOAD_RELAXED(lock->favoured);
+    if (UNLIKELY(LOAD_RELAXED(seat->thread) != thread_self()))
+        return false;
+    unsigned depth = LOAD_RELAXED(seat->depth);
+    STORE_RELAXED(seat->depth, depth + 1);
+    /* Orders the store before the load, together with the rival's barrier_threads(). */
+    compiler_barrier();
+    if (UNLIKELY(LOAD_ACQUIRE(lock->favoured) != seat)) {
+        STORE_RELEASE(seat->depth, depth);
+        return false;
+    }
+    STORE_RELAXED(lock->held_by, seat);
+    return true;
 }
 
 static ALWAYS_INLINE void lock_acquire(struct lock *lock)
 {
-    if (lock_held(lock)) {
-        lock->nesting++;
-        return;
-    }
-    struct seat *seat = LOAD_RELAXED(lock->favoured);
-    if (LIKELY(LOAD_RELAXED(seat->thread) == thread_self())) {
-        STORE_RELAXED(seat->taken, true);
-        /* Orders the store before the load, together with the rival's barrier_threads(). */
-        compiler_barrier();
-        if (LIKELY(LOAD_ACQUIRE(lock->favoured) == seat)) {
-            STORE_RELAXED(lock->holder, thread_self());
-            lock->held_by = seat;
-            return;
-        }
-        STORE_RELEASE(seat->taken, false);
-    }
-    lock_acquire_mutex(lock);
+    if (UNLIKELY(!lock_acquire_quickly(lock)))
+        lock_acquire_slowly(lock);
+}
+
+/* False, with nothing done, if it is held through the mutex. */
+static ALWAYS_INLINE bool lock_release_quickly(struct lock *lock)
+{
+    struct seat *seat = LOAD_RELAXED(lock->held_by);
+    if (UNLIKELY(seat == &lock->guest))
+        return false;
+    /* Publishes the section to whoever waits for the seat. */
+    STORE_RELEASE(seat->depth, LOAD_RELAXED(seat->depth) - 1);
+    return true;
 }
 
 static ALWAYS_INLINE void lock_release(struct lock *lock)
 {
-    if (lock->nesting) {
-        lock->nesting--;
-        return;
-    }
-    struct seat *seat = lock->held_by;
-    STORE_RELAXED(lock->holder, 0);
-    if (LIKELY(seat))
-        STORE_RELEASE(seat->taken, false); /* publishes the section to whoever waits for the seat */
-    else
-        lock_release_mutex(lock);
+    if (UNLIKELY(!lock_release_quickly(lock)))
+        lock_release_guest(lock);
 }

@@ -157,6 +157,8 @@ void conn_set_state(struct conn *conn, enum weft_state state)
     conn->context->live_conns -= conn_is_live(conn);
     conn->state = (uint8_t)state;
     conn->context->live_conns += conn_is_live(conn);
+    conn->shortcuts =
+        state == WEFT_STATE_CONNECTED && conn->transport ? conn->transport->shortcuts : NULL;
 }
 
 void conn_drop_transport(struct conn *conn, int status)
@@ -165,6 +167,7 @@ void conn_drop_transport(struct conn *conn, int status)
         return;
     conn->transport->detach(conn, status);
     conn->transport = NULL;
+    conn->shortcuts = NULL;
     conn->channel = NULL;
     conn->waiting = 0;
     conn->takes_receives = false;

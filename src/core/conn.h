@@ -15,6 +15,7 @@ enum { DEFAULT_DEPTH = 1024 };
 struct conn {
     struct context *context;
     const struct transport_ops *transport; /* null before connect or accept, and after the end */
+    const struct shortcuts *shortcuts;     /* the transport's, only while it is established */
     void *channel;                         /* the transport's */
     weft_conn *handle;
     void *user;
@@ -167,4 +168,46 @@ static ALWAYS_INLINE void conn_finish_filling(struct conn *conn, int status, siz
     struct op *receive = conn->filling;
     conn->filling = NULL;
     conn_finish_receive(conn, receive, status, length);
+}
+
+/* Many of the connection's own receives that succeed in a row. They stay linked as they are. */
+struct run {
+    struct op *next; /* the receive to fill; null if there is none */
+    struct op *last;
+    size_t count;
+    /* Copies, which the compiler need not load anew after each message is copied. */
+    weft_conn *handle;
+    void *user;
+    struct queue *queue;
+};
+
+static ALWAYS_INLINE struct run conn_begin_run(const struct conn *conn)
+{
+    return (struct run){
+        op_of(conn->receives.head), NULL, 0, conn->handle, conn->user, conn->recv_queue
+    };
+}
+
+/* `next` has been filled. */
+static ALWAYS_INLINE void run_add(struct run *run, size_t length)
+{
+    struct notice *notice = &run->next->notice;
+    notice->queue = run->queue;
+    notice->event.conn = run->handle;
+    notice->event.user = run->user;
+    notice->event.length = length;
+    run->last = run->next;
+    run->next = op_next(run->next);
+    run->count++;
+}
+
+static ALWAYS_INLINE void conn_finish_run(struct conn *conn, const struct run *run, size_t bytes)
+{
+    if (!run->count)
+        return;
+    struct fifo_node *first = conn->receives.head;
+    conn->receives.head = run->last->notice.node.next;
+    conn->tally.received += run->count;
+    conn->tally.received_bytes += bytes;
+    queue_push_chain(run->queue, first, &run->last->notice.node, run->count);
 }

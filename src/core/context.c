@@ -21,12 +21,14 @@ const char *weft_version(void)
     return WEFT_VERSION;
 }
 
-void context_tidy(struct context *context)
+NOINLINE int context_leave_slowly(struct context *context, int result)
 {
-    if (context_is_nested(context))
-        return;
-    queue_run_handlers(context);
-    progress_ensure(context);
+    if (!context_is_nested(context)) {
+        queue_run_handlers(context);
+        progress_ensure(context);
+    }
+    lock_release(context->lock);
+    return result;
 }
 
 void context_count_error(struct context *context, struct route *route, const char *reason)

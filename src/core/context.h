@@ -54,14 +54,14 @@ struct transport *context_transport(const struct context *context, const char *n
 /* A connection has ended badly, or a caller was turned away. `route` may be null. */
 void context_count_error(struct context *context, struct route *route, const char *reason);
 
-void context_tidy(struct context *context);
+int context_leave_slowly(struct context *context, int result);
 
 /* Ends a call that began with handle_lock(), and returns `result`. */
 static ALWAYS_INLINE int context_leave(struct context *context, int result)
 {
-    if (UNLIKELY(context->for_handlers.head || !LOAD_RELAXED(context->progress.ticking)))
-        context_tidy(context);
-    lock_release(context->lock);
+    if (UNLIKELY(context->for_handlers.head || !LOAD_RELAXED(context->progress.ticking) ||
+                 !lock_release_quickly(context->lock)))
+        return context_leave_slowly(context, result);
     return result;
 }
 
@@ -74,5 +74,5 @@ static inline bool context_is_quiet(const struct context *context)
 /* Whether this call was made by a handler, or under weft_lock(). */
 static inline bool context_is_nested(const struct context *context)
 {
-    return context->lock->nesting > 0;
+    return lock_is_nested(context->lock);
 }

@@ -16,9 +16,7 @@ int op_cache_refill(struct op_cache *cache)
     if (!op)
         return fail_with(WEFT_E_NO_MEMORY);
     *op = (struct op){ .buffers = &op->single };
-    op->notice.node.next = cache->spare;
-    cache->spare = &op->notice.node;
-    cache->count++;
+    op_cache_give(cache, &op->notice.node, op, 1);
     return 0;
 }
 

@@ -91,6 +91,15 @@ static inline struct op *op_cache_take(struct op_cache *cache)
     return op;
 }
 
+/* Makes spare `count` operations that are fit for it, and linked from `first` to `last`. */
+static inline void op_cache_give(struct op_cache *cache, struct fifo_node *first, struct op *last,
+                                 size_t count)
+{
+    last->notice.node.next = cache->spare;
+    cache->spare = first;
+    cache->count += count;
+}
+
 static inline void op_free(struct op_cache *cache, struct op *op)
 {
     if (UNLIKELY(op->buffers != &op->single || cache->count >= MAX_SPARE_OPS)) {
@@ -98,17 +107,20 @@ static inline void op_free(struct op_cache *cache, struct op *op)
         return;
     }
     op->pool = NULL;
-    op->notice.node.next = cache->spare;
-    cache->spare = &op->notice.node;
-    cache->count++;
+    op_cache_give(cache, &op->notice.node, op, 1);
+}
+
+/* Valid, with nothing more to check. */
+static ALWAYS_INLINE bool op_buffer_is_plain(const weft_buffer *buffer)
+{
+    return buffer->data && !buffer->region && buffer->length <= MAX_OP_LENGTH;
 }
 
 static ALWAYS_INLINE int op_measure(const struct context *context, const weft_op *wanted,
                                     size_t *length)
 {
     const weft_buffer *first = wanted->buffers;
-    if (LIKELY(wanted->count == 1 && first && first->data && !first->region &&
-               first->length <= MAX_OP_LENGTH)) {
+    if (LIKELY(wanted->count == 1 && first && op_buffer_is_plain(first))) {
         *length = first->length;
         return 0;
     }

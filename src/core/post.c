@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * Posting. Each shortcut is the general code inlined for one kind of operation, so its checks fold
- * away.
- */
+/* Posting. */
 #include <inttypes.h>
 
 #include "base/error.h"
@@ -115,29 +112,32 @@ static ALWAYS_INLINE void start_sends(struct conn *conn, struct op *first)
         conn->transport->post(conn, first);
 }
 
+static ALWAYS_INLINE bool take_shortcut(struct conn *conn, const weft_op *op, size_t length)
+{
+    if (op->type == WEFT_SEND)
+        return op->count <= 1 && conn->shortcuts->send(conn, op->count ? op->buffers->data : NULL,
+                                                       length, op->flags, op->immediate);
+    if (op->type == WEFT_WRITE && op->count == 1)
+        return conn->shortcuts->write(conn, op->buffers->data, length, op->flags, op->remote);
+    return conn->shortcuts->access(conn, op, length);
+}
+
 /* The bytes go first, and the bookkeeping is done while they travel. */
 static ALWAYS_INLINE bool finish_now(struct conn *conn, const weft_op *wanted, size_t length)
 {
-    struct op_cache *cache = &conn->context->ops;
-    if (conn->sends.head || conn->state != WEFT_STATE_CONNECTED ||
-        UNLIKELY(op_cache_reserve(cache) < 0) || !conn->transport->finish_now(conn, wanted, length))
+    bool silent = wanted->flags & WEFT_SILENT;
+    if (conn->sends.head || !conn->shortcuts ||
+        (!silent && UNLIKELY(op_cache_reserve(&conn->context->ops) < 0)) ||
+        !take_shortcut(conn, wanted, length))
         return false;
     conn->tally.operations++;
     conn->tally.bytes += length;
-    if (!(wanted->flags & WEFT_SILENT)) {
-        struct op *op = op_cache_take(cache);
+    if (!silent) {
+        struct op *op = op_cache_take(&conn->context->ops);
         op_set_event(op, wanted, length);
         conn_report(conn, conn->send_queue, &op->notice);
     }
     return true;
-}
-
-static NOINLINE int queue_one(struct conn *conn, const weft_op *wanted, size_t length)
-{
-    struct op *op = NULL;
-    int status = add_send(conn, wanted, length, &op);
-    start_sends(conn, op);
-    return status;
 }
 
 static ALWAYS_INLINE int post_one(struct conn *conn, const weft_op *wanted)
@@ -146,10 +146,14 @@ static ALWAYS_INLINE int post_one(struct conn *conn, const weft_op *wanted)
     int status = check_op(conn->context, wanted, &length);
     if (UNLIKELY(status < 0))
         return status;
-    if (wanted->type != WEFT_RECV)
-        return LIKELY(finish_now(conn, wanted, length)) ? 0 : queue_one(conn, wanted, length);
-    status = add_receive(conn, wanted, length);
-    offer_receives(conn);
+    if (wanted->type == WEFT_RECV) {
+        status = add_receive(conn, wanted, length);
+        offer_receives(conn);
+    } else if (!finish_now(conn, wanted, length)) {
+        struct op *op = NULL;
+        status = add_send(conn, wanted, length, &op);
+        start_sends(conn, op);
+    }
     return status;
 }
 
@@ -195,6 +199,37 @@ int weft_post(weft_conn *conn, const weft_op *ops, int count)
     return context_leave(self->context, result);
 }
 
+/* ---- One buffer. Each call is the code above, inlined for its type, so most checks fold away.
+ * ---- */
+
+static ALWAYS_INLINE weft_op op_on(const weft_buffer *buffer, uint32_t type, weft_remote remote,
+                                   uint64_t id, uint32_t flags)
+{
+    return (weft_op){ .type = type,
+                      .flags = flags,
+                      .id = id,
+                      .buffers = buffer,
+                      .count = 1,
+                      .remote = { .address = remote.address, .key = remote.key } };
+}
+
+static NOINLINE int post_and_leave(struct conn *conn, const weft_op *wanted)
+{
+    return context_leave(conn->context, post_one(conn, wanted));
+}
+
+/* False if it did nothing. It has no errors to explain, so `wanted` can stay in registers. */
+static ALWAYS_INLINE bool post_plainly(struct conn *conn, const weft_op *wanted)
+{
+    const weft_buffer *buffer = wanted->buffers;
+    if (UNLIKELY(wanted->flags & ~rules[wanted->type].flags || !op_buffer_is_plain(buffer)))
+        return false;
+    if (wanted->type != WEFT_RECV)
+        return finish_now(conn, wanted, buffer->length);
+    return LIKELY(conn->shortcuts && !conn->waiting && !conn->pool && conn->context->ops.spare) &&
+           add_receive(conn, wanted, buffer->length) == 0;
+}
+
 static ALWAYS_INLINE int post_shortcut(weft_conn *handle, uint32_t type, const void *data,
                                        size_t length, weft_remote remote, uint64_t id,
                                        uint32_t flags)
@@ -203,13 +238,12 @@ static ALWAYS_INLINE int post_shortcut(weft_conn *handle, uint32_t type, const v
     if (UNLIKELY(!conn))
         return handle_error(handle, HANDLE_CONN);
     const weft_buffer buffer = { .data = (void *)data, .length = length };
-    const weft_op op = { .type = type,
-                         .flags = flags,
-                         .id = id,
-                         .buffers = &buffer,
-                         .count = 1,
-                         .remote = { .address = remote.address, .key = remote.key } };
-    return context_leave(conn->context, post_one(conn, &op));
+    const weft_op op = op_on(&buffer, type, remote, id, flags);
+    if (LIKELY(post_plainly(conn, &op)))
+        return context_leave(conn->context, 0);
+    const weft_buffer buffer_in_memory = { .data = (void *)data, .length = length };
+    const weft_op op_in_memory = op_on(&buffer_in_memory, type, remote, id, flags);
+    return post_and_leave(conn, &op_in_memory);
 }
 
 int weft_send(weft_conn *conn, const void *data, size_t length, uint64_t id, uint32_t flags)

@@ -25,7 +25,8 @@ static void discard(struct context *context, struct notice *notice)
         op_free(&context->ops, op);
 }
 
-bool queue_retire_notice(struct context *context, struct notice *notice)
+/* Frees a notice; true if its event is still to be given. */
+static bool retire_notice(struct context *context, struct notice *notice)
 {
     const weft_event *event = &notice->event;
     bool live = event->type == WEFT_REQUEST ? request_hand_out(context, event->request)
@@ -35,6 +36,17 @@ bool queue_retire_notice(struct context *context, struct notice *notice)
     else
         discard(context, notice);
     return live;
+}
+
+NOINLINE int queue_take_any(struct queue *queue, weft_event *events, int max)
+{
+    int count = 0;
+    for (; count < max && queue->notices.head; queue->taken++) {
+        struct notice *notice = CONTAINER_OF(fifo_pop(&queue->notices), struct notice, node);
+        events[count] = notice->event;
+        count += retire_notice(queue->context, notice);
+    }
+    return count;
 }
 
 /* Events that the handlers themselves cause could go on for ever, so only some of them are run. */
@@ -50,7 +62,7 @@ void queue_dispatch(struct context *context)
         struct notice *notice = CONTAINER_OF(node, struct notice, node);
         weft_event event = notice->event;
         struct queue *queue = notice->queue; /* open for as long as what the event names is */
-        if (queue_retire_notice(context, notice) && queue->handler)
+        if (retire_notice(context, notice) && queue->handler)
             queue->handler(&event, queue->handler_user);
     }
     context->in_handler = false;

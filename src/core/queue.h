@@ -33,42 +33,67 @@ void queue_destroy_all(struct context *context);
 void queue_announce(struct queue *queue);
 void queue_dispatch(struct context *context);
 
-/* Frees a notice that is not plainly a live operation's; true if its event is still to be given. */
-bool queue_retire_notice(struct context *context, struct notice *notice);
+int queue_take_any(struct queue *queue, weft_event *events, int max);
 
 static inline uint64_t queue_length(const struct queue *queue)
 {
     return queue->pushed - queue->taken;
 }
 
-/* Runs no handler, so a transport can call it in the middle of anything. */
-static ALWAYS_INLINE void queue_push(struct queue *queue, struct notice *notice)
+/* Pushes `count` notices that are linked already. For a handler, each must have its `queue` set. */
+static ALWAYS_INLINE void queue_push_chain(struct queue *queue, struct fifo_node *first,
+                                           struct fifo_node *last, size_t count)
 {
     if (queue->handler) {
-        notice->queue = queue;
-        fifo_push(&queue->context->for_handlers, &notice->node);
+        fifo_push_chain(&queue->context->for_handlers, first, last);
         return;
     }
-    fifo_push(&queue->notices, &notice->node);
-    queue->pushed++;
+    fifo_push_chain(&queue->notices, first, last);
+    queue->pushed += count;
     if (UNLIKELY(queue->sleepers || queue->armed))
         queue_announce(queue);
 }
 
+/* Runs no handler, so a transport can call it in the middle of anything. */
+static ALWAYS_INLINE void queue_push(struct queue *queue, struct notice *notice)
+{
+    notice->queue = queue;
+    queue_push_chain(queue, &notice->node, &notice->node, 1);
+}
+
+/* Takes the events of plain operations, and frees those together: they are linked already. */
+static ALWAYS_INLINE int queue_take_plain(struct queue *queue, weft_event *events, int max)
+{
+    struct op_cache *cache = &queue->context->ops;
+    struct fifo_node *first = queue->notices.head;
+    struct op *next = op_of(first);
+    struct op *last = NULL;
+    int count = 0;
+    if (UNLIKELY(queue->taken < queue->suspect || cache->count >= MAX_SPARE_OPS))
+        return 0;
+    for (; count < max && next && next->notice.event.type < WEFT_REQUEST &&
+           next->buffers == &next->single;
+         count++) {
+        events[count] = next->notice.event;
+        next->pool = NULL;
+        last = next;
+        next = op_next(next);
+    }
+    if (UNLIKELY(!last))
+        return 0;
+    queue->notices.head = last->notice.node.next;
+    queue->taken += (size_t)count;
+    op_cache_give(cache, first, last, (size_t)count);
+    return count;
+}
+
 static ALWAYS_INLINE int queue_take(struct queue *queue, weft_event *events, int max)
 {
-    int count = 0;
-    while (count < max && queue->notices.head) {
-        struct op *op = op_of(fifo_pop(&queue->notices));
-        struct notice *notice = (struct notice *)op;
-        events[count] = notice->event;
-        if (UNLIKELY(queue->taken++ < queue->suspect || notice->event.type >= WEFT_REQUEST)) {
-            count += queue_retire_notice(queue->context, notice);
-        } else {
-            op_free(&queue->context->ops, op);
-            count++;
-        }
-    }
+    if (!queue->notices.head)
+        return 0;
+    int count = queue_take_plain(queue, events, max);
+    if (UNLIKELY(count < max && queue->notices.head))
+        count += queue_take_any(queue, events + count, max - count);
     return count;
 }
 

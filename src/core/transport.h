@@ -23,6 +23,20 @@ struct transport {
     const struct transport_ops *ops;
 };
 
+/*
+ * The fast path. Each carries out a valid operation of an established connection, with no other
+ * unfinished before it, if it can be finished on the spot. False if it did nothing.
+ */
+struct shortcuts {
+    /* The two commonest take one buffer, in registers. */
+    bool (*send)(struct conn *conn, const void *data, size_t length, uint32_t flags,
+                 uint32_t immediate);
+    bool (*write)(struct conn *conn, const void *data, size_t length, uint32_t flags,
+                  weft_remote to);
+    /* Any but a send; `length` is that of its buffers. */
+    bool (*access)(struct conn *conn, const weft_op *op, size_t length);
+};
+
 struct transport_ops {
     /* Whether the transport called `name` can work here, and what it is. Needs no lock. */
     int (*check)(const char *name, const struct settings *settings, char summary[WEFT_TEXT_SIZE]);
@@ -51,11 +65,7 @@ struct transport_ops {
     /* Fails only for its data. After this or an accept succeeds, the request's `origin` is gone. */
     int (*reject)(struct request *request, int status, const void *data, size_t length);
 
-    /*
-     * The fast path: carries out a valid operation of `length` bytes, with no other unfinished
-     * before it, if it can be finished on the spot. False if it did nothing.
-     */
-    bool (*finish_now)(struct conn *conn, const weft_op *op, size_t length);
+    const struct shortcuts *shortcuts; /* optional */
     /* `first` and those after it in `conn->sends` are new. May finish or fail any of them. */
     void (*post)(struct conn *conn, struct op *first);
     /* A receive is there for a connection with `waiting` or `takes_receives` set. May end it. */

@@ -117,6 +117,17 @@ static ALWAYS_INLINE void channel_stamp(struct channel *channel, struct frame *f
     channel->in.ack_due = false;
 }
 
+static ALWAYS_INLINE void channel_write_frame(struct channel *channel, struct frame *frame,
+                                              unsigned type, unsigned flags, size_t length,
+                                              uint32_t argument)
+{
+    frame->type = (uint8_t)type;
+    frame->flags = (uint8_t)flags;
+    frame->length = (uint32_t)length;
+    frame->argument = argument;
+    channel_stamp(channel, frame);
+}
+
 /*
  * Writes a frame into the pipe, or returns null if that is full. The caller adds what `flags`
  * promise, never reads it back, and ends with channel_commit().
@@ -127,13 +138,8 @@ static ALWAYS_INLINE struct header *channel_begin_frame(struct channel *channel,
 {
     struct pipe *pipe = channel->link->pipe;
     struct header *header = (void *)pipe->ops->reserve(pipe, header_size(type, flags) + length);
-    if (UNLIKELY(!header))
-        return NULL;
-    header->frame.type = (uint8_t)type;
-    header->frame.flags = (uint8_t)flags;
-    header->frame.length = (uint32_t)length;
-    header->frame.argument = argument;
-    channel_stamp(channel, &header->frame);
+    if (LIKELY(header))
+        channel_write_frame(channel, &header->frame, type, flags, length, argument);
     return header;
 }
 
@@ -156,7 +162,8 @@ static ALWAYS_INLINE bool channel_emit(struct channel *channel, unsigned type, u
 
 /* ---- outbound.c ---- */
 
-bool outbound_finish_now(struct conn *conn, const weft_op *op, size_t length);
+extern const struct shortcuts outbound_shortcuts;
+
 void outbound_post(struct conn *conn, struct op *first);
 enum turn outbound_send(struct channel *channel);
 
@@ -194,6 +201,13 @@ enum { INBOUND_LATER = 1 };
 
 /* The fast path, for a whole message whose receive is ready and plain. False if it did nothing. */
 bool inbound_message_now(struct channel *channel, const struct frame *frame, const void *payload);
+
+/*
+ * After that has taken `first`, which has no flags: takes the messages in `bytes` whose headers
+ * differ from it only in length, so that there is nothing new to check. Returns the bytes taken.
+ */
+size_t inbound_message_run(struct channel *channel, const struct frame *first, const uint8_t *bytes,
+                           size_t available);
 
 /* Each takes a frame's header; inbound_absorb() then takes its payload. */
 int inbound_request(struct channel *channel, const struct header *header);

@@ -42,6 +42,11 @@ static ALWAYS_INLINE const struct mapping *direct_find(const struct channel *cha
     return mapping;
 }
 
+static inline uint8_t *direct_place(const struct mapping *mapping, uint64_t address)
+{
+    return mapping->data + (address - mapping->extent.address);
+}
+
 static ALWAYS_INLINE void direct_write(uint8_t *to, struct cursor *from, size_t length)
 {
     for (size_t part = 0; length; to += part, length -= part) {
@@ -56,7 +61,7 @@ static ALWAYS_INLINE bool direct_apply(const struct mapping *mapping, unsigned t
                                        uint64_t address, struct cursor *cursor, size_t length,
                                        uint64_t operand, uint64_t compare)
 {
-    uint8_t *remote = mapping->data + (address - mapping->extent.address);
+    uint8_t *remote = direct_place(mapping, address);
     if (type == WEFT_WRITE) {
         direct_write(remote, cursor, length);
         return true;

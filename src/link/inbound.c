@@ -218,10 +218,10 @@ static int start_access(struct channel *channel, const struct header *header)
 }
 
 /* Its whole cost is granted at once, so that a long payload streams on into its buffer. */
-static ALWAYS_INLINE void grant(struct channel *channel, uint64_t length)
+static ALWAYS_INLINE void grant(struct channel *channel, uint64_t cost)
 {
     struct inbound *in = &channel->in;
-    in->granted += WIRE_REQUEST_COST + length;
+    in->granted += cost;
     if (UNLIKELY(in->granted - in->told >= WIRE_WINDOW / 2))
         owe_ack(channel, true);
 }
@@ -239,7 +239,7 @@ static ALWAYS_INLINE void start(struct channel *channel, const struct header *he
     struct inbound *in = &channel->in;
     struct op *receive = channel->conn->filling;
     uint64_t length = payload_length(header);
-    grant(channel, length);
+    grant(channel, WIRE_REQUEST_COST + length);
     in->type = header->frame.type;
     in->length = in->unfilled = length;
     if (receive)
@@ -344,15 +344,19 @@ int inbound_request(struct channel *channel, const struct header *header)
     return 0;
 }
 
+static ALWAYS_INLINE bool fits_plainly(const struct op *receive, size_t length)
+{
+    return receive && receive->count == 1 && length <= receive->single.length && op_usable(receive);
+}
+
 bool inbound_message_now(struct channel *channel, const struct frame *frame, const void *payload)
 {
     struct inbound *in = &channel->in;
     struct conn *conn = channel->conn;
     struct fifo *receives = conn->pool ? &conn->pool->receives : &conn->receives;
     struct op *receive = op_of(receives->head);
-    if (UNLIKELY(!receive || conn->state != WEFT_STATE_CONNECTED || in->left || in->held.head ||
-                 receive->count != 1 || frame->length > receive->single.length ||
-                 !op_usable(receive)))
+    if (UNLIKELY(conn->state != WEFT_STATE_CONNECTED || in->left || in->held.head ||
+                 !fits_plainly(receive, frame->length)))
         return false;
     copy_bytes(receive->single.data, payload, frame->length);
     fifo_pop(receives);
@@ -361,9 +365,33 @@ bool inbound_message_now(struct channel *channel, const struct frame *frame, con
     channel->link->delivered = true;
     in->charged += WIRE_REQUEST_COST + frame->length;
     in->ack_wanted |= (frame->flags & FRAME_WANT_ACK) != 0;
-    grant(channel, frame->length);
+    grant(channel, WIRE_REQUEST_COST + frame->length);
     count_done(channel);
     return true;
+}
+
+size_t inbound_message_run(struct channel *channel, const struct frame *first, const uint8_t *bytes,
+                           size_t available)
+{
+    struct conn *conn = channel->conn;
+    const struct frame model = *first;
+    struct run run = conn_begin_run(conn);
+    size_t taken = 0;
+    while (available - taken >= sizeof model &&
+           memcmp(bytes + taken, &model, offsetof(struct frame, length)) == 0) {
+        size_t length = ((const volatile struct frame *)(bytes + taken))->length; /* just once */
+        if (length > available - taken - sizeof model || !fits_plainly(run.next, length))
+            break;
+        copy_bytes(run.next->single.data, bytes + taken + sizeof model, length);
+        run_add(&run, length);
+        taken += sizeof model + length;
+    }
+    size_t payload = taken - run.count * sizeof model;
+    conn_finish_run(conn, &run, payload);
+    channel->in.charged += run.count * WIRE_REQUEST_COST + payload;
+    channel->in.done += (uint32_t)run.count;
+    grant(channel, run.count * WIRE_REQUEST_COST + payload);
+    return taken;
 }
 
 int inbound_data(struct channel *channel, size_t length)

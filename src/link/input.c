@@ -7,6 +7,7 @@
 enum {
     PASS_LIMIT = MIB,     /* bytes of work; then other links, and the program, get their turn */
     FRAME_WORK = 4 * KIB, /* what a frame counts for, on top of its payload */
+    RUN_WORK = 16,        /* and each byte of a run of messages */
     STRAIGHT_FROM = 8 * KIB,
 };
 
@@ -134,7 +135,7 @@ static ALWAYS_INLINE struct channel *find_channel(struct link *link, uint32_t id
     return link->in_channel;
 }
 
-/* Takes a message that is there whole, if nothing about it is unusual; returns its length, or -1.
+/* Takes messages that are there whole, if nothing about them is unusual. Returns the work, or -1.
  */
 static ALWAYS_INLINE ssize_t take_plain_message(struct link *link)
 {
@@ -149,7 +150,11 @@ static ALWAYS_INLINE ssize_t take_plain_message(struct link *link)
         !inbound_message_now(channel, &frame, pipe->in + sizeof frame))
         return -1;
     pipe_consume(pipe, sizeof frame + frame.length);
-    return frame.length;
+    if (!pipe->in_length || frame.flags)
+        return frame.length;
+    size_t run = inbound_message_run(channel, &frame, pipe->in, pipe->in_length);
+    pipe_consume(pipe, run);
+    return (ssize_t)(frame.length + run * RUN_WORK);
 }
 
 /* 1 if it was taken, 0 if not, or an error. A frame for a channel that has ended is skipped. */
@@ -252,12 +257,12 @@ static NOINLINE ssize_t take_piece(struct link *link)
 
 static NOINLINE int take_all(struct link *link)
 {
-    link->input_passes++;
     for (size_t work = 0; work < PASS_LIMIT;) {
         ssize_t step = link->in_left ? -1 : take_plain_message(link);
         step = LIKELY(step >= 0) ? step + FRAME_WORK : take_piece(link);
         if (UNLIKELY(step <= 0))
             return step < 0 ? (int)step : work || link->delivered;
+        link->input_passes += !work; /* a look at half a frame is no progress */
         work += (size_t)step;
         if (!link->in_left && !pipe_has(link->pipe, sizeof(struct frame)))
             break; /* a failure is for the next pass, once the program has had these events */

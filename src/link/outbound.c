@@ -27,44 +27,89 @@ static ALWAYS_INLINE int64_t credit(const struct channel *channel)
 
 /* ---- The fast path ---- */
 
-static ALWAYS_INLINE bool send_now(struct channel *channel, const weft_op *op, size_t length)
+static ALWAYS_INLINE bool may_send_now(const struct channel *channel, size_t length, uint32_t flags)
 {
+    return !(flags & WEFT_DELIVERED) && LIKELY(!channel->link->blocked) &&
+           LIKELY(!channel->in.replies.head) &&
+           LIKELY(credit(channel) >= (int64_t)(WIRE_REQUEST_COST + length));
+}
+
+static ALWAYS_INLINE void note_sent_now(struct outbound *out, size_t length)
+{
+    out->spent += WIRE_REQUEST_COST + length;
+    out->sent++;
+    out->asked = false;
+    out->detour = 0;
+}
+
+static NOINLINE bool send_any_now(struct conn *conn, const void *data, size_t length,
+                                  uint32_t flags, uint32_t immediate)
+{
+    struct channel *channel = conn->channel;
     struct link *link = channel->link;
     bool holds = link->pipe->holds;
-    if (op->flags & WEFT_DELIVERED || op->count > 1 || (holds && !(op->flags & WEFT_SILENT)) ||
-        UNLIKELY(link->blocked || channel->in.replies.head || length > link->pipe->max_payload ||
-                 credit(channel) < (int64_t)(WIRE_REQUEST_COST + length)))
+    if ((holds && !(flags & WEFT_SILENT)) || length > link->pipe->max_payload ||
+        !may_send_now(channel, length, flags) ||
+        !channel_emit(channel, WEFT_SEND, flags & WEFT_IMMEDIATE ? FRAME_IMMEDIATE : 0, immediate,
+                      data, length))
         return false;
-    if (UNLIKELY(!channel_emit(channel, WEFT_SEND, op->flags & WEFT_IMMEDIATE ? FRAME_IMMEDIATE : 0,
-                               op->immediate, op->count ? op->buffers->data : NULL, length)))
-        return false;
-    channel->out.spent += WIRE_REQUEST_COST + length;
-    channel->out.sent++;
-    channel->out.asked = false;
-    channel->out.detour = 0;
+    note_sent_now(&channel->out, length);
     if (holds)
         link_flush_or_hold(link);
     return true;
 }
 
-static NOINLINE bool access_now(struct channel *channel, const weft_op *op, size_t length)
+/* A short message needs nothing from the pipe until it is whole. */
+static bool send_now(struct conn *conn, const void *data, size_t length, uint32_t flags,
+                     uint32_t immediate)
+{
+    struct channel *channel = conn->channel;
+    struct pipe *pipe = channel->link->pipe;
+    struct frame *frame = (void *)pipe->room;
+    if (!frame || length > PIPE_SHORT - sizeof *frame || flags & WEFT_IMMEDIATE ||
+        !may_send_now(channel, length, flags))
+        return send_any_now(conn, data, length, flags, immediate);
+    channel_write_frame(channel, frame, WEFT_SEND, 0, length, 0);
+    copy_bytes(frame + 1, data, length);
+    note_sent_now(&channel->out, length);
+    pipe->ops->commit_room(pipe, sizeof *frame + length);
+    return true;
+}
+
+static ALWAYS_INLINE const struct mapping *reach_now(const struct channel *channel, unsigned type,
+                                                     unsigned flags, weft_remote remote,
+                                                     size_t length)
 {
     if (channel->out.done != channel->out.sent || length > DIRECT_STEP)
+        return NULL;
+    return direct_find(channel, type, flags, remote, length);
+}
+
+static bool write_now(struct conn *conn, const void *data, size_t length, uint32_t flags,
+                      weft_remote to)
+{
+    const struct mapping *mapping = reach_now(conn->channel, WEFT_WRITE, flags, to, length);
+    if (!mapping)
         return false;
-    const struct mapping *mapping = direct_find(channel, op->type, op->flags, op->remote, length);
+    conn->direct++;
+    if (LIKELY(length))
+        copy_last_byte_last(direct_place(mapping, to.address), data, length);
+    return true;
+}
+
+static bool access_now(struct conn *conn, const weft_op *op, size_t length)
+{
+    const struct mapping *mapping =
+        reach_now(conn->channel, op->type, op->flags, op->remote, length);
     struct cursor cursor = cursor_at_start(op->buffers);
     if (!mapping || !direct_apply(mapping, op->type, op->remote.address, &cursor, length,
                                   op->operand, op->compare))
         return false;
-    channel->conn->direct++;
+    conn->direct++;
     return true;
 }
 
-bool outbound_finish_now(struct conn *conn, const weft_op *op, size_t length)
-{
-    return op->type == WEFT_SEND ? send_now(conn->channel, op, length)
-                                 : access_now(conn->channel, op, length);
-}
+const struct shortcuts outbound_shortcuts = { send_now, write_now, access_now };
 
 /* ---- Sending in turns ---- */
 

@@ -19,6 +19,7 @@
 enum {
     PIPE_MAX_NEED = 4 * KIB, /* the most that fill() is asked to keep together */
     PIPE_MAX_HEADER = 64,    /* what a chunk may have on top of `max_payload` */
+    PIPE_SHORT = 56,         /* the size of `room` */
     PIPE_MAX_OFFER = 2 * KIB,
     PIPE_MAX_NOTE = 64,
 };
@@ -40,6 +41,8 @@ struct pipe {
      * able to change them, so each is to be read once. */
     const uint8_t *in;
     size_t in_length;
+    /* If not null, what reserve() would give for a short chunk. Never set where `holds` is. */
+    uint8_t *room;
 
     /* Where `holds` is set, bytes committed stay in this process until flush(), or until there are
      * many. These count all that were committed, and those that have left. */
@@ -64,6 +67,8 @@ struct pipe_ops {
      * PIPE_MAX_NEED long and the peer asks for that.
      */
     void (*commit)(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length);
+    /* Only where `room` is ever set. Sends the `size` bytes there. */
+    void (*commit_room)(struct pipe *pipe, size_t size);
     /* Only where `holds` is set. What cannot leave now has news when it can. */
     void (*flush)(struct pipe *pipe);
     /* Optional. Bytes that have departed, but not reached the peer's host. */

@@ -103,17 +103,19 @@ static inline void ring_claim(const struct ring_end *writer, uint32_t ahead)
 
 /* ---- The reader ---- */
 
-/* Whether the next chunk is there. Its length is not checked yet. */
-static ALWAYS_INLINE bool ring_peek(const struct ring_end *reader, size_t *length)
+/* Whether the slot has the chunk with that number. Its length is not checked yet. */
+static ALWAYS_INLINE bool slot_holds(const struct slot *slot, uint32_t number, size_t *length)
 {
-    uint64_t mark = LOAD_ACQUIRE(reader->ring->slots[reader->at.slots % RING_SLOTS].mark);
+    uint64_t mark = LOAD_ACQUIRE(slot->mark);
     *length = (uint32_t)mark;
-    return (uint32_t)(mark >> 32) == reader->at.slots + 1;
+    return (uint32_t)(mark >> 32) == number;
 }
 
-static inline void ring_prefetch(const struct ring_end *reader)
+/* The same for the next chunk. */
+static ALWAYS_INLINE bool ring_peek(const struct ring_end *reader, size_t *length)
 {
-    __builtin_prefetch(&reader->ring->slots[(reader->at.slots + RING_PREFETCH) % RING_SLOTS]);
+    return slot_holds(&reader->ring->slots[reader->at.slots % RING_SLOTS], reader->at.slots + 1,
+                      length);
 }
 
 /* Freeing is rare, to keep its line out of the writer's way; but a full ring always gets there. */

@@ -31,6 +31,8 @@ enum {
 
 _Static_assert(MAX_PAYLOAD + PIPE_MAX_HEADER <= RING_MAX_CHUNK, "a chunk must fit the ring");
 
+_Static_assert((size_t)PIPE_SHORT == RING_INLINE, "the room is a slot");
+
 static struct shm *shm_of(struct pipe *pipe)
 {
     return CONTAINER_OF(pipe, struct shm, pipe);
@@ -150,21 +152,34 @@ static uint8_t *reserve(struct pipe *pipe, size_t size)
     return ring_place(&shm->writer, size);
 }
 
-static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length)
+static ALWAYS_INLINE void publish(struct shm *shm, size_t size)
 {
-    struct shm *shm = shm_of(pipe);
-    size_t size = filled + tail_length;
-    copy_bytes(ring_place(&shm->writer, size) + filled, tail, tail_length);
-    ring_publish(&shm->writer, size);
+    struct ring_end writer = shm->writer;
+    ring_publish(&writer, size);
+    shm->writer.at = writer.at;
+    shm->pipe.room = LIKELY(ring_has_room(&writer, 0)) ? ring_place(&writer, 0) : NULL;
     /*
      * Stores leave the core in order, so each would wait for its line in turn. Only in a stream: a
      * reader that looks at a claimed line would delay its reply by a miss.
      */
     if (++shm->run > STREAM_RUN)
-        ring_claim(&shm->writer, RING_PREFETCH);
+        ring_claim(&writer, RING_PREFETCH);
     compiler_barrier(); /* enough while the reader is ALERT */
-    if (UNLIKELY(LOAD_RELAXED(shm->writer.ring->alertness) != ALERT))
+    if (UNLIKELY(LOAD_RELAXED(writer.ring->alertness) != ALERT))
         ring_if_asleep(shm);
+}
+
+static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length)
+{
+    struct shm *shm = shm_of(pipe);
+    copy_bytes(ring_place(&shm->writer, filled + tail_length) + filled, tail, tail_length);
+    publish(shm, filled + tail_length);
+}
+
+static void commit_room(struct pipe *pipe, size_t size)
+{
+    ASSUME(size <= PIPE_SHORT);
+    publish(shm_of(pipe), size);
 }
 
 /* The ring outlives this process. */
@@ -198,28 +213,48 @@ static COLD bool fail_input(struct shm *shm, bool garbled)
     return false;
 }
 
+/* Lines up the short chunks that wait, as a stream has them, so that the owner takes them in a run.
+ */
+static NOINLINE bool gather(struct shm *shm, size_t length)
+{
+    size_t index = shm->reader.at.slots % RING_SLOTS;
+    const struct slot *slot = &shm->reader.ring->slots[index];
+    const struct slot *end = slot + min_size(SHM_GATHER, RING_SLOTS - index);
+    uint32_t number = shm->reader.at.slots + 1;
+    uint8_t *to = shm->gathered;
+    for (;; number++) {
+        __builtin_prefetch(slot + RING_PREFETCH);
+        memcpy(to, slot->bytes, RING_INLINE);
+        to += length;
+        if (++slot == end || !slot_holds(slot, number + 1, &length) || length > RING_INLINE)
+            break;
+    }
+    shm->reader.at.slots = number;
+    shm->pipe.in = shm->gathered;
+    shm->pipe.in_length = (size_t)(to - shm->gathered);
+    return true;
+}
+
 static bool fill(struct pipe *pipe, size_t need)
 {
     struct shm *shm = shm_of(pipe);
     size_t length = 0;
+    bool was_behind = shm->behind;
     if (UNLIKELY(pipe->in_length))
         return fail_input(shm, true); /* what belongs together is in one chunk */
     if (UNLIKELY(ring_should_free(&shm->reader)))
         free_room(shm);
-    if (!ring_peek(&shm->reader, &length)) {
-        shm->backlog = 0;
+    shm->behind = ring_peek(&shm->reader, &length);
+    if (!shm->behind)
         return UNLIKELY(shm->hung_up) && fail_input(shm, false);
-    }
-    /* Only when well behind: otherwise it would take lines from under the writer. */
     /* A side that answered the last chunk will answer this one. Its line can come meanwhile. */
     if (shm->run)
         ring_claim(&shm->writer, 0);
     shm->run = 0;
-    shm->backlog += length <= RING_INLINE;
-    if (shm->backlog > RING_PREFETCH)
-        ring_prefetch(&shm->reader);
     if (UNLIKELY(length < need || length > RING_MAX_CHUNK))
         return fail_input(shm, true);
+    if (was_behind && length <= RING_INLINE)
+        return gather(shm, length);
     pipe->in = ring_place(&shm->reader, length);
     pipe->in_length = length;
     ring_advance(&shm->reader, length);
@@ -242,6 +277,7 @@ static void close_pipe(struct pipe *pipe)
 static const struct pipe_ops shm_ops = {
     .reserve = reserve,
     .commit = commit,
+    .commit_room = commit_room,
     .drained = drained,
     .fill = fill,
     .share = share,

@@ -11,6 +11,8 @@ extern const struct pipe_kind shm_kind;
 
 #define SHM_SIZE (2 * sizeof(struct ring))
 
+enum { SHM_GATHER = 64 }; /* short chunks that are offered at once */
+
 struct meeting;
 
 struct shm {
@@ -20,11 +22,12 @@ struct shm {
     bool alert;     /* the peer has been told that it needs no fence */
     bool hung_up;
     uint32_t slots_when_armed;
-    uint32_t run;     /* chunks written since one was read */
-    uint32_t backlog; /* short chunks read since the ring was last empty */
+    uint32_t run; /* chunks written since one was read */
+    bool behind;  /* the last look at the ring found a chunk */
     struct watch socket;
     struct ring *rings;
     struct meeting *meeting; /* until it is open */
+    uint8_t gathered[SHM_GATHER * RING_INLINE];
 };
 
 /* A pipe that is not open, and has no socket yet. */

@@ -155,6 +155,10 @@ int socket_broken_error(int error)
     if (error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH)
         return FAIL(WEFT_E_PEER_SILENT, "the peer's host fell silent; check the network, or raise "
                                         "WEFT_PEER_TIMEOUT");
+    if (error == EFAULT)
+        return FAIL(WEFT_E_SYSTEM,
+                    "Bad address: a buffer or region has no memory behind it; was it "
+                    "unmapped, its file truncated, or its disk full?");
     errno = error;
     return fail_errno("use the socket");
 }

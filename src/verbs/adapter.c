@@ -141,14 +141,6 @@ static bool drained(struct transport *transport)
 }
 
 /* Every operation is the adapter's to finish. */
-static bool finish_now(struct conn *conn, const weft_op *op, size_t length)
-{
-    (void)conn;
-    (void)op;
-    (void)length;
-    return false;
-}
-
 const struct transport_ops verbs_transport = {
     .check = check,
     .report_limits = report_limits,
@@ -160,7 +152,6 @@ const struct transport_ops verbs_transport = {
     .connect = connect_start,
     .accept = listen_accept,
     .reject = listen_reject,
-    .finish_now = finish_now,
     .post = send_post,
     .receive_ready = receive_ready,
     .disconnect = qp_disconnect,
