@@ -107,7 +107,7 @@ bool run_program(const char *argv[])
     pid_t pid;
     int status;
     return posix_spawnp(&pid, argv[0], NULL, NULL, (char **)argv, environ) == 0 &&
-           waitpid(pid, &status, 0) == pid && status == 0;
+           TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid && status == 0;
 }
 
 static bool is_on_storage(const char *directory)
