@@ -88,15 +88,13 @@ function starts_sweep(row) {
     return !continues_sweep(row) && continues_sweep(row + 1)
 }
 
-# From the size before, the time of a message may stay, or grow as the size does. The step is the
-# factor by which it lies outside that range, so 1 is smooth.
-function step(row,    growth, slowing) {
-    if (!continues_sweep(row) || (slowing = quotient(row, "weft", row - 1, "weft")) == "")
+# From the size before, the time of a message may stay, or grow as the size does; and so may the
+# bandwidth. The step is the factor by which the figure lies outside that range, so 1 is smooth.
+function step(row,    growth, change) {
+    if (!continues_sweep(row) || (change = quotient(row, "weft", row - 1, "weft")) == "")
         return ""
     growth = size[row] / size[row - 1]
-    if (unit(row) == "GB/s")
-        slowing = growth / slowing
-    return slowing < 1 ? 1 / slowing : slowing > growth ? slowing / growth : 1
+    return change < 1 ? 1 / change : change > growth ? change / growth : 1
 }
 
 # The row that the worst step of a sweep leads to.

@@ -13,7 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_CHILDREN = 16, BATCHES = 50, WARM_UP_BATCHES = 8 };
+enum { MAX_CHILDREN = 16, BATCHES = 50, WARM_UP_SHARE = 6 };
 
 static pid_t children[MAX_CHILDREN];
 static int child_count;
@@ -103,29 +103,29 @@ void hear(void *data, size_t size)
         errx(1, "the other process has ended");
 }
 
-static double time_batch(void (*batch)(uint64_t count), uint64_t count)
+/* Batches grow until a look at the clock costs nothing beside one. Returns the mean time. */
+static double run_for(void (*batch)(uint64_t count), double ns, uint64_t *count)
 {
-    uint64_t start = now_ns();
-    batch(count);
-    return (double)(now_ns() - start);
+    double spent = 0;
+    uint64_t done = 0;
+    do {
+        uint64_t start = now_ns();
+        batch(*count);
+        double took = (double)(now_ns() - start);
+        spent += took;
+        done += *count;
+        if (took < ns / BATCHES)
+            *count *= 2;
+    } while (spent < ns);
+    return spent / (double)done;
 }
 
 double mean_ns(void (*batch)(uint64_t count), double seconds)
 {
-    double batch_ns = seconds * 1e9 / BATCHES;
     uint64_t count = 1;
-    for (double warm = 0; warm < WARM_UP_BATCHES * batch_ns;) {
-        double took = time_batch(batch, count);
-        if (took < batch_ns)
-            count *= 2;
-        warm += took;
-    }
-
-    double spent = 0;
-    uint64_t done = 0;
-    for (; spent < seconds * 1e9; done += count)
-        spent += time_batch(batch, count);
-    return spent / (double)done;
+    batch(1); /* waits for the other side to start */
+    run_for(batch, seconds * 1e9 / WARM_UP_SHARE, &count);
+    return run_for(batch, seconds * 1e9, &count);
 }
 
 void finish(double figure)

@@ -93,30 +93,39 @@ static struct address listen_on_loopback(void)
     return address;
 }
 
-static weft_conn *accept_one(void)
+/* These two establish `count` connections, and return the last. */
+static weft_conn *answer(int count)
 {
-    weft_conn *accepted;
-    must(weft_conn_open(queue, NULL, &accepted));
-    must(weft_accept(take_waiting().request, accepted, NULL, 0));
-    take_waiting();
+    weft_conn *accepted = NULL;
+    while (count > 0) {
+        weft_event event = take_waiting();
+        if (event.type == WEFT_REQUEST) {
+            must(weft_conn_open(queue, NULL, &accepted));
+            must(weft_accept(event.request, accepted, NULL, 0));
+        } else {
+            count--;
+        }
+    }
     return accepted;
 }
 
-static weft_conn *dial(const struct address *address)
+static weft_conn *dial(const struct address *address, int count)
 {
-    weft_conn *dialled;
-    must(weft_dial(queue, address->text, &dialled));
-    take_waiting();
+    weft_conn *dialled = NULL;
+    for (int i = 0; i < count; i++)
+        must(weft_dial(queue, address->text, &dialled));
+    for (int i = 0; i < count; i++)
+        take_waiting();
     return dialled;
 }
 
 static bool is_client;
 static struct address server_address;
 
-/* Both sides call it, for one more connection on their link. */
-static weft_conn *join(void)
+/* Both sides call it, for more connections on their link. */
+static weft_conn *join(int count)
 {
-    return is_client ? dial(&server_address) : accept_one();
+    return is_client ? dial(&server_address, count) : answer(count);
 }
 
 static void open_server(void)
@@ -124,13 +133,13 @@ static void open_server(void)
     must(weft_open(NULL, &context, &queue));
     server_address = listen_on_loopback();
     tell(&server_address, sizeof server_address);
-    conn = accept_one();
+    conn = answer(1);
 }
 
 static void open_client(void)
 {
     must(weft_open(NULL, &context, &queue));
-    conn = dial(&server_address);
+    conn = dial(&server_address, 1);
 }
 
 static void open_pair(void)
@@ -193,8 +202,7 @@ static void gather_idle_peers(void)
 {
     struct address address = listen_on_loopback();
     if (split()) {
-        for (int i = 0; i < IDLE_PEERS; i++)
-            accept_one();
+        answer(IDLE_PEERS);
         return;
     }
     struct rlimit files;
@@ -203,7 +211,7 @@ static void gather_idle_peers(void)
     check(setrlimit(RLIMIT_NOFILE, &files) == 0, "setrlimit");
     for (int i = 0; i < IDLE_PEERS; i++) {
         must(weft_open(NULL, &context, &queue));
-        dial(&address);
+        dial(&address, 1);
     }
     for (;;)
         pause();
@@ -219,8 +227,7 @@ static double idle(double seconds)
         take_first();
     else
         must(weft_send(conn, &out, sizeof out, 0, WEFT_SILENT));
-    for (int i = 0; i < IDLE_CONNECTIONS; i++)
-        join();
+    join(IDLE_CONNECTIONS);
     return ping_pong(seconds);
 }
 
@@ -249,7 +256,7 @@ static weft_event take_beside_bulk(void)
 static double bulk(double seconds)
 {
     open_pair();
-    bulk_conn = join();
+    bulk_conn = join(1);
     bulk_data = map(BULK_SIZE, MAP_PRIVATE);
     for (int i = 0; i < BULK_WINDOW; i++)
         post_bulk();

@@ -5,7 +5,7 @@
 source "$(dirname "$0")/../cli/cases.bash"
 
 unset PARTS ONLY
-export ROUNDS=1 DURATION=0.002 PEERS=/usr
+export ROUNDS=1 DURATION=0.001 PEERS=/usr
 run=("$source_dir/bench/run" "$build" results)
 figure='[0-9.]+ (us|M/s|GB/s)'
 patience=200
@@ -87,9 +87,9 @@ test_the_peers_give_figures_and_versions() {
     needs_to_measure
     [[ -x /usr/bin/ucx_perftest && -x /usr/bin/fi_pingpong ]] ||
         skip "it needs ucx-utils and libfabric-bin"
-    expect 0 env PARTS=table ONLY='shm send-lat' "${run[@]}"
+    expect 0 env PARTS=table ONLY='tcp send-lat' "${run[@]}"
     has out 'UCX: [0-9.]+; libfabric: [0-9.]+;'
-    has out "^\| shm \| send-lat \| 8 B \|( $figure \|){4} [0-9.]+ \("
+    has out "^\| tcp \| send-lat \| 8 B \|( $figure \|){4} [0-9.]+ \("
     has_lines results/samples.tsv 8 '^table'
 }
 
