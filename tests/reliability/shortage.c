@@ -32,8 +32,8 @@ void shortage_impose(struct shortage *shortage)
 #define MUST_FAIL must_fail(__builtin_return_address(0))
 
 void *REAL(malloc)(size_t size);
-void *REAL(calloc)(size_t count, size_t size);
-void *REAL(realloc)(void *block, size_t size);
+void *REAL(calloc)(size_t nmemb, size_t size);
+void *REAL(realloc)(void *ptr, size_t size);
 void *REAL(memalign)(size_t alignment, size_t size);
 
 /* ASan gives up if libc fails it, so there only Weft's own calls count. */
@@ -61,9 +61,9 @@ STAND_IN void *malloc(size_t size)
     return MUST_FAIL ? NULL : REAL(malloc)(size);
 }
 
-STAND_IN void *calloc(size_t count, size_t size)
+STAND_IN void *calloc(size_t nmemb, size_t size)
 {
-    return MUST_FAIL ? NULL : REAL(calloc)(count, size);
+    return MUST_FAIL ? NULL : REAL(calloc)(nmemb, size);
 }
 
 STAND_IN void *aligned_alloc(size_t alignment, size_t size)
@@ -71,16 +71,16 @@ STAND_IN void *aligned_alloc(size_t alignment, size_t size)
     return MUST_FAIL ? NULL : REAL(memalign)(alignment, size);
 }
 
-STAND_IN void *realloc(void *block, size_t size)
+STAND_IN void *realloc(void *ptr, size_t size)
 {
-    return MUST_FAIL ? NULL : REAL(realloc)(block, size);
+    return MUST_FAIL ? NULL : REAL(realloc)(ptr, size);
 }
 
-STAND_IN void *mmap(void *address, size_t length, int protection, int flags, int fd, off_t offset)
+STAND_IN void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
 {
     if (MUST_FAIL)
         return MAP_FAILED;
-    return (void *)syscall(SYS_mmap, address, length, protection, flags, fd, offset);
+    return (void *)syscall(SYS_mmap, addr, len, prot, flags, fd, offset);
 }
 
 #endif
