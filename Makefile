@@ -5,6 +5,7 @@
 #   make test [ONLY=REGEX]      build and run the tests, or those whose names match
 #   make test-rdma [ONLY=REGEX] the same for the tests of verbs, in a guest with Soft-RoCE
 #   make test-aarch64 [ONLY=REGEX]  the conformance suite, cross-built and run by qemu-user
+#   make fuzz [FUZZ_SECONDS=900] [ONLY=NAME]  run the fuzz targets; fuzz-short is the run of CI
 #   make bench [PARTS=table]    measure against UCX and libfabric; bench/run has more settings
 #   make lint [FILES='A B']     check every file, or the ones named
 #   make install [PREFIX=DIR]   install; DESTDIR is honoured
@@ -22,6 +23,7 @@ BUILD ?= build$(if $(SANITIZE),-$(subst $(comma),-,$(SANITIZE)))
 PREFIX ?= /usr/local
 WERROR ?= OFF
 STATIC ?= OFF
+FUZZ_SECONDS ?= 900
 JOBS ?= $(shell nproc)
 
 MAKEFLAGS += --no-print-directory
@@ -31,7 +33,7 @@ compile = cmake --build '$(BUILD)' --parallel $(JOBS)
 only = $(if $(ONLY),--tests-regex '$(ONLY)')
 
 .PHONY: all run build-tests test test-rdma test-aarch64 bench lint install deb clean
-.PHONY: check-install check-abi record-abi
+.PHONY: check-install check-abi record-abi fuzz fuzz-short
 .NOTPARALLEL:
 
 all:
@@ -64,6 +66,14 @@ test-aarch64:
 	@$(configure) -DWEFT_TESTS=ON -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake
 	@$(compile)
 	@scripts/run-tests '$(BUILD)' --parallel $(JOBS) --label-exclude rdma $(only)
+
+fuzz fuzz-short: override SANITIZE = address,undefined,fuzzer-no-link
+fuzz fuzz-short: BUILD = build-fuzz
+fuzz fuzz-short:
+	@scripts/packages install build test fuzz
+	@CC=clang $(configure) -DWEFT_TESTS=ON
+	@$(compile) --target fuzzers
+	@scripts/fuzz '$(BUILD)' $(if $(filter fuzz,$@),seconds $(FUZZ_SECONDS),runs 2000) $(ONLY)
 
 bench:
 	@scripts/packages install build optional bench

@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The invariants of a connection's events. They hold whatever the peer does. */
+#include "ledger.h"
+
+#include <ctype.h>
+#include <sanitizer/asan_interface.h>
+
+static struct entry *oldest(const struct ledger *ledger)
+{
+    REQUIRE(ledger->ended < ledger->posted);
+    return &ledger->entries[ledger->ended % LEDGER_SIZE];
+}
+
+static void end_oldest(struct ledger *ledger)
+{
+    block_take_back(&oldest(ledger)->memory);
+    ledger->ended++;
+}
+
+static void end_silent_before(struct ledger *ledger, uint64_t id)
+{
+    while (ledger->ended < id) {
+        REQUIRE(oldest(ledger)->flags & WEFT_SILENT);
+        end_oldest(ledger);
+    }
+}
+
+void lane_post(struct lane *lane, weft_op *op, struct block memory)
+{
+    struct ledger *ledger = op->type == WEFT_RECV ? &lane->receives : &lane->sends;
+    op->id = ledger->posted;
+    if (ledger->posted - ledger->ended == LEDGER_SIZE || weft_post(lane->conn, op, 1) != 1) {
+        block_take_back(&memory);
+        return;
+    }
+    if (op->flags & WEFT_COPY)
+        block_take_back(&memory);
+    struct entry *entry = &ledger->entries[ledger->posted++ % LEDGER_SIZE];
+    *entry = (struct entry){ .type = op->type, .flags = op->flags, .memory = memory };
+    for (uint32_t i = 0; i < op->count; i++)
+        entry->length += op->buffers[i].length;
+}
+
+static void check_operation(struct lane *lane, const weft_event *event)
+{
+    REQUIRE(!lane->closed && event->id >= lane->sends.ended);
+    end_silent_before(&lane->sends, event->id);
+    const struct entry *entry = oldest(&lane->sends);
+    REQUIRE(event->type == entry->type);
+    if (event->status == WEFT_OK) {
+        REQUIRE(lane->connected && !lane->failed);
+        REQUIRE(event->length == entry->length && !(entry->flags & WEFT_SILENT));
+    }
+    lane->failed = event->status != WEFT_OK;
+    end_oldest(&lane->sends);
+}
+
+static void check_receive(struct lane *lane, const weft_event *event)
+{
+    bool filled = event->status == WEFT_OK && !(event->flags & WEFT_WRITTEN);
+    REQUIRE(event->status != WEFT_OK || lane->connected);
+    REQUIRE(event->status == WEFT_E_CANCELLED || !lane->closed);
+    if (lane->pool) {
+        REQUIRE(!filled || ((const char *)event->data)[event->length] == '\0');
+        REQUIRE(weft_pool_release(lane->pool, event->data) == 0);
+        return;
+    }
+    REQUIRE(event->id == lane->receives.ended);
+    REQUIRE(!filled || event->length <= oldest(&lane->receives)->length);
+    end_oldest(&lane->receives);
+}
+
+/* A peer has a say in these texts, and programs print them. */
+static void check_texts(weft_conn *conn)
+{
+    weft_conn_info info = { .size = sizeof info };
+    REQUIRE(weft_conn_query(conn, &info) == 0);
+    for (const char *letter = info.why; *letter; letter++)
+        REQUIRE(isprint((unsigned char)*letter));
+    for (const char *letter = info.reason; *letter; letter++)
+        REQUIRE(isprint((unsigned char)*letter));
+}
+
+void check_private_data_of(const weft_event *event)
+{
+    REQUIRE(event->length <= WEFT_MAX_PRIVATE_DATA);
+    REQUIRE(!__asan_region_is_poisoned(event->data, event->length));
+}
+
+static void check_connection_event(struct lane *lane, const weft_event *event)
+{
+    REQUIRE(!lane->closed);
+    check_private_data_of(event);
+    check_texts(lane->conn);
+    if (event->type == WEFT_CONNECTED) {
+        REQUIRE(!lane->connected && event->status == WEFT_OK);
+        lane->connected = true;
+    } else {
+        end_silent_before(&lane->sends, lane->sends.posted);
+        lane->closed = true;
+    }
+}
+
+void lane_check_event(struct lane *lane, const weft_event *event)
+{
+    REQUIRE(event->conn == lane->conn);
+    REQUIRE(event->status == WEFT_OK || status_is_error(event->status));
+    REQUIRE(event->status != WEFT_E_PROTOCOL || attacked);
+    if (event->type == WEFT_RECV)
+        check_receive(lane, event);
+    else if (event->type < WEFT_REQUEST)
+        check_operation(lane, event);
+    else
+        check_connection_event(lane, event);
+}
+
+bool lane_is_over(const struct lane *lane)
+{
+    return lane->closed && lane->receives.ended == lane->receives.posted;
+}
+
+void lane_close(struct lane *lane)
+{
+    REQUIRE(weft_conn_close(lane->conn) == 0);
+    lane->conn = NULL;
+    while (lane->sends.ended < lane->sends.posted)
+        end_oldest(&lane->sends);
+    while (lane->receives.ended < lane->receives.posted)
+        end_oldest(&lane->receives);
+}

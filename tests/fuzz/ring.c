@@ -1,0 +1,112 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * Fuzzes a live shm pipe whose peer scribbles over the shared memory, and sends false chunks and
+ * notes. The memory is only bytes to this file: the engine's own writer lays them out.
+ */
+#include "fuzz.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/memory.h"
+#include "core/region.h"
+#include "pipe/shm.h"
+
+enum { PAGE = 4 * KIB, PAGES = SHM_SIZE / PAGE, NOTED_FILE_SIZE = 64 * KIB };
+
+static struct pipe *pipe_at(enum side side)
+{
+    const struct conn *conn = choose_conn(side);
+    const struct channel *channel = conn ? conn->channel : NULL;
+    return channel && channel->link && channel->link->ready ? channel->link->pipe : NULL;
+}
+
+/* One that either side has touched, since most of the memory plays no part in a short run. */
+static uint8_t *choose_page(uint8_t *memory)
+{
+    unsigned char touched[PAGES] = { 0 };
+    size_t pages[PAGES];
+    size_t count = 0;
+    REQUIRE(mincore(memory, SHM_SIZE, touched) == 0);
+    for (size_t page = 0; page < PAGES; page++)
+        if (touched[page] & 1)
+            pages[count++] = page * (size_t)getpagesize() / PAGE;
+    return memory + PAGE * (count && !rarely() ? pages[choose(count)] : choose(PAGES));
+}
+
+/* Mostly near the last that was written, where the reader is about to look. */
+static uint8_t *choose_line(struct pipe *pipe)
+{
+    static const uint8_t blank[CACHE_LINE];
+    uint8_t *page = choose_page((uint8_t *)CONTAINER_OF(pipe, struct shm, pipe)->rings);
+    size_t line = PAGE / CACHE_LINE - 1;
+    while (line && memcmp(page + line * CACHE_LINE, blank, CACHE_LINE) == 0)
+        line--;
+    line += rarely() ? choose(PAGE / CACHE_LINE) : 1 - choose(4);
+    return page + line * CACHE_LINE % PAGE;
+}
+
+static void scribble(enum side side)
+{
+    struct pipe *pipe = pipe_at(side);
+    if (!pipe)
+        return;
+    uint8_t *line = choose_line(pipe);
+    if (rarely())
+        memmove(line, choose_line(pipe), CACHE_LINE);
+    garble(line, choose(2) ? CACHE_LINE : sizeof(uint64_t));
+}
+
+/* A chunk need not be a whole frame. */
+static void forge_chunk(enum side side)
+{
+    struct pipe *pipe = pipe_at(side);
+    if (!pipe)
+        return;
+    const struct forgery *frame = forge_frame(other(side));
+    size_t length = min_size(frame->length, rarely() ? 1 + choose(64) : pipe->max_payload);
+    if (pipe->ops->reserve(pipe, length))
+        pipe->ops->commit(pipe, 0, frame->bytes, length);
+    poll_once(other(side));
+}
+
+/* Offers a file in place of a region: perhaps too small, or not sealed. */
+static void forge_note(enum side side)
+{
+    struct pipe *pipe = pipe_at(side);
+    if (!pipe)
+        return;
+    struct extent extent = { .rights = (uint32_t)choose(WEFT_ALLOW_DURABLE) };
+    size_t room = 0;
+    weft_remote remote = choose_remote(side, &room);
+    extent.address = remote.address;
+    extent.key = remote.key;
+    extent.length = choose_length();
+    if (rarely())
+        garble(&extent, sizeof extent);
+    int fd =
+        rarely() ? FD_OPEN(memfd_create("loose", 0)) : memory_create("sealed", NOTED_FILE_SIZE);
+    pipe->ops->share(pipe, &extent, sizeof extent - rarely(), rarely() ? -1 : fd);
+    fd_close(&fd);
+    attacked = true;
+}
+
+static void attack(enum side side)
+{
+    static step *const kinds[] = { scribble, scribble, forge_chunk, forge_note };
+    CHOOSE_FROM(kinds)(side);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static step *const steps[] = { post_operation, post_operation, post_stream,
+                                   post_receive,   manage,         exchange,
+                                   poll_once,      pass_time,      attack };
+    input_begin(data, size);
+    programs_connect("shm");
+    program_toggle_area(LISTENER, ALLOCATED_AREA);
+    input_run(steps, COUNT_OF(steps));
+    programs_close();
+    return 0;
+}

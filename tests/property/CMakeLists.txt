@@ -1,0 +1,2 @@
+weft_add_test(property property.c model.c relay.c LIBRARIES conformance_fixture
+              TRANSPORTS ${WEFT_TEST_TRANSPORTS})
