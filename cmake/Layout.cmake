@@ -1,11 +1,9 @@
 # Where files go. The build tree has the layout of an install, and both find their libraries
 # relative to themselves, so either can be moved. Libraries are always under lib/.
 
-set(CMAKE_INSTALL_LIBDIR lib)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
-set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 
 # A run path, unlike an rpath, yields to LD_LIBRARY_PATH, by which users choose the drop-ins.
 add_link_options(LINKER:--enable-new-dtags)
@@ -17,7 +15,10 @@ function(weft_install dir)
   set_target_properties(${ARGN} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${dir}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${dir}
-    INSTALL_RPATH "$ORIGIN/${to_lib}")
+    INSTALL_RPATH "$ORIGIN/${to_lib}"
+    INSTALL_RPATH_USE_LINK_PATH ON
+    # Otherwise CMake pads the build's run path with an empty entry: the current directory.
+    BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS ${ARGN} DESTINATION ${dir})
 endfunction()
 

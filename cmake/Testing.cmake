@@ -4,6 +4,10 @@ enable_testing()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  add_compile_definitions(UNDER_QEMU=true)
+endif()
+
 # weft_add_test_command(NAME COMMAND [ARG...])
 # A test that prints its cases as cmocka does, or as TAP lines ("ok - what", "not ok - what",
 # "ok - what # SKIP why"). One that prints neither is a single case, skipped if it exits with 77.

@@ -56,6 +56,9 @@
 #define UNDER_ASAN false
 #endif
 #define UNDER_SANITIZER (UNDER_ASAN || UNDER_TSAN)
+#ifndef UNDER_QEMU /* qemu-user, in a cross-build */
+#define UNDER_QEMU false
+#endif
 
 /* ---- Processes ---- */
 

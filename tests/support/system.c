@@ -36,7 +36,7 @@ size_t count_descriptors(void)
 
 size_t count_threads(void)
 {
-    return count_entries("/proc/self/task");
+    return count_entries("/proc/self/task") - (UNDER_QEMU ? 1 : 0); /* it has one of its own */
 }
 
 size_t count_mappings(const char *name)
