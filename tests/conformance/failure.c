@@ -291,6 +291,8 @@ static void a_stopped_peer_is_not_dead(void)
 /* The client has data to retransmit, and the server is idle: each must notice in its own way. */
 static void a_silent_host_is_reported_within_the_peer_timeout(void)
 {
+    if (UNDER_QEMU)
+        skip_because("qemu-user passes on only 4 bytes of TCP_INFO");
     setenv("WEFT_PEER_TIMEOUT", "3", 1);
     side_split(false);
     network_isolate();

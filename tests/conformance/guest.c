@@ -222,6 +222,8 @@ static void a_forked_child_opens_its_own_context_and_disturbs_nothing(void)
 {
     if (UNDER_TSAN)
         skip_because("TSan cannot start a thread after a fork() of several");
+    if (UNDER_QEMU)
+        skip_because("qemu-user cannot start a thread after a fork() of several");
     if (strcmp(transport(), "ucx") == 0)
         skip_because("UCX cannot work after a fork() amid its links; the refusal has its own test");
     struct area area = share(100, ALLOW_ALL);
