@@ -10,7 +10,7 @@ add_library(weft SHARED
   core/region.c core/sized.c core/storage.c core/wait.c
   link/answer.c link/channel.c link/dial.c link/direct.c link/handshake.c link/inbound.c
   link/input.c link/link.c link/outbound.c link/output.c link/reach.c link/reply.c link/transport.c
-  pipe/shm.c pipe/shm_meet.c pipe/socket.c pipe/tcp.c
+  pipe/bulk_copy.c pipe/shm.c pipe/shm_meet.c pipe/socket.c pipe/tcp.c
   registry.c)
 target_include_directories(weft PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(weft PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

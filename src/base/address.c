@@ -137,6 +137,13 @@ uint16_t endpoint_port(const union endpoint *endpoint)
                                                     : endpoint->v6.sin6_port);
 }
 
+bool endpoint_same_host(const union endpoint *a, const union endpoint *b)
+{
+    if (a->any.sa_family == AF_INET)
+        return a->v4.sin_addr.s_addr == b->v4.sin_addr.s_addr;
+    return IN6_ARE_ADDR_EQUAL(&a->v6.sin6_addr, &b->v6.sin6_addr);
+}
+
 void endpoint_format(const union endpoint *endpoint, char text[WEFT_ADDRESS_SIZE])
 {
     enum { MAPPED_AT = 12 };

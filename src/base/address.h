@@ -37,4 +37,8 @@ int address_resolve(const struct address *address, struct endpoints *endpoints);
 
 socklen_t endpoint_size(const union endpoint *endpoint);
 uint16_t endpoint_port(const union endpoint *endpoint);
+
+/* Both are of one family. */
+bool endpoint_same_host(const union endpoint *a, const union endpoint *b);
+
 void endpoint_format(const union endpoint *endpoint, char text[WEFT_ADDRESS_SIZE]);

@@ -9,11 +9,16 @@
 #define SECOND INT64_C(1000000)
 #define NEVER INT64_MAX
 
-static inline int64_t clock_now(void)
+static inline int64_t clock_now_ns(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SECOND + now.tv_nsec / 1000;
+    return now.tv_sec * SECOND * 1000 + now.tv_nsec;
+}
+
+static inline int64_t clock_now(void)
+{
+    return clock_now_ns() / 1000;
 }
 
 /* When a timeout that starts now expires. A negative one never does. */

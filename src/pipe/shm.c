@@ -172,7 +172,11 @@ static ALWAYS_INLINE void publish(struct shm *shm, size_t size)
 static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length)
 {
     struct shm *shm = shm_of(pipe);
-    copy_bytes(ring_place(&shm->writer, filled + tail_length) + filled, tail, tail_length);
+    uint8_t *to = ring_place(&shm->writer, filled + tail_length) + filled;
+    if (tail_length >= BULK_COPY_FROM)
+        bulk_copy(&shm->copier, to, tail, tail_length);
+    else
+        copy_bytes(to, tail, tail_length);
     publish(shm, filled + tail_length);
 }
 

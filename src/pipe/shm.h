@@ -2,6 +2,7 @@
 /* The shm pipe: two rings in one memfd, and a Unix socket for bells, notes and news of death. */
 #pragma once
 
+#include "pipe/bulk_copy.h"
 #include "pipe/pipe.h"
 #include "pipe/ring.h"
 
@@ -24,6 +25,7 @@ struct shm {
     uint32_t slots_when_armed;
     uint32_t run; /* chunks written since one was read */
     bool behind;  /* the last look at the ring found a chunk */
+    struct bulk_copier copier;
     struct watch socket;
     struct ring *rings;
     struct meeting *meeting; /* until it is open */

@@ -264,6 +264,7 @@ static void finish_connecting(struct tcp *tcp)
     if (error) {
         pipe_fail(&tcp->pipe, socket_connect_error(error, &tcp->dialled));
     } else if (getpeername(tcp->watch.fd, &peer.any, &peer_size) == 0) {
+        socket_tune_connected(tcp->watch.fd);
         tcp->pipe.open = true;
         set_direct(tcp, false);
     }
@@ -341,6 +342,7 @@ int tcp_dial(const struct pipe_host *host, const union endpoint *to, struct pipe
 
 int tcp_adopt(const struct pipe_host *host, int fd, struct pipe **pipe)
 {
+    socket_tune_connected(fd);
     return create(host, fd, true, pipe);
 }
 

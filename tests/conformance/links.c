@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* How many links strangers can hold at a listener. The client plays them with plain sockets. */
+/* The sockets of links, and how many strangers can hold. The client plays them with plain ones. */
 #include "fixture.h"
 
 #include <arpa/inet.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 /* A hello, TRY tcp and USE; then a CONNECT. See docs/protocol.md. */
@@ -96,11 +97,27 @@ static void past_the_cap_a_caller_is_refused_until_a_link_ends(void)
         close(sockets[i]);
 }
 
+static void a_link_within_a_host_has_the_plainest_congestion_control(void)
+{
+    size_t links = 0;
+    for (int fd = 0; fd < 64; fd++) {
+        struct sockaddr_in peer;
+        char name[16] = "";
+        if (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){ sizeof(peer) }) < 0 ||
+            getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, &(socklen_t){ sizeof(name) }) < 0)
+            continue;
+        assert_string_equal(name, "reno");
+        links++;
+    }
+    assert_int_equal(links, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         CONNECTED_TEST(unused_links_give_way_when_descriptors_run_out),
         CONNECTED_TEST(past_the_cap_a_caller_is_refused_until_a_link_ends),
+        CONNECTED_TEST(a_link_within_a_host_has_the_plainest_congestion_control),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
