@@ -14,20 +14,35 @@ const struct transport_list transport_names = { { "shm", "verbs", "tcp", "ucx" }
 
 static const struct pipe_kind *const pipes[] = { &shm_kind, &tcp_kind };
 
+/*
+ * A context loads its modules as it opens. Its links must not call the loader again: they hold the
+ * context's lock, and a library's constructor may hold the loader's while it waits for them.
+ */
+static const struct pipe_kind *load_once(_Atomic(const struct pipe_kind *) *loaded,
+                                         const char *name, const struct module_variable *variables)
+{
+    const struct pipe_kind *kind = LOAD_ACQUIRE(*loaded);
+    if (!kind && (kind = module_load_with(name, variables)))
+        STORE_RELEASE(*loaded, kind);
+    return kind;
+}
+
 const struct pipe_kind *pipe_named(const char *name)
 {
+    static _Atomic(const struct pipe_kind *) ucx;
     for (size_t i = 0; i < COUNT_OF(pipes); i++)
         if (strcmp(pipes[i]->name, name) == 0)
             return pipes[i];
     if (strcmp(name, "ucx") == 0)
-        return module_load_with(name, ucx_environment);
+        return load_once(&ucx, name, ucx_environment);
     error_record("this build has no pipe of that name");
     return NULL;
 }
 
 const struct pipe_kind *pipe_for_keys(void)
 {
-    return module_load("tls");
+    static _Atomic(const struct pipe_kind *) tls;
+    return load_once(&tls, "tls", NULL);
 }
 
 bool transport_keeps_secrets(const char *name)

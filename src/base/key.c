@@ -110,7 +110,7 @@ int weft_keygen(const char *path)
 static int check_access(int fd)
 {
     struct stat file;
-    if (fstat(fd, &file) < 0 || !(S_ISREG(file.st_mode) || S_ISFIFO(file.st_mode)))
+    if (fstat(fd, &file) < 0 || !S_ISREG(file.st_mode))
         return FAIL(WEFT_E_KEY_FILE, "is not a file; name one that 'weft keygen' made");
     mode_t tolerated = file.st_uid == geteuid() ? 0 : S_IRGRP;
     if (file.st_mode & (S_IRGRP | S_IWGRP | S_IROTH | S_IWOTH) & ~tolerated)
@@ -143,11 +143,10 @@ static int read_all(int fd, char *text, size_t *length)
 
 static int read_file(const char *path, char *text, size_t *length)
 {
-    /* Opening a pipe that nobody writes must not hang; reading one that somebody does must wait. */
+    /* A pipe is refused, since each context reads the key anew; but opening one must not hang. */
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
     if (fd < 0)
         return errno == EMFILE || errno == ENFILE ? fail_with(WEFT_E_NO_FILES) : fail_to_read();
-    fcntl(fd, F_SETFL, 0);
     int status = check_access(fd);
     if (status == 0)
         status = read_all(fd, text, length);

@@ -82,13 +82,16 @@ static void advance_alarm(struct loop *loop)
     timerfd_settime(loop->alarm.fd, TFD_TIMER_ABSTIME, &setting, NULL);
 }
 
+/* More ring the alarm again. Timers that restart themselves could otherwise starve the sources. */
+enum { TIMERS_AT_ONCE = 256 };
+
 static void run_timers(struct watch *alarm, uint32_t events)
 {
     struct loop *loop = CONTAINER_OF(alarm, struct loop, alarm);
     (void)events;
     fd_lower(alarm->fd);
     int64_t now = clock_now();
-    while (loop->timers && loop->timers->deadline <= now) {
+    for (int left = TIMERS_AT_ONCE; left && loop->timers && loop->timers->deadline <= now; left--) {
         struct timer *timer = loop->timers;
         timer_stop(timer);
         timer->expired(timer);

@@ -6,12 +6,16 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/text.h"
 #include "core/peephole.h"
+#include "core/progress.h"
 
-enum { PATIENCE_S = 3, MAX_ROW_SIZE = 4 * KIB, LINE_SIZE = 256 };
+#define PATIENCE (3 * SECOND)
+
+enum { MAX_ROW_SIZE = 4 * KIB, LINE_SIZE = 256 };
 
 struct visit {
     int pid;
@@ -19,10 +23,8 @@ struct visit {
     void *user;
 };
 
-static int fail_visit(const struct visit *visit)
+static int fail_to_answer(const struct visit *visit)
 {
-    if (errno != EAGAIN)
-        return fail_errno("inspect the process");
     return FAIL(WEFT_E_TIMEOUT,
                 "process %d does not answer: it is stopped, out of descriptors, or "
                 "busy in a handler",
@@ -32,13 +34,18 @@ static int fail_visit(const struct visit *visit)
 /* 1 if all was read, 0 at the end of the stream, or an error. */
 static int read_whole(const struct visit *visit, int fd, void *to, size_t length)
 {
+    int64_t deadline = clock_after(PATIENCE);
     for (size_t done = 0; done < length;) {
         ssize_t got = recv(fd, (uint8_t *)to + done, length - done, 0);
-        if (got == 0 || (got < 0 && errno == ECONNRESET))
+        int64_t left = deadline - clock_now();
+        if (got > 0)
+            done += (size_t)got;
+        else if (got == 0 || errno != EAGAIN)
             return 0;
-        if (got < 0 && errno != EINTR)
-            return fail_visit(visit);
-        done += got > 0 ? (size_t)got : 0;
+        else if (left > 0)
+            sleep_on(-1, fd, left);
+        else
+            return fail_to_answer(visit);
     }
     return 1;
 }
@@ -68,15 +75,12 @@ static int read_row(const struct visit *visit, int fd, weft_stat *row)
 /* 1 if the socket is a context of the process, 0 if not (any more), or an error. */
 static int look_through(const struct visit *visit, int fd, const char *name)
 {
-    const struct timeval patience = { .tv_sec = PATIENCE_S };
     struct sockaddr_un address;
     struct ucred owner = { 0 };
     weft_stat row;
     socklen_t size = peephole_address(name, &address);
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     if (connect(fd, (struct sockaddr *)&address, size) < 0)
-        return errno == ECONNREFUSED || errno == EPROTOTYPE ? 0 : fail_visit(visit);
+        return errno == EAGAIN ? fail_to_answer(visit) : 0;
     bool known = fd_peer(fd, &owner);
     if (owner.pid != visit->pid)
         return 0; /* anybody can take such a name */
@@ -93,7 +97,7 @@ static int look_through(const struct visit *visit, int fd, const char *name)
 
 static int visit_context(const struct visit *visit, const char *name)
 {
-    int fd = FD_OPEN(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    int fd = FD_OPEN(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     int result = fd < 0 ? fail_errno("make a Unix socket") : look_through(visit, fd, name);
     fd_close(&fd);
     return result;

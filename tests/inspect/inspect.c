@@ -2,6 +2,8 @@
 /* weft_inspect(): the client looks inside the server, which makes no call meanwhile. */
 #include "../conformance/fixture.h"
 
+#include <signal.h>
+
 struct view {
     size_t counts[WEFT_STAT_LINK + 1];
     weft_stat latest[WEFT_STAT_LINK + 1];
@@ -126,6 +128,11 @@ static void another_user_is_told_nothing(void)
     side_finish();
 }
 
+static void ignore_signal(int number)
+{
+    (void)number;
+}
+
 static void a_stopped_or_ended_process_is_an_error(void)
 {
     struct view view = { 0 };
@@ -134,7 +141,10 @@ static void a_stopped_or_ended_process_is_an_error(void)
         await_death();
     pid_t pid = peer_pid(me.peer);
     peer_stop(me.peer);
+    sigaction(SIGALRM, &(struct sigaction){ .sa_handler = ignore_signal }, NULL);
+    ualarm(1000, 1000); /* which must not put the limit off */
     assert_error(weft_inspect(pid, note, &view), WEFT_E_TIMEOUT, "stopped");
+    ualarm(0, 0);
     kill_peer();
     assert_error(weft_inspect(pid, note, &view), WEFT_E_INVALID, "no process");
     assert_status(weft_inspect(0, note, &view), WEFT_E_INVALID);

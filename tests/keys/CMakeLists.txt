@@ -1,6 +1,12 @@
 if(TARGET weft-tls)
   weft_add_test(keys-files files.c keys.c LIBRARIES conformance_fixture)
-  weft_add_test(keys-admission admission.c keys.c LIBRARIES conformance_fixture TRANSPORTS shm tcp)
+  weft_add_test(keys-admission admission.c keys.c LIBRARIES conformance_fixture ${CMAKE_DL_LIBS}
+                TRANSPORTS shm tcp)
+  add_library(keys_plugin MODULE plugin.c)
+  target_include_directories(keys_plugin PRIVATE ../support)
+  add_dependencies(keys-admission keys_plugin)
+  set_target_properties(keys-admission PROPERTIES ENABLE_EXPORTS ON)
+  target_compile_definitions(keys-admission PRIVATE PLUGIN="$<TARGET_FILE:keys_plugin>")
   weft_add_test(keys-secrecy secrecy.c keys.c LIBRARIES conformance_fixture TRANSPORTS tcp)
   weft_add_test_command(keys-command ${CMAKE_CURRENT_SOURCE_DIR}/command.sh)
 else()

@@ -2,6 +2,8 @@
 /* Who gets in when there is a key. */
 #include "keys.h"
 
+#include <dlfcn.h>
+
 static void listen_with(const char *key_file)
 {
     enter_scratch_directory();
@@ -90,6 +92,21 @@ static void the_same_key_reaches_the_best_transport(void)
     side_finish();
 }
 
+static int status_while_loading = WEFT_E_STATE;
+
+void while_loading(void)
+{
+    status_while_loading = probe_with("key", NULL);
+}
+
+static void a_library_can_connect_from_its_constructor(void)
+{
+    listen_with("key");
+    assert_non_null(dlopen(PLUGIN, RTLD_NOW));
+    assert_ok(status_while_loading);
+    side_finish();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -99,6 +116,7 @@ int main(void)
         ISOLATED_TEST(a_dialler_without_the_key_cannot_get_in_by_ucx),
         ISOLATED_TEST(tls_as_a_transport_demands_a_key),
         ISOLATED_TEST(the_same_key_reaches_the_best_transport),
+        ISOLATED_TEST(a_library_can_connect_from_its_constructor),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -128,7 +128,7 @@ static void what_is_no_key_is_refused_with_its_cause(void)
     assert_refused("absent", "No such file");
     assert_refused("/tmp", "not a file");
     assert_int_equal(mkfifo("pipe", S_IRUSR), 0);
-    assert_refused("pipe", "holds no Weft key");
+    assert_refused("pipe", "not a file");
 }
 
 static void a_key_that_others_can_read_or_change_is_refused(void)

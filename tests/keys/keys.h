@@ -15,4 +15,7 @@ void write_file(const char *path, const void *bytes, size_t length);
 /* How a new context with that key, or none, fares at me.address. Gives the reason too. */
 int probe_with(const char *key_file, char reason[WEFT_TEXT_SIZE]);
 
+/* The test defines it, and plugin.c calls it. */
+__attribute__((visibility("default"))) void while_loading(void);
+
 #endif
