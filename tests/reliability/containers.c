@@ -208,6 +208,19 @@ static void a_listener_without_memfd_falls_back_to_tcp_and_says_why(void)
         peer_finish(peer_start(work_out_without_memfd, &who));
 }
 
+static void with_shm_alone_the_want_of_memfd_is_a_named_error(void)
+{
+    split_and_deny(SYS_memfd_create, SERVER);
+    side_open(&(weft_options){ .size = sizeof(weft_options), .transports = "shm" });
+    side_listen(any_port());
+    if (me.is_client) {
+        assert_ok(weft_dial(me.queue, me.address, &me.conn));
+        weft_conn_info info = conn_info(expect(WEFT_CLOSED, WEFT_E_NO_TRANSPORT).conn);
+        assert_contains(info.reason, "memfd");
+    }
+    side_finish();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -219,6 +232,7 @@ int main(void)
         ISOLATED_TEST(shm_works_and_tells_of_a_death_under_all_restrictions_at_once),
         ISOLATED_TEST(shm_works_without_membarrier_and_says_so),
         ISOLATED_TEST(a_listener_without_memfd_falls_back_to_tcp_and_says_why),
+        ISOLATED_TEST(with_shm_alone_the_want_of_memfd_is_a_named_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
