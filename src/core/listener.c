@@ -38,6 +38,7 @@ static void request_expired(struct timer *timer)
 static void free_request(struct request *request)
 {
     request->context->request_bytes -= request_size(request->length);
+    request->route->requests--;
     timer_stop(&request->expiry);
     route_release(request->route);
     handle_close(request->handle);
@@ -49,6 +50,7 @@ static void announce(struct listener *listener, struct request *request, struct 
 {
     struct context *context = listener->context;
     context->request_bytes += request_size(request->length);
+    request->route->requests++;
     list_append(&context->requests, &request->member);
     loop_start_timer(&context->loop, &request->expiry, listener->answer_timeout, request_expired);
     notice->event = (weft_event){ .type = WEFT_REQUEST,
@@ -63,7 +65,9 @@ int request_arrive(struct listener *listener, const struct transport_ops *transp
                    struct route *route, const void *data, size_t length, struct request **request)
 {
     struct context *context = listener->context;
-    if (context->request_bytes + request_size(length) > MAX_REQUEST_BYTES)
+    /* The last quarter is kept for peers with nothing unanswered, so a flood shuts out no other. */
+    size_t limit = route->requests ? MAX_REQUEST_BYTES / 4 * 3 : MAX_REQUEST_BYTES;
+    if (context->request_bytes + request_size(length) > limit)
         return fail_with(WEFT_E_LIMIT);
     struct request *made = malloc(sizeof *made + length);
     struct notice *notice = malloc(sizeof *notice);

@@ -176,10 +176,9 @@ static void unanswered_connects_are_bounded(void)
     siege_end();
 }
 
-/* Fills a link with requests, and tells whether the listener refused any. */
-static bool is_refused_some_requests(int fd)
+/* Sends requests, and tells whether the listener refused any. */
+static bool is_refused_some(int fd, size_t count)
 {
-    const size_t count = stated_limit("unanswered connects") - 1;
     for (uint32_t channel = 1; channel <= count; channel++)
         send_connect(fd, channel, WEFT_MAX_PRIVATE_DATA);
     struct raw_frame probe = { RAW_CONNECT, RAW_PROBE, .length = sizeof(struct raw_introduction) };
@@ -196,10 +195,13 @@ static void the_memory_of_unanswered_requests_is_bounded(void)
     siege_begin((struct budget){ 96 * MIB, 2 * SECOND });
     int fds[MOST_LINKS];
     size_t links = 0;
-    while (me.is_client && (links == 0 || !is_refused_some_requests(fds[links - 1]))) {
-        assert_in_range(links, 0, MOST_LINKS - 1);
+    const size_t flood = stated_limit("unanswered connects") - 1;
+    while (me.is_client && (links == 0 || !is_refused_some(fds[links - 1], flood))) {
+        assert_in_range(links, 0, MOST_LINKS - 2);
         fds[links++] = raw_link();
     }
+    if (me.is_client)
+        assert_false(is_refused_some(fds[links++] = raw_link(), 1)); /* a modest peer gets in */
     meet("full");
     if (!me.is_client) {
         size_t held = reject_all_requests() * WEFT_MAX_PRIVATE_DATA;
