@@ -129,7 +129,7 @@ _Noreturn void await_death(void);
 /* ---- Bounded waits ---- */
 
 /* How long a test waits for what must happen. Only a failing test waits it out. */
-#define PATIENCE_US ((UNDER_SANITIZER ? 60 : 30) * SECOND)
+#define PATIENCE_US ((UNDER_SANITIZER || UNDER_QEMU ? 60 : 30) * SECOND)
 
 /* The monotonic clock, which all processes share. */
 int64_t now_us(void);
