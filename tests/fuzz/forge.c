@@ -40,7 +40,7 @@ static void forge_request(struct header *header, enum side victim)
     uint32_t length = choose_length_within(room);
     header->access.value = length;
     if (request_has_payload(frame->type))
-        frame->length = frame->flags & FRAME_EXTENDED && rarely() ? length / 2 : length;
+        frame->length = frame->flags & FRAME_EXTENDED && choose(2) ? length / 2 : length;
 }
 
 static size_t awaited_reply(const struct channel *channel)
@@ -72,7 +72,29 @@ static void forge_body(struct header *header, enum side victim, const struct cha
     }
 }
 
-const struct forgery *forge_frame(enum side victim)
+static bool is_in_place(unsigned type, enum side victim, const struct channel *channel)
+{
+    const struct op *oldest = channel->conn ? conn_oldest(channel->conn) : NULL;
+    switch (type) {
+    case FRAME_DATA:
+        return channel->in.left;
+    case FRAME_REPLY:
+        return oldest && request_has_reply(oldest->notice.event.type);
+    case FRAME_CONNECT:
+    case FRAME_CANCEL:
+        return victim == LISTENER;
+    case FRAME_ACCEPT:
+    case FRAME_REJECT:
+        return victim == DIALLER && (channel->dial || !channel->conn);
+    case FRAME_RETIRE:
+        return victim == DIALLER;
+    default:
+        return !channel->in.left || type == FRAME_ACK || type == FRAME_CLOSE;
+    }
+}
+
+/* A frame that is out of place ends the link, and with it what the input can still reach. */
+static uint8_t choose_type(enum side victim, const struct channel *channel)
 {
     static const uint8_t types[] = {
         WEFT_SEND,         WEFT_SEND,      WEFT_WRITE,        WEFT_WRITE,   WEFT_READ,
@@ -81,11 +103,20 @@ const struct forgery *forge_frame(enum side victim)
         FRAME_FIN,         FRAME_CLOSE,    FRAME_CONNECT,     FRAME_ACCEPT, FRAME_REJECT,
         FRAME_CANCEL,      FRAME_RETIRE,
     };
+    uint8_t type = CHOOSE_FROM(types);
+    if (rarely() || is_in_place(type, victim, channel))
+        return type;
+    return channel->in.left ? FRAME_DATA : WEFT_WRITE;
+}
+
+const struct forgery *forge_frame(enum side victim)
+{
     static const struct channel unknown;
     const struct conn *conn = choose_conn(victim);
     const struct channel *channel = conn && conn->channel ? conn->channel : &unknown;
     const struct outbound *out = &channel->out;
-    struct header header = { .frame = { .type = CHOOSE_FROM(types), .channel = channel->id } };
+    struct header header = { .frame = { .type = choose_type(victim, channel),
+                                        .channel = channel->id } };
     uint8_t start[CHOSEN_PAYLOAD] = { 0 };
     header.frame.flags = (uint8_t)choose(FRAME_CULPRIT << 1);
     header.frame.done = (uint16_t)(out->done + min_size(choose(4), out->sent - out->done));

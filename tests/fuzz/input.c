@@ -61,7 +61,8 @@ void garble(void *bytes, size_t length)
         return;
     size_t offset = choose(rarely() ? length : min_size(length, 128));
     uint8_t *place = (uint8_t *)bytes + offset;
-    size_t count = choose(sizeof(uint64_t) + 1);
+    static const size_t counts[] = { 0, 1, 1, 2, 4, 8 };
+    size_t count = CHOOSE_FROM(counts);
     if (count)
         choose_bytes(place, min_size(count, length - offset));
     else

@@ -15,6 +15,7 @@ enum {
     LONG_STREAM = 1100,
     EVENTS_PER_POLL = 8,
     ROUNDS_PER_EXCHANGE = 2,
+    SHARED_ROUNDS = 10,
     MAX_ROUNDS = 100, /* to connect, or to come to an end */
     OWN_DOMAIN = 1,
 };
@@ -387,15 +388,21 @@ static void close_program(struct program *program)
     REQUIRE(weft_close(program->context) == 0);
 }
 
-void programs_close(void)
+/* A close may go on for as long as it makes progress, so after a while the peer stands still. */
+static void come_to_an_end(enum side side)
 {
-    bool over = false;
-    for (int round = 0; !over; round++) {
+    for (int round = 0; !disconnect_all(side); round++) {
         REQUIRE(round < MAX_ROUNDS);
-        over = disconnect_all(DIALLER);
-        over &= disconnect_all(LISTENER);
+        if (round < SHARED_ROUNDS)
+            disconnect_all(other(side));
         world_advance(DEFAULT_CLOSE_TIMEOUT / 3);
     }
+}
+
+void programs_close(void)
+{
+    come_to_an_end(DIALLER);
+    come_to_an_end(LISTENER);
     close_program(&programs[DIALLER]);
     close_program(&programs[LISTENER]);
     world_end();

@@ -47,8 +47,25 @@ static uint8_t *choose_line(struct pipe *pipe)
     return page + line * CACHE_LINE % PAGE;
 }
 
+static bool lies_within(const struct pipe *pipe, const void *start, size_t size)
+{
+    size_t offset = (uintptr_t)pipe->in - (uintptr_t)start;
+    return offset <= size && pipe->in_length <= size - offset;
+}
+
+/* The sanitizer knows nothing of a mapping's end. */
+static void check_bounds(struct pipe *pipe)
+{
+    if (!pipe || !pipe->in_length)
+        return;
+    const struct shm *shm = CONTAINER_OF(pipe, struct shm, pipe);
+    REQUIRE(lies_within(pipe, shm->rings, SHM_SIZE) || lies_within(pipe, shm, sizeof *shm));
+}
+
 static void scribble(enum side side)
 {
+    if (choose(2))
+        post_operation(side); /* so that there is something unread */
     struct pipe *pipe = pipe_at(side);
     if (!pipe)
         return;
@@ -56,6 +73,10 @@ static void scribble(enum side side)
     if (rarely())
         memmove(line, choose_line(pipe), CACHE_LINE);
     garble(line, choose(2) ? CACHE_LINE : sizeof(uint64_t));
+    if (rarely())
+        return;
+    poll_once(other(side));
+    check_bounds(pipe_at(other(side)));
 }
 
 /* A chunk need not be a whole frame. */
