@@ -74,8 +74,14 @@ static int compare_rows(const void *first, const void *second)
 
 static int take_sample(const struct options *options, struct sample *sample)
 {
-    *sample = (struct sample){ .taken_ns = cli_now() };
-    int contexts = weft_inspect((int)options->pid, keep_row, sample);
+    enum { TRIES = 10 };
+    int contexts = WEFT_E_AGAIN;
+    *sample = (struct sample){ 0 };
+    for (int tries = 0; tries < TRIES && contexts == WEFT_E_AGAIN; tries++) {
+        sample->count = 0;
+        sample->taken_ns = cli_now();
+        contexts = weft_inspect((int)options->pid, keep_row, sample);
+    }
     if (sample->count)
         qsort(sample->rows, sample->count, sizeof *sample->rows, compare_rows);
     return contexts;

@@ -13,7 +13,8 @@
  * Options. Each options and info struct begins with its own size, so that it can grow. A zero
  * field means the default, and a null options pointer means all defaults. Strings are copied.
  * weft_buffer, weft_remote, weft_op and weft_event travel in arrays, and keep their size for ever.
- * A later release may add statuses and kinds, but gives a new type of event only on request.
+ * A later release may add statuses and kinds, so skip unknown ones; but it gives a new type of
+ * event only on request.
  *
  * Threads. Every call is thread-safe; none is async-signal-safe, or may be cancelled.
  *
@@ -91,7 +92,7 @@ typedef struct weft_region weft_region;
     X(WEFT_E_STORAGE,      -36, "the target could not write the data to its storage") \
     X(WEFT_E_ACCESS,       -37, "an RDMA adapter refused the access: key, range, rights or domain") \
     X(WEFT_E_KEY_FILE,     -38, "the key file is missing, damaged or open to other users") \
-    X(WEFT_E_DENIED,       -39, "denied: the other side has another key, or is another user's")
+    X(WEFT_E_DENIED,       -39, "denied: another key, none, or another user's process")
 /* clang-format on */
 
 enum weft_status {
@@ -262,6 +263,7 @@ enum weft_fact_kind {
 };
 
 typedef struct weft_fact {
+    size_t size;
     uint32_t kind; /* enum weft_fact_kind */
     const char *name;
     const char *value;
@@ -299,10 +301,12 @@ typedef struct weft_stat {
 } weft_stat;
 
 /*
- * Looks inside a running process of the same user and network namespace; root may look inside any.
- * Calls `report` for each of its contexts, followed by that one's listeners and links, and returns
- * the number of contexts. A row is valid only during its call.
- * Errors: WEFT_E_DENIED; WEFT_E_TIMEOUT if the process is stopped, or keeps a context locked.
+ * Looks inside a running process of the same user, network namespace and pid namespace; root may
+ * look inside any user's. Calls `report` for each of its contexts, followed by that one's listeners
+ * and links, and returns the number of contexts, which may be 0. A row is valid only during its
+ * call. A link is known by its context and its two addresses.
+ * Errors: WEFT_E_INVALID if there is no such process; WEFT_E_DENIED; WEFT_E_AGAIN if the rows broke
+ * off; WEFT_E_TIMEOUT if the process is stopped, or keeps a context locked.
  */
 WEFT_API int weft_inspect(int pid, void (*report)(const weft_stat *row, void *user), void *user);
 

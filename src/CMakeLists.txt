@@ -3,7 +3,8 @@ add_compile_options("SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/base/exports.h")
 
 add_library(weft SHARED
   base/address.c base/barrier.c base/error.c base/fd.c base/handle.c base/job.c base/key.c base/lock.c
-  base/lookup.c base/loop.c base/map.c base/memory.c base/module.c base/settings.c base/text.c base/timer.c
+  base/lookup.c base/loop.c base/map.c base/memory.c base/module.c base/settings.c
+  base/sleep.c base/text.c base/timer.c
   core/attempt.c core/background.c core/census.c core/closing.c core/conn.c core/context.c
   core/describe.c core/durable.c core/inspect.c core/peephole.c
   core/listener.c core/op.c core/pmem.c core/pool.c core/post.c core/progress.c core/queue.c
@@ -68,7 +69,8 @@ endif()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBSSL QUIET IMPORTED_TARGET openssl>=3)
 if(LIBSSL_FOUND)
-  weft_add_module(tls pipe/tls/session.c pipe/tls/tls.c LIBRARIES PkgConfig::LIBSSL Threads::Threads)
+  weft_add_module(tls pipe/tls/gate.c pipe/tls/session.c pipe/tls/tls.c
+                  LIBRARIES PkgConfig::LIBSSL Threads::Threads)
 else()
   weft_left_out("keys and encryption" libssl-dev)
 endif()

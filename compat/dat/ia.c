@@ -2,6 +2,7 @@
 /* Opens and closes interface adapters, and hands each of Weft's events to the object it is for. */
 #include "ia.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "agent.h"
@@ -114,6 +115,15 @@ static void destroy(struct ia *ia)
     free(ia);
 }
 
+/* No DAT status can say what is wrong with a key file, or how to mend it. */
+static DAT_RETURN open_context(struct ia *ia)
+{
+    int result = weft_open(NULL, &ia->context, NULL);
+    if (result == WEFT_E_KEY_FILE)
+        (void)fprintf(stderr, "dat: %s\n", weft_last_error());
+    return status_of(result);
+}
+
 DAT_RETURN ia_open(const struct adapter *adapter, DAT_COUNT async_qlen, DAT_EVD_HANDLE *async_evd,
                    DAT_IA_HANDLE *ia_handle)
 {
@@ -129,8 +139,7 @@ DAT_RETURN ia_open(const struct adapter *adapter, DAT_COUNT async_qlen, DAT_EVD_
     if (!ia)
         return NO_MEMORY;
     ia->adapter = adapter;
-    if ((status = choose_address(ia)) ||
-        (status = status_of(weft_open(NULL, &ia->context, NULL)))) {
+    if ((status = choose_address(ia)) || (status = open_context(ia))) {
         free(ia);
         return status;
     }

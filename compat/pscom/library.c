@@ -122,11 +122,13 @@ bool library_start(void)
     if (library.context)
         return true;
     weft_options options = { .size = sizeof options, .transports = transport_settings(list) };
-    if (weft_open(&options, &library.context, &library.queue) == 0)
+    int status = weft_open(&options, &library.context, &library.queue);
+    if (status == 0)
         return true;
-    log_line(LOG_ERROR,
-             "cannot start with the transports that PSP_SHM, PSP_TCP, PSP_OPENIB and "
-             "PSP_UCP allow: %s",
+    log_line(LOG_ERROR, "cannot start%s: %s",
+             status != WEFT_E_KEY_FILE
+                 ? " with the transports that PSP_SHM, PSP_TCP, PSP_OPENIB and PSP_UCP allow"
+                 : "",
              weft_last_error());
     return false;
 }

@@ -248,7 +248,9 @@ int settings_load(struct settings *settings, const weft_options *options,
 void report_fact(const struct reporter *reporter, int kind, const char *name, const char *value,
                  const char *text)
 {
-    weft_fact fact = { .kind = (uint32_t)kind, .name = name, .value = value, .text = text };
+    weft_fact fact = {
+        .size = sizeof fact, .kind = (uint32_t)kind, .name = name, .value = value, .text = text
+    };
     reporter->report(&fact, reporter->user);
 }
 

@@ -111,5 +111,7 @@ int census_take(struct context *context, struct census *census)
         status = count_links(context, census);
     if (status == 0)
         status = count_conns(context, census);
+    if (status == 0 && !add_row(census, CENSUS_END))
+        status = fail_with(WEFT_E_NO_MEMORY);
     return status;
 }

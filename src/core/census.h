@@ -6,6 +6,8 @@
 
 struct context;
 
+#define CENSUS_END 0 /* the kind of a last row, which tells a whole census from a cut one */
+
 struct census {
     weft_stat *rows; /* the context's first; the caller frees them */
     size_t count, capacity;

@@ -9,9 +9,9 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/sleep.h"
 #include "base/text.h"
 #include "core/peephole.h"
-#include "core/progress.h"
 
 #define PATIENCE (3 * SECOND)
 
@@ -72,22 +72,36 @@ static int read_row(const struct visit *visit, int fd, weft_stat *row)
     return result;
 }
 
-/* 1 if the socket is a context of the process, 0 if not (any more), or an error. */
-static int look_through(const struct visit *visit, int fd, const char *name)
+/* 1 if it is connected, 0 if the socket is gone, or an error. Other visitors may be ahead. */
+static int knock(const struct visit *visit, int fd, const char *name)
 {
     struct sockaddr_un address;
+    socklen_t size = peephole_address(name, &address);
+    int64_t deadline = clock_after(PATIENCE);
+    while (connect(fd, (struct sockaddr *)&address, size) < 0) {
+        if (errno != EAGAIN)
+            return 0;
+        if (clock_now() > deadline)
+            return fail_to_answer(visit);
+        sleep_on(-1, -1, PEEPHOLE_PAUSE);
+    }
+    return 1;
+}
+
+/* 1 if the socket is a context of the process, 0 if not (any more), or an error. */
+static int look_through(const struct visit *visit, int fd)
+{
     struct ucred owner = { 0 };
     weft_stat row;
-    socklen_t size = peephole_address(name, &address);
-    if (connect(fd, (struct sockaddr *)&address, size) < 0)
-        return errno == EAGAIN ? fail_to_answer(visit) : 0;
     bool known = fd_peer(fd, &owner);
     if (owner.pid != visit->pid)
         return 0; /* anybody can take such a name */
     int rows = 0;
     int result = 0;
-    for (; (result = read_row(visit, fd, &row)) > 0; rows++)
+    for (; (result = read_row(visit, fd, &row)) > 0 && row.kind != CENSUS_END; rows++)
         visit->report(&row, visit->user);
+    if (result == 0 && rows)
+        return FAIL(WEFT_E_AGAIN, "process %d broke off its answer; try again", visit->pid);
     if (result == 0 && !rows && geteuid() != 0 && (!known || geteuid() != owner.uid))
         return FAIL(WEFT_E_DENIED,
                     "process %d is not known to be this user's; run as its user, or root",
@@ -98,7 +112,9 @@ static int look_through(const struct visit *visit, int fd, const char *name)
 static int visit_context(const struct visit *visit, const char *name)
 {
     int fd = FD_OPEN(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    int result = fd < 0 ? fail_errno("make a Unix socket") : look_through(visit, fd, name);
+    int result = fd < 0 ? fail_errno("make a Unix socket") : knock(visit, fd, name);
+    if (result > 0)
+        result = look_through(visit, fd);
     fd_close(&fd);
     return result;
 }

@@ -8,15 +8,11 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "core/context.h"
-
-/* Any local user can knock, so the door opens only this often. */
-#define PAUSE (10 * MILLISECOND)
 
 enum { BACKLOG = 16 };
 
@@ -78,7 +74,7 @@ static void watch_door(struct timer *pause)
     struct peephole *peephole = CONTAINER_OF(pause, struct peephole, pause);
     struct loop *loop = &context_of(peephole)->loop;
     if (loop_watch(loop, &peephole->door, EPOLLIN) < 0)
-        loop_start_timer(loop, pause, PAUSE, watch_door);
+        loop_start_timer(loop, pause, PEEPHOLE_PAUSE, watch_door);
 }
 
 static void on_knock(struct watch *door, uint32_t events)
@@ -92,7 +88,7 @@ static void on_knock(struct watch *door, uint32_t events)
     else
         fd_close(&fd);
     loop_watch(loop, door, 0);
-    loop_start_timer(loop, &peephole->pause, PAUSE, watch_door);
+    loop_start_timer(loop, &peephole->pause, PEEPHOLE_PAUSE, watch_door);
 }
 
 void peephole_init(struct peephole *peephole)

@@ -9,11 +9,15 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "base/clock.h"
 #include "base/loop.h"
 #include "core/census.h"
 
 /* Followed by the process's id, the context's number and a random word, each after a slash. */
 #define PEEPHOLE_NAME "weft-stat"
+
+/* Any local user can knock, so the door opens only this often. */
+#define PEEPHOLE_PAUSE (10 * MILLISECOND)
 
 struct peephole {
     struct watch door, visitor;

@@ -241,6 +241,7 @@ static ALWAYS_INLINE int post_shortcut(weft_conn *handle, uint32_t type, const v
     const weft_op op = op_on(&buffer, type, remote, id, flags);
     if (LIKELY(post_plainly(conn, &op)))
         return context_leave(conn->context, 0);
+    /* A second copy, since passing on the address of the first would force it into memory. */
     const weft_buffer buffer_in_memory = { .data = (void *)data, .length = length };
     const weft_op op_in_memory = op_on(&buffer_in_memory, type, remote, id, flags);
     return post_and_leave(conn, &op_in_memory);

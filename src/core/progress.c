@@ -2,8 +2,6 @@
 /* Spinning, sleeping, and passing the watch between threads. */
 #include "core/progress.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -26,21 +24,6 @@ struct sleeper {
     int flag_fd;
     bool watching;
 };
-
-enum wake_cause sleep_on(int flag_fd, int loop_fd, int64_t timeout)
-{
-    /* Unlike epoll_wait(), ppoll() is not interrupted when a debugger stops the process. */
-    struct pollfd fds[] = { { .fd = flag_fd, .events = POLLIN },
-                            { .fd = loop_fd, .events = POLLIN } };
-    struct timespec limit = clock_timespec(timeout);
-    if (ppoll(fds, COUNT_OF(fds), timeout < 0 ? NULL : &limit, NULL) < 0)
-        return errno == EINTR ? WOKEN_BY_SIGNAL : WOKEN_BY_TIME;
-    if (fds[0].revents)
-        fd_lower(flag_fd);
-    if (fds[1].revents)
-        return WOKEN_BY_LOOP;
-    return fds[0].revents ? WOKEN_BY_FLAG : WOKEN_BY_TIME;
-}
 
 /* ---- Spinning ---- */
 

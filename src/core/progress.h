@@ -12,6 +12,7 @@
 #include <pthread.h>
 
 #include "base/list.h"
+#include "base/sleep.h"
 
 struct context;
 struct queue;
@@ -52,11 +53,6 @@ struct progress {
 };
 
 enum { MIN_PATIENCE = 256, MAX_PATIENCE = MIN_PATIENCE << 10 };
-
-enum wake_cause { WOKEN_BY_TIME, WOKEN_BY_FLAG, WOKEN_BY_LOOP, WOKEN_BY_SIGNAL };
-
-/* Sleeps until either descriptor, if not negative, is readable. Lowers the flag. */
-enum wake_cause sleep_on(int flag_fd, int loop_fd, int64_t timeout);
 
 /* Whether to poll once more rather than sleep, after a poll that found work or did not. */
 bool spin_goes_on(struct spin *spin, struct spin_policy *policy, bool worked);

@@ -25,7 +25,8 @@ struct transport {
 
 /*
  * The fast path. Each carries out a valid operation of an established connection, with no other
- * unfinished before it, if it can be finished on the spot. False if it did nothing.
+ * unfinished before it, if it can be finished on the spot. False if it did nothing. A transport
+ * that has them never sets `takes_receives`.
  */
 struct shortcuts {
     /* The two commonest take one buffer, in registers. */

@@ -107,7 +107,8 @@ static int hello_missing(const struct link *link)
 {
     const struct pipe *pipe = link->pipe;
     if (pipe->status == WEFT_E_PEER_DIED && link->dialler)
-        return FAIL(WEFT_E_REFUSED, "%s hung up without a greeting; is a Weft listener there?",
+        return FAIL(WEFT_E_REFUSED,
+                    "%s hung up without a greeting; is a Weft listener there, and not full?",
                     link->route->peer);
     if (pipe->status == WEFT_E_PEER_DIED)
         return FAIL(WEFT_E_PROTOCOL, "the caller hung up without a greeting");

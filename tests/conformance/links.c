@@ -112,12 +112,23 @@ static void a_link_within_a_host_has_the_plainest_congestion_control(void)
     assert_int_equal(links, 1);
 }
 
+static void a_link_works_and_rests_under_a_limit_of_one_descriptor(void)
+{
+    limit_descriptors(1);
+    exchange_messages(me.conn);
+    int64_t before = cpu_time_us();
+    check_no_event(me.queue, 200 * MILLISECOND, HERE);
+    assert_in_range(cpu_time_us() - before, 0, 60 * MILLISECOND);
+    need_descriptors(1024);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         CONNECTED_TEST(unused_links_give_way_when_descriptors_run_out),
         CONNECTED_TEST(past_the_cap_a_caller_is_refused_until_a_link_ends),
         CONNECTED_TEST(a_link_within_a_host_has_the_plainest_congestion_control),
+        CONNECTED_TEST(a_link_works_and_rests_under_a_limit_of_one_descriptor),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

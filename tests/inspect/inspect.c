@@ -90,6 +90,13 @@ static void counts_and_errors_outlast_their_connection(void)
     assert_contains(context.failure, me.address);
 }
 
+static void visit_meanwhile(const weft_stat *row, void *user)
+{
+    (void)user;
+    if (row->kind == WEFT_STAT_CONTEXT)
+        view_of(getpid());
+}
+
 /* Their rows are more than the socket takes at once. */
 static void every_context_and_row_is_reported(void)
 {
@@ -105,6 +112,8 @@ static void every_context_and_row_is_reported(void)
     assert_int_equal(view.counts[WEFT_STAT_LISTENER], SCALED(LISTENERS, 3));
     assert_ok(weft_close(other));
     assert_int_equal(view_of(getpid()).counts[WEFT_STAT_CONTEXT], 1);
+    if (!on_adapter())
+        assert_error(weft_inspect(getpid(), visit_meanwhile, NULL), WEFT_E_AGAIN, "broke off");
 }
 
 static void become_stranger_and_look(struct peer *parent, void *arg)

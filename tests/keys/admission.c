@@ -24,7 +24,7 @@ static void assert_denied(const char *key_file, const char *cause)
 static void a_wrong_or_absent_key_is_refused_and_the_right_one_served(void)
 {
     listen_with("key");
-    assert_denied("other", "not have the same key");
+    assert_denied("other", "the same key on both sides");
     assert_denied(NULL, "only peers with its key");
     assert_ok(probe_with("key", NULL));
     side_finish(); /* which checks that the program heard of none of them */
@@ -107,6 +107,19 @@ static void a_library_can_connect_from_its_constructor(void)
     side_finish();
 }
 
+/* As happens at exit, in a program that used OpenSSL before Weft did. */
+static void a_caller_after_openssl_has_cleaned_up_crashes_nothing(void)
+{
+    void (*clean_up)(void);
+    listen_with("key");
+    *(void **)&clean_up =
+        dlsym(dlopen("libcrypto.so.3", RTLD_NOW | RTLD_NOLOAD), "OPENSSL_cleanup");
+    assert_non_null(clean_up);
+    clean_up();
+    assert_status(probe_with(NULL, NULL), WEFT_E_REFUSED);
+    side_finish();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -117,6 +130,7 @@ int main(void)
         ISOLATED_TEST(tls_as_a_transport_demands_a_key),
         ISOLATED_TEST(the_same_key_reaches_the_best_transport),
         ISOLATED_TEST(a_library_can_connect_from_its_constructor),
+        ISOLATED_TEST(a_caller_after_openssl_has_cleaned_up_crashes_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -32,4 +32,12 @@ test_without_its_module_a_key_is_an_error() {
     has err 'a key needs TLS.*weft-tls.so'
 }
 
+test_the_systems_openssl_settings_do_not_break_a_key() {
+    "$weft" keygen key
+    printf '%s\n' 'openssl_conf = main' '[main]' 'ssl_conf = ssl' '[ssl]' 'system_default = strict' \
+        '[strict]' 'VerifyMode = Require' 'Protocol = -TLSv1.3' >openssl.cnf
+    expect 0 env OPENSSL_CONF=openssl.cnf WEFT_KEY_FILE=key "$weft" info
+    has out '^  tcp +works'
+}
+
 run_cases

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "pipe/tls/gate.h"
 
 /* Both hash with SHA-256, to which the key is bound. */
 #define SUITES "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256"
@@ -25,28 +26,10 @@ struct session {
     size_t records; /* sent under the present traffic key */
 };
 
-/*
- * Set-up takes OpenSSL's global locks, so it holds this one, and so does fork(): a child must not
- * find them taken. It also guards the two objects that all sessions share.
- */
-static pthread_mutex_t setup_mutex = PTHREAD_MUTEX_INITIALIZER;
+/* What all sessions share. */
+static pthread_mutex_t shared_mutex = PTHREAD_MUTEX_INITIALIZER;
 static SSL_CTX *shared_context;
 static BIO_METHOD *wire_method;
-
-static void begin_setup(void)
-{
-    pthread_mutex_lock(&setup_mutex);
-}
-
-static void end_setup(void)
-{
-    pthread_mutex_unlock(&setup_mutex);
-}
-
-__attribute__((constructor)) static void hold_off_fork(void)
-{
-    pthread_atfork(begin_setup, end_setup, end_setup);
-}
 
 /* The program may use OpenSSL on this thread too, so no error is left in its queue. */
 static const char *take_reason(void)
@@ -130,8 +113,8 @@ static int find_key(SSL *ssl, const unsigned char *name, size_t length, SSL_SESS
 
 static SSL_CTX *make_context(void)
 {
-    /* Background threads may still be at work while the process exits. */
-    if (!OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL))
+    /* The flag counts only if the program has not used OpenSSL yet. */
+    if (!OPENSSL_init_ssl(OPENSSL_INIT_NO_ATEXIT, NULL) || !gate_watch_for_clean_up())
         return NULL;
     SSL_CTX *context = SSL_CTX_new(TLS_method());
     if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION) ||
@@ -141,7 +124,9 @@ static SSL_CTX *make_context(void)
         return NULL;
     }
     /* The system's configuration may have set these. */
-    SSL_CTX_clear_options(context, SSL_OP_ALLOW_NO_DHE_KEX | SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
+    SSL_CTX_clear_options(context, SSL_OP_ALLOW_NO_DHE_KEX | SSL_OP_ENABLE_MIDDLEBOX_COMPAT |
+                                       SSL_OP_NO_TLSv1_3);
+    SSL_CTX_set_verify(context, SSL_VERIFY_NONE, NULL); /* there are no certificates */
     SSL_CTX_set_block_padding(context, 0);
     SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
     SSL_CTX_set_psk_use_session_callback(context, offer_key);
@@ -153,8 +138,10 @@ static SSL_CTX *make_context(void)
 
 static SSL *make_ssl(struct session *session)
 {
+    pthread_mutex_lock(&shared_mutex);
     shared_context = shared_context ? shared_context : make_context();
     wire_method = wire_method ? wire_method : make_wire_method();
+    pthread_mutex_unlock(&shared_mutex);
     BIO *bio = shared_context && wire_method ? BIO_new(wire_method) : NULL;
     SSL *ssl = bio ? SSL_new(shared_context) : NULL;
     if (!ssl || !SSL_set_app_data(ssl, session)) {
@@ -168,16 +155,14 @@ static SSL *make_ssl(struct session *session)
     return ssl;
 }
 
-int session_open(const uint8_t key[KEY_SIZE], bool dialler, struct session_wire *wire,
-                 struct session **session)
+static int open_session(const uint8_t key[KEY_SIZE], bool dialler, struct session_wire *wire,
+                        struct session **session)
 {
     struct session *made = malloc(sizeof *made);
     if (!made)
         return fail_with(WEFT_E_NO_MEMORY);
     *made = (struct session){ .key = key, .wire = wire };
-    begin_setup();
     made->ssl = make_ssl(made);
-    end_setup();
     if (!made->ssl) {
         free(made);
         return FAIL(WEFT_E_SYSTEM, "OpenSSL cannot set up TLS 1.3: %s", take_reason());
@@ -189,9 +174,10 @@ int session_open(const uint8_t key[KEY_SIZE], bool dialler, struct session_wire 
 
 void session_close(struct session *session)
 {
-    begin_setup();
-    SSL_free(session->ssl);
-    end_setup();
+    if (gate_enter() == 0) {
+        SSL_free(session->ssl);
+        gate_leave(0);
+    }
     free(session);
 }
 
@@ -200,22 +186,21 @@ static bool wants_input(const struct session *session)
     return SSL_want_read(session->ssl) && BIO_should_read(SSL_get_rbio(session->ssl));
 }
 
-int session_shake_hands(struct session *session)
+static int shake_hands(struct session *session)
 {
-    begin_setup();
     int result = SSL_do_handshake(session->ssl);
-    end_setup();
     if (result != 1 && SSL_get_error(session->ssl, result) == SSL_ERROR_WANT_READ)
         return WEFT_E_AGAIN;
     /* A server that showed a certificate in place of the key has proved nothing. */
     if (result == 1 && SSL_session_reused(session->ssl))
         return 0;
     return FAIL(WEFT_E_DENIED,
-                "the two sides do not have the same key; check WEFT_KEY_FILE (TLS: %s)",
+                "the TLS handshake failed; check that WEFT_KEY_FILE names the same key on both "
+                "sides (TLS: %s)",
                 result == 1 ? "the peer ignored the key" : take_reason());
 }
 
-int session_decrypt(struct session *session, void *to, size_t size, size_t *length)
+static int decrypt(struct session *session, void *to, size_t size, size_t *length)
 {
     /* Not SSL_get_error(), which would blame this call for errors that the program left queued. */
     BIO_clear_retry_flags(SSL_get_rbio(session->ssl));
@@ -232,7 +217,7 @@ bool session_has_input(const struct session *session)
     return SSL_pending(session->ssl) > 0;
 }
 
-int session_encrypt(struct session *session, const void *bytes, size_t length)
+static int encrypt_records(struct session *session, const void *bytes, size_t length)
 {
     size_t written = 0;
     session->records += length / SESSION_RECORD + 1;
@@ -242,4 +227,27 @@ int session_encrypt(struct session *session, const void *bytes, size_t length)
     if (!length || SSL_write_ex(session->ssl, bytes, length, &written))
         return 0;
     return FAIL(WEFT_E_SYSTEM, "OpenSSL cannot encrypt: %s", take_reason());
+}
+
+/* ---- Through the gate ---- */
+
+int session_open(const uint8_t key[KEY_SIZE], bool dialler, struct session_wire *wire,
+                 struct session **session)
+{
+    return gate_enter() < 0 ? WEFT_E_SYSTEM : gate_leave(open_session(key, dialler, wire, session));
+}
+
+int session_shake_hands(struct session *session)
+{
+    return gate_enter() < 0 ? WEFT_E_SYSTEM : gate_leave(shake_hands(session));
+}
+
+int session_decrypt(struct session *session, void *to, size_t size, size_t *length)
+{
+    return gate_enter() < 0 ? WEFT_E_SYSTEM : gate_leave(decrypt(session, to, size, length));
+}
+
+int session_encrypt(struct session *session, const void *bytes, size_t length)
+{
+    return gate_enter() < 0 ? WEFT_E_SYSTEM : gate_leave(encrypt_records(session, bytes, length));
 }

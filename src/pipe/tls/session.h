@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * A TLS 1.3 session that a shared key authenticates, with ECDHE and nothing else: no certificates,
- * tickets, early data or older versions. This is all of the tls pipe that knows OpenSSL.
+ * tickets, early data or older versions.
  */
 #pragma once
 
