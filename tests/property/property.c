@@ -9,7 +9,7 @@
 #include <inttypes.h>
 
 enum {
-    ROUNDS = 48,
+    ROUNDS = UNDER_TSAN ? 24 : 48,
     CONNECTIONS = 3, /* at a time, on one link */
     ENDS = 2 * CONNECTIONS,
     ROUNDS_PER_CUT = 6,
@@ -94,7 +94,8 @@ static void plan(struct end *end)
     for (size_t i = 0; i < end->planned; i++)
         end->operations[i] = plan_operation();
     add_fences(end);
-    end->deregisters_at = random_below(&scripts, 4 * MAX_OPERATIONS);
+    end->deregisters_at = random_below(&scripts, 8 * MAX_OPERATIONS);
+    end->deregisters_amid_write = random_below(&scripts, 6) == 0;
     end->ending = random_below(&scripts, 5) ? ENDS_BY_DISCONNECT : ENDS_BY_CLOSE;
     if (end->peer->ending != ENDS_WITH_PEER && random_below(&scripts, 3) == 0)
         end->ending = ENDS_WITH_PEER;
@@ -159,6 +160,32 @@ static void close_region(struct end *end)
         assert_ok(weft_unlock(contexts[i]));
 }
 
+static bool has_landed(const struct end *target, const struct operation *write, size_t index)
+{
+    return peek_byte(target->area.data + write->offset + index) == write->bytes[index];
+}
+
+static bool is_amid_write(const struct end *target)
+{
+    const struct end *peer = target->peer;
+    for (size_t i = peer->ended; i < peer->posted; i++) {
+        const struct operation *write = &peer->operations[i];
+        if (write->op.type == WEFT_WRITE && write->length && has_landed(target, write, 0) &&
+            !has_landed(target, write, write->length - 1))
+            return true;
+    }
+    return false;
+}
+
+static void deregister_if_due(struct end *end)
+{
+    if (end->deregistered || !(end->posted >= end->deregisters_at ||
+                               (end->deregisters_amid_write && is_amid_write(end))))
+        return;
+    close_region(end);
+    end->deregistered = true;
+}
+
 static void disconnect(struct end *end)
 {
     if (random_below(&schedule, 2))
@@ -175,9 +202,6 @@ static void follow_script(struct end *end)
         return;
     if (end->has_status) {
         disconnect(end); /* for the receives that are left */
-    } else if (end->posted == end->deregisters_at && !end->deregistered) {
-        close_region(end);
-        end->deregistered = true;
     } else if (end->posted < end->planned) {
         post_operation(end);
     } else if (end->ending == ENDS_BY_DISCONNECT) {
@@ -195,6 +219,7 @@ static void take_a_step(size_t pace)
     relay_step(&schedule);
     if (weft_poll(queues[random_below(&schedule, 2)], &event, 1) == 1)
         model_check_event(event.user, &event);
+    deregister_if_due(end);
     if (!end->closed && random_below(&schedule, pace) == 0)
         follow_script(end);
     if (!end->closed && random_below(&schedule, 4 * pace) == 0)

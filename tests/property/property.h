@@ -26,7 +26,8 @@ struct end {
     /* Its script. */
     struct operation operations[MAX_OPERATIONS];
     size_t planned;
-    size_t deregisters_at; /* before so many operations are posted, or never */
+    size_t deregisters_at; /* once it has posted so many, if ever */
+    bool deregisters_amid_write;
     enum ending ending;
 
     /* What it did. */
