@@ -83,7 +83,7 @@ typedef struct weft_region weft_region;
     X(WEFT_E_PROTOCOL,     -27, "the peer does not follow Weft's protocol") \
     X(WEFT_E_LIMIT,        -28, "a limit was reached; see weft info") \
     X(WEFT_E_TOO_LONG,     -29, "the message is longer than its receive") \
-    X(WEFT_E_KEY,          -30, "the target has no region with that key") \
+    X(WEFT_E_NO_REGION,    -30, "the target has no region with that key") \
     X(WEFT_E_RANGE,        -31, "the access lies outside the region") \
     X(WEFT_E_RIGHTS,       -32, "the region's rights do not allow that access") \
     X(WEFT_E_DOMAIN,       -33, "the region is confined to another domain") \
@@ -353,7 +353,7 @@ WEFT_API int weft_wait(weft_queue *queue, weft_event *events, int max, int64_t t
  * Makes one weft_wait() on the queue that finds no event return WEFT_E_INTERRUPTED: one under way
  * or else the next. Interruptions do not add up.
  */
-WEFT_API int weft_interrupt(weft_queue *queue);
+WEFT_API int weft_queue_interrupt(weft_queue *queue);
 
 /*
  * Returns a descriptor for an event loop, made on first use and owned by the queue. Only poll it.
@@ -523,9 +523,9 @@ WEFT_API int weft_conn_close(weft_conn *conn);
  * `depth` operations have an event, so that there is one to wait for after WEFT_E_AGAIN.
  *
  * An operation that fails ends its connection, on both sides with its status; all others end with
- * WEFT_E_CANCELLED. It can fail with WEFT_E_TOO_LONG (a send only with WEFT_DELIVERED), _KEY,
- * _RANGE, _RIGHTS, _DOMAIN, _NOT_DURABLE, _STORAGE, _ACCESS or _STALE. If the connection breaks,
- * the oldest one has the status of the final event.
+ * WEFT_E_CANCELLED. It can fail with WEFT_E_TOO_LONG (a send only with WEFT_DELIVERED),
+ * _NO_REGION, _RANGE, _RIGHTS, _DOMAIN, _NOT_DURABLE, _STORAGE, _ACCESS or _STALE. If the
+ * connection breaks, the oldest one has the status of the final event.
  *
  * Errors: WEFT_E_AGAIN, WEFT_E_CLOSED, WEFT_E_ALIGNMENT; WEFT_E_RANGE for a buffer outside the
  * region that it names; WEFT_E_STATE for a receive on a connection with a pool.
@@ -627,7 +627,7 @@ WEFT_API int weft_region_query(weft_region *region, weft_region_info *info);
 
 /*
  * Closes the region. Once this returns, no peer touches the memory; accesses under way fail with
- * WEFT_E_KEY. Allocated memory is freed.
+ * WEFT_E_NO_REGION. Allocated memory is freed.
  */
 WEFT_API int weft_region_close(weft_region *region);
 

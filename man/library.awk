@@ -33,7 +33,7 @@ function has(list, word) {
 }
 
 # Appends to `list` the words of `text` that are keys of `table`. The header shortens a run of
-# statuses to "WEFT_E_KEY, _RANGE".
+# statuses to "WEFT_E_NO_REGION, _RANGE".
 function add_mentions(list, text, table,    words, count, i, word) {
     count = split(text, words, /[^A-Za-z0-9_]+/)
     for (i = 1; i <= count; i++) {

@@ -41,7 +41,7 @@ int status_from_native(int status)
     case WEFT_E_ABORTED:
     case WEFT_E_PEER_DIED:
         return CCI_ERR_DISCONNECTED;
-    case WEFT_E_KEY:
+    case WEFT_E_NO_REGION:
     case WEFT_E_RANGE:
     case WEFT_E_RIGHTS:
     case WEFT_E_ACCESS:

@@ -27,7 +27,7 @@ static void report(struct event *event)
     if (waiter) {
         waiter->status = (int)event->api.send.status;
         waiter->done = true;
-        weft_interrupt(waiter->bell);
+        weft_queue_interrupt(waiter->bell);
     }
     if (waiter || event->operation.silent)
         event_free(event);

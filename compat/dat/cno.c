@@ -24,7 +24,7 @@ void cno_trigger(struct cno *cno, DAT_EVD_HANDLE evd)
         return;
     cno->trigger = evd;
     if (cno->bell)
-        weft_interrupt(cno->bell);
+        weft_queue_interrupt(cno->bell);
     beacon_light(&cno->beacon);
 }
 

@@ -18,7 +18,7 @@ static DAT_DTO_COMPLETION_STATUS status_of_event(const weft_event *event)
     case WEFT_E_ABORTED:
     case WEFT_E_CLOSED:
         return DAT_DTO_ERR_FLUSHED;
-    case WEFT_E_KEY:
+    case WEFT_E_NO_REGION:
     case WEFT_E_RANGE:
     case WEFT_E_RIGHTS:
     case WEFT_E_DOMAIN:

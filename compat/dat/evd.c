@@ -49,7 +49,7 @@ static void notify(struct evd *evd)
 {
     if (evd->threshold) {
         if (evd->events.count == evd->threshold)
-            weft_interrupt(evd->bell);
+            weft_queue_interrupt(evd->bell);
     } else if (evd->cno && !evd->disabled && evd->events.count > 0) {
         cno_trigger(evd->cno, evd->base.handle);
     }
@@ -320,7 +320,7 @@ static DAT_RETURN set_unwaitable(DAT_EVD_HANDLE evd_handle, bool unwaitable)
     evd->unwaitable = unwaitable;
     if (unwaitable && evd->threshold) {
         evd->evicted = true;
-        weft_interrupt(evd->bell);
+        weft_queue_interrupt(evd->bell);
     }
     return DAT_SUCCESS;
 }

@@ -21,7 +21,7 @@ static _Thread_local unsigned nesting;
 void library_wake_threads(void)
 {
     if (library.polling)
-        weft_interrupt(library.queue);
+        weft_queue_interrupt(library.queue);
     pthread_cond_broadcast(&library.wake_up);
 }
 

@@ -16,7 +16,7 @@ static void dismiss_sleepers(struct channel *channel)
 {
     channel->closing = true;
     while (channel->sleepers) {
-        weft_interrupt(channel->bell);
+        weft_queue_interrupt(channel->bell);
         peer_unlock(channel->peer);
         sched_yield();
         peer_lock(channel->peer);
@@ -42,7 +42,7 @@ void *channel_push(struct channel *channel)
     if (event) {
         beacon_light(&channel->beacon);
         if (channel->sleepers)
-            weft_interrupt(channel->bell);
+            weft_queue_interrupt(channel->bell);
     }
     return event;
 }
@@ -54,7 +54,7 @@ void *channel_pop(struct channel *channel)
     if (channel->events.count == 0)
         beacon_clear(&channel->beacon);
     else if (channel->sleepers) /* interruptions do not add up, so pass this one on */
-        weft_interrupt(channel->bell);
+        weft_queue_interrupt(channel->bell);
     return event;
 }
 

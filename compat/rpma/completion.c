@@ -15,7 +15,7 @@ static enum ibv_wc_status failure_status(const struct rpma_conn *conn, const wef
         if (!is_receive)
             return IBV_WC_REM_INV_REQ_ERR;
         return event->data == &mr_bad_buffer ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_LEN_ERR;
-    case WEFT_E_KEY:
+    case WEFT_E_NO_REGION:
     case WEFT_E_RANGE:
     case WEFT_E_RIGHTS:
     case WEFT_E_DOMAIN:

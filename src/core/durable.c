@@ -86,7 +86,7 @@ static void finish_sync(struct job *job, int status)
     /* A region that was closed meanwhile may have been unmapped before its turn came. */
     for (struct dirty_range *range = sync->ranges; range && status == 0; range = range->next) {
         if (!region_is_open(range->region))
-            status = WEFT_E_KEY;
+            status = WEFT_E_NO_REGION;
         else if (range->failed)
             status = WEFT_E_STORAGE;
     }

@@ -160,7 +160,7 @@ int weft_queue_close(weft_queue *queue)
     return context_leave(context, 0);
 }
 
-int weft_interrupt(weft_queue *queue)
+int weft_queue_interrupt(weft_queue *queue)
 {
     struct queue *self = handle_lock(queue, HANDLE_QUEUE);
     if (!self)

@@ -111,7 +111,7 @@ static ALWAYS_INLINE bool destination_is_open(struct channel *channel)
     if (channel->in.type == WEFT_SEND)
         fail_receive(channel, WEFT_E_STALE, 0);
     else
-        fail(channel, WEFT_E_KEY);
+        fail(channel, WEFT_E_NO_REGION);
     return false;
 }
 
@@ -171,7 +171,7 @@ static int resolve(struct channel *channel, const struct header *header,
         return 0;
     const struct region *found = map_get(&regions->by_key, access->key);
     if (!found)
-        return WEFT_E_KEY;
+        return WEFT_E_NO_REGION;
     int status = extent_check(&found->extent, channel->conn->domain, type,
                               header->frame.flags & FRAME_DURABLE ? WEFT_DURABLE : 0,
                               access->address, access->value);
@@ -213,7 +213,7 @@ static int start_access(struct channel *channel, const struct header *header)
         return header->frame.flags & FRAME_DURABLE ? reply_when_durable(channel)
                                                    : reply_with_bytes(channel, (weft_buffer){ 0 });
     default:
-        return region ? apply_atomic(channel, header, region, bytes->data) : WEFT_E_KEY;
+        return region ? apply_atomic(channel, header, region, bytes->data) : WEFT_E_NO_REGION;
     }
 }
 

@@ -83,7 +83,7 @@ enum turn reply_send(struct channel *channel)
     if (reply->sync)
         return TURN_IDLE;
     if (source->region && !region_is_open(source->region))
-        reply->status = WEFT_E_KEY;
+        reply->status = WEFT_E_NO_REGION;
     if (reply->status < 0) {
         channel_fail_peers(channel, reply->request, reply->status);
         reply_drop_all(channel);

@@ -117,7 +117,7 @@ static void assert_all_refused(struct handles bad, int status, const char *cause
     REFUSED(weft_queue_close(bad.queue));
     REFUSED(weft_poll(bad.queue, &event, 1));
     REFUSED(weft_wait(bad.queue, &event, 1, 0));
-    REFUSED(weft_interrupt(bad.queue));
+    REFUSED(weft_queue_interrupt(bad.queue));
     REFUSED(weft_queue_fd(bad.queue));
     REFUSED(weft_queue_arm(bad.queue));
     REFUSED(weft_listen(bad.queue, any_port(), NULL, &made.listener));

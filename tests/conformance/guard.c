@@ -77,7 +77,7 @@ static void a_wrong_key_fails(void)
     for (size_t i = 0; i < COUNT_OF(accesses); i++) {
         weft_remote wrong = area.remote;
         wrong.key ^= UINT32_C(1) << (7 * i + 3);
-        violate(establish_warm(area.remote), accesses[i], wrong, 8, WEFT_E_KEY);
+        violate(establish_warm(area.remote), accesses[i], wrong, 8, WEFT_E_NO_REGION);
     }
     check_unharmed(&area);
 }
@@ -191,7 +191,7 @@ static void the_key_of_a_closed_region_fails(void)
             assert_ok(weft_region_close(area.region));
             area_new(LENGTH, ALLOW_ALL, NULL); /* may well take its place and its address */
         }
-        violate(conn, accesses[i], area.remote, 8, WEFT_E_KEY);
+        violate(conn, accesses[i], area.remote, 8, WEFT_E_NO_REGION);
     }
 }
 
@@ -216,7 +216,7 @@ static int access_until_refused(uint32_t type, weft_remote remote)
     }
     /* An adapter's refusal in the middle of a transfer can be lost; its disconnect then tells. */
     bool only_disconnected = on_adapter() && event.status == WEFT_E_ABORTED;
-    check_event(event, (int)type, only_disconnected ? WEFT_E_ABORTED : refused_as(WEFT_E_KEY),
+    check_event(event, (int)type, only_disconnected ? WEFT_E_ABORTED : refused_as(WEFT_E_NO_REGION),
                 HERE);
     if (under_way > 0)
         expect((int)type, WEFT_E_CANCELLED);
@@ -227,7 +227,7 @@ static int access_until_refused(uint32_t type, weft_remote remote)
 static void close_region_under(uint32_t type)
 {
     struct area area = share(BULK, ALLOW_ALL);
-    int status = refused_as(WEFT_E_KEY);
+    int status = refused_as(WEFT_E_NO_REGION);
     if (me.is_client) {
         status = access_until_refused(type, area.remote);
     } else {

@@ -84,9 +84,9 @@ static void a_pools_receives_are_never_cancelled(void)
     meet("closed");
     if (me.is_client) {
         assert_ok(weft_write(failed, "x", 1, (weft_remote){ .key = 1 }, 0, 0));
-        expect(WEFT_WRITE, refused_as(WEFT_E_KEY));
+        expect(WEFT_WRITE, refused_as(WEFT_E_NO_REGION));
     }
-    expect(WEFT_CLOSED, refused_as(WEFT_E_KEY));
+    expect(WEFT_CLOSED, refused_as(WEFT_E_NO_REGION));
     meet("failed");
     if (me.is_client)
         send_pattern(kept, 100, 1);

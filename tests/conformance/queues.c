@@ -72,8 +72,8 @@ static void an_interruption_ends_the_next_wait_that_finds_no_event(void)
 {
     weft_event event;
     make_events(0);
-    assert_ok(weft_interrupt(me.queue));
-    assert_ok(weft_interrupt(me.queue));
+    assert_ok(weft_queue_interrupt(me.queue));
+    assert_ok(weft_queue_interrupt(me.queue));
     expect(WEFT_CLOSED, WEFT_E_CANCELLED);
     assert_status(weft_poll(me.queue, &event, 1), 0);
     assert_status(weft_wait(me.queue, &event, 1, PATIENCE_US), WEFT_E_INTERRUPTED);
@@ -117,11 +117,11 @@ static void an_interruption_ends_one_wait_under_way(void)
     struct waiter waiters[2];
     start_waiter(&waiters[0], me.queue);
     start_waiter(&waiters[1], me.queue);
-    assert_ok(weft_interrupt(me.queue));
+    assert_ok(weft_queue_interrupt(me.queue));
     WAIT_UNTIL(waiters[0].done || waiters[1].done);
     sleep_us(QUIET_US);
     assert_false(waiters[0].done && waiters[1].done);
-    assert_ok(weft_interrupt(me.queue));
+    assert_ok(weft_queue_interrupt(me.queue));
     assert_status(finish_waiter(&waiters[0]), WEFT_E_INTERRUPTED);
     assert_status(finish_waiter(&waiters[1]), WEFT_E_INTERRUPTED);
 }
@@ -179,7 +179,7 @@ static void a_signal_ends_a_wait_only_if_asked(void)
     }
     for (int i = 0; i < 10; i++)
         assert_false(ends_on_a_signal(&steady));
-    assert_ok(weft_interrupt(me.queue));
+    assert_ok(weft_queue_interrupt(me.queue));
     assert_status(finish_waiter(&steady), WEFT_E_INTERRUPTED);
 }
 

@@ -76,7 +76,7 @@ static void counts_and_errors_outlast_their_connection(void)
     meet("exchanged");
     if (me.is_client) {
         assert_ok(weft_read(me.conn, scratch(8), 8, (weft_remote){ 8, 1, 0 }, 0, 0));
-        expect(WEFT_READ, refused_as(WEFT_E_KEY));
+        expect(WEFT_READ, refused_as(WEFT_E_NO_REGION));
     }
     assert_int_equal(next_event(me.queue).type, WEFT_CLOSED);
     assert_ok(weft_conn_close(me.conn));

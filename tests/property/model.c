@@ -153,7 +153,7 @@ static bool has_cause(const struct end *end, bool link_was_cut)
     switch (end->status) {
     case WEFT_OK:
         return end->succeeded == end->posted;
-    case WEFT_E_KEY:
+    case WEFT_E_NO_REGION:
         return end->deregistered || peer->deregistered;
     case WEFT_E_ABORTED: /* a side that disconnects does not wait for itself to post receives */
         return peer->closed || (peer->disconnected && peer->receives_at_disconnect < end->messages);

@@ -21,7 +21,7 @@ static weft_queue *queues[2];
 static struct end ends[ENDS];
 static uint64_t scripts, schedule; /* two sequences, so that timing cannot change the scripts */
 static bool link_was_cut;
-static unsigned outcomes[-WEFT_E_KEY + 1]; /* by final status */
+static unsigned outcomes[-WEFT_E_NO_REGION + 1]; /* by final status */
 
 /* ---- Scripts ---- */
 
@@ -333,9 +333,9 @@ static void whatever_happens_fits_the_model(void)
         play_round(is_relayed && round % ROUNDS_PER_CUT == 0);
 
     print_message("ends: %u in order, %u aborted, %u without a region, %u cut off\n",
-                  outcomes[WEFT_OK], outcomes[-WEFT_E_ABORTED], outcomes[-WEFT_E_KEY],
+                  outcomes[WEFT_OK], outcomes[-WEFT_E_ABORTED], outcomes[-WEFT_E_NO_REGION],
                   outcomes[-WEFT_E_PEER_DIED]);
-    assert_true(outcomes[WEFT_OK] && outcomes[-WEFT_E_ABORTED] && outcomes[-WEFT_E_KEY]);
+    assert_true(outcomes[WEFT_OK] && outcomes[-WEFT_E_ABORTED] && outcomes[-WEFT_E_NO_REGION]);
     assert_true(outcomes[-WEFT_E_PEER_DIED] || !is_relayed);
     relay_close();
     assert_ok(weft_close(contexts[1]));
