@@ -7,7 +7,9 @@
 #include "base/compiler.h"
 #include "weft.h"
 
-/* memcpy(), inline up to 32 bytes. With a length of 0 the pointers may be null. */
+enum { COPY_INLINE = 32 };
+
+/* memcpy(), inline up to COPY_INLINE bytes. With a length of 0 the pointers may be null. */
 static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t length)
 {
     uint8_t *out = to;
@@ -15,7 +17,7 @@ static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t length)
     if (length >= 8 && length <= 16) {
         memcpy(out, in, 8);
         memcpy(out + length - 8, in + length - 8, 8);
-    } else if (length > 32) {
+    } else if (length > COPY_INLINE) {
         memcpy(out, in, length);
     } else if (length > 16) {
         memcpy(out, in, 16);

@@ -118,7 +118,8 @@ static ALWAYS_INLINE bool take_shortcut(struct conn *conn, const weft_op *op, si
         return op->count <= 1 && conn->shortcuts->send(conn, op->count ? op->buffers->data : NULL,
                                                        length, op->flags, op->immediate);
     if (op->type == WEFT_WRITE && op->count == 1)
-        return conn->shortcuts->write(conn, op->buffers->data, length, op->flags, op->remote);
+        return conn->shortcuts->write(conn, op->buffers->data, length, op->flags,
+                                      op->remote.address, op->remote.key);
     return conn->shortcuts->access(conn, op, length);
 }
 

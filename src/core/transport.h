@@ -33,7 +33,7 @@ struct shortcuts {
     bool (*send)(struct conn *conn, const void *data, size_t length, uint32_t flags,
                  uint32_t immediate);
     bool (*write)(struct conn *conn, const void *data, size_t length, uint32_t flags,
-                  weft_remote to);
+                  uint64_t address, uint32_t key);
     /* Any but a send; `length` is that of its buffers. */
     bool (*access)(struct conn *conn, const weft_op *op, size_t length);
 };

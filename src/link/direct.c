@@ -60,6 +60,7 @@ void direct_take_note(void *owner, const void *note, size_t length, int fd)
     if (length < sizeof extent)
         return;
     memcpy(&extent, note, sizeof extent);
+    link->written = NULL;
     unmap(map_remove(&link->mappings, extent.key));
     if (fd >= 0 && link->pipe->same_user && extent.key && extent.length <= MAX_OP_LENGTH &&
         extent.address % sizeof(uint64_t) == 0 && link->mappings.count < MAX_MAPPINGS)

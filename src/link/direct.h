@@ -30,16 +30,23 @@ void direct_revoke(struct link *link, const struct region *region);
 void direct_take_note(void *owner, const void *note, size_t length, int fd);
 void direct_forget_all(struct link *link);
 
-/* Null unless the operation is allowed: a violation is for the target to find and report. */
+/* A violation is for the target to find and report. */
+static ALWAYS_INLINE bool direct_allows(const struct channel *channel,
+                                        const struct mapping *mapping, unsigned type,
+                                        unsigned flags, uint64_t address, size_t length)
+{
+    return !(flags & (WEFT_IMMEDIATE | WEFT_DURABLE)) && !LOAD_ACQUIRE(*mapping->revoked) &&
+           extent_check(&mapping->extent, channel->peer_domain, type, flags, address, length) == 0;
+}
+
+/* Null unless the region is mapped, and allows the operation. */
 static ALWAYS_INLINE const struct mapping *direct_find(const struct channel *channel, unsigned type,
                                                        unsigned flags, weft_remote remote,
                                                        size_t length)
 {
     const struct mapping *mapping = map_get(&channel->link->mappings, remote.key);
-    if (!mapping || flags & (WEFT_IMMEDIATE | WEFT_DURABLE) || LOAD_ACQUIRE(*mapping->revoked) ||
-        extent_check(&mapping->extent, channel->peer_domain, type, flags, remote.address, length))
-        return NULL;
-    return mapping;
+    return mapping && direct_allows(channel, mapping, type, flags, remote.address, length) ? mapping
+                                                                                           : NULL;
 }
 
 static inline uint8_t *direct_place(const struct mapping *mapping, uint64_t address)

@@ -57,8 +57,9 @@ struct link {
     uint32_t last_id;
 
     /* Direct access. */
-    struct map mappings; /* the peer's regions, by key */
-    struct map offered;  /* this side's that the peer has */
+    struct map mappings;           /* the peer's regions, by key */
+    const struct mapping *written; /* of those, the latest to be written; or null */
+    struct map offered;            /* this side's that the peer has */
 
     /* Opening connections. */
     bool dialler;

@@ -76,31 +76,49 @@ static bool send_now(struct conn *conn, const void *data, size_t length, uint32_
     return true;
 }
 
-static ALWAYS_INLINE const struct mapping *reach_now(const struct channel *channel, unsigned type,
-                                                     unsigned flags, weft_remote remote,
-                                                     size_t length)
+static ALWAYS_INLINE bool may_go_direct_now(const struct channel *channel, size_t length)
 {
-    if (channel->out.done != channel->out.sent || length > DIRECT_STEP)
-        return NULL;
-    return direct_find(channel, type, flags, remote, length);
+    return channel->out.done == channel->out.sent && length <= DIRECT_STEP;
 }
 
-static bool write_now(struct conn *conn, const void *data, size_t length, uint32_t flags,
-                      weft_remote to)
+static ALWAYS_INLINE bool write_into(struct conn *conn, const struct mapping *mapping,
+                                     const void *data, size_t length, uint32_t flags,
+                                     uint64_t address)
 {
-    const struct mapping *mapping = reach_now(conn->channel, WEFT_WRITE, flags, to, length);
-    if (!mapping)
+    const struct channel *channel = conn->channel;
+    if (UNLIKELY(!may_go_direct_now(channel, length) ||
+                 !direct_allows(channel, mapping, WEFT_WRITE, flags, address, length)))
         return false;
     conn->direct++;
     if (LIKELY(length))
-        copy_last_byte_last(direct_place(mapping, to.address), data, length);
+        copy_last_byte_last(direct_place(mapping, address), data, length);
     return true;
+}
+
+static NOINLINE bool write_any_now(struct conn *conn, const void *data, size_t length,
+                                   uint32_t flags, uint64_t address, uint32_t key)
+{
+    struct link *link = ((struct channel *)conn->channel)->link;
+    link->written = map_get(&link->mappings, key);
+    return link->written && write_into(conn, link->written, data, length, flags, address);
+}
+
+/* A short write to the same region as the last needs no look-up, and no call. */
+static bool write_now(struct conn *conn, const void *data, size_t length, uint32_t flags,
+                      uint64_t address, uint32_t key)
+{
+    const struct mapping *mapping = ((struct channel *)conn->channel)->link->written;
+    if (!mapping || mapping->extent.key != key || length > COPY_INLINE)
+        return write_any_now(conn, data, length, flags, address, key);
+    return write_into(conn, mapping, data, length, flags, address);
 }
 
 static bool access_now(struct conn *conn, const weft_op *op, size_t length)
 {
+    if (!may_go_direct_now(conn->channel, length))
+        return false;
     const struct mapping *mapping =
-        reach_now(conn->channel, op->type, op->flags, op->remote, length);
+        direct_find(conn->channel, op->type, op->flags, op->remote, length);
     struct cursor cursor = cursor_at_start(op->buffers);
     if (!mapping || !direct_apply(mapping, op->type, op->remote.address, &cursor, length,
                                   op->operand, op->compare))

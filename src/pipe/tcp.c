@@ -18,7 +18,7 @@
 #include "pipe/socket.h"
 
 enum {
-    MAX_PAYLOAD = 256 * KIB,
+    MAX_PAYLOAD = MIB,
     HOLD_LIMIT = 60 * KIB,    /* about one segment on loopback, or one offloaded burst */
     STRAIGHT_FROM = 16 * KIB, /* a copy of this much costs less than a system call */
     IN_SIZE = 64 * KIB,
