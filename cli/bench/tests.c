@@ -135,16 +135,27 @@ static int post_reads(const struct session *session, uint64_t from, uint64_t to)
     return 0;
 }
 
+/* In batches, as a program that receives at this rate would. */
 static int post_receives(const struct session *session, uint64_t from, uint64_t to)
 {
-    weft_conn *conn = session->conn;
+    static weft_buffer buffers[EVENT_BATCH];
+    static weft_op ops[EVENT_BATCH];
+    for (int i = 0; i < EVENT_BATCH && !ops[i].type; i++)
+        ops[i] = (weft_op){ .type = WEFT_RECV, .buffers = &buffers[i], .count = 1 };
     size_t size = session->trial.size;
     size_t stride = session->stride;
-    unsigned char *data = session->in + from * stride;
-    for (uint64_t id = from + 1; id <= to; id++, data += stride) {
-        int result = weft_recv(conn, data, size, id);
-        if (result < 0)
-            return result;
+    unsigned char *in = session->in;
+    while (from < to) {
+        uint64_t count = smaller(to - from, EVENT_BATCH);
+        for (uint64_t i = 0; i < count; i++) {
+            buffers[i].data = in + (from + i) * stride;
+            buffers[i].length = size;
+            ops[i].id = from + i + 1;
+        }
+        int posted = weft_post(session->conn, ops, (int)count);
+        if (posted < 0)
+            return posted;
+        from += (uint64_t)posted;
     }
     return 0;
 }

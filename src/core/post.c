@@ -158,11 +158,45 @@ static ALWAYS_INLINE int post_one(struct conn *conn, const weft_op *wanted)
     return status;
 }
 
+static ALWAYS_INLINE weft_op op_on(const weft_buffer *buffer, uint32_t type, weft_remote remote,
+                                   uint64_t id, uint32_t flags)
+{
+    return (weft_op){ .type = type,
+                      .flags = flags,
+                      .id = id,
+                      .buffers = buffer,
+                      .count = 1,
+                      .remote = { .address = remote.address, .key = remote.key } };
+}
+
+/* Whether a receive with a plain buffer needs no more than add_receive(), which then cannot fail.
+ */
+static ALWAYS_INLINE bool takes_plain_receive(const struct conn *conn)
+{
+    return conn->shortcuts && !conn->waiting && !conn->pool && conn->context->ops.spare;
+}
+
+/* Posts the plain receives that a batch begins with, and returns how many. */
+static int post_plain_receives(struct conn *conn, const weft_op *ops, int count)
+{
+    const weft_op *op = ops;
+    for (; op < ops + count && takes_plain_receive(conn); op++) {
+        if (op->type != WEFT_RECV || op->flags || op->count != 1 || !op->buffers)
+            break;
+        const weft_buffer buffer = *op->buffers;
+        const weft_op wanted = op_on(&buffer, WEFT_RECV, (weft_remote){ 0 }, op->id, 0);
+        if (!op_buffer_is_plain(&buffer))
+            break;
+        add_receive(conn, &wanted, buffer.length);
+    }
+    return (int)(op - ops);
+}
+
 static int post_batch(struct conn *conn, const weft_op *ops, int count)
 {
     struct op *first = NULL;
     int status = 0;
-    int posted = 0;
+    int posted = post_plain_receives(conn, ops, count);
     for (; posted < count; posted++) {
         const weft_op *wanted = &ops[posted];
         size_t length = 0;
@@ -203,17 +237,6 @@ int weft_post(weft_conn *conn, const weft_op *ops, int count)
 /* ---- One buffer. Each call is the code above, inlined for its type, so most checks fold away.
  * ---- */
 
-static ALWAYS_INLINE weft_op op_on(const weft_buffer *buffer, uint32_t type, weft_remote remote,
-                                   uint64_t id, uint32_t flags)
-{
-    return (weft_op){ .type = type,
-                      .flags = flags,
-                      .id = id,
-                      .buffers = buffer,
-                      .count = 1,
-                      .remote = { .address = remote.address, .key = remote.key } };
-}
-
 static NOINLINE int post_and_leave(struct conn *conn, const weft_op *wanted)
 {
     return context_leave(conn->context, post_one(conn, wanted));
@@ -227,8 +250,7 @@ static ALWAYS_INLINE bool post_plainly(struct conn *conn, const weft_op *wanted)
         return false;
     if (wanted->type != WEFT_RECV)
         return finish_now(conn, wanted, buffer->length);
-    return LIKELY(conn->shortcuts && !conn->waiting && !conn->pool && conn->context->ops.spare) &&
-           add_receive(conn, wanted, buffer->length) == 0;
+    return LIKELY(takes_plain_receive(conn)) && add_receive(conn, wanted, buffer->length) == 0;
 }
 
 static ALWAYS_INLINE int post_shortcut(weft_conn *handle, uint32_t type, const void *data,

@@ -60,7 +60,8 @@ static ALWAYS_INLINE uint8_t *ring_place(const struct ring_end *end, size_t leng
 {
     if (LIKELY(length <= RING_INLINE))
         return end->ring->slots[end->at.slots % RING_SLOTS].bytes;
-    return end->ring->bulk + ring_bulk_start(end->at.bulk, length) % RING_BULK;
+    /* It ends with a line, so that a payload of whole lines is aligned, whatever its header. */
+    return end->ring->bulk + (ring_bulk_end(end->at.bulk, length) - length) % RING_BULK;
 }
 
 static ALWAYS_INLINE void ring_advance(struct ring_end *end, size_t length)
@@ -86,19 +87,33 @@ static inline void ring_refresh(struct ring_end *writer)
     writer->freed = (struct ring_position){ (uint32_t)(freed >> 32), (uint32_t)freed };
 }
 
+static ALWAYS_INLINE void slot_publish(struct slot *slot, uint32_t number, size_t length)
+{
+    /* Release: the chunk, and any direct write before it, is there when the mark is. */
+    STORE_RELEASE(slot->mark, (uint64_t)number << 32 | length);
+}
+
 static ALWAYS_INLINE void ring_publish(struct ring_end *writer, size_t length)
 {
     struct slot *slot = &writer->ring->slots[writer->at.slots % RING_SLOTS];
     ring_advance(writer, length);
-    /* Release: the chunk, and any direct write before it, is there when the mark is. */
-    STORE_RELEASE(slot->mark, (uint64_t)writer->at.slots << 32 | length);
+    slot_publish(slot, writer->at.slots, length);
 }
 
-/* Starts to fetch a slot's line for writing, if the slot is free. */
-static inline void ring_claim(const struct ring_end *writer, uint32_t ahead)
+/* How many slots are free from the next one on, as far as the end of the array. */
+static inline uint32_t ring_clear_slots(const struct ring_end *writer)
 {
-    if (writer->at.slots + ahead - writer->freed.slots < RING_SLOTS)
-        prefetch_for_writing(&writer->ring->slots[(writer->at.slots + ahead) % RING_SLOTS]);
+    uint32_t used = writer->at.slots - writer->freed.slots;
+    return RING_SLOTS -
+           (uint32_t)min_size(max_size(used, writer->at.slots % RING_SLOTS), RING_SLOTS);
+}
+
+/* The slot so far past the next one; null unless it is free. */
+static inline const struct slot *ring_free_slot(const struct ring_end *writer, uint32_t ahead)
+{
+    uint32_t position = writer->at.slots + ahead;
+    return position - writer->freed.slots < RING_SLOTS ? &writer->ring->slots[position % RING_SLOTS]
+                                                       : NULL;
 }
 
 /* ---- The reader ---- */

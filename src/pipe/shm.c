@@ -152,21 +152,26 @@ static uint8_t *reserve(struct pipe *pipe, size_t size)
     return ring_place(&shm->writer, size);
 }
 
-static ALWAYS_INLINE void publish(struct shm *shm, size_t size)
+static ALWAYS_INLINE void announce(struct shm *shm, const struct slot *ahead)
 {
-    struct ring_end writer = shm->writer;
-    ring_publish(&writer, size);
-    shm->writer.at = writer.at;
-    shm->pipe.room = LIKELY(ring_has_room(&writer, 0)) ? ring_place(&writer, 0) : NULL;
     /*
      * Stores leave the core in order, so each would wait for its line in turn. Only in a stream: a
      * reader that looks at a claimed line would delay its reply by a miss.
      */
-    if (++shm->run > STREAM_RUN)
-        ring_claim(&writer, RING_PREFETCH);
+    if (++shm->run > STREAM_RUN && ahead)
+        prefetch_for_writing(ahead);
     compiler_barrier(); /* enough while the reader is ALERT */
-    if (UNLIKELY(LOAD_RELAXED(writer.ring->alertness) != ALERT))
+    if (UNLIKELY(LOAD_RELAXED(shm->writer.ring->alertness) != ALERT))
         ring_if_asleep(shm);
+}
+
+static NOINLINE void publish(struct shm *shm, size_t size)
+{
+    struct ring_end *writer = &shm->writer;
+    ring_publish(writer, size);
+    shm->clear = ring_clear_slots(writer);
+    shm->pipe.room = shm->clear ? ring_place(writer, 0) : NULL;
+    announce(shm, ring_free_slot(writer, RING_PREFETCH));
 }
 
 static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length)
@@ -180,10 +185,18 @@ static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t ta
     publish(shm, filled + tail_length);
 }
 
+/* Far from the ring's end and from the reader, the next slot simply follows this one. */
 static void commit_room(struct pipe *pipe, size_t size)
 {
-    ASSUME(size <= PIPE_SHORT);
-    publish(shm_of(pipe), size);
+    struct shm *shm = shm_of(pipe);
+    struct slot *slot = CONTAINER_OF(pipe->room, struct slot, bytes);
+    if (UNLIKELY(--shm->clear <= RING_PREFETCH)) {
+        publish(shm, size);
+        return;
+    }
+    slot_publish(slot, ++shm->writer.at.slots, size);
+    pipe->room = slot[1].bytes;
+    announce(shm, slot + 1 + RING_PREFETCH);
 }
 
 /* The ring outlives this process. */
@@ -227,7 +240,6 @@ static NOINLINE bool gather(struct shm *shm, size_t length)
     uint32_t number = shm->reader.at.slots + 1;
     uint8_t *to = shm->gathered;
     for (;; number++) {
-        __builtin_prefetch(slot + RING_PREFETCH);
         memcpy(to, slot->bytes, RING_INLINE);
         to += length;
         if (++slot == end || !slot_holds(slot, number + 1, &length) || length > RING_INLINE)
@@ -252,8 +264,8 @@ static bool fill(struct pipe *pipe, size_t need)
     if (!shm->behind)
         return UNLIKELY(shm->hung_up) && fail_input(shm, false);
     /* A side that answered the last chunk will answer this one. Its line can come meanwhile. */
-    if (shm->run)
-        ring_claim(&shm->writer, 0);
+    if (shm->run && pipe->room)
+        prefetch_for_writing(pipe->room);
     shm->run = 0;
     if (UNLIKELY(length < need || length > RING_MAX_CHUNK))
         return fail_input(shm, true);

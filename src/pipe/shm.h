@@ -23,8 +23,9 @@ struct shm {
     bool alert;     /* the peer has been told that it needs no fence */
     bool hung_up;
     uint32_t slots_when_armed;
-    uint32_t run; /* chunks written since one was read */
-    bool behind;  /* the last look at the ring found a chunk */
+    uint32_t clear; /* free slots in a row, from `room` on */
+    uint32_t run;   /* chunks written since one was read */
+    bool behind;    /* the last look at the ring found a chunk */
     struct bulk_copier copier;
     struct watch socket;
     struct ring *rings;
