@@ -116,6 +116,16 @@ static inline const struct slot *ring_free_slot(const struct ring_end *writer, u
                                                        : NULL;
 }
 
+/* After a chunk of that length: asks for as many lines further on in the bulk area, if free. */
+static inline void ring_claim_bulk(const struct ring_end *writer, size_t length)
+{
+    uint32_t ahead = writer->at.bulk + RING_PREFETCH * CACHE_LINE;
+    if (ahead - writer->freed.bulk > RING_BULK)
+        return;
+    for (size_t back = round_up(length, CACHE_LINE); back; back -= CACHE_LINE)
+        prefetch_for_writing(writer->ring->bulk + (ahead - back) % RING_BULK);
+}
+
 /* ---- The reader ---- */
 
 /* Whether the slot has the chunk with that number. Its length is not checked yet. */

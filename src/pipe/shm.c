@@ -178,11 +178,14 @@ static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t ta
 {
     struct shm *shm = shm_of(pipe);
     uint8_t *to = ring_place(&shm->writer, filled + tail_length) + filled;
+    size_t size = filled + tail_length;
     if (tail_length >= BULK_COPY_FROM)
         bulk_copy(&shm->copier, to, tail, tail_length);
     else
         copy_bytes(to, tail, tail_length);
-    publish(shm, filled + tail_length);
+    publish(shm, size);
+    if (shm->run > STREAM_RUN && size > RING_INLINE && size < BULK_COPY_FROM)
+        ring_claim_bulk(&shm->writer, size);
 }
 
 /* Far from the ring's end and from the reader, the next slot simply follows this one. */

@@ -19,8 +19,9 @@
 
 enum {
     MAX_PAYLOAD = MIB,
-    HOLD_LIMIT = 60 * KIB,    /* about one segment on loopback, or one offloaded burst */
-    STRAIGHT_FROM = 16 * KIB, /* a copy of this much costs less than a system call */
+    HOLD_LIMIT = 60 * KIB, /* about one segment on loopback, or one offloaded burst */
+    STRAIGHT_FROM =
+        16 * KIB, /* a shorter payload is copied, rather than sent as a part of its own */
     IN_SIZE = 64 * KIB,
     PEEK_SIZE = 256, /* read ahead amid large payloads: the next header, little else */
     OUT_SIZE = HOLD_LIMIT + PIPE_MAX_HEADER + MAX_PAYLOAD,
@@ -171,7 +172,7 @@ static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t ta
     struct tcp *tcp = tcp_of(pipe);
     pipe->committed += filled + tail_length;
     tcp->out_end += filled;
-    if (tail_length >= STRAIGHT_FROM) {
+    if (tail_length >= STRAIGHT_FROM && tcp->out_end + tail_length >= HOLD_LIMIT) {
         send_out(tcp, tail, tail_length);
         return;
     }
