@@ -3,6 +3,7 @@
  */
 #include "core/durable.h"
 #include "core/pool.h"
+#include "core/run.h"
 #include "link/channel.h"
 #include "link/direct.h"
 
@@ -375,7 +376,7 @@ size_t inbound_message_run(struct channel *channel, const struct frame *first, c
 {
     struct conn *conn = channel->conn;
     const struct frame model = *first;
-    struct run run = conn_begin_run(conn);
+    struct run run = run_begin(conn);
     size_t taken = 0;
     while (available - taken >= sizeof model &&
            memcmp(bytes + taken, &model, offsetof(struct frame, length)) == 0) {
@@ -387,7 +388,7 @@ size_t inbound_message_run(struct channel *channel, const struct frame *first, c
         taken += sizeof model + length;
     }
     size_t payload = taken - run.count * sizeof model;
-    conn_finish_run(conn, &run, payload);
+    run_finish(conn, &run, payload);
     channel->in.charged += run.count * WIRE_REQUEST_COST + payload;
     channel->in.done += (uint32_t)run.count;
     grant(channel, run.count * WIRE_REQUEST_COST + payload);

@@ -127,7 +127,9 @@ static bool access_now(struct conn *conn, const weft_op *op, size_t length)
     return true;
 }
 
-const struct shortcuts outbound_shortcuts = { send_now, write_now, access_now };
+const struct shortcuts outbound_shortcuts = { .send = send_now,
+                                              .write = write_now,
+                                              .access = access_now };
 
 /* ---- Sending in turns ---- */
 
