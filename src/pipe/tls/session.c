@@ -136,13 +136,22 @@ static SSL_CTX *make_context(void)
 
 /* ---- Sessions ---- */
 
-static SSL *make_ssl(struct session *session)
+/* Once this has succeeded, the two never change. */
+static bool make_shared_parts(void)
 {
     pthread_mutex_lock(&shared_mutex);
-    shared_context = shared_context ? shared_context : make_context();
-    wire_method = wire_method ? wire_method : make_wire_method();
+    if (!shared_context)
+        shared_context = make_context();
+    if (!wire_method)
+        wire_method = make_wire_method();
+    bool made = shared_context && wire_method;
     pthread_mutex_unlock(&shared_mutex);
-    BIO *bio = shared_context && wire_method ? BIO_new(wire_method) : NULL;
+    return made;
+}
+
+static SSL *make_ssl(struct session *session)
+{
+    BIO *bio = make_shared_parts() ? BIO_new(wire_method) : NULL;
     SSL *ssl = bio ? SSL_new(shared_context) : NULL;
     if (!ssl || !SSL_set_app_data(ssl, session)) {
         SSL_free(ssl);
