@@ -21,7 +21,7 @@ static inline void tally_add(struct tally *sum, const struct tally *more)
 
 struct route {
     size_t references;
-    size_t requests; /* that came this way, and that the program has not answered */
+    size_t requests;       /* that came this way, and that the program has not answered */
     const char *transport; /* static; null until one is chosen */
     char why[WEFT_TEXT_SIZE];
     char failure[WEFT_TEXT_SIZE]; /* can serve as the reason of a connection that holds the route */

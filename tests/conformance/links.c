@@ -46,7 +46,7 @@ static int make_link(void)
 static void unused_links_give_way_when_descriptors_run_out(void)
 {
     enum { SPARE = 12, STRANGERS = SPARE + 6 };
-    int sockets[STRANGERS];
+    int sockets[STRANGERS] = { 0 };
     if (!me.is_client)
         limit_descriptors(count_descriptors() + SPARE);
     meet("limited");
