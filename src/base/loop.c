@@ -214,7 +214,7 @@ static void arm_idle(struct loop *loop, unsigned idle_ticks)
 
 void loop_age(struct loop *loop)
 {
-    if (loop->hot.next == loop->hot.prev)
+    if (loop_has_one_source(loop))
         return; /* a lone source slows no other */
     LIST_FOR_EACH (node, &loop->hot)
         CONTAINER_OF(node, struct source, node)->idle_ticks++;

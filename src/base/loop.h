@@ -86,6 +86,12 @@ static inline bool loop_is_cold(const struct loop *loop)
     return list_empty(&loop->hot);
 }
 
+/* At most one is hot. */
+static inline bool loop_has_one_source(const struct loop *loop)
+{
+    return loop->hot.next == loop->hot.prev;
+}
+
 /* Runs the watches and timers that are ready: one system call. True if there were any. */
 bool loop_look(struct loop *loop);
 

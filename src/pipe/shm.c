@@ -19,6 +19,7 @@
 #include "base/copy.h"
 #include "base/fd.h"
 #include "base/memory.h"
+#include "pipe/hush.h"
 
 enum alertness { DROWSY, ALERT, ASLEEP };
 
@@ -254,6 +255,18 @@ static NOINLINE bool gather(struct shm *shm, size_t length)
     return true;
 }
 
+/* It waits only if no other source is busy. */
+static ALWAYS_INLINE bool peek_for_answer(struct shm *shm, size_t *length)
+{
+    shm->hushed = true;
+    if (!loop_has_one_source(shm->pipe.host.loop))
+        return ring_peek(&shm->reader, length);
+    hush_wait(shm->hush);
+    bool answered = ring_peek(&shm->reader, length);
+    shm->hush = hush_after(shm->hush, answered);
+    return answered;
+}
+
 static bool fill(struct pipe *pipe, size_t need)
 {
     struct shm *shm = shm_of(pipe);
@@ -263,13 +276,15 @@ static bool fill(struct pipe *pipe, size_t need)
         return fail_input(shm, true); /* what belongs together is in one chunk */
     if (UNLIKELY(ring_should_free(&shm->reader)))
         free_room(shm);
-    shm->behind = ring_peek(&shm->reader, &length);
+    shm->behind = shm->run == 1 && !shm->hushed ? peek_for_answer(shm, &length)
+                                                : ring_peek(&shm->reader, &length);
     if (!shm->behind)
         return UNLIKELY(shm->hung_up) && fail_input(shm, false);
     /* A side that answered the last chunk will answer this one. Its line can come meanwhile. */
     if (shm->run && pipe->room)
         prefetch_for_writing(pipe->room);
     shm->run = 0;
+    shm->hushed = false;
     if (UNLIKELY(length < need || length > RING_MAX_CHUNK))
         return fail_input(shm, true);
     if (was_behind && length <= RING_INLINE)

@@ -24,8 +24,10 @@ struct shm {
     bool hung_up;
     uint32_t slots_when_armed;
     uint32_t clear; /* free slots in a row, from `room` on */
-    uint32_t run;   /* chunks written since one was read */
-    bool behind;    /* the last look at the ring found a chunk */
+    int hush;
+    bool hushed;  /* since a chunk was last read */
+    uint32_t run; /* chunks written since one was read */
+    bool behind;  /* the last look at the ring found a chunk */
     struct bulk_copier copier;
     struct watch socket;
     struct ring *rings;
