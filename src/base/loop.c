@@ -12,7 +12,12 @@
 #include "base/error.h"
 #include "base/fd.h"
 
-enum { EVENTS_PER_LOOK = 64, MAX_LOOK_INTERVAL = 64, IDLE_TICKS_TO_COOL = 8 };
+enum {
+    EVENTS_PER_LOOK = 64,
+    MAX_LOOK_INTERVAL = 64,
+    IDLE_TICKS_TO_COOL = 8,
+    BUSY_POLLS_PER_COLD = 16,
+};
 
 /* ---- Watches ---- */
 
@@ -192,7 +197,8 @@ bool loop_poll(struct loop *loop)
 {
     bool worked = loop->sockets && --loop->look_countdown == 0 && loop_look(loop);
     worked |= serve_hot(loop);
-    if (!list_empty(&loop->cold))
+    /* After work, the program is waiting for its events; so then only now and again. */
+    if (!list_empty(&loop->cold) && (!worked || ++loop->busy_polls % BUSY_POLLS_PER_COLD == 0))
         worked |= serve_one_cold(loop);
     return worked;
 }

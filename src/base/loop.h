@@ -44,6 +44,7 @@ struct loop {
     /* Sources that need no epoll. While there are any, looks that find nothing get rarer. */
     unsigned quick_sources;
     unsigned look_interval, look_countdown;
+    unsigned busy_polls;
     const void *last_reader; /* lets a socket tell that it alone is busy */
 
     int epoll_fd;           /* readable when a watch or a timer has work */
