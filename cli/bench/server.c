@@ -19,6 +19,7 @@ struct listening {
     weft_queue *requests; /* where other clients wait their turn */
     weft_listener_info bound;
     bool is_quiet; /* a local client reports failures itself */
+    char latest_to_fail[WEFT_ADDRESS_SIZE];
 };
 
 /* ---- One session ---- */
@@ -110,7 +111,7 @@ static int answer(struct session *session, const weft_event *event, const weft_c
     return session_expect(session, WEFT_CONNECTED, 0);
 }
 
-static void serve_client(const struct listening *listening, const weft_event *event)
+static void serve_client(struct listening *listening, const weft_event *event)
 {
     struct session session = {
         .outward = TO_CLIENT,
@@ -122,8 +123,11 @@ static void serve_client(const struct listening *listening, const weft_event *ev
 
     bool failed = answer(&session, event, &client, listening->server->max_size) < 0 ||
                   serve_rounds(&session) < 0;
-    if (failed && !listening->is_quiet)
+    /* Once is enough: a client that dies amid connect-rate leaves many requests behind. */
+    if (failed && !listening->is_quiet && strcmp(client.peer, listening->latest_to_fail) != 0)
         cli_fail("client %s: %s", client.peer, session.error);
+    if (failed)
+        memcpy(listening->latest_to_fail, client.peer, sizeof client.peer);
     session_close(&session);
 }
 
@@ -150,7 +154,7 @@ static int start_listening(struct listening *listening)
     return status;
 }
 
-static int serve_clients(const struct listening *listening)
+static int serve_clients(struct listening *listening)
 {
     weft_event event;
     int result;
