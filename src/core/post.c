@@ -141,21 +141,29 @@ static ALWAYS_INLINE bool finish_now(struct conn *conn, const weft_op *wanted, s
     return true;
 }
 
+static ALWAYS_INLINE int enqueue(struct conn *conn, const weft_op *wanted, size_t length)
+{
+    int status = 0;
+    if (wanted->type == WEFT_RECV) {
+        status = add_receive(conn, wanted, length);
+        offer_receives(conn);
+    } else {
+        struct op *op = NULL;
+        status = add_send(conn, wanted, length, &op);
+        start_sends(conn, op);
+    }
+    return status;
+}
+
 static ALWAYS_INLINE int post_one(struct conn *conn, const weft_op *wanted)
 {
     size_t length = 0;
     int status = check_op(conn->context, wanted, &length);
     if (UNLIKELY(status < 0))
         return status;
-    if (wanted->type == WEFT_RECV) {
-        status = add_receive(conn, wanted, length);
-        offer_receives(conn);
-    } else if (!finish_now(conn, wanted, length)) {
-        struct op *op = NULL;
-        status = add_send(conn, wanted, length, &op);
-        start_sends(conn, op);
-    }
-    return status;
+    if (wanted->type != WEFT_RECV && finish_now(conn, wanted, length))
+        return 0;
+    return enqueue(conn, wanted, length);
 }
 
 static ALWAYS_INLINE weft_op op_on(const weft_buffer *buffer, uint32_t type, weft_remote remote,
@@ -169,8 +177,7 @@ static ALWAYS_INLINE weft_op op_on(const weft_buffer *buffer, uint32_t type, wef
                       .remote = { .address = remote.address, .key = remote.key } };
 }
 
-/* Whether a receive with a plain buffer needs no more than add_receive(), which then cannot fail.
- */
+/* Whether a plain receive needs no more than add_receive(), which then cannot fail. */
 static ALWAYS_INLINE bool takes_plain_receive(const struct conn *conn)
 {
     return conn->shortcuts && !conn->waiting && !conn->pool && conn->context->ops.spare;
@@ -234,23 +241,25 @@ int weft_post(weft_conn *conn, const weft_op *ops, int count)
     return context_leave(self->context, result);
 }
 
-/* ---- One buffer. Each call is the code above, inlined for its type, so most checks fold away.
- * ---- */
+/* ---- One buffer: the code above, inlined for each type, so that most checks fold away ---- */
 
 static NOINLINE int post_and_leave(struct conn *conn, const weft_op *wanted)
 {
     return context_leave(conn->context, post_one(conn, wanted));
 }
 
-/* False if it did nothing. It has no errors to explain, so `wanted` can stay in registers. */
-static ALWAYS_INLINE bool post_plainly(struct conn *conn, const weft_op *wanted)
+static NOINLINE int enqueue_and_leave(struct conn *conn, const weft_op *plain)
 {
-    const weft_buffer *buffer = wanted->buffers;
-    if (UNLIKELY(wanted->flags & ~rules[wanted->type].flags || !op_buffer_is_plain(buffer)))
-        return false;
-    if (wanted->type != WEFT_RECV)
-        return finish_now(conn, wanted, buffer->length);
-    return LIKELY(takes_plain_receive(conn)) && add_receive(conn, wanted, buffer->length) == 0;
+    return context_leave(conn->context, enqueue(conn, plain, plain->buffers->length));
+}
+
+/* False if it did nothing. It has no errors to explain, so `plain` can stay in registers. */
+static ALWAYS_INLINE bool post_plainly(struct conn *conn, const weft_op *plain)
+{
+    size_t length = plain->buffers->length;
+    if (plain->type != WEFT_RECV)
+        return finish_now(conn, plain, length);
+    return LIKELY(takes_plain_receive(conn)) && add_receive(conn, plain, length) == 0;
 }
 
 static ALWAYS_INLINE int post_shortcut(weft_conn *handle, uint32_t type, const void *data,
@@ -262,12 +271,13 @@ static ALWAYS_INLINE int post_shortcut(weft_conn *handle, uint32_t type, const v
         return handle_error(handle, HANDLE_CONN);
     const weft_buffer buffer = { .data = (void *)data, .length = length };
     const weft_op op = op_on(&buffer, type, remote, id, flags);
-    if (LIKELY(post_plainly(conn, &op)))
+    bool plain = !(flags & ~rules[type].flags) && op_buffer_is_plain(&buffer);
+    if (LIKELY(plain && post_plainly(conn, &op)))
         return context_leave(conn->context, 0);
     /* A second copy, since passing on the address of the first would force it into memory. */
     const weft_buffer buffer_in_memory = { .data = (void *)data, .length = length };
     const weft_op op_in_memory = op_on(&buffer_in_memory, type, remote, id, flags);
-    return post_and_leave(conn, &op_in_memory);
+    return plain ? enqueue_and_leave(conn, &op_in_memory) : post_and_leave(conn, &op_in_memory);
 }
 
 int weft_send(weft_conn *conn, const void *data, size_t length, uint64_t id, uint32_t flags)
