@@ -126,16 +126,10 @@ void socket_tune(int fd, int64_t peer_timeout)
     set_option(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, clamp(limit / 4, 1, MAX_RTO_S) * 1000);
 }
 
-void socket_tune_connected(int fd)
+void socket_tune_for_one_host(int fd)
 {
     static const char plainest[] = "reno"; /* always built in, and allowed to anyone */
-    union endpoint own = { 0 };
-    union endpoint peer = { 0 };
-    socklen_t own_size = sizeof own;
-    socklen_t peer_size = sizeof peer;
-    if (getsockname(fd, &own.any, &own_size) == 0 && getpeername(fd, &peer.any, &peer_size) == 0 &&
-        endpoint_same_host(&own, &peer))
-        setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, plainest, sizeof plainest);
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, plainest, sizeof plainest);
 }
 
 int socket_connect_error(int error, const union endpoint *to)

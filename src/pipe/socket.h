@@ -15,7 +15,7 @@ int socket_accept(int listener);
 void socket_tune(int fd, int64_t peer_timeout);
 
 /* Within a host nothing is congested, so the system's congestion control would only cost time. */
-void socket_tune_connected(int fd);
+void socket_tune_for_one_host(int fd);
 
 /* The error for `error` from connect(), or from a connected socket (0 at its end). */
 int socket_connect_error(int error, const union endpoint *to);

@@ -20,8 +20,7 @@
 enum {
     MAX_PAYLOAD = MIB,
     HOLD_LIMIT = 60 * KIB, /* about one segment on loopback, or one offloaded burst */
-    STRAIGHT_FROM =
-        16 * KIB, /* a shorter payload is copied, rather than sent as a part of its own */
+    STRAIGHT_FROM = 16 * KIB, /* a shorter payload is copied, not sent as a part of its own */
     IN_SIZE = 64 * KIB,
     PEEK_SIZE = 256, /* read ahead amid large payloads: the next header, little else */
     OUT_SIZE = HOLD_LIMIT + PIPE_MAX_HEADER + MAX_PAYLOAD,
@@ -43,7 +42,7 @@ struct tcp {
     unsigned reads; /* in a row, with no other socket read in between */
     size_t out_start, out_end;
     struct timer silence_check;
-    union endpoint dialled;
+    union endpoint own, peer; /* until it is open, `peer` is the address dialled */
     uint8_t in[IN_SIZE];
     uint8_t out[OUT_SIZE];
 };
@@ -255,17 +254,27 @@ static size_t read_straight(struct pipe *pipe, void *to, size_t length)
 
 /* ---- Life cycle ---- */
 
+/* False if the socket is not connected, yet or any more. */
+static bool learn_addresses(struct tcp *tcp)
+{
+    socklen_t own_size = sizeof tcp->own;
+    socklen_t peer_size = sizeof tcp->peer;
+    if (getsockname(tcp->watch.fd, &tcp->own.any, &own_size) < 0 ||
+        getpeername(tcp->watch.fd, &tcp->peer.any, &peer_size) < 0)
+        return false;
+    if (endpoint_same_host(&tcp->own, &tcp->peer))
+        socket_tune_for_one_host(tcp->watch.fd);
+    return true;
+}
+
 static void finish_connecting(struct tcp *tcp)
 {
-    union endpoint peer;
-    socklen_t peer_size = sizeof peer;
     int error = 0;
     socklen_t size = sizeof error;
     getsockopt(tcp->watch.fd, SOL_SOCKET, SO_ERROR, &error, &size);
     if (error) {
-        pipe_fail(&tcp->pipe, socket_connect_error(error, &tcp->dialled));
-    } else if (getpeername(tcp->watch.fd, &peer.any, &peer_size) == 0) {
-        socket_tune_connected(tcp->watch.fd);
+        pipe_fail(&tcp->pipe, socket_connect_error(error, &tcp->peer));
+    } else if (learn_addresses(tcp)) {
         tcp->pipe.open = true;
         set_direct(tcp, false);
     }
@@ -337,25 +346,24 @@ int tcp_dial(const struct pipe_host *host, const union endpoint *to, struct pipe
     int fd = socket_connect(to);
     int status = fd < 0 ? fd : create(host, fd, false, pipe);
     if (status == 0)
-        tcp_of(*pipe)->dialled = *to;
+        tcp_of(*pipe)->peer = *to;
     return status;
 }
 
 int tcp_adopt(const struct pipe_host *host, int fd, struct pipe **pipe)
 {
-    socket_tune_connected(fd);
-    return create(host, fd, true, pipe);
+    int status = create(host, fd, true, pipe);
+    if (status == 0)
+        learn_addresses(tcp_of(*pipe));
+    return status;
 }
 
 void tcp_addresses(struct pipe *pipe, char local[WEFT_ADDRESS_SIZE], char peer[WEFT_ADDRESS_SIZE])
 {
-    union endpoint endpoint = { 0 };
-    socklen_t size = sizeof endpoint;
-    if (getsockname(tcp_of(pipe)->watch.fd, &endpoint.any, &size) == 0)
-        endpoint_format(&endpoint, local);
-    size = sizeof endpoint;
-    if (getpeername(tcp_of(pipe)->watch.fd, &endpoint.any, &size) == 0)
-        endpoint_format(&endpoint, peer);
+    const struct tcp *tcp = tcp_of(pipe);
+    endpoint_format(&tcp->own, local);
+    if (tcp->peer.any.sa_family != AF_UNSPEC) /* a caller may have gone before it was accepted */
+        endpoint_format(&tcp->peer, peer);
 }
 
 static int check(const struct settings *settings)
