@@ -7,6 +7,7 @@
 #include "link/link.h"
 #include "pipe/shm.h"
 #include "pipe/tcp.h"
+#include "pipe/tls/record.h"
 #include "pipe/ucx/environment.h"
 
 /* Names that this build lacks are still valid, so that one setting serves every host. */
@@ -43,6 +44,11 @@ const struct pipe_kind *pipe_for_keys(void)
 {
     static _Atomic(const struct pipe_kind *) tls;
     return load_once(&tls, "tls", NULL);
+}
+
+bool pipe_peer_has_key(uint8_t first_byte)
+{
+    return tls_can_begin_with(first_byte);
 }
 
 bool transport_keeps_secrets(const char *name)

@@ -40,6 +40,7 @@ struct op_cache {
     size_t count;
 };
 
+/* The cache takes no more once it has this many. The batch that fills it is taken whole. */
 enum { MAX_SPARE_OPS = 4096 };
 
 /* An operation's size is limited only so that sums of them cannot overflow. */

@@ -8,8 +8,7 @@ struct queue {
     struct context *context;
     struct fifo notices;
     uint64_t pushed, taken;
-    /* Notices up to this count may name something closed. Checking them lazily keeps closing O(1).
-     */
+    /* Notices up to this count may name something closed. A lazy check keeps closing O(1). */
     uint64_t suspect;
 
     void (*handler)(const weft_event *event, void *user);

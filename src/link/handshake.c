@@ -117,7 +117,7 @@ static int hello_missing(const struct link *link)
 
 static int hello_foreign(struct link *link)
 {
-    if (!pipe_begins_with_tls(link->pipe) || link->handshake->wrapper)
+    if (!pipe_peer_has_key(link->pipe->in[0]) || link->handshake->wrapper)
         return FAIL(WEFT_E_PROTOCOL, "%s does not speak Weft's protocol; check the address",
                     link->route->peer);
     if (link->dialler)

@@ -114,7 +114,7 @@ struct pipe_kind {
     /* Whether it can work on this host. */
     int (*check)(const struct settings *settings);
     void (*ask)(const struct settings *settings, struct pipe_blob *question);
-    /* Optional. The dialler gives up, and removes what a listener that died may have left. */
+    /* Optional. The dialler's try has ended, well or not: removes what a dead listener left. */
     void (*tidy)(const struct settings *settings, const struct pipe_blob *question);
     int (*offer)(const struct pipe_host *host, const struct pipe_blob *question,
                  struct pipe_blob *offer, struct pipe **pipe);
@@ -132,6 +132,9 @@ struct pipe_kind {
 const struct pipe_kind *pipe_named(const char *name);
 const struct pipe_kind *pipe_for_keys(void);
 
+/* Tells a peer with a key from one without, by the first byte that it sent. Loads no module. */
+bool pipe_peer_has_key(uint8_t first_byte);
+
 static inline struct pipe *pipe_of(struct source *source)
 {
     return CONTAINER_OF(source, struct pipe, source);
@@ -146,15 +149,6 @@ static inline void pipe_consume(struct pipe *pipe, size_t length)
 {
     pipe->in += length;
     pipe->in_length -= length;
-}
-
-/* The types of record that TLS can begin with. */
-enum { TLS_ALERT = 21, TLS_HANDSHAKE = 22 };
-
-/* Tells a peer with a key from one without, by the first byte that it sent. */
-static inline bool pipe_begins_with_tls(const struct pipe *pipe)
-{
-    return pipe->in[0] == TLS_ALERT || pipe->in[0] == TLS_HANDSHAKE;
 }
 
 /* ---- For pipes ---- */

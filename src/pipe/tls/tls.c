@@ -9,6 +9,7 @@
 #include "base/copy.h"
 #include "base/module.h"
 #include "pipe/pipe.h"
+#include "pipe/tls/record.h"
 #include "pipe/tls/session.h"
 
 enum {
@@ -179,7 +180,7 @@ static int check_first_byte(struct tls *tls)
 {
     if (tls->heard || !pipe_has(tls->carrier, 1))
         return 0;
-    tls->heard = pipe_begins_with_tls(tls->carrier);
+    tls->heard = tls_can_begin_with(tls->carrier->in[0]);
     if (tls->heard)
         return 0;
     if (tls->dialler)
