@@ -190,8 +190,7 @@ void input_dispatch(struct connection *con, pscom_header_net_t *header, const vo
 /* Has the due data land in `request`, as far as it has room, and then ends it. */
 void input_land(struct connection *con, struct request *request);
 
-/* Passes on parked messages while somebody waits for one. After the last, a lost connection ends.
- */
+/* Passes on parked messages while one is awaited. After the last, a lost connection ends. */
 void input_unpark(struct connection *con);
 
 /* Has the next progress do that, because somebody has begun to wait. */

@@ -133,8 +133,7 @@ static pscom_req_state_t end_step(struct request *step)
     return bits;
 }
 
-/* Receives into `model`. A member passes on the failure of another, so that nobody waits for ever.
- */
+/* Receives into `model`. A member passes on another's failure, so that nobody waits for ever. */
 static pscom_req_state_t receive_step(const pscom_group_t *group, pscom_request_t *model,
                                       uint64_t distance, enum message_type type)
 {

@@ -183,8 +183,7 @@ static void set_accepting(pscom_socket_t *socket, bool accepting)
         return;
     library_lock();
     sock->accepting = accepting && sock->listener;
-    /* Waiting callers are let in by the next progress, which is where programs expect con_accept.
-     */
+    /* Waiting callers are let in by the next progress, where programs expect con_accept. */
     library_announce();
     library_unlock();
 }

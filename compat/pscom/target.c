@@ -80,8 +80,7 @@ static void call_back(struct request *request)
     request_destroy(request);
 }
 
-/* An answer to `question`, with room for `room` bytes of its own; null if it broke the connection.
- */
+/* An answer to `question`, with `room` bytes of its own; null if it broke the connection. */
 static struct request *create_answer(const struct request *question, size_t room)
 {
     struct request *answer = request_create(NULL, 0, room);

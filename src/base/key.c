@@ -23,8 +23,7 @@
 
 enum { MAX_FILE_SIZE = 16 * KIB, CHECK_SIZE = 4, STORED_SIZE = KEY_SIZE + CHECK_SIZE };
 
-/* CRC-32 as in gzip, high byte first. It tells a damaged file from another key; it guards nothing.
- */
+/* gzip's CRC-32, high byte first. It tells a damaged file from another key; it guards nothing. */
 static void compute_check(const uint8_t key[KEY_SIZE], uint8_t check[CHECK_SIZE])
 {
     uint32_t crc = UINT32_MAX;

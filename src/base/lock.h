@@ -37,8 +37,7 @@ struct lock {
     struct lock *next_spare;
 };
 
-/* A lock's memory is never freed, so a call that races with the end of its owner can still take it.
- */
+/* A lock's memory is never freed, so a call that races with its owner's end can still take it. */
 struct lock *lock_create(void);
 void lock_recycle(struct lock *lock);
 

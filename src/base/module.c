@@ -14,8 +14,7 @@
 
 static char directory[PATH_MAX] = ".";
 
-/* At load time, since libweft's path may be relative to a directory that the program then leaves.
- */
+/* At load time: libweft's path may be relative to a directory that the program then leaves. */
 __attribute__((constructor)) static void find_directory(void)
 {
     Dl_info self;

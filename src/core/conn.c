@@ -219,8 +219,7 @@ int weft_dial(weft_queue *queue, const char *address, weft_conn **conn)
     return context_leave(events->context, status);
 }
 
-/* Starts `notice` with the peer's private data. False if memory ran out and the connection ended.
- */
+/* Starts `notice` with the peer's private data. False if want of memory ended the connection. */
 static bool keep_private_data(struct conn *conn, struct notice *notice, const void *data,
                               size_t length)
 {

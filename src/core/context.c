@@ -66,8 +66,7 @@ static int open_transport(struct context *context, const char *name, struct tran
     return status;
 }
 
-/* One that does not work here is left out, with its reason; only a want of resources is an error.
- */
+/* One that does not work here is left out, with its reason; only a want of resources fails. */
 static int open_some_transports(struct context *context, bool pipes)
 {
     const struct transport_list *allowed = &context->settings.transports;

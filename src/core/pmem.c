@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* libpmem2, loaded when persistent memory is first met: few programs need it or its dependencies.
- */
+/* libpmem2, loaded at the first persistent memory: few programs need it or its dependencies. */
 #include "base/error.h"
 #include "core/storage.h"
 

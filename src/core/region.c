@@ -69,8 +69,7 @@ static void revoke_everywhere(struct region *region)
         context->transports[i]->ops->revoke(context->transports[i], region);
 }
 
-/* It is enough that one transport can reach it. An adapter chooses the key; otherwise chance does.
- */
+/* It is enough that one transport can reach it. An adapter chooses the key; else chance does. */
 static int enrol(struct region *region)
 {
     struct context *context = region->context;

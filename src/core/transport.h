@@ -79,8 +79,7 @@ struct transport_ops {
      * traffic moves; otherwise 0.
      */
     uint32_t (*progress_ahead)(struct conn *conn);
-    /* The connection ends, with `status` for the peer: frees the channel and forgets its buffers.
-     */
+    /* The connection ends, with `status` for the peer: frees the channel, forgets its buffers. */
     void (*detach)(struct conn *conn, int status);
 
     /* A region is new. An adapter sets its `adapter` and its key; failing, it changes nothing. */

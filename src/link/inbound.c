@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The peer's requests: checking them, carrying them out in order, and holding those that must wait.
- */
+/* The peer's requests: checking them, carrying them out in order, holding those that wait. */
 #include "core/durable.h"
 #include "core/pool.h"
 #include "core/run.h"

@@ -135,8 +135,7 @@ static ALWAYS_INLINE struct channel *find_channel(struct link *link, uint32_t id
     return link->in_channel;
 }
 
-/* Takes messages that are there whole, if nothing about them is unusual. Returns the work, or -1.
- */
+/* Takes messages that are there whole, if none is unusual. Returns the work, or -1. */
 static ALWAYS_INLINE ssize_t take_plain_message(struct link *link)
 {
     struct pipe *pipe = link->pipe;

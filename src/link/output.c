@@ -70,8 +70,7 @@ static enum turn send_control(struct link *link)
     return TURN_IDLE;
 }
 
-/* A channel that finds the pipe full keeps its place, so that small chunks cannot starve its large.
- */
+/* A channel that finds the pipe full keeps its place, lest small chunks starve its large. */
 static enum turn give_turn(struct link *link)
 {
     struct channel *channel = CONTAINER_OF(link->turns.next, struct channel, turn);

@@ -234,8 +234,7 @@ static COLD bool fail_input(struct shm *shm, bool garbled)
     return false;
 }
 
-/* Lines up the short chunks that wait, as a stream has them, so that the owner takes them in a run.
- */
+/* Lines up the short chunks that wait, as a stream has them, for the owner to take in a run. */
 static NOINLINE bool gather(struct shm *shm, size_t length)
 {
     size_t index = shm->reader.at.slots % RING_SLOTS;

@@ -46,6 +46,5 @@ void shm_end_meeting(struct shm *shm);
 /* One message on the socket, with `fd` unless that is negative. */
 bool shm_send(struct shm *shm, const void *message, size_t length, int fd);
 
-/* Returns the length, 0 at the end, or -1 if none is there. `*fd` is -1 or the caller's to close.
- */
+/* The length, 0 at the end, or -1 if none is there. `*fd` is -1 or the caller's to close. */
 ssize_t shm_receive(struct shm *shm, void *message, size_t size, int *fd);

@@ -19,7 +19,7 @@
 
 enum {
     MAX_PAYLOAD = MIB,
-    HOLD_LIMIT = 60 * KIB, /* about one segment on loopback, or one offloaded burst */
+    HOLD_LIMIT = 60 * KIB,    /* about one segment on loopback, or one offloaded burst */
     STRAIGHT_FROM = 16 * KIB, /* a shorter payload is copied, not sent as a part of its own */
     IN_SIZE = 64 * KIB,
     PEEK_SIZE = 256, /* read ahead amid large payloads: the next header, little else */

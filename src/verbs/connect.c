@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Dialling: name, address, route, request. Whatever fails on the way leads to the next transport.
- */
+/* Dialling: name, address, route, request. Any failure on the way leads to the next transport. */
 #include <errno.h>
 #include <string.h>
 

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Completion queues. Each is a source of the loop, and a further one is made when claims fill it.
- */
+/* Completion queues. Each is a source of the loop, and another is made when claims fill it. */
 #include <errno.h>
 
 #include "base/error.h"

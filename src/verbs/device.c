@@ -55,8 +55,7 @@ static bool survey_ports(struct ibv_context *device, char *text, size_t size)
     return active;
 }
 
-/* Returns the first device that will do, and describes every one up to it; all, if `name` is null.
- */
+/* Returns the first device that will do, and describes each up to it; all, if `name` is null. */
 static struct ibv_context *survey(const char *name, char *text, size_t size)
 {
     struct ibv_device **devices = ibv_get_device_list(NULL);

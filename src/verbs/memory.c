@@ -69,8 +69,7 @@ void domain_destroy_all(struct adapter *adapter)
 
 /* ---- Regions ---- */
 
-/* Files on persistent memory cannot be pinned, but an adapter may be able to page them on demand.
- */
+/* Files on persistent memory cannot be pinned, but an adapter may page them in on demand. */
 static struct ibv_mr *pin(struct domain *domain, void *data, size_t length, unsigned access)
 {
     struct ibv_mr *mr = ibv_reg_mr_iova2(domain->pd, data, length, (uintptr_t)data, access);

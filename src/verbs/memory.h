@@ -29,8 +29,7 @@ struct staging {
 /* Makes it on first use. It lasts as long as the adapter. */
 int domain_get(struct adapter *adapter, uint32_t number, struct domain **domain);
 
-/* Locks the first staging memory, so that a limit too low for any work shows when a context opens.
- */
+/* Locks the first staging memory, so that a limit too low for any work shows at opening. */
 int domain_prepare_default(struct adapter *adapter);
 
 void domain_destroy_all(struct adapter *adapter);

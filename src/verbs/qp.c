@@ -38,8 +38,7 @@ int qp_create(struct adapter *adapter, struct conn *conn, struct qp **qp)
     return 0;
 }
 
-/* The code n stands for 4.096 us times 2^n. All tries together take at most half the peer timeout.
- */
+/* The code n means 4.096 us times 2^n. All tries together take at most half the peer timeout. */
 static uint8_t ack_timeout_code(int64_t peer_timeout)
 {
     uint8_t code = 1;

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Durable flushes (promise 3): to a mapped file, to persistent memory, and where they are refused.
- */
+/* Durable flushes (promise 3): to a mapped file, to persistent memory, and their refusal. */
 #include "fixture.h"
 
 #include <inttypes.h>

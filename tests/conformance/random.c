@@ -215,8 +215,7 @@ static bool could_act(void)
     return false;
 }
 
-/* Receives come late, and the caller sometimes goes away, so every way of making progress is used.
- */
+/* Receives come late, and the caller sometimes goes away, so progress is made in every way. */
 static void take_a_step(void)
 {
     struct lane *lane = &lanes[below(LANES)];

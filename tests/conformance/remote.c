@@ -180,8 +180,7 @@ static void assert_landed(const uint8_t *data, size_t length, uint8_t value)
     assert_int_equal(peek_byte(data), value);
 }
 
-/* After posting, the client makes no call until the server, which makes none at all, has seen it.
- */
+/* After posting, the client makes no call until the server, which makes none, has seen it. */
 static void the_last_byte_lands_last_while_the_target_spins(void)
 {
     static const size_t lengths[] = { 2, 31, 64, 200, 4097, 70001, MIB + 3 };

@@ -69,8 +69,7 @@ static void clients_that_leave_at_once_go_unnoticed(void)
     siege_end();
 }
 
-/* Half the time its first bytes are a frame of a known type, which takes it past the first check.
- */
+/* Half the time its first bytes are a frame of a known type, which passes the first check. */
 static void send_noise(int fd, uint64_t *chance, uint32_t channel)
 {
     static uint8_t noise[64 * KIB];

@@ -435,8 +435,7 @@ pscom_err_t pscom_connect(pscom_connection_t *connection, const char *ep_str, in
 /* Waits until all its sends have left. */
 void pscom_flush(pscom_connection_t *connection);
 
-/* Gives up the connection. Posted sends still go out; receives fail; unread messages are dropped.
- */
+/* Gives up the connection. Posted sends go out; receives fail; unread messages are dropped. */
 void pscom_close_connection(pscom_connection_t *connection);
 
 /* The open connection after `con`, or the first if that is null. Null at the end. */
@@ -534,8 +533,7 @@ static inline int pscom_req_successful(pscom_request_t *req)
     return pscom_req_state_successful(__atomic_load_n(&req->state, __ATOMIC_ACQUIRE));
 }
 
-/* ---- Remote memory. The target serves it while it has a receive posted for the connection. ----
- */
+/* ---- Remote memory. The target serves it while a receive is posted for the connection. ---- */
 
 /* A null socket is the INTRA_JOB one. A region of length 0 opens all memory to its key. */
 pscom_err_t pscom_mem_register(pscom_socket_t *socket, void *addr, size_t length,
