@@ -15,7 +15,7 @@
 enum {
     MAX_PAYLOAD = 128 * KIB,
     HOLD_LIMIT = 3 * SESSION_RECORD,
-    STRAIGHT_FROM = SESSION_RECORD,
+    STRAIGHT_FROM = 2 * SESSION_RECORD, /* a shorter payload is copied, to share a system call */
     IN_SIZE = PIPE_MAX_NEED + SESSION_RECORD,
     OUT_SIZE = HOLD_LIMIT + PIPE_MAX_HEADER + MAX_PAYLOAD,
     SEALED_SIZE = OUT_SIZE + (OUT_SIZE / SESSION_RECORD + 3) * SESSION_OVERHEAD,
@@ -131,7 +131,7 @@ static uint8_t *reserve(struct pipe *pipe, size_t size)
 {
     struct tls *tls = tls_of(pipe);
     if (UNLIKELY(!tls->secure))
-        return tls->held + size < STRAIGHT_FROM ? tls->out + tls->held : NULL;
+        return tls->held + size < SESSION_RECORD ? tls->out + tls->held : NULL;
     return LIKELY(can_seal(tls)) ? tls->out + tls->held : NULL;
 }
 
