@@ -66,10 +66,10 @@ static bool send_now(struct conn *conn, const void *data, size_t length, uint32_
     struct channel *channel = conn->channel;
     struct pipe *pipe = channel->link->pipe;
     struct frame *frame = (void *)pipe->room;
-    if (!frame || length > PIPE_SHORT - sizeof *frame || flags & WEFT_IMMEDIATE ||
-        !may_send_now(channel, length, flags))
+    if (!frame || length > PIPE_SHORT - sizeof *frame || !may_send_now(channel, length, flags))
         return send_any_now(conn, data, length, flags, immediate);
-    channel_write_frame(channel, frame, WEFT_SEND, 0, length, 0);
+    channel_write_frame(channel, frame, WEFT_SEND, flags & WEFT_IMMEDIATE ? FRAME_IMMEDIATE : 0,
+                        length, immediate);
     copy_bytes(frame + 1, data, length);
     note_sent_now(&channel->out, length);
     pipe->ops->commit_room(pipe, sizeof *frame + length);
