@@ -254,11 +254,22 @@ static NOINLINE bool gather(struct shm *shm, size_t length)
     return true;
 }
 
-/* It waits only if no other source is busy. */
+/* A look can be left out only if another will follow, and an empty ring would end nothing. */
+static ALWAYS_INLINE bool may_skip_look(const struct shm *shm)
+{
+    return !shm->skipped && shm->pipe.source.state == SOURCE_HOT && !shm->hung_up;
+}
+
+/* The wait holds up nothing: the caller first takes its events, and no other source may be busy. */
 static ALWAYS_INLINE bool peek_for_answer(struct shm *shm, size_t *length)
 {
+    const struct loop *loop = shm->pipe.host.loop;
+    if (loop->hurried && may_skip_look(shm)) {
+        shm->skipped = true;
+        return false;
+    }
     shm->hushed = true;
-    if (!loop_has_one_source(shm->pipe.host.loop))
+    if (loop->hurried || !loop_has_one_source(loop))
         return ring_peek(&shm->reader, length);
     hush_wait(shm->hush);
     bool answered = ring_peek(&shm->reader, length);
@@ -283,7 +294,7 @@ static bool fill(struct pipe *pipe, size_t need)
     if (shm->run && pipe->room)
         prefetch_for_writing(pipe->room);
     shm->run = 0;
-    shm->hushed = false;
+    shm->hushed = shm->skipped = false;
     if (UNLIKELY(length < need || length > RING_MAX_CHUNK))
         return fail_input(shm, true);
     if (was_behind && length <= RING_INLINE)

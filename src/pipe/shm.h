@@ -26,6 +26,7 @@ struct shm {
     uint32_t clear; /* free slots in a row, from `room` on */
     int hush;
     bool hushed;  /* since a chunk was last read */
+    bool skipped; /* a look was left out, since then */
     uint32_t run; /* chunks written since one was read */
     bool behind;  /* the last look at the ring found a chunk */
     struct bulk_copier copier;
