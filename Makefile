@@ -30,6 +30,11 @@ MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B '$(BUILD)' --log-level=NOTICE -DWEFT_WERROR=$(WERROR) \
 	-DWEFT_SANITIZE=$(SANITIZE) -DWEFT_STATIC=$(STATIC) $(CMAKE_FLAGS)
 compile = cmake --build '$(BUILD)' --parallel $(JOBS)
+# A regular expression may hold a $, which make must not expand.
+ifdef ONLY
+override ONLY := $(value ONLY)
+export ONLY
+endif
 only = $(if $(ONLY),--tests-regex '$(ONLY)')
 
 .PHONY: all run build-tests test test-rdma test-aarch64 bench lint install deb clean
@@ -59,7 +64,7 @@ test-rdma: build-tests
 	@scripts/rdma-vm --timeout 1800 scripts/run-tests '$(BUILD)' --label-regex rdma $(only)
 
 test-aarch64: BUILD = build-aarch64
-test-aarch64: ONLY ?= ^conformance
+test-aarch64: only = --tests-regex '$(or $(ONLY),^conformance)'
 test-aarch64:
 	@scripts/packages install build aarch64
 	@scripts/sysroot '$(BUILD)/sysroot' arm64 libcmocka0 libcmocka-dev
