@@ -100,7 +100,7 @@ static void split_into_containers(bool server_is_parent)
     split_pid_namespaces(server_is_parent);
     assert_return_code(unshare(CLONE_NEWIPC | CLONE_NEWUTS), errno);
     mount_tmpfs("/dev/shm", NULL);
-    mount_tmpfs("/tmp", NULL);
+    mount_own_tmp();
     network_isolate();
     network_join(me.peer, me.is_parent);
 }

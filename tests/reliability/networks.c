@@ -128,7 +128,7 @@ static void everything_works_through_a_relay_of_one_port(void)
     char public_address[WEFT_ADDRESS_SIZE];
     network_isolate();
     mounts_isolate();
-    mount_tmpfs("/tmp", NULL);
+    mount_own_tmp();
     setenv("WEFT_SHM_DIR", "/tmp", 1);
     int door = bind_own_port(public_address);
     assert_return_code(listen(door, 1), errno);

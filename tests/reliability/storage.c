@@ -82,7 +82,7 @@ static void a_long_read_past_the_end_kills_the_owner_or_the_link(void)
 static int file_on_a_small_disk(const char *store_size)
 {
     mounts_isolate();
-    mount_tmpfs("/tmp", NULL);
+    mount_own_tmp();
     assert_true(RUN("mkdir", DISK, "/tmp/store"));
     mount_tmpfs("/tmp/store", store_size);
     if (!RUN("truncate", "-s", "16M", IMAGE) ||

@@ -234,6 +234,9 @@ void mounts_isolate(void);
 /* Covers a directory with an empty tmpfs. For after mounts_isolate(). */
 void mount_tmpfs(const char *directory, const char *options);
 
+/* Gives it a new /tmp. A build directory there stays, since it has the key and the modules. */
+void mount_own_tmp(void);
+
 /* ---- Networks ---- */
 
 /* Moves this process to a new network namespace with loopback up, or skips the test. */

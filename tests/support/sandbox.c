@@ -3,11 +3,14 @@
 #include "harness.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -60,4 +63,20 @@ void mounts_isolate(void)
 void mount_tmpfs(const char *directory, const char *options)
 {
     assert_return_code(mount("tmpfs", directory, "tmpfs", 0, options), errno);
+}
+
+void mount_own_tmp(void)
+{
+    const char *build = getenv("WEFT_BUILD_DIR");
+    int kept = build ? open(build, O_PATH | O_CLOEXEC) : -1;
+    mount_tmpfs("/tmp", NULL);
+    if (kept < 0)
+        return;
+    if (access(build, F_OK) < 0) {
+        char source[32];
+        snprintf(source, sizeof(source), "/proc/self/fd/%d", kept);
+        assert_true(RUN("mkdir", "-p", build));
+        assert_return_code(mount(source, build, NULL, MS_BIND, NULL), errno);
+    }
+    close(kept);
 }
