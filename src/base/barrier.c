@@ -4,38 +4,61 @@
 
 #include <errno.h>
 #include <linux/membarrier.h>
-#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-static bool membarrier(int command)
+#include "base/clock.h"
+
+#define LONGEST_KERNEL_TICK (10 * MILLISECOND)
+
+/* For good, and for all threads: a seccomp filter may bind only some, and is never lifted. */
+static _Atomic bool threads_denied, processes_denied;
+
+static bool membarrier(int command, _Atomic bool *denied)
 {
-    return syscall(SYS_membarrier, command, 0, 0) == 0;
+    if (syscall(SYS_membarrier, command, 0, 0) == 0)
+        return true;
+    if (errno != ENOMEM)
+        STORE_RELAXED(*denied, true);
+    return false;
 }
 
-/* Once registered, the call can fail only for want of kernel memory, which passes. */
-static void insist(int command)
+/*
+ * The barrier without membarrier(2). A core drains its stores within microseconds, and at the
+ * latest when the kernel's tick interrupts it. So after this wait, another thread's store is
+ * visible here unless the load that follows it there sees the caller's earlier stores. Changing a
+ * page's rights would be quicker, but interrupts no core on Arm or on recent AMD processors.
+ */
+static void outwait_store_buffers(void)
 {
-    while (!membarrier(command) && errno == ENOMEM)
-        sched_yield();
+    barrier_full(); /* the caller's stores are visible before the wait begins */
+    int64_t end = clock_after(LONGEST_KERNEL_TICK);
+    struct timespec until = clock_timespec(end);
+    while (clock_now() < end)
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
+    barrier_full(); /* the caller's loads come after it */
 }
 
 bool barrier_enable_threads(void)
 {
-    return membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+    return !LOAD_RELAXED(threads_denied) &&
+           membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, &threads_denied);
 }
 
 bool barrier_enable_processes(void)
 {
-    return membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED);
+    return !LOAD_RELAXED(processes_denied) &&
+           membarrier(MEMBARRIER_CMD_REGISTER_GLOBAL_EXPEDITED, &processes_denied);
 }
 
 void barrier_threads(void)
 {
-    insist(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+    if (!membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED, &threads_denied))
+        outwait_store_buffers();
 }
 
 void barrier_processes(void)
 {
-    insist(MEMBARRIER_CMD_GLOBAL_EXPEDITED);
+    if (!membarrier(MEMBARRIER_CMD_GLOBAL_EXPEDITED, &processes_denied))
+        outwait_store_buffers();
 }

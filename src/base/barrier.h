@@ -8,7 +8,10 @@
 
 #include "base/compiler.h"
 
-/* Each registers this process and tells whether the matching barrier works. */
+/*
+ * Each registers this process and tells whether the matching barrier is cheap. If membarrier(2) is
+ * denied later, the barriers still hold but take 10 ms each, and these turn false for good.
+ */
 bool barrier_enable_threads(void);
 bool barrier_enable_processes(void);
 

@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The slow half of the lock: the mutex, and giving and withdrawing the favour. */
+/* The slow half of the lock: the mutex, thread slots, and granting and revoking the bias. */
 #include "base/lock.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,11 +9,183 @@
 #include "base/clock.h"
 
 enum {
-    FAVOUR_STREAK = 512, /* enough acquisitions to pay for the barrier that will end the favour */
-    FAIR_STREAK = 8,     /* beyond it, a thread lets a contender in */
+    BIAS_STREAK = 512,   /* enough acquisitions to pay for the barrier that will revoke the bias */
+    STARVATION_US = 100, /* several wake-ups long, so that handing over costs little throughput */
     SPINS = 128,
     NAP_US = 20,
 };
+
+static void *allocate_lines(size_t size)
+{
+    size = round_up(size, CACHE_LINE);
+    void *lines = aligned_alloc(CACHE_LINE, size);
+    return lines ? memset(lines, 0, size) : NULL;
+}
+
+/* ---- Thread slots ---- */
+
+/* Its value heads the list of the calling thread's slots, in all locks. */
+static pthread_key_t own_slots;
+static bool have_own_slots;
+
+/*
+ * A lock may stay biased to a released slot: that matches no thread, and the next one revokes it. A
+ * slot that still holds its lock is kept, since a later destructor may call weft_unlock().
+ */
+static void release_slots(void *first)
+{
+    for (struct thread_slot *slot = first, *next = NULL; slot; slot = next) {
+        next = slot->next_of_thread;
+        if (!LOAD_RELAXED(slot->depth))
+            STORE_RELEASE(slot->thread, 0); /* after this thread's last use of the slot */
+    }
+}
+
+__attribute__((constructor)) static void create_own_slots(void)
+{
+    have_own_slots = pthread_key_create(&own_slots, release_slots) == 0;
+}
+
+/* A plug-in with the static libweft in it can be unloaded before its threads exit. */
+__attribute__((destructor)) static void delete_own_slots(void)
+{
+    if (have_own_slots)
+        pthread_key_delete(own_slots);
+}
+
+static struct thread_slot *find_slot(const struct lock *lock, uintptr_t thread)
+{
+    struct thread_slot *slot = lock->slots;
+    while (slot && LOAD_ACQUIRE(slot->thread) != thread)
+        slot = slot->next_of_lock;
+    return slot;
+}
+
+static struct thread_slot *add_slot(struct lock *lock)
+{
+    struct thread_slot *slot = allocate_lines(sizeof *slot);
+    if (slot) {
+        slot->next_of_lock = lock->slots;
+        lock->slots = slot;
+    }
+    return slot;
+}
+
+/* Null if memory has run out. */
+static struct thread_slot *claim_slot(struct lock *lock)
+{
+    struct thread_slot *slot = find_slot(lock, 0);
+    if (!slot)
+        slot = add_slot(lock);
+    if (!slot)
+        return NULL;
+    slot->next_of_thread = pthread_getspecific(own_slots);
+    if (pthread_setspecific(own_slots, slot) != 0)
+        return NULL;
+    STORE_RELAXED(slot->thread, thread_self());
+    return slot;
+}
+
+/* ---- The bias. Only the mutex owner changes it. ---- */
+
+static void grant_bias(struct lock *lock)
+{
+    if (!have_own_slots || !barrier_enable_threads())
+        return;
+    struct thread_slot *slot = find_slot(lock, thread_self());
+    if (!slot)
+        slot = claim_slot(lock);
+    if (slot)
+        STORE_RELEASE(lock->bias, slot);
+}
+
+static void revoke_bias(struct lock *lock)
+{
+    struct thread_slot *slot = LOAD_RELAXED(lock->bias);
+    if (slot == &lock->unbiased)
+        return;
+    STORE_RELAXED(lock->bias, &lock->unbiased);
+    /* Now the biased thread either sees that store, or the depth in its slot is seen here. */
+    barrier_threads();
+    /* The biased unlock wakes no waiter, so poll its depth. */
+    for (unsigned tries = 0; LOAD_ACQUIRE(slot->depth); tries++) {
+        struct timespec nap = clock_timespec(NAP_US);
+        if (tries < SPINS)
+            cpu_relax();
+        else
+            nanosleep(&nap, NULL);
+    }
+}
+
+/* ---- The mutex ---- */
+
+/* For a thread that has just retaken the mutex: whether a waiter has lost that race for long. */
+static bool starves_a_waiter(struct lock *lock)
+{
+    if (!LOAD_RELAXED(lock->waiters))
+        return false;
+    int64_t now = clock_now();
+    if (!lock->hand_over_at)
+        lock->hand_over_at = now + STARVATION_US;
+    return now > lock->hand_over_at;
+}
+
+/* Sleeps until another thread has had the mutex. A yield would not let a lower priority run. */
+static void hand_over(struct lock *lock)
+{
+    atomic_fetch_add_explicit(&lock->waiters, 1, memory_order_relaxed);
+    while (lock->last_owner == thread_self())
+        pthread_cond_wait(&lock->owner_changed, &lock->mutex);
+    atomic_fetch_sub_explicit(&lock->waiters, 1, memory_order_relaxed);
+}
+
+static void acquire_mutex(struct lock *lock)
+{
+    uintptr_t self = thread_self();
+    if (pthread_mutex_trylock(&lock->mutex) != 0) {
+        atomic_fetch_add_explicit(&lock->waiters, 1, memory_order_relaxed);
+        pthread_mutex_lock(&lock->mutex);
+        atomic_fetch_sub_explicit(&lock->waiters, 1, memory_order_relaxed);
+    }
+    /* A thread that polls in a loop retakes the mutex long before a sleeping waiter has woken. */
+    if (lock->last_owner == self && starves_a_waiter(lock))
+        hand_over(lock);
+    revoke_bias(lock);
+    if (lock->last_owner == self) {
+        lock->streak++;
+    } else {
+        lock->last_owner = self;
+        lock->streak = 0;
+        lock->hand_over_at = 0;
+        pthread_cond_broadcast(&lock->owner_changed);
+    }
+    STORE_RELAXED(lock->mutex_owner.thread, self);
+    STORE_RELAXED(lock->held_by, &lock->mutex_owner);
+}
+
+void lock_acquire_slowly(struct lock *lock)
+{
+    if (!lock_held(lock))
+        acquire_mutex(lock);
+    struct thread_slot *slot = LOAD_RELAXED(lock->held_by);
+    STORE_RELAXED(slot->depth, LOAD_RELAXED(slot->depth) + 1);
+}
+
+void lock_release_slowly(struct lock *lock)
+{
+    unsigned depth = LOAD_RELAXED(lock->mutex_owner.depth) - 1;
+    STORE_RELAXED(lock->mutex_owner.depth, depth);
+    if (depth)
+        return;
+    if (lock->streak >= BIAS_STREAK && !LOAD_RELAXED(lock->waiters)) {
+        lock->streak = 0;
+        grant_bias(lock);
+    }
+    STORE_RELAXED(lock->mutex_owner.thread, 0);
+    pthread_mutex_unlock(&lock->mutex);
+}
+
+/* ---- Life cycle ---- */
 
 /* Pushed and emptied with single atomic steps, so that fork() cannot catch it half changed. */
 static _Atomic(struct lock *) spare_locks;
@@ -38,90 +209,17 @@ static struct lock *take_spare(void)
 
 struct lock *lock_create(void)
 {
-    bool can_favour = barrier_enable_threads();
+    barrier_enable_threads(); /* the first call can take milliseconds, so not under the lock */
     struct lock *lock = take_spare();
     if (lock)
         return lock;
 
-    size_t size = round_up(sizeof *lock, CACHE_LINE);
-    lock = aligned_alloc(CACHE_LINE, size);
+    lock = allocate_lines(sizeof *lock);
     if (!lock)
         return NULL;
-    memset(lock, 0, size);
-    atomic_init(&lock->favoured, &lock->nobody);
-    atomic_init(&lock->held_by, &lock->guest);
+    atomic_init(&lock->bias, &lock->unbiased);
+    atomic_init(&lock->held_by, &lock->mutex_owner);
     lock->mutex = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
-    lock->can_favour = can_favour;
+    lock->owner_changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     return lock;
-}
-
-static void withdraw_favour(struct lock *lock)
-{
-    struct seat *seat = LOAD_RELAXED(lock->favoured);
-    if (seat == &lock->nobody)
-        return;
-    STORE_RELAXED(lock->favoured, &lock->nobody);
-    /* Now the favoured thread either sees that store, or its mark on the seat is seen here. */
-    barrier_threads();
-    /* It leaves without a look behind, so there is no wake-up to wait for. */
-    for (unsigned tries = 0; LOAD_ACQUIRE(seat->depth); tries++) {
-        struct timespec nap = clock_timespec(NAP_US);
-        if (tries < SPINS)
-            cpu_relax();
-        else
-            nanosleep(&nap, NULL);
-    }
-}
-
-static void acquire_mutex(struct lock *lock)
-{
-    uintptr_t self = thread_self();
-    if (pthread_mutex_trylock(&lock->mutex) != 0) {
-        atomic_fetch_add_explicit(&lock->contenders, 1, memory_order_relaxed);
-        pthread_mutex_lock(&lock->mutex);
-        atomic_fetch_sub_explicit(&lock->contenders, 1, memory_order_relaxed);
-    }
-    withdraw_favour(lock);
-    lock->streak = lock->last_thread == self ? lock->streak + 1 : 0;
-    lock->last_thread = self;
-    STORE_RELAXED(lock->guest.thread, self);
-    STORE_RELAXED(lock->held_by, &lock->guest);
-}
-
-void lock_acquire_slowly(struct lock *lock)
-{
-    if (!lock_held(lock))
-        acquire_mutex(lock);
-    struct seat *seat = LOAD_RELAXED(lock->held_by);
-    STORE_RELAXED(seat->depth, LOAD_RELAXED(seat->depth) + 1);
-}
-
-static void favour_self(struct lock *lock)
-{
-    for (struct seat *seat = lock->seats; seat < lock->seats + LOCK_SEATS; seat++) {
-        uintptr_t thread = LOAD_RELAXED(seat->thread);
-        if (!thread || thread == thread_self()) {
-            STORE_RELAXED(seat->thread, thread_self());
-            STORE_RELEASE(lock->favoured, seat);
-            break;
-        }
-    }
-    lock->streak = 0;
-}
-
-void lock_release_guest(struct lock *lock)
-{
-    unsigned depth = LOAD_RELAXED(lock->guest.depth) - 1;
-    STORE_RELAXED(lock->guest.depth, depth);
-    if (depth)
-        return;
-    bool contended = LOAD_RELAXED(lock->contenders) > 0;
-    bool give_way = contended && lock->streak >= FAIR_STREAK;
-    if (!contended && lock->streak >= FAVOUR_STREAK && lock->can_favour)
-        favour_self(lock);
-    STORE_RELAXED(lock->guest.thread, 0);
-    pthread_mutex_unlock(&lock->mutex);
-    /* A thread that polls in a loop would retake the mutex long before a sleeping rival woke. */
-    if (give_way)
-        sched_yield();
 }

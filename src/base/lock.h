@@ -2,9 +2,9 @@
 /*
  * A recursive lock that costs no atomic instruction while one thread has it to itself.
  *
- * It is a mutex until one thread has taken it many times in a row. That thread is then favoured,
- * and enters by marking its seat. Any other takes the mutex, withdraws the favour, and waits for
- * the seat to empty.
+ * It is a mutex until one thread has taken it many times in a row. The lock is then biased to that
+ * thread, which enters by raising the depth in its thread slot. Any other thread takes the mutex,
+ * revokes the bias, and waits for that depth to fall to zero.
  */
 #pragma once
 
@@ -12,28 +12,29 @@
 
 #include "base/compiler.h"
 
-enum { LOCK_SEATS = 16 };
-
 /*
- * A seat is one thread's for good: a thread that was preempted on its way in may mark it long after
- * the favour has passed to another.
+ * A slot belongs to one thread until that thread exits: one that was preempted on its way in may
+ * write its depth long after the bias has passed to another.
  */
-struct seat {
-    _Atomic uintptr_t thread;
-    _Atomic unsigned depth; /* its thread's acquisitions; 0 while it is empty */
+struct thread_slot {
+    _Atomic uintptr_t thread; /* 0 while the slot is free */
+    _Atomic unsigned depth;   /* the acquisitions that its thread has not released */
+    struct thread_slot *next_of_lock, *next_of_thread;
 };
 
 struct lock {
-    _Atomic(struct seat *) favoured; /* `nobody` while the lock is a mutex */
-    _Atomic(struct seat *) held_by;  /* the latest holder's */
-    struct seat seats[LOCK_SEATS], nobody;
-    struct seat guest; /* of whoever holds the mutex */
+    _Atomic(struct thread_slot *) bias;    /* `unbiased` while the lock is a mutex */
+    _Atomic(struct thread_slot *) held_by; /* the latest holder's */
+    struct thread_slot unbiased;           /* matches no thread */
+    struct thread_slot mutex_owner;
 
-    pthread_mutex_t mutex;
-    _Atomic unsigned contenders;
-    uintptr_t last_thread;
-    unsigned streak; /* of acquisitions by last_thread */
-    bool can_favour;
+    pthread_mutex_t mutex; /* guards what follows, but for `waiters` */
+    pthread_cond_t owner_changed;
+    _Atomic unsigned waiters;
+    uintptr_t last_owner;
+    unsigned streak;      /* of acquisitions by last_owner */
+    int64_t hand_over_at; /* when last_owner must let a waiter in; 0 until it has seen one */
+    struct thread_slot *slots;
     struct lock *next_spare;
 };
 
@@ -42,12 +43,12 @@ struct lock *lock_create(void);
 void lock_recycle(struct lock *lock);
 
 void lock_acquire_slowly(struct lock *lock);
-void lock_release_guest(struct lock *lock);
+void lock_release_slowly(struct lock *lock);
 
 static inline bool lock_held(const struct lock *lock)
 {
-    const struct seat *seat = LOAD_RELAXED(lock->held_by);
-    return LOAD_RELAXED(seat->thread) == thread_self() && LOAD_RELAXED(seat->depth);
+    const struct thread_slot *slot = LOAD_RELAXED(lock->held_by);
+    return LOAD_RELAXED(slot->thread) == thread_self() && LOAD_RELAXED(slot->depth);
 }
 
 /* For the holder: whether it has acquired it more than once. */
@@ -59,24 +60,24 @@ static inline bool lock_is_nested(const struct lock *lock)
 /* For the holder: whether no other thread has taken it since this one last did. */
 static inline bool lock_is_uncontested(const struct lock *lock)
 {
-    return LOAD_RELAXED(lock->held_by) != &lock->guest || lock->streak > 0;
+    return LOAD_RELAXED(lock->held_by) != &lock->mutex_owner || lock->streak > 0;
 }
 
-/* False, with nothing done, unless this thread is favoured. */
+/* False, with nothing done, unless the lock is biased to this thread. */
 static ALWAYS_INLINE bool lock_acquire_quickly(struct lock *lock)
 {
-    struct seat *seat = LOAD_RELAXED(lock->favoured);
-    if (UNLIKELY(LOAD_RELAXED(seat->thread) != thread_self()))
+    struct thread_slot *slot = LOAD_RELAXED(lock->bias);
+    if (UNLIKELY(LOAD_RELAXED(slot->thread) != thread_self()))
         return false;
-    unsigned depth = LOAD_RELAXED(seat->depth);
-    STORE_RELAXED(seat->depth, depth + 1);
-    /* Orders the store before the load, together with the rival's barrier_threads(). */
+    unsigned depth = LOAD_RELAXED(slot->depth);
+    STORE_RELAXED(slot->depth, depth + 1);
+    /* Orders the store before the load, together with the revoker's barrier_threads(). */
     compiler_barrier();
-    if (UNLIKELY(LOAD_ACQUIRE(lock->favoured) != seat)) {
-        STORE_RELEASE(seat->depth, depth);
+    if (UNLIKELY(LOAD_ACQUIRE(lock->bias) != slot)) {
+        STORE_RELEASE(slot->depth, depth);
         return false;
     }
-    STORE_RELAXED(lock->held_by, seat);
+    STORE_RELAXED(lock->held_by, slot);
     return true;
 }
 
@@ -89,16 +90,16 @@ static ALWAYS_INLINE void lock_acquire(struct lock *lock)
 /* False, with nothing done, if it is held through the mutex. */
 static ALWAYS_INLINE bool lock_release_quickly(struct lock *lock)
 {
-    struct seat *seat = LOAD_RELAXED(lock->held_by);
-    if (UNLIKELY(seat == &lock->guest))
+    struct thread_slot *slot = LOAD_RELAXED(lock->held_by);
+    if (UNLIKELY(slot == &lock->mutex_owner))
         return false;
-    /* Publishes the section to whoever waits for the seat. */
-    STORE_RELEASE(seat->depth, LOAD_RELAXED(seat->depth) - 1);
+    /* Publishes the section to a revoker that waits for this depth. */
+    STORE_RELEASE(slot->depth, LOAD_RELAXED(slot->depth) - 1);
     return true;
 }
 
 static ALWAYS_INLINE void lock_release(struct lock *lock)
 {
     if (UNLIKELY(!lock_release_quickly(lock)))
-        lock_release_guest(lock);
+        lock_release_slowly(lock);
 }

@@ -25,7 +25,7 @@ struct background {
     struct spin_policy spin_policy;
 };
 
-/* True if nobody has polled since the tick before. Takes no lock, so it leaves the favour alone. */
+/* True if nobody has polled since the tick before. Takes no lock, so it leaves the bias alone. */
 static bool tick(struct background *self)
 {
     struct context *context = self->context;

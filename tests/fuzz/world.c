@@ -70,7 +70,7 @@ void __wrap_peephole_open(struct context *context)
     (void)context;
 }
 
-/* A lock is used again by the next run, which must not inherit its favour. */
+/* A lock is used again by the next run, which must not inherit its bias. */
 bool __wrap_barrier_enable_threads(void)
 {
     return false;

@@ -1,24 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * The biased, recursive lock of src/base/lock.[ch]. It never has two owners, each owner sees what
- * the one before wrote, and no thread waits for ever. The favour may be given at any release of the
- * mutex.
+ * the one before wrote, and no thread waits for ever. The bias may be granted at any release of the
+ * mutex. A thread may exit between sections, and the next on its core has the same name.
  */
 
-/* Seats. As a thread's name, 0 is nobody's. */
+/* Threads. */
 #define NOBODY 0
-#define GUEST 0
-#define MINE (me + 1)
+#define SELF (me + 1)
 
-#define FAVOURED 0
+/* Thread slots. Those from 1 to CORES are the lock's list. */
+#define UNBIASED 0
+#define MUTEX_OWNER 0
+
+#define BIAS 0
 #define HELD_BY 1
-#define GUEST_THREAD 2
+#define MUTEX_OWNER_THREAD 2
 #define GUARDED 3
-#ifndef WITHOUT_A_SEAT_EACH
-#define DEPTH(seat) (4 + seat)
-#else
-#define DEPTH(seat) (4 + (seat != GUEST))
-#endif
+#define DEPTH(slot) (4 + slot)
 #define CELLS (5 + CORES)
 
 #include "store_buffers.inc"
@@ -27,94 +26,125 @@ bool mutex;
 byte owner;
 bit last_written;
 
-inline withdraw_favour()
+/* Not buffered: others only compare it with their own name, or look for a free slot. */
+byte thread_of[1 + CORES];
+
+inline grant_bias()
 {
-    seat = load(FAVOURED);
+    d_step {
+        if
+        :: thread_of[1] == SELF -> slot = 1
+        :: thread_of[2] == SELF -> slot = 2
+#ifndef WITHOUT_A_SLOT_EACH
+        :: else -> slot = (thread_of[1] == NOBODY -> 1 : 2)
+#else
+        :: else -> slot = 1
+#endif
+        fi;
+        thread_of[slot] = SELF
+    };
+    store(BIAS, slot)
+}
+
+/* The fence stands for the release store, which follows the thread's earlier stores. */
+inline release_slots()
+{
+    atomic {
+        fenced(me);
+        thread_of[1] = (thread_of[1] == SELF -> NOBODY : thread_of[1]);
+        thread_of[2] = (thread_of[2] == SELF -> NOBODY : thread_of[2])
+    }
+}
+
+inline revoke_bias()
+{
+    slot = load(BIAS);
     if
-    :: seat == NOBODY
+    :: slot == UNBIASED
     :: else ->
-        store(FAVOURED, NOBODY);
+        store(BIAS, UNBIASED);
 #ifndef WITHOUT_MEMBARRIER
         membarrier();
 #else
         barrier_full();
 #endif
-        !load(DEPTH(seat))
+        !load(DEPTH(slot))
     fi
 }
 
-/* Only a seat's own thread changes its depth, so the load and the store can be one step. */
+/* Only a slot's own thread changes its depth, so the load and the store can be one step. */
 inline add_to_depth(change)
 {
-    atomic { depth = load(DEPTH(seat)) + change; store(DEPTH(seat), depth); depth = 0 }
+    atomic { depth = load(DEPTH(slot)) + change; store(DEPTH(slot), depth); depth = 0 }
 }
 
-#define is_mine(seat) (seat == MINE || (seat == GUEST && load(GUEST_THREAD) == MINE))
+#define is_mine(slot) ((slot == MUTEX_OWNER -> load(MUTEX_OWNER_THREAD) : thread_of[slot]) == SELF)
 
 inline lock_acquire_slowly()
 {
-    seat = load(HELD_BY);
+    slot = load(HELD_BY);
     if
-    :: is_mine(seat) && load(DEPTH(seat))
+    :: is_mine(slot) && load(DEPTH(slot))
     :: else ->
         atomic { fenced(me) && !mutex -> mutex = true };
-        withdraw_favour();
-        store(GUEST_THREAD, MINE);
-        store(HELD_BY, GUEST)
+        revoke_bias();
+        store(MUTEX_OWNER_THREAD, SELF);
+        store(HELD_BY, MUTEX_OWNER)
     fi;
-    seat = load(HELD_BY);
+    slot = load(HELD_BY);
     add_to_depth(1)
 }
 
 inline lock_acquire()
 {
-    seat = load(FAVOURED);
+    slot = load(BIAS);
     if
-    :: seat == MINE ->
+    :: thread_of[slot] == SELF ->
         add_to_depth(1);
         if
 #ifndef WITHOUT_SECOND_LOOK
-        :: load(FAVOURED) != MINE -> add_to_depth(-1); seat = NOBODY
+        :: load(BIAS) != slot -> add_to_depth(-1); slot = UNBIASED
 #endif
-        :: else -> store(HELD_BY, MINE)
+        :: else -> store(HELD_BY, slot)
         fi
-    :: else
+    :: else -> slot = UNBIASED
     fi;
     if
-    :: seat != MINE -> lock_acquire_slowly()
+    :: slot == UNBIASED -> lock_acquire_slowly()
     :: else
     fi;
-    seat = NOBODY
+    slot = 0
 }
 
 inline lock_release()
 {
-    seat = load(HELD_BY);
+    slot = load(HELD_BY);
     add_to_depth(-1);
     if
-    :: seat == GUEST && !load(DEPTH(GUEST)) ->
+    :: slot == MUTEX_OWNER && !load(DEPTH(MUTEX_OWNER)) ->
         if
-        :: store(FAVOURED, MINE)
+        :: grant_bias()
         :: true
         fi;
-        store(GUEST_THREAD, NOBODY);
-        atomic { fenced(me) -> mutex = false }
-    :: else -> seat = NOBODY
+        store(MUTEX_OWNER_THREAD, NOBODY);
+        atomic { fenced(me) -> mutex = false; slot = 0 }
+    :: else -> slot = 0
     fi
 }
 
 proctype thread(byte me)
 {
-    byte seat, depth;
+    byte slot, depth;
     do
     :: lock_acquire();
-        atomic { assert(owner == NOBODY && load(GUARDED) == last_written); owner = MINE };
+        atomic { assert(owner == NOBODY && load(GUARDED) == last_written); owner = SELF };
         if
         :: lock_acquire(); lock_release()
         :: true
         fi;
         atomic { last_written = !last_written; store(GUARDED, last_written); owner = NOBODY };
         lock_release()
+    :: release_slots()
     :: break
     od
 }

@@ -209,6 +209,10 @@ void need_descriptors(size_t limit);
 /* Zeroed memory that later children share with this process. */
 void *shared_new(size_t length);
 
+/* Each holds for the calling thread and those that it starts. The second may skip the test. */
+void pin_to_one_cpu(void);
+void become_real_time(void);
+
 /* Runs a program from PATH, and tells whether it succeeded. */
 #define RUN(...) run_program((const char *[]){ __VA_ARGS__, NULL })
 bool run_program(const char *argv[]);

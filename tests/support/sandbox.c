@@ -54,6 +54,20 @@ void become_user(uid_t id)
     assert_return_code(prctl(PR_SET_DUMPABLE, UNDER_ASAN), errno);
 }
 
+void pin_to_one_cpu(void)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET((size_t)sched_getcpu(), &one);
+    assert_return_code(sched_setaffinity(0, sizeof(one), &one), errno);
+}
+
+void become_real_time(void)
+{
+    if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 }) < 0)
+        skip_because("no privilege for a real-time priority");
+}
+
 void mounts_isolate(void)
 {
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
