@@ -4,6 +4,7 @@
 #   make run                    build, then show Weft at work
 #   make test [ONLY=REGEX]      build and run the tests, or those whose names match
 #   make test-rdma [ONLY=REGEX] the same for the tests of verbs, in a guest with Soft-RoCE
+#   make test-release           today's code against the first release, built from the history
 #   make test-aarch64 [ONLY=REGEX]  the conformance suite, cross-built and run by qemu-user
 #   make fuzz [FUZZ_SECONDS=900] [ONLY=NAME]  run the fuzz targets; fuzz-short is the run of CI
 #   make bench [PARTS=table]    measure against UCX and libfabric; bench/run has more settings
@@ -37,7 +38,7 @@ export ONLY
 endif
 only = $(if $(ONLY),--tests-regex '$(ONLY)')
 
-.PHONY: all run build-tests test test-rdma test-aarch64 bench lint install deb clean
+.PHONY: all run build-tests test test-rdma test-release test-aarch64 bench lint install deb clean
 .PHONY: check-install check-abi record-abi fuzz fuzz-short
 .NOTPARALLEL:
 
@@ -62,6 +63,11 @@ test: build-tests
 test-rdma: build-tests
 	@scripts/packages install rdma
 	@scripts/rdma-vm --timeout 1800 scripts/run-tests '$(BUILD)' --label-regex rdma $(only)
+
+test-release:
+	@scripts/packages install build optional test
+	@$(configure) -DWEFT_TESTS=ON
+	@JOBS=$(JOBS) tests/release/run '$(BUILD)'
 
 test-aarch64: BUILD = build-aarch64
 test-aarch64: only = --tests-regex '$(or $(ONLY),^conformance)'

@@ -5,6 +5,7 @@
 #include <cci.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static cci_endpoint_t *endpoint;
 static cci_connection_t *connection;
@@ -45,13 +46,16 @@ void connect_side(bool is_client)
     MUST(connection == NULL);
 }
 
-void send_message(void)
+void send_message(uint64_t word)
 {
-    static const char message[MESSAGE_SIZE];
-    MUST(cci_send(connection, message, sizeof message, NULL, CCI_FLAG_SILENT));
+    MUST(cci_send(connection, &word, sizeof word, NULL, CCI_FLAG_SILENT));
 }
 
-void receive_message(void)
+uint64_t receive_message(void)
 {
-    MUST(cci_return_event(await(CCI_EVENT_RECV)));
+    uint64_t word;
+    cci_event_t *event = await(CCI_EVENT_RECV);
+    memcpy(&word, event->recv.ptr, sizeof word);
+    MUST(cci_return_event(event));
+    return word;
 }

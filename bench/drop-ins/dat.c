@@ -8,7 +8,7 @@
 
 enum { QUEUE_LENGTH = 64 };
 
-static char memory[2][MESSAGE_SIZE];
+static uint64_t memory[2];
 static DAT_LMR_TRIPLET out, in;
 static DAT_IA_HANDLE adapter;
 static DAT_EVD_HANDLE completions;
@@ -37,8 +37,8 @@ static void register_memory(DAT_PZ_HANDLE zone)
     MUST(dat_lmr_create(adapter, DAT_MEM_TYPE_VIRTUAL, (DAT_REGION_DESCRIPTION){ memory },
                         sizeof memory, zone, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA, &region, &key,
                         NULL, NULL, NULL));
-    out = (DAT_LMR_TRIPLET){ (uintptr_t)memory[0], MESSAGE_SIZE, key };
-    in = (DAT_LMR_TRIPLET){ (uintptr_t)memory[1], MESSAGE_SIZE, key };
+    out = (DAT_LMR_TRIPLET){ (uintptr_t)&memory[0], MESSAGE_SIZE, key };
+    in = (DAT_LMR_TRIPLET){ (uintptr_t)&memory[1], MESSAGE_SIZE, key };
 }
 
 static void dial(void)
@@ -77,12 +77,13 @@ void connect_side(bool is_client)
     await(changes, DAT_CONNECTION_EVENT_ESTABLISHED);
 }
 
-void send_message(void)
+void send_message(uint64_t word)
 {
+    memory[0] = word;
     MUST(dat_ep_post_send(endpoint, 1, &out, (DAT_DTO_COOKIE){ 0 }, DAT_COMPLETION_SUPPRESS_FLAG));
 }
 
-void receive_message(void)
+uint64_t receive_message(void)
 {
     DAT_EVENT event;
     DAT_RETURN status;
@@ -92,4 +93,5 @@ void receive_message(void)
     while (DAT_GET_TYPE(status) == DAT_QUEUE_EMPTY);
     MUST(status);
     MUST(event.event_data.dto_completion_event_data.status);
+    return memory[1];
 }

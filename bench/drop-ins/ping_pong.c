@@ -5,7 +5,7 @@
 static void ping(uint64_t count)
 {
     while (count--) {
-        send_message();
+        send_message(0);
         receive_message();
     }
 }
@@ -21,6 +21,6 @@ int main(int argc, char **argv)
         finish(mean_ns(ping, seconds) / 2e3);
     for (;;) {
         receive_message();
-        send_message();
+        send_message(0);
     }
 }

@@ -8,13 +8,13 @@
 
 #include "../pair.h"
 
-enum { MESSAGE_SIZE = 8 };
+enum { MESSAGE_SIZE = sizeof(uint64_t) };
 
 /* Connects the two sides, over loopback. The server uses tell() for its address. */
 void connect_side(bool is_client);
 
-void send_message(void);
-void receive_message(void);
+void send_message(uint64_t word);
+uint64_t receive_message(void);
 
 /* Ends the program unless a call returned 0. */
 #define MUST(call) must_be_zero((long)(call), #call)

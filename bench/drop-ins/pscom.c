@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static char out[MESSAGE_SIZE], in[MESSAGE_SIZE];
+static uint64_t out, in;
 static pscom_connection_t *connection;
 static pscom_request_t *sending, *receiving;
 
@@ -56,14 +56,16 @@ static void spin_on(pscom_request_t *request)
     MUST(!pscom_req_successful(request));
 }
 
-void send_message(void)
+void send_message(uint64_t word)
 {
-    pscom_post_send(pscom_req_prepare(sending, connection, out, sizeof out, NULL, 0));
+    out = word;
+    pscom_post_send(pscom_req_prepare(sending, connection, &out, sizeof out, NULL, 0));
     spin_on(sending);
 }
 
-void receive_message(void)
+uint64_t receive_message(void)
 {
-    pscom_post_recv(pscom_req_prepare(receiving, connection, in, sizeof in, NULL, 0));
+    pscom_post_recv(pscom_req_prepare(receiving, connection, &in, sizeof in, NULL, 0));
     spin_on(receiving);
+    return in;
 }

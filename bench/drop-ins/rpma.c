@@ -8,7 +8,7 @@
 
 #define LOOPBACK "127.0.0.1"
 
-static char memory[2 * MESSAGE_SIZE];
+static uint64_t memory[2];
 static struct rpma_mr_local *region;
 static struct rpma_conn *conn;
 static struct rpma_cq *cq;
@@ -60,12 +60,13 @@ void connect_side(bool is_client)
     MUST(rpma_conn_get_cq(conn, &cq));
 }
 
-void send_message(void)
+void send_message(uint64_t word)
 {
+    memory[0] = word;
     MUST(rpma_send(conn, region, 0, MESSAGE_SIZE, RPMA_F_COMPLETION_ON_ERROR, NULL));
 }
 
-void receive_message(void)
+uint64_t receive_message(void)
 {
     struct ibv_wc completion;
     int status;
@@ -74,4 +75,5 @@ void receive_message(void)
         continue;
     MUST(status);
     MUST(completion.status);
+    return memory[1];
 }

@@ -1,0 +1,59 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * One side of the traffic between two releases. Both run the same program, which uses only what the
+ * oldest release's weft.h has. Each scenario gets a connection of its own on one link, and runs
+ * twice, so that the dialler and the listener each take both parts.
+ */
+#ifndef TESTS_RELEASE_SIDE_H
+#define TESTS_RELEASE_SIDE_H
+
+#include <harness.h>
+#include <weft.h>
+
+struct scenario {
+    const char *name;
+    void (*initiate)(const void *variant);
+    void (*respond)(const void *variant);
+    const void *variant;
+};
+
+/* Each ends with a null name. */
+extern const struct scenario message_scenarios[], memory_scenarios[], closing_scenarios[];
+
+extern weft_context *context;
+extern weft_queue *sends, *receives;
+
+/* The scenario's connection. Unless the scenario ends it, it must then close in order. */
+extern weft_conn *conn;
+
+#define assert_ok(call) check_ok(call, __FILE__, __LINE__)
+void check_ok(int result, const char *file, int line);
+
+/* Waits for the queue's next event, which must be of that type and status. */
+weft_event expect(weft_queue *queue, int type, int status);
+
+/* Waits for the connection's final event, and frees the connection. */
+void expect_closed(int status);
+
+/* Waits until an operation of the peer is held up for want of a receive. */
+void await_waiting(void);
+
+/* These go over a connection apart. */
+void tell(const void *data, size_t length);
+void hear(void *data, size_t length);
+void meet(void);
+
+/* Every size up to 299 bytes, then each power of two up to 4 MiB with its two neighbours. */
+enum { SMALL_SIZES = 300, SIZES = SMALL_SIZES + 3 * 14, LARGEST_SIZE = (4 << 20) + 1 };
+size_t nth_size(size_t index);
+
+/* Cuts memory into `count` buffers of uneven lengths, some of them empty. */
+void cut(void *data, size_t length, weft_buffer *buffers, uint32_t count);
+
+/* Long enough for an idle peer to stop spinning and for its link to go cold. */
+#define FALL_ASLEEP_US (20 * MILLISECOND)
+
+/* More than a 16-bit sequence number counts. */
+enum { MANY = 70000 };
+
+#endif
