@@ -30,16 +30,22 @@ void library_run_tasks(void)
     nesting++;
     for (struct task *task = NULL; (task = STAILQ_FIRST(&library.tasks));) {
         STAILQ_REMOVE_HEAD(&library.tasks, link);
+        library.tasks_claimed = !STAILQ_EMPTY(&library.tasks);
         task->run(task);
         library_announce(); /* only now: what a thread waits for is often the callback's doing */
     }
     nesting--;
 }
 
-void library_run_tasks_unless_deep(void)
+void library_run_own_tasks(void)
 {
-    if (nesting < MAX_NESTING)
+    if (!library.tasks_claimed && nesting < MAX_NESTING)
         library_run_tasks();
+}
+
+bool library_in_task(void)
+{
+    return nesting > 0;
 }
 
 /* ---- Life cycle ---- */

@@ -43,6 +43,7 @@ struct library {
     weft_context *context;
     weft_queue *queue; /* has every event; null until the first socket */
     struct tasks tasks;
+    bool tasks_claimed; /* by a call that is in a callback now, and will run them after it */
     uint64_t news; /* counts what a waiting thread may be waiting for */
 
     /* One thread at a time takes events, which keeps them in order; others wait for its news. */
@@ -103,13 +104,20 @@ static inline void library_defer(struct task *task, void (*run)(struct task *tas
 /* Anything may have changed when it returns. */
 void library_run_tasks(void);
 
-void library_run_tasks_unless_deep(void);
+/*
+ * Runs the tasks that this call has caused, unless older ones are due. Those wait for the callback
+ * under way: MPI's callbacks send and then post receives, which the next one must not overtake.
+ */
+void library_run_own_tasks(void);
+
+/* Whether this thread is in a callback. */
+bool library_in_task(void);
 
 /* Ends a call that library_lock() began. */
 static inline void library_leave(void)
 {
     if (!STAILQ_EMPTY(&library.tasks))
-        library_run_tasks_unless_deep();
+        library_run_own_tasks();
     library_unlock();
 }
 
@@ -117,5 +125,11 @@ static inline void library_leave(void)
 
 /* Handles Weft's events, waiting at most `timeout` for one, and runs the tasks. True if any. */
 bool progress(int64_t timeout);
+
+/*
+ * Begins a wait. In a callback, it handles the events that have come and runs no task, so that a
+ * wait which is over already, as for a short send, lets no other callback in.
+ */
+void progress_begin_wait(void);
 
 #endif

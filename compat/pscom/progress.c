@@ -75,9 +75,26 @@ static int take_events(weft_event *events, int64_t timeout)
                             : weft_wait(library.queue, events, EVENT_BATCH, timeout);
 }
 
-bool progress(int64_t timeout)
+static int handle_events(int64_t timeout)
 {
     weft_event events[EVENT_BATCH];
+    int count = take_events(events, timeout);
+
+    for (int i = 0; i < count; i++)
+        dispatch(&events[i]);
+    return count;
+}
+
+void progress_begin_wait(void)
+{
+    if (!library_in_task())
+        return;
+    handle_events(0);
+    library.tasks_claimed = !STAILQ_EMPTY(&library.tasks);
+}
+
+bool progress(int64_t timeout)
+{
     uint64_t news = library.news;
 
     if (library.to_refill)
@@ -91,9 +108,7 @@ bool progress(int64_t timeout)
     if (library.news != news || !STAILQ_EMPTY(&library.tasks))
         timeout = 0;
 
-    int count = take_events(events, timeout);
-    for (int i = 0; i < count; i++)
-        dispatch(&events[i]);
+    int count = handle_events(timeout);
     if (!STAILQ_EMPTY(&library.tasks))
         library_run_tasks();
 
@@ -125,8 +140,7 @@ void pscom_wait_any(void)
 void pscom_wait(pscom_request_t *request)
 {
     library_lock();
-    while (!pscom_req_is_done(request))
-        progress(WEFT_FOREVER);
+    request_wait(request_of(request));
     library_unlock();
 }
 

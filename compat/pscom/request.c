@@ -126,6 +126,7 @@ void request_fail(struct request *request)
 
 void request_wait(struct request *request)
 {
+    progress_begin_wait();
     while (!pscom_req_is_done(&request->public))
         progress(WEFT_FOREVER);
 }

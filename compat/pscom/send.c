@@ -271,6 +271,7 @@ void pscom_flush(pscom_connection_t *connection)
         return;
     library_lock();
     con->holds++;
+    progress_begin_wait();
     while (!TAILQ_EMPTY(&con->backlog) || !TAILQ_EMPTY(&con->sending))
         progress(WEFT_FOREVER);
     connection_drop(con);
