@@ -11,6 +11,8 @@ enum {
     EVENT_BATCH = 32,
     /* Programs loop on pscom_wait_any() for things that it cannot see, such as the time. */
     NAP = 10 * MILLISECOND,
+    /* Under PSP_SCHED_YIELD, a wait sleeps only after this long: a wake-up costs many yields. */
+    YIELD_TIME = 1 * MILLISECOND,
 };
 
 static void dispatch(const weft_event *event)
@@ -47,13 +49,34 @@ static void sleep_beside_poller(int64_t timeout)
     library.sleepers--;
 }
 
+/* weft_wait() spins without yielding, which keeps the awaited rank off a shared core. */
+static int wait_yielding(weft_queue *queue, weft_event *events, int64_t timeout)
+{
+    int64_t began = monotonic_us();
+
+    do {
+        int count = weft_wait(queue, events, EVENT_BATCH, 0); /* a poll that sees interrupts */
+        if (count)
+            return count;
+        sched_yield();
+    } while (monotonic_us() - began < YIELD_TIME);
+    return weft_wait(queue, events, EVENT_BATCH,
+                     timeout == WEFT_FOREVER ? timeout : pscom_max(timeout - YIELD_TIME, 0));
+}
+
+static int wait_for_events(weft_queue *queue, weft_event *events, int64_t timeout)
+{
+    return settings.sched_yield ? wait_yielding(queue, events, timeout)
+                                : weft_wait(queue, events, EVENT_BATCH, timeout);
+}
+
 static int wait_unlocked(weft_event *events, int64_t timeout)
 {
     weft_queue *queue = library.queue;
 
     library.polling = true;
     library_unlock();
-    int count = weft_wait(queue, events, EVENT_BATCH, timeout);
+    int count = wait_for_events(queue, events, timeout);
     library_lock();
     library.polling = false;
     STAILQ_CONCAT(&library.tasks, &library.after_poll);
@@ -72,7 +95,7 @@ static int take_events(weft_event *events, int64_t timeout)
     if (!timeout)
         return weft_poll(library.queue, events, EVENT_BATCH);
     return library.threaded ? wait_unlocked(events, timeout)
-                            : weft_wait(library.queue, events, EVENT_BATCH, timeout);
+                            : wait_for_events(library.queue, events, timeout);
 }
 
 static int handle_events(int64_t timeout)
