@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* When callbacks run and what they may do; and threads. */
+/* When callbacks run and what they may do; threads; and yielding. */
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "fixture.h"
 
@@ -114,6 +117,131 @@ static void io_done_runs_inside_the_post_and_may_repost_without_end(void)
     pscom_post_recv(request);
     assert_int_equal(calls, CHAIN);
 }
+
+/* ---- Callbacks that call the library while others are due ---- */
+
+enum { BURST = 24, REPLY = 1000 };
+
+static void (*call_from_callback)(uint32_t tag);
+static bool in_callback;
+
+static void call_undisturbed(pscom_request_t *request)
+{
+    uint32_t tag = request->xheader.user;
+
+    assert_false(in_callback);
+    assert_int_equal(tag, calls);
+    in_callback = true;
+    call_from_callback(tag);
+    in_callback = false;
+    calls++;
+    release(request);
+}
+
+static void send_burst(void)
+{
+    await_step("posted");
+    for (uint32_t tag = 0; tag < BURST; tag++)
+        pscom_send(here.con, &tag, sizeof tag, NULL, 0);
+    pscom_flush(here.con);
+    peer_tell(here.peer, "sent");
+    await_step("received");
+}
+
+static pscom_request_t *post_with(void (*io_done)(pscom_request_t *), uint32_t tag)
+{
+    pscom_request_t *request = new_request(here.con, tag, 0);
+
+    request->ops.io_done = io_done;
+    pscom_post_recv(request);
+    return request;
+}
+
+/* The messages arrive while this end makes no call, so one poll finds several. */
+static void receive_burst(void)
+{
+    peer_tell(here.peer, "posted");
+    peer_await(here.peer, "sent");
+    while (calls < BURST)
+        pscom_wait_any();
+    peer_tell(here.peer, "received");
+    part();
+}
+
+static void expect_no_nesting_in(void (*call)(uint32_t tag))
+{
+    pair_up(send_burst, DIRECT);
+    call_from_callback = call;
+    for (uint32_t tag = 0; tag < BURST; tag++)
+        post_with(call_undisturbed, tag);
+    receive_burst();
+}
+
+static void reply(uint32_t tag)
+{
+    pscom_send(here.con, &tag, sizeof tag, NULL, 0);
+}
+
+static void post_and_cancel(uint32_t tag)
+{
+    assert_int_equal(pscom_cancel(post_with(release, REPLY + tag)), 1);
+}
+
+static void no_io_done_runs_inside_anothers_send(void)
+{
+    expect_no_nesting_in(reply);
+}
+
+static void nor_inside_its_receive_or_cancel(void)
+{
+    pscom_init_thread(PSCOM_VERSION);
+    expect_no_nesting_in(post_and_cancel);
+}
+
+static void reply_and_wait(uint32_t tag)
+{
+    send_message(tag, 0);
+    reply(tag);
+    pscom_flush(here.con);
+}
+
+static void nor_inside_its_wait_for_a_short_send(void)
+{
+    expect_no_nesting_in(reply_and_wait);
+}
+
+static void await_the_rest(pscom_request_t *request)
+{
+    expect_in_order(request);
+    while (calls < BURST)
+        pscom_wait_any();
+}
+
+static void a_callback_can_wait_for_those_behind_it(void)
+{
+    pair_up(send_burst, DIRECT);
+    for (uint32_t tag = 0; tag < BURST; tag++)
+        post_with(tag ? expect_in_order : await_the_rest, tag);
+    receive_burst();
+}
+
+static void receive_the_next(pscom_request_t *request)
+{
+    expect_in_order(request);
+    post_with(expect_in_order, 1);
+    assert_int_equal(calls, 2);
+}
+
+static void with_none_due_a_callbacks_post_runs_its_own(void)
+{
+    here.con = connect_to(open_listening("self"), NULL, DIRECT);
+    reply(0);
+    reply(1);
+    post_with(receive_the_next, 0);
+    assert_int_equal(calls, 2);
+}
+
+/* ---- Other callbacks, and threads ---- */
 
 static void greet_and_close(pscom_connection_t *con)
 {
@@ -227,6 +355,61 @@ static void a_thread_that_ends_a_request_wakes_its_waiter(void)
     expect_state(requests[1], RECEIVE_CANCELLED);
 }
 
+/* ---- PSP_SCHED_YIELD ---- */
+
+static atomic_uint yields;
+
+/* Takes the place of the C library's, to count the calls. */
+__attribute__((visibility("default"))) int sched_yield(void)
+{
+    yields++;
+    return (int)syscall(SYS_sched_yield);
+}
+
+static void *send_after_a_yield(void *unused)
+{
+    for (int64_t began = now_us(); !yields && now_us() - began < PATIENCE_US;)
+        sleep_us(MILLISECOND);
+    peer_tell(here.peer, "yielded");
+    return unused;
+}
+
+static void send_when_told(void)
+{
+    await_step("yielded");
+    send_message(1, 8);
+}
+
+/* No event comes before the yield, so it can only be that of the blocking wait. */
+static void a_blocking_wait_yields_on_request(void)
+{
+    pthread_t thread;
+
+    setenv("PSP_SCHED_YIELD", "1", true);
+    pair_up(send_when_told, DIRECT);
+    progress_a_while();
+    pscom_request_t *request = post_receive(here.con, 1, 8);
+    yields = 0;
+    assert_int_equal(pthread_create(&thread, NULL, send_after_a_yield, NULL), 0);
+    pscom_wait(request);
+    assert_true(yields > 0);
+    pthread_join(thread, NULL);
+    expect_message(request, 1, 8);
+    part();
+}
+
+static void a_yielding_thread_is_woken_too(void)
+{
+    setenv("PSP_SCHED_YIELD", "1", true);
+    a_thread_that_ends_a_request_wakes_its_waiter();
+}
+
+static void yielding_threads_share_a_connection(void)
+{
+    setenv("PSP_SCHED_YIELD", "1", true);
+    threads_share_a_connection();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -234,9 +417,17 @@ int main(void)
         ISOLATED_TEST(a_setting_has_messages_matched_regardless),
         ISOLATED_TEST(a_callback_that_reads_past_the_xheader_finds_no_earlier_message),
         ISOLATED_TEST(io_done_runs_inside_the_post_and_may_repost_without_end),
+        ISOLATED_TEST(no_io_done_runs_inside_anothers_send),
+        ISOLATED_TEST(nor_inside_its_receive_or_cancel),
+        ISOLATED_TEST(nor_inside_its_wait_for_a_short_send),
+        ISOLATED_TEST(a_callback_can_wait_for_those_behind_it),
+        ISOLATED_TEST(with_none_due_a_callbacks_post_runs_its_own),
         ISOLATED_TEST(con_accept_and_con_error_may_wait_and_close),
         ISOLATED_TEST(threads_share_a_connection),
         ISOLATED_TEST(a_thread_that_ends_a_request_wakes_its_waiter),
+        ISOLATED_TEST(a_blocking_wait_yields_on_request),
+        ISOLATED_TEST(a_yielding_thread_is_woken_too),
+        ISOLATED_TEST(yielding_threads_share_a_connection),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
