@@ -178,27 +178,40 @@ static pscom_req_state_t broadcast(const pscom_group_t *group, pscom_request_t *
     return bits;
 }
 
-static void run_broadcast(const pscom_group_t *group, struct request *request)
+static bool can_broadcast(const pscom_group_t *group, const pscom_request_t *request)
+{
+    if (group && request->xheader_len >= sizeof request->xheader.bcast &&
+        request->xheader.bcast.bcast_root < group->size)
+        return true;
+    log_line(LOG_ERROR, "a broadcast needs an open group, a root in it, and an xheader_len that "
+                        "includes xheader.bcast");
+    return false;
+}
+
+/* False if it was refused. */
+static bool run_broadcast(const pscom_group_t *group, struct request *request)
 {
     pscom_request_t *public = &request->public;
-    pscom_req_state_t bits = PSCOM_REQ_STATE_ERROR;
 
     request_set_state(request, PSCOM_REQ_STATE_RECV_REQUEST | PSCOM_REQ_STATE_POSTED);
-    if (!group || public->xheader_len < sizeof public->xheader.bcast ||
-        public->xheader.bcast.bcast_root >= group->size)
-        log_line(LOG_ERROR, "a broadcast needs an open group, a root in it, and an xheader_len "
-                            "that includes xheader.bcast");
-    else if (request_is_sound(request) && (bits = broadcast(group, public)))
+    if (!can_broadcast(group, public) || !request_is_sound(request)) {
+        public->connection = NULL; /* a broadcast has none, so this one may be stale */
+        refuse(request);
+        return false;
+    }
+    pscom_req_state_t bits = broadcast(group, public);
+    if (bits)
         log_line(LOG_ERROR,
                  "a broadcast in group %u failed: a member has gone, or has too short a "
                  "buffer",
                  group->id);
     request_complete(request, bits);
+    return true;
 }
 
 void pscom_post_bcast(pscom_request_t *request)
 {
-    if (!request_is_idle(request, __func__))
+    if (!request_may_post(request, __func__))
         return;
     pscom_group_t *group = pscom_group_find(request->socket, request->xheader.bcast.group_id);
     library_lock();
@@ -223,7 +236,8 @@ void pscom_bcast(pscom_group_t *group, unsigned bcast_root, void *xheader, size_
     copy(user, xheader, length);
 
     library_lock();
-    run_broadcast(group, request);
+    if (!run_broadcast(group, request))
+        refusal_escalate(); /* the program cannot see this request */
     library_leave();
     if (group && bcast_root != group->rank)
         copy(xheader, user, length);

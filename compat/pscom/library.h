@@ -44,7 +44,7 @@ struct library {
     weft_queue *queue; /* has every event; null until the first socket */
     struct tasks tasks;
     bool tasks_claimed; /* by a call that is in a callback now, and will run them after it */
-    uint64_t news; /* counts what a waiting thread may be waiting for */
+    uint64_t news;      /* counts what a waiting thread may be waiting for */
 
     /* One thread at a time takes events, which keeps them in order; others wait for its news. */
     bool polling;
@@ -60,6 +60,9 @@ struct library {
     TAILQ_HEAD(, sock) sockets;
     TAILQ_HEAD(, caller) callers; /* requests to connect that cannot be answered yet */
     struct connections orphans;   /* outlived their sockets, until the program closes them */
+
+    unsigned unheeded; /* requests with that flag; atomic, because freeing one takes no lock */
+    int64_t heed_by;   /* when they count as overlooked, or 0 */
 
     struct {
         uint64_t receives, unexpected, probes;

@@ -212,7 +212,7 @@ void match_post(struct request *request, enum message_type type)
 
 void pscom_post_recv(pscom_request_t *request)
 {
-    if (!request_is_idle(request, __func__))
+    if (!request_may_post(request, __func__))
         return;
     library_lock();
     match_post(request_of(request), MESSAGE_USER);
@@ -280,11 +280,11 @@ static bool probe(pscom_request_t *public, bool wait)
 
 int pscom_iprobe(pscom_request_t *request)
 {
-    return request_is_idle(request, __func__) && probe(request, false);
+    return request_may_post(request, __func__) && probe(request, false);
 }
 
 void pscom_probe(pscom_request_t *request)
 {
-    if (request_is_idle(request, __func__))
+    if (request_may_post(request, __func__))
         probe(request, true);
 }

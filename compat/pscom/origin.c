@@ -20,7 +20,7 @@ static void ask(struct request *asker, enum message_type type, weft_buffer data,
         question =
             request_create(&public->xheader, public->xheader_len, swaps ? 2 * data.length : 0);
     if (!question) {
-        request_fail(asker);
+        refuse(asker);
         return;
     }
     if (swaps && data.data && public->rma.compare_addr) {
@@ -79,23 +79,26 @@ static bool is_in_range(const pscom_request_t *request, pscom_rma_op_t operation
     return false;
 }
 
-static void post(pscom_request_t *request, pscom_rma_op_t operation, const char *call)
+static void free_unless_awaited(pscom_request_t *request)
 {
-    if (!request_is_idle(request, call))
-        return;
-    bool in_range = is_in_range(request, operation, call);
-    if (!in_range && (operation == PSCOM_RMA_PUT || operation == PSCOM_RMA_GET)) {
-        request_mark(request_of(request), PSCOM_REQ_STATE_ERROR); /* the API's way, for these two */
-        return;
-    }
     if (!request->ops.io_done)
         request->ops.io_done = pscom_request_free;
+}
+
+static void post(pscom_request_t *request, pscom_rma_op_t operation, const char *call)
+{
+    if (!request_may_post(request, call))
+        return;
     library_lock();
-    if (in_range) {
+    if (is_in_range(request, operation, call)) {
+        free_unless_awaited(request);
         start(request, operation);
+    } else if (operation == PSCOM_RMA_PUT || operation == PSCOM_RMA_GET) {
+        refuse_silently(request_of(request));
     } else {
+        free_unless_awaited(request);
         request_set_state(request_of(request), PSCOM_REQ_STATE_POSTED);
-        request_fail(request_of(request));
+        refuse(request_of(request));
     }
     library_leave();
 }
@@ -134,7 +137,7 @@ void pscom_post_rma_compare_swap(pscom_request_t *request)
 
 void pscom_post_rma_write(pscom_request_t *request)
 {
-    if (!request_is_idle(request, __func__))
+    if (!request_may_post(request, __func__))
         return;
     request->xheader_len = sizeof request->xheader.rma_write;
     library_lock();
@@ -144,7 +147,7 @@ void pscom_post_rma_write(pscom_request_t *request)
 
 void pscom_post_rma_read(pscom_request_t *request)
 {
-    if (!request_is_idle(request, __func__))
+    if (!request_may_post(request, __func__))
         return;
     request->xheader_len = sizeof request->xheader.rma_read;
     if (!request->xheader.rma_read.src_len)

@@ -136,6 +136,8 @@ bool progress(int64_t timeout)
         library_run_tasks();
 
     bool worked = count > 0 || library.news != news;
+    if (!worked && library.heed_by)
+        refusal_review();
     if (!worked && settings.sched_yield)
         sched_yield();
     return worked;

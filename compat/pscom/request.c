@@ -45,11 +45,24 @@ void request_destroy(struct request *request)
 
 bool request_is_idle(pscom_request_t *request, const char *call)
 {
-    if (request && pscom_req_is_done(request))
+    if (request && pscom_req_is_done(request)) {
+        if (request_of(request)->unheeded)
+            refusal_heed(request_of(request));
         return true;
+    }
     log_line(LOG_ALWAYS, "%s() was ignored: %s", call,
              request ? "the request is still in use; wait for it or cancel it first"
                      : "the request is null");
+    return false;
+}
+
+bool request_may_post(pscom_request_t *request, const char *call)
+{
+    if (request_is_idle(request, call))
+        return true;
+    library_lock();
+    refusal_escalate();
+    library_unlock();
     return false;
 }
 

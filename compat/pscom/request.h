@@ -39,6 +39,7 @@ struct request {
     uint64_t order;               /* of a posted receive among all */
     uint8_t wants;                /* the message_type that a receive matches */
     uint8_t parts_posted;         /* of a split send */
+    bool unheeded;                /* refused without its io_done, and not freed or posted since */
     struct task task;
 
     /* For the library's own requests. */
@@ -82,6 +83,9 @@ struct request *request_create(const void *xheader, size_t xheader_length, size_
 void request_destroy(struct request *request);
 bool request_is_idle(pscom_request_t *request, const char *call); /* logs it if not */
 
+/* request_is_idle() for a call that would post it, which is refused if not. Without the lock. */
+bool request_may_post(pscom_request_t *request, const char *call);
+
 /* Whether its lengths and buffer can be used. Logs it if not. */
 bool request_is_sound(const struct request *request);
 
@@ -93,5 +97,23 @@ void request_fail(struct request *request);
 void request_fail_all(struct requests *list);
 
 void request_wait(struct request *request);
+
+/* ---- refusal.c ---- */
+
+/* Ends a request that cannot be carried out, so that neither side goes on waiting. */
+void refuse(struct request *request);
+
+/* Aborts the process, unless the program handles failures. */
+void refusal_escalate(void);
+
+/* Only sets ERROR, as the API demands for a put or get outside its region. */
+void refuse_silently(struct request *request);
+
+/* The program has taken an unheeded request back. Needs no lock. */
+void refusal_heed(struct request *request);
+
+/* For a poll that found nothing: escalates if the program may be waiting for an unheeded request.
+ */
+void refusal_review(void);
 
 #endif

@@ -105,13 +105,15 @@ static void note_started(struct connection *con, struct request *request)
     input_wanted(con);
 }
 
-/* True unless the request must stay in the backlog. */
+/* False if the request must stay in the backlog, or the connection has ended. */
 static bool start_oldest(struct connection *con, struct request *request)
 {
-    int status = WEFT_E_CLOSED;
-
-    if (peer_would_serve(con, request))
-        status = request->public.data_len <= MAX_UNSPLIT_DATA ? post_whole(con, &request->public)
+    if (!peer_would_serve(con, request)) {
+        TAILQ_REMOVE(&con->backlog, request, link);
+        refuse(request);
+        return con->phase == PHASE_OPEN;
+    }
+    int status = request->public.data_len <= MAX_UNSPLIT_DATA ? post_whole(con, &request->public)
                                                               : post_split(con, request);
     if (status == WEFT_E_AGAIN)
         return false;
@@ -158,7 +160,7 @@ static void loop_back(struct connection *con, struct request *request)
     pscom_request_t *public = &request->public;
 
     if (!peer_would_serve(con, request)) {
-        request_fail(request);
+        refuse(request);
         return;
     }
     note_started(con, request);
@@ -174,8 +176,11 @@ void send_post(struct request *request, enum message_type type)
     request_set_state(request, PSCOM_REQ_STATE_SEND_REQUEST | PSCOM_REQ_STATE_POSTED);
     if (!con)
         log_line(LOG_ERROR, "a send failed: its connection is null");
-    if (!con || !request_is_sound(request) || !connection_can_receive(con) ||
-        con->phase == PHASE_LOST) {
+    if (!con || !request_is_sound(request)) {
+        refuse(request);
+        return;
+    }
+    if (!connection_can_receive(con) || con->phase == PHASE_LOST) {
         request_fail(request);
         return;
     }
@@ -206,7 +211,7 @@ static void submit(struct request *request)
 
 void pscom_post_send(pscom_request_t *request)
 {
-    if (request_is_idle(request, __func__))
+    if (request_may_post(request, __func__))
         submit(request_of(request));
 }
 
@@ -220,6 +225,7 @@ void pscom_send(pscom_connection_t *connection, void *xheader, size_t xheader_le
         library_lock();
         if (connection)
             connection_break(connection_of(connection), "no memory for the copy of a message");
+        refusal_escalate();
         library_leave();
         return;
     }
@@ -252,6 +258,9 @@ void pscom_send_inplace(pscom_connection_t *connection, void *xheader, size_t xh
     struct request *request = request_create(xheader, xheader_len, sizeof(struct notice));
 
     if (!request) {
+        library_lock();
+        refusal_escalate();
+        library_unlock();
         if (io_done)
             io_done(PSCOM_REQ_STATE_SEND_REQUEST | PSCOM_REQ_STATE_ERROR | PSCOM_REQ_STATE_DONE,
                     priv);

@@ -4,7 +4,11 @@
  *
  * Requests end, and callbacks run, only inside calls. After pscom_init_thread() any thread may
  * call. recv_accept and default_recv then run under the library's lock, and may call nothing but
- * pscom_request_create() and pscom_request_free(); all other callbacks may make any call.
+ * pscom_request_create() and pscom_request_free(); all other callbacks may make any call. Callbacks
+ * run in order, and posting a request from one never starts another that was due before.
+ *
+ * A wrong request is refused, and ends with ERROR. If no socket has a con_error, its connection
+ * ends too, or the process is aborted where the program might not notice.
  *
  * A program can give types to the open ends of the structs by defining these before it includes
  * this file: PSCOM_XHEADER_USER_TYPE, PSCOM_XHEADER_RMA_<operation>_USER_TYPE,
@@ -553,7 +557,8 @@ pscom_err_t pscom_rkey_destroy(pscom_rkey_t rkey);
 
 /*
  * They use `connection`, `data_len` and `rma`. A request without io_done is freed when it ends. A
- * put or get outside the region only gets ERROR set: it is not freed, and no callback runs.
+ * put or get outside the region only gets ERROR set: it is not freed, and no callback runs. Free or
+ * repost one that has an io_done within 2 s, or it counts as a refusal that went unnoticed.
  * Arithmetic is left to the target's callback, which runs after the old value has been taken.
  */
 void pscom_post_rma_put(pscom_request_t *request);
