@@ -146,7 +146,9 @@ enum weft_flags {
     /*
      * Flush: ends once all earlier writes of the connection to regions that have
      * WEFT_ALLOW_DURABLE, and are still open, are on the target's storage. `remote` must name such
-     * a region.
+     * a region. The `operand` bytes at `remote`, as far as that region reaches, are then on storage
+     * too, whoever wrote them; a target of release 0.1.0 ignores them. Once a file has failed to
+     * sync, its flushes fail with WEFT_E_STORAGE while the target has a durable region on it.
      */
     WEFT_DURABLE = 1 << 5,
     /*
@@ -183,7 +185,7 @@ typedef struct weft_op {
     uint32_t count;             /* of buffers; 0 makes an empty operation */
     uint32_t immediate;         /* with WEFT_IMMEDIATE */
     weft_remote remote;         /* a flush names any byte; an empty write or read is not checked */
-    uint64_t operand;
+    uint64_t operand;           /* of an atomic; for a durable flush, a length or 0 */
     uint64_t compare;
 } weft_op;
 
@@ -608,15 +610,17 @@ typedef struct weft_region_info {
 /*
  * Lets peers reach the caller's memory, as far as `rights` (enum weft_rights) allow. Regions may
  * overlap and need no alignment. The memory must stay mapped until the region is closed.
- * Errors: WEFT_E_NOT_DURABLE for WEFT_ALLOW_DURABLE on anything but persistent memory or a shared
- * mapping of a file on storage.
+ * Errors: WEFT_E_INVALID if it is not mapped for the reading or writing that `rights` allow;
+ * WEFT_E_NOT_DURABLE for WEFT_ALLOW_DURABLE on anything but persistent memory or a shared mapping
+ * of a file on storage.
  */
 WEFT_API int weft_region_register(weft_context *context, void *data, size_t length, uint32_t rights,
                                   const weft_region_options *options, weft_region **region);
 
 /*
  * Makes a region of new, zeroed, page-aligned memory. It is the fastest kind: peers of the same
- * user on this host copy to and from it themselves. It holds one descriptor.
+ * user on this host copy to and from it themselves. That takes one descriptor; once three quarters
+ * of the process's are in use, it takes none, and is as fast as a registered region.
  * Errors: WEFT_E_NOT_DURABLE for WEFT_ALLOW_DURABLE.
  */
 WEFT_API int weft_region_allocate(weft_context *context, size_t length, uint32_t rights,

@@ -6,9 +6,9 @@ add_library(weft SHARED
   base/lookup.c base/loop.c base/map.c base/memory.c base/module.c base/settings.c
   base/sleep.c base/text.c base/timer.c
   core/attempt.c core/background.c core/census.c core/closing.c core/conn.c core/context.c
-  core/describe.c core/durable.c core/inspect.c core/peephole.c
+  core/describe.c core/durable.c core/file.c core/inspect.c core/peephole.c
   core/listener.c core/op.c core/pmem.c core/pool.c core/post.c core/progress.c core/queue.c
-  core/region.c core/sized.c core/storage.c core/wait.c
+  core/region.c core/sized.c core/storage.c core/vma.c core/wait.c
   link/answer.c link/channel.c link/dial.c link/direct.c link/handshake.c link/inbound.c
   link/input.c link/link.c link/outbound.c link/output.c link/reach.c link/reply.c link/transport.c
   pipe/bulk_copy.c pipe/shm.c pipe/shm_meet.c pipe/socket.c pipe/tcp.c

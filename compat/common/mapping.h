@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Checks memory at registration, as pinning it for an adapter does; Weft takes it on trust. */
+/* Checks memory for local access, as pinning it does. Weft checks it only for peers' rights. */
 #ifndef COMPAT_MAPPING_H
 #define COMPAT_MAPPING_H
 

@@ -179,8 +179,6 @@ int rpma_atomic_write(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t
 int rpma_flush(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t dst_offset, size_t len,
                enum rpma_flush_type type, int flags, const void *op_context)
 {
-    /* Programs pass lengths that overrun the region, and the target knows what is dirty. */
-    (void)len;
     if (!conn || !dst || !flags)
         return RPMA_E_INVAL;
 
@@ -194,6 +192,7 @@ int rpma_flush(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t dst_of
             return FAIL(RPMA_E_NOSUPP, "the target must register this region with "
                                        "RPMA_MR_USAGE_FLUSH_TYPE_PERSISTENT");
         op.flags |= WEFT_DURABLE | WEFT_TARGET_PERSISTENT;
+        op.operand = len;
     } else if (type == RPMA_FLUSH_TYPE_VISIBILITY &&
                !(dst->usage & RPMA_MR_USAGE_FLUSH_TYPE_VISIBILITY)) {
         return FAIL(RPMA_E_NOSUPP, "the target must register this region with "

@@ -86,7 +86,8 @@ int job_start(struct jobs *jobs, struct job *job)
     int status = loop_watch(jobs->loop, &jobs->done, EPOLLIN);
     if (status < 0)
         return status;
-    if (jobs->threads < MAX_THREADS)
+    /* A job that starts its successor must not keep its thread from those that wait. */
+    if (jobs->threads < MAX_THREADS && list_empty(&jobs->waiting))
         return launch(jobs, job);
     list_append(&jobs->waiting, &job->node);
     return 0;

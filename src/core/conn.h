@@ -51,7 +51,7 @@ struct conn {
     struct attempt *attempt;           /* while it connects */
     void *private_data;
     struct route *route;
-    struct dirty_range *dirty;
+    struct dirty_spans *dirty;
     int64_t close_timeout;
     uint64_t events_before_end; /* the place in `queue` of an orphan's latest message */
     struct timer timer;

@@ -129,6 +129,7 @@ static int start(struct context *context, weft_queue **queue)
     list_init(&context->requests);
     list_init(&context->conns);
     list_init(&context->pools);
+    pthread_mutex_init(&context->regions.persisting, NULL);
     progress_init(&context->progress);
     jobs_init(&context->jobs, &context->loop);
     peephole_init(&context->peephole);

@@ -15,7 +15,9 @@
 
 struct regions {
     struct map by_key;
-    uint64_t accesses; /* by peers, served in this process */
+    uint64_t accesses;          /* by peers, served in this process */
+    void *file_queues;          /* a tree of the files that are being synced; see durable.c */
+    pthread_mutex_t persisting; /* see region_persist() */
 };
 
 struct context {

@@ -2,131 +2,362 @@
 /*
  * Persistent memory is written back at once, while the lines are in the cache. For a file, each
  * connection keeps the span that it has dirtied in each region; the kernel skips the clean pages.
+ *
+ * A flush is cut into parts, each within one mapping. A context runs one job at a time for each
+ * file, and that job takes all the parts that have waited for the file, in one msync().
  */
 #include "core/durable.h"
 
-#include <sys/mman.h>
+#include <search.h>
 
 #include "base/error.h"
-#include "base/memory.h"
 #include "core/conn.h"
 
-struct dirty_range {
-    struct dirty_range *next;
-    weft_region *region;
-    uint8_t *start, *end;
-    bool failed;
+enum {
+    PMEM_STEP = 64 * KIB, /* a longer range would hold up the loop, so a job persists it */
+    FIRST_PRUNE = 16,
 };
 
+struct span {
+    struct fifo_node node;
+    weft_region *region;
+    uint32_t key;
+    uint8_t *start, *end;
+};
+
+struct dirty_spans {
+    struct fifo all;
+    struct map by_key;
+    size_t prune_at; /* the count at which those of closed regions are next dropped */
+};
+
+/* One flush. */
 struct sync {
-    struct job job;
-    struct dirty_range *ranges;
+    size_t parts_left;
+    int status;
     void (*done)(void *user, int status);
     void *user;
 };
 
-static void free_ranges(struct dirty_range *range)
+struct part {
+    struct fifo_node node;
+    struct sync *sync;
+    weft_region *region;
+    struct segment bytes; /* its file is null for persistent memory */
+    int status;
+};
+
+/* Exists while its context has parts for the file. The job changes only `running` and `window`. */
+struct file_queue {
+    struct file *file; /* null for persistent memory */
+    struct context *context;
+    struct fifo waiting, running;
+    struct window window;
+    struct job job;
+};
+
+/* ---- What a connection has written ---- */
+
+static struct span *pop_span(struct fifo *spans)
 {
-    for (struct dirty_range *next = NULL; range; range = next) {
-        next = range->next;
-        free(range);
-    }
+    return spans->head ? CONTAINER_OF(fifo_pop(spans), struct span, node) : NULL;
 }
 
-/* Also drops those of closed regions, whose memory may be gone or be something else by now. */
-static struct dirty_range *find_range(struct conn *conn, const weft_region *region)
+/* Bounds the memory of a connection that writes to one region after another and never flushes. */
+static void prune(struct dirty_spans *dirty)
 {
-    for (struct dirty_range **at = &conn->dirty; *at;) {
-        struct dirty_range *range = *at;
-        if (range->region == region)
-            return range;
-        if (region_is_open(range->region)) {
-            at = &range->next;
+    struct fifo old = dirty->all;
+    dirty->all = (struct fifo){ 0 };
+    for (struct span *span = NULL; (span = pop_span(&old));) {
+        if (region_is_open(span->region)) {
+            fifo_push(&dirty->all, &span->node);
         } else {
-            *at = range->next;
-            free(range);
+            map_remove(&dirty->by_key, span->key);
+            free(span);
         }
     }
-    return NULL;
+    dirty->prune_at = 2 * dirty->by_key.count + FIRST_PRUNE;
+}
+
+/* A new span names no region yet. Null if memory has run out. */
+static struct span *span_for(struct conn *conn, uint32_t key)
+{
+    if (!conn->dirty)
+        conn->dirty = calloc(1, sizeof *conn->dirty);
+    struct dirty_spans *dirty = conn->dirty;
+    struct span *span = dirty ? map_get(&dirty->by_key, key) : NULL;
+    if (span || !dirty)
+        return span;
+    if (dirty->by_key.count >= dirty->prune_at)
+        prune(dirty);
+    span = calloc(1, sizeof *span);
+    if (!span || map_put(&dirty->by_key, key, span) < 0) {
+        free(span);
+        return NULL;
+    }
+    span->key = key;
+    fifo_push(&dirty->all, &span->node);
+    return span;
+}
+
+static int note(struct conn *conn, const struct region *region, uint8_t *data, size_t length)
+{
+    struct span *span = span_for(conn, region->extent.key);
+    if (!span)
+        return fail_with(WEFT_E_NO_MEMORY);
+    if (span->region != region->handle) { /* or a closed region had the same key */
+        span->region = region->handle;
+        span->start = span->end = data;
+    }
+    if (data < span->start)
+        span->start = data;
+    if (data + length > span->end)
+        span->end = data + length;
+    return 0;
 }
 
 int durable_note_write(struct conn *conn, const struct region *region, uint8_t *data, size_t length)
 {
-    if (region->storage == STORAGE_PMEM) {
-        storage_persist(data, length);
-        return 0;
-    }
-    struct dirty_range *range = find_range(conn, region->handle);
-    if (!range) {
-        range = malloc(sizeof *range);
-        if (!range)
-            return fail_with(WEFT_E_NO_MEMORY);
-        *range = (struct dirty_range){ conn->dirty, region->handle, data, data };
-        conn->dirty = range;
-    }
-    if (data < range->start)
-        range->start = data;
-    if (data + length > range->end)
-        range->end = data + length;
+    if (region->storage != STORAGE_PMEM)
+        return note(conn, region, data, length);
+    storage_persist(data, length);
     return 0;
 }
 
-static void sync_ranges(struct job *job)
+void durable_forget(struct conn *conn)
 {
-    for (struct dirty_range *range = CONTAINER_OF(job, struct sync, job)->ranges; range;
-         range = range->next) {
-        uint8_t *page = range->start - (uintptr_t)range->start % memory_page_size();
-        range->failed = msync(page, (size_t)(range->end - page), MS_SYNC) < 0;
+    if (!conn->dirty)
+        return;
+    while (conn->dirty->all.head)
+        free(pop_span(&conn->dirty->all));
+    map_free(&conn->dirty->by_key);
+    free(conn->dirty);
+    conn->dirty = NULL;
+}
+
+/* ---- The job ---- */
+
+static struct part *part_at(struct fifo_node *node)
+{
+    return node ? CONTAINER_OF(node, struct part, node) : NULL;
+}
+
+static size_t length_of(const struct part *part)
+{
+    return (size_t)(part->bytes.end - part->bytes.start);
+}
+
+static void persist_parts(struct job *job)
+{
+    struct file_queue *queue = CONTAINER_OF(job, struct file_queue, job);
+    for (struct part *part = part_at(queue->running.head); part; part = part_at(part->node.next)) {
+        size_t length = length_of(part);
+        for (size_t at = 0; at < length && part->status == 0; at += PMEM_STEP)
+            part->status = region_persist(queue->context, part->region, part->bytes.start + at,
+                                          min_size(PMEM_STEP, length - at));
     }
 }
 
-static void finish_sync(struct job *job, int status)
+static void sync_parts(struct job *job)
 {
-    struct sync *sync = CONTAINER_OF(job, struct sync, job);
-    /* A region that was closed meanwhile may have been unmapped before its turn came. */
-    for (struct dirty_range *range = sync->ranges; range && status == 0; range = range->next) {
-        if (!region_is_open(range->region))
-            status = WEFT_E_NO_REGION;
-        else if (range->failed)
-            status = WEFT_E_STORAGE;
+    struct file_queue *queue = CONTAINER_OF(job, struct file_queue, job);
+    for (struct part *part = part_at(queue->running.head); part; part = part_at(part->node.next)) {
+        if (part->status < 0 || (part->bytes.in_window && queue->window.mapping))
+            continue;
+        /* msync() succeeds and does nothing if the file was opened for reading only. */
+        part->status = part->bytes.writable
+                           ? file_sync_memory(queue->file, part->bytes.start, length_of(part))
+                           : WEFT_E_NOT_DURABLE;
     }
+    /* Last, so that it also learns of errors in the syncs above. */
+    int status = file_sync_window(queue->file, &queue->window);
+    for (struct part *part = part_at(queue->running.head); part; part = part_at(part->node.next)) {
+        if (status < 0)
+            part->status = status;
+    }
+}
+
+/* ---- The queue of a file ---- */
+
+static void count_down(struct sync *sync, int status)
+{
+    if (sync->status == 0)
+        sync->status = status;
+    if (--sync->parts_left)
+        return;
     if (sync->done)
-        sync->done(sync->user, status);
-    free_ranges(sync->ranges);
+        sync->done(sync->user, sync->status);
     free(sync);
 }
 
-int durable_start_sync(struct conn *conn, void (*done)(void *user, int status), void *user,
-                       struct sync **sync)
+/* The memory of a region that was closed meanwhile may have been something else by its turn. */
+static void end_parts(struct file_queue *queue, int status)
+{
+    file_unmap_window(&queue->window);
+    while (queue->running.head) {
+        struct part *part = CONTAINER_OF(fifo_pop(&queue->running), struct part, node);
+        if (!region_is_open(part->region))
+            part->status = WEFT_E_NO_REGION;
+        count_down(part->sync, status < 0 ? status : part->status);
+        free(part);
+    }
+}
+
+/* Under the lock, while the regions that it finds open are sure to be mapped. */
+static void map_window(struct file_queue *queue)
+{
+    const struct segment *first = NULL;
+    uint64_t end = 0;
+    for (struct part *part = part_at(queue->running.head); part; part = part_at(part->node.next)) {
+        if (!region_is_open(part->region))
+            part->status = WEFT_E_NO_REGION;
+        if (part->status < 0 || !part->bytes.in_window)
+            continue;
+        if (!first || part->bytes.offset < first->offset)
+            first = &part->bytes;
+        end = max_size(end, part->bytes.offset + length_of(part));
+    }
+    if (first)
+        queue->window = file_map_window(queue->file, first->start, first->offset, end);
+}
+
+static int compare_queues(const void *left, const void *right)
+{
+    uintptr_t a = (uintptr_t)((const struct file_queue *)left)->file;
+    uintptr_t b = (uintptr_t)((const struct file_queue *)right)->file;
+    return (a > b) - (a < b);
+}
+
+/* Starts a job for the waiting parts. The queue is freed if there are none, or if that fails. */
+static void start_next(struct file_queue *queue)
+{
+    queue->running = queue->waiting;
+    queue->waiting = (struct fifo){ 0 };
+    if (queue->running.head) {
+        map_window(queue);
+        int status = job_start(&queue->context->jobs, &queue->job);
+        if (status == 0)
+            return;
+        end_parts(queue, status);
+    }
+    tdelete(queue, &queue->context->regions.file_queues, compare_queues);
+    if (queue->file)
+        file_release(queue->file);
+    free(queue);
+}
+
+static void finish_job(struct job *job, int status)
+{
+    struct file_queue *queue = CONTAINER_OF(job, struct file_queue, job);
+    end_parts(queue, status);
+    start_next(queue);
+}
+
+/* A new queue is put on `unstarted`, by its job's node. Null if memory has run out. */
+static struct file_queue *queue_for(struct context *context, struct file *file,
+                                    struct list *unstarted)
+{
+    void **queues = &context->regions.file_queues;
+    void *node = tfind(&(struct file_queue){ .file = file }, queues, compare_queues);
+    if (node)
+        return *(struct file_queue **)node;
+    struct file_queue *queue = malloc(sizeof *queue);
+    if (!queue)
+        return NULL;
+    *queue = (struct file_queue){
+        .file = file,
+        .context = context,
+        .job = { .run = file ? sync_parts : persist_parts, .finish = finish_job },
+    };
+    if (!tsearch(queue, queues, compare_queues)) {
+        free(queue);
+        return NULL;
+    }
+    if (file)
+        file_hold(file);
+    list_append(unstarted, &queue->job.node);
+    return queue;
+}
+
+/* ---- A flush ---- */
+
+/* Queues what `span` has in common with `segment`, if anything. */
+static int add_part(struct sync *sync, const struct region *region, const struct span *span,
+                    const struct segment *segment, struct list *unstarted)
+{
+    struct segment bytes = *segment;
+    bytes.start = span->start > segment->start ? span->start : segment->start;
+    bytes.end = span->end < segment->end ? span->end : segment->end;
+    if (bytes.start >= bytes.end)
+        return 0;
+    bytes.offset += (uint64_t)(bytes.start - segment->start);
+    struct file_queue *queue = queue_for(region->context, segment->file, unstarted);
+    struct part *part = queue ? malloc(sizeof *part) : NULL;
+    if (!part)
+        return fail_with(WEFT_E_NO_MEMORY);
+    *part = (struct part){ .sync = sync, .region = region->handle, .bytes = bytes };
+    fifo_push(&queue->waiting, &part->node);
+    sync->parts_left++;
+    return 0;
+}
+
+static void queue_spans(struct conn *conn, struct sync *sync)
+{
+    struct list unstarted;
+    list_init(&unstarted);
+    for (struct span *span = NULL; (span = pop_span(&conn->dirty->all)); free(span)) {
+        const struct region *region =
+            handle_object(span->region, HANDLE_REGION, conn->context->lock);
+        const struct segment pmem = { .start = span->start, .end = span->end };
+        if (!region)
+            continue;
+        for (const struct segment *segment = region->segments ? region->segments : &pmem;
+             segment && sync->status == 0; segment = segment->next)
+            sync->status = add_part(sync, region, span, segment, &unstarted);
+    }
+    durable_forget(conn);
+    while (!list_empty(&unstarted))
+        start_next(CONTAINER_OF(list_pop(&unstarted), struct file_queue, job.node));
+}
+
+/* The range is cut at the region's end: librpma programs overrun it, and 0.1.0 ignored it. */
+static int note_range(struct conn *conn, weft_buffer range)
+{
+    const struct region *region = handle_object(range.region, HANDLE_REGION, conn->context->lock);
+    uint8_t *data = range.data;
+    size_t length = min_size(range.length, region->extent.length - (size_t)(data - region->data));
+    for (const struct segment *segment = region->segments; segment; segment = segment->next)
+        if (segment->file->failed)
+            return WEFT_E_STORAGE;
+    if (!length || region->storage == STORAGE_NONE)
+        return 0;
+    return length > PMEM_STEP ? note(conn, region, data, length)
+                              : durable_note_write(conn, region, data, length);
+}
+
+int durable_start_sync(struct conn *conn, weft_buffer range, void (*done)(void *user, int status),
+                       void *user, struct sync **sync)
 {
     *sync = NULL;
-    find_range(conn, NULL);
-    if (!conn->dirty)
-        return 0;
+    int status = note_range(conn, range);
+    if (status < 0 || !conn->dirty)
+        return status;
     struct sync *made = malloc(sizeof *made);
     if (!made)
         return fail_with(WEFT_E_NO_MEMORY);
-    *made = (struct sync){ .job = { .run = sync_ranges, .finish = finish_sync },
-                           .ranges = conn->dirty,
-                           .done = done,
-                           .user = user };
-    int status = job_start(&conn->context->jobs, &made->job);
-    if (status < 0) {
-        free(made);
-        return status;
+    /* The extra part keeps a job that fails to start from ending the flush under this call. */
+    *made = (struct sync){ .parts_left = 1, .done = done, .user = user };
+    queue_spans(conn, made);
+    if (--made->parts_left) {
+        *sync = made;
+        return 0;
     }
-    conn->dirty = NULL;
-    *sync = made;
-    return 0;
+    status = made->status;
+    free(made);
+    return status;
 }
 
 void durable_abandon(struct sync *sync)
 {
     sync->done = NULL;
-}
-
-void durable_forget(struct conn *conn)
-{
-    free_ranges(conn->dirty);
-    conn->dirty = NULL;
 }

@@ -3,8 +3,10 @@
 #include "core/region.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "base/error.h"
 #include "base/fd.h"
@@ -26,6 +28,20 @@ _Atomic uint32_t *region_revoked_word(uint8_t *mapping, size_t length)
     return (_Atomic uint32_t *)(void *)(mapping + round_up(length, memory_page_size()));
 }
 
+/*
+ * Direct access only saves time, so the last quarter of the descriptors is left to the program and
+ * to links. A new descriptor has the lowest free number, so all below it are in use.
+ */
+static bool can_spare(int fd)
+{
+    struct rlimit limit;
+    int next = FD_OPEN(fcntl(fd, F_DUPFD_CLOEXEC, 0));
+    bool spare = next >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
+                 (rlim_t)next < limit.rlim_cur - limit.rlim_cur / 4;
+    fd_close(&next);
+    return spare;
+}
+
 /* Without a memfd the region still works; peers just cannot map it. */
 static int allocate(struct region *region)
 {
@@ -37,7 +53,7 @@ static int allocate(struct region *region)
     region->data = mapping;
     region->allocated = true;
     int fd = memory_create("weft-region", size);
-    if (fd < 0 || memory_map(fd, size, true, &mapping) < 0) {
+    if (fd < 0 || !can_spare(fd) || memory_map(fd, size, true, &mapping) < 0) {
         fd_close(&fd);
         return 0;
     }
@@ -50,6 +66,7 @@ static int allocate(struct region *region)
 static void free_memory(struct region *region)
 {
     size_t length = region->extent.length;
+    storage_release(region->segments);
     if (region->fd >= 0) {
         /* Before the pages go: a peer that reads the zeroes will then see this too. */
         atomic_store(region_revoked_word(region->data, length), 1);
@@ -132,6 +149,29 @@ static int describe(struct region *region, size_t length, uint32_t rights,
     return 0;
 }
 
+static int check_protection(const struct vma *vma, void *user)
+{
+    const struct extent *extent = user;
+    int needed = (extent->rights & (WEFT_ALLOW_READ | WEFT_ALLOW_ATOMIC) ? PROT_READ : 0) |
+                 (extent->rights & (WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC) ? PROT_WRITE : 0);
+    int missing = needed & ~vma->protection;
+    if (!missing)
+        return 0;
+    return FAIL(WEFT_E_INVALID,
+                "the memory from 0x%" PRIxPTR " to 0x%" PRIxPTR " is not mapped for %s, which the "
+                "rights allow peers; map it so, or ask for fewer rights",
+                vma->start, vma->end, missing & PROT_WRITE ? "writing" : "reading");
+}
+
+/* A peer's access would kill this process. Where /proc cannot be read, the caller is trusted. */
+static int check_access(struct region *region)
+{
+    if (!(region->extent.rights & (WEFT_ALLOW_READ | WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC)))
+        return 0;
+    int status = vma_walk(region->data, region->extent.length, check_protection, &region->extent);
+    return status == WEFT_E_SYSTEM || status == WEFT_E_NO_FILES ? 0 : status;
+}
+
 int weft_region_register(weft_context *context, void *data, size_t length, uint32_t rights,
                          const weft_region_options *options, weft_region **region)
 {
@@ -139,12 +179,12 @@ int weft_region_register(weft_context *context, void *data, size_t length, uint3
     if (!data || !region)
         return FAIL_NULL(data ? "region" : "data");
     int status = describe(&wanted, length, rights, options);
+    if (status == 0)
+        status = check_access(&wanted);
     if (status == 0 && rights & WEFT_ALLOW_DURABLE)
-        status = storage_find(data, length, &wanted.storage);
-    if (status == WEFT_E_NOT_DURABLE && rights & WEFT_ASSUME_DURABLE) {
-        wanted.storage = STORAGE_NONE;
+        status = storage_find(data, length, &wanted.storage, &wanted.segments);
+    if (status == WEFT_E_NOT_DURABLE && rights & WEFT_ASSUME_DURABLE)
         status = 0;
-    }
     return status < 0 ? status : add_to(context, &wanted, region);
 }
 
@@ -176,10 +216,25 @@ int weft_region_query(weft_region *region, weft_region_info *info)
     return context_leave(self->context, sized_write(info, &all, sizeof all));
 }
 
+int region_persist(struct context *context, const weft_region *handle, const void *data,
+                   size_t length)
+{
+    pthread_mutex_lock(&context->regions.persisting);
+    bool open = region_is_open(handle);
+    if (open)
+        storage_persist(data, length);
+    pthread_mutex_unlock(&context->regions.persisting);
+    return open ? 0 : WEFT_E_NO_REGION;
+}
+
 /* It is out of the map already. Whoever holds its handle checks that before each use. */
 static void destroy(struct region *region)
 {
     handle_close(region->handle);
+    if (region->storage == STORAGE_PMEM) { /* waits for a region_persist() that found it open */
+        pthread_mutex_lock(&region->context->regions.persisting);
+        pthread_mutex_unlock(&region->context->regions.persisting);
+    }
     revoke_everywhere(region);
     free_memory(region);
     free(region);

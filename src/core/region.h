@@ -15,6 +15,7 @@ struct region {
     struct extent extent;
     uint8_t *data;
     enum storage storage;
+    struct segment *segments; /* of STORAGE_FILE */
     bool allocated;
     int fd;        /* the memfd of allocated memory, if peers can map it */
     void *adapter; /* its registration with an RDMA adapter, if it has one */
@@ -23,6 +24,10 @@ struct region {
 };
 
 void region_destroy_all(struct context *context);
+
+/* storage_persist() for a thread without the lock. WEFT_E_NO_REGION once the region is closed. */
+int region_persist(struct context *context, const weft_region *handle, const void *data,
+                   size_t length);
 
 /* An allocated region's memfd has a page behind the data. Its first word says that it is closed. */
 size_t region_mapping_size(size_t length);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What lies behind mapped memory, and so how writes to it become durable. */
+/* What lies behind a region's memory, and so how writes to it become durable. */
 #pragma once
 
-#include <stddef.h>
+#include "core/file.h"
 
 enum storage {
     STORAGE_NONE,
@@ -10,8 +10,22 @@ enum storage {
     STORAGE_PMEM, /* by storage_persist() */
 };
 
-/* Fails with WEFT_E_NOT_DURABLE rather than find STORAGE_NONE. */
-int storage_find(const void *data, size_t length, enum storage *storage);
+/* The part of a region that one mapping of a file holds. */
+struct segment {
+    struct segment *next;
+    uint8_t *start, *end;
+    struct file *file;
+    uint64_t offset; /* of `start` in the file */
+    bool in_window;  /* see file_window_covers() */
+    bool writable;
+};
+
+/*
+ * Fails with WEFT_E_NOT_DURABLE rather than find STORAGE_NONE. Only STORAGE_FILE has segments,
+ * which are for storage_release().
+ */
+int storage_find(uint8_t *data, size_t length, enum storage *storage, struct segment **segments);
+void storage_release(struct segment *segments);
 
 /* Whether libpmem2 can be used. */
 int storage_check_pmem(void);

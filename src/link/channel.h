@@ -229,7 +229,7 @@ void inbound_drop_held(struct channel *channel);
 /* Each queues the reply to the peer's latest request. */
 int reply_with_bytes(struct channel *channel, weft_buffer source);
 int reply_with_word(struct channel *channel, uint64_t word);
-int reply_when_durable(struct channel *channel);
+int reply_when_durable(struct channel *channel, weft_buffer range);
 
 enum turn reply_send(struct channel *channel);
 void reply_drop_all(struct channel *channel);

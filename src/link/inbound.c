@@ -210,7 +210,8 @@ static int start_access(struct channel *channel, const struct header *header)
     case WEFT_READ:
         return reply_with_bytes(channel, *bytes);
     case WEFT_FLUSH:
-        return header->frame.flags & FRAME_DURABLE ? reply_when_durable(channel)
+        bytes->length = header->access.value;
+        return header->frame.flags & FRAME_DURABLE ? reply_when_durable(channel, *bytes)
                                                    : reply_with_bytes(channel, (weft_buffer){ 0 });
     default:
         return region ? apply_atomic(channel, header, region, bytes->data) : WEFT_E_NO_REGION;

@@ -56,12 +56,12 @@ static void on_synced(void *user, int status)
         link_defer(reply->channel->link);
 }
 
-int reply_when_durable(struct channel *channel)
+int reply_when_durable(struct channel *channel, weft_buffer range)
 {
     struct reply *reply = add_reply(channel);
     if (!reply)
         return WEFT_E_NO_MEMORY;
-    reply->status = durable_start_sync(channel->conn, on_synced, reply, &reply->sync);
+    reply->status = durable_start_sync(channel->conn, range, on_synced, reply, &reply->sync);
     return 0;
 }
 

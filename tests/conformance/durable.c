@@ -2,31 +2,10 @@
 /* Durable flushes (promise 3): to a mapped file, to persistent memory, and their refusal. */
 #include "fixture.h"
 
-#include <inttypes.h>
 #include <sys/mman.h>
 
 #define LENGTH (256 * KIB)
 #define DURABLE_RIGHTS (ALLOW_ALL | WEFT_ALLOW_DURABLE)
-
-/* What the kernel has yet to write back, of the mapping that begins at `data`. */
-static size_t dirty_bytes(const void *data)
-{
-    char start[32];
-    char line[512];
-    snprintf(start, sizeof(start), "%08" PRIxPTR "-", (uintptr_t)data);
-    FILE *maps = fopen("/proc/self/smaps", "re");
-    assert_non_null(maps);
-    do
-        assert_non_null(fgets(line, sizeof(line), maps));
-    while (strncmp(line, start, strlen(start)) != 0);
-
-    size_t dirty = 0;
-    while (fgets(line, sizeof(line), maps) && !strstr(line, "VmFlags:"))
-        if (strstr(line, "_Dirty:"))
-            dirty += strtoull(strchr(line, ':') + 1, NULL, 10) * KIB;
-    fclose(maps);
-    return dirty;
-}
 
 static uint8_t *map_and_close(int fd)
 {
@@ -152,6 +131,79 @@ static void a_durable_flush_passes_over_a_region_closed_since(void)
     }
 }
 
+static void flush_range(weft_conn *conn, weft_remote remote, uint64_t length)
+{
+    POST(conn, .type = WEFT_FLUSH, .flags = WEFT_DURABLE, .remote = remote, .operand = length);
+    expect(WEFT_FLUSH, WEFT_OK);
+}
+
+static void a_range_is_covered_whoever_wrote_it(void)
+{
+    enum { OTHER_CONNECTION, OTHER_REGION, OTHER_MAPPING, OWNER, WRITERS };
+    enum { START = 70001, SIZE = 90000 };
+    int fd = storage_file(LENGTH);
+    uint8_t *data = map_shared(fd, LENGTH);
+    uint8_t *alias = map_and_close(fd);
+    struct area areas[] = { share_memory(data, LENGTH, DURABLE_RIGHTS),
+                            share_memory(data, LENGTH, ALLOW_ALL),
+                            share_memory(alias, LENGTH, ALLOW_ALL) };
+    weft_conn *other = establish(NULL);
+    for (int writer = 0; writer < WRITERS; writer++) {
+        if (me.is_client && writer != OWNER) {
+            assert_ok(weft_write(writer == OTHER_CONNECTION ? other : me.conn, scratch(SIZE), SIZE,
+                                 at(areas[writer].remote, START), 0, 0));
+            expect(WEFT_WRITE, WEFT_OK);
+        } else if (!me.is_client && writer == OWNER) {
+            synchronise();
+            memset(data + START, 1, SIZE);
+        }
+        meet("written");
+        if (me.is_client)
+            flush_range(me.conn, at(areas[0].remote, START), SIZE);
+        meet("flushed");
+        assert_int_equal(dirty_bytes(data) + dirty_bytes(alias), 0);
+        meet("checked");
+    }
+}
+
+/* The first release ignored the operand of a flush, so programs may have left anything there. */
+static void a_range_is_cut_at_the_end_of_its_region(void)
+{
+    static const uint64_t lengths[] = { LENGTH, GIB, INT64_MAX, UINT64_MAX };
+    struct area file = share_file();
+    for (size_t i = 0; i < COUNT_OF(lengths); i++) {
+        if (!me.is_client)
+            file.data[LENGTH - 1]++;
+        meet("written");
+        if (me.is_client)
+            flush_range(me.conn, at(file.remote, 5), lengths[i]);
+        meet("flushed");
+        if (!me.is_client)
+            assert_int_equal(dirty_bytes(file.data), 0);
+    }
+}
+
+static void a_region_may_span_files_in_any_order(void)
+{
+    enum { PIECES = 4, PIECE = LENGTH / PIECES };
+    int fds[] = { storage_file(16 * MIB), storage_file(16 * MIB) };
+    uint8_t *data = shared_new(LENGTH);
+    for (size_t i = 0; i < PIECES; i++)
+        assert_ptr_equal(mmap(data + i * PIECE, PIECE, PROT_READ | PROT_WRITE,
+                              MAP_SHARED | MAP_FIXED, fds[i % 2], (off_t)((PIECES - i) * 3 * MIB)),
+                         data + i * PIECE);
+    close(fds[0]);
+    close(fds[1]);
+    struct area area = share_memory(data + 1, LENGTH - 2, DURABLE_RIGHTS);
+    if (me.is_client) {
+        write_silently(area.remote, LENGTH - 2);
+        flush_durably(area.remote, WEFT_OK);
+    }
+    meet("flushed");
+    for (size_t i = 0; i < PIECES; i++)
+        assert_int_equal(dirty_bytes(data + i * PIECE), 0);
+}
+
 static void a_durable_flush_must_name_a_durable_region(void)
 {
     struct area area = share(LENGTH, ALLOW_ALL);
@@ -237,6 +289,10 @@ static void a_durable_flush_works_on_persistent_memory(void)
     if (me.is_client) {
         write_silently(at(area.remote, 3), LENGTH - 3);
         flush_durably(area.remote, WEFT_OK);
+        if (!on_adapter()) {
+            flush_range(me.conn, at(area.remote, LENGTH - 5), 100);
+            flush_range(me.conn, at(area.remote, 3), UINT64_MAX); /* long enough for a job */
+        }
     }
     meet("flushed");
     if (!me.is_client)
@@ -252,6 +308,9 @@ int main(void)
         CONNECTED_TEST(a_durable_region_needs_no_alignment),
         CONNECTED_TEST(a_durable_flush_keeps_its_place_in_the_order),
         CONNECTED_TEST(a_durable_flush_passes_over_a_region_closed_since),
+        CONNECTED_TEST(a_range_is_covered_whoever_wrote_it),
+        CONNECTED_TEST(a_range_is_cut_at_the_end_of_its_region),
+        CONNECTED_TEST(a_region_may_span_files_in_any_order),
         SOLO_TEST(memory_that_cannot_be_durable_is_refused),
     };
     const struct CMUnitTest of_adapters[] = {

@@ -1,13 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* A file under a region that is cut short, or whose disk is full. */
+#include "disk.h"
 #include "fixture.h"
 
 #include <fcntl.h>
 #include <signal.h>
 
-#define LENGTH (8 * MIB)
-#define DISK "/tmp/disk"
-#define IMAGE "/tmp/store/image"
+#define LENGTH DISK_FILE_LENGTH
 
 /* Both sides call it. The server then dies of SIGBUS as a plain program would, sanitized or not. */
 static weft_remote share_file(int fd)
@@ -77,22 +76,6 @@ static void a_long_read_past_the_end_kills_the_owner_or_the_link(void)
 }
 
 /* ---- Full disks ---- */
-
-/* Opens a sparse file on a disk of 16 MiB, whose image lies in a store of the given size. */
-static int file_on_a_small_disk(const char *store_size)
-{
-    mounts_isolate();
-    mount_own_tmp();
-    assert_true(RUN("mkdir", DISK, "/tmp/store"));
-    mount_tmpfs("/tmp/store", store_size);
-    if (!RUN("truncate", "-s", "16M", IMAGE) ||
-        !RUN("mke2fs", "-q", "-t", "ext4", "-b", "4096", "-O", "^has_journal", IMAGE) ||
-        !RUN("mount", "-n", "-o", "loop", IMAGE, DISK))
-        skip_because("no file system can be mounted on a loop device");
-    int fd = open(DISK "/region", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    assert_return_code(ftruncate(fd, LENGTH), errno);
-    return fd;
-}
 
 static void fill_the_disk(void)
 {

@@ -301,29 +301,6 @@ static void a_flush_covers_all_earlier_writes_whatever_its_range(void)
     pair_close(&pair);
 }
 
-/* The kilobytes of a mapping that the kernel has yet to write to storage. */
-static size_t dirty_kib(const void *mapping)
-{
-    FILE *maps = fopen("/proc/self/smaps", "r");
-    char line[4 * KIB];
-    bool inside = false;
-    size_t total = 0;
-
-    assert_non_null(maps);
-    while (fgets(line, sizeof line, maps)) {
-        char *end;
-        uintptr_t start = strtoull(line, &end, 16);
-        const char *dirty = strstr(line, "_Dirty:");
-
-        if (*end == '-')
-            inside = start == (uintptr_t)mapping;
-        else if (inside && dirty && strncmp(line, "Pss", 3))
-            total += strtoul(dirty + strlen("_Dirty:"), NULL, 10);
-    }
-    fclose(maps);
-    return total;
-}
-
 static bool is_dirty_after(struct side *side, struct rpma_mr_remote *remote, const void *file,
                            enum rpma_flush_type type)
 {
@@ -332,7 +309,7 @@ static bool is_dirty_after(struct side *side, struct rpma_mr_remote *remote, con
     assert_ok(rpma_atomic_write(side->conn, remote, MIB / 4, "1234567", ON_ERROR, NULL));
     assert_ok(rpma_flush(side->conn, remote, MIB / 2, 8, type, ALWAYS, id(1)));
     expect_success(side->cq, 1, IBV_WC_RDMA_READ);
-    return dirty_kib(file) > 0;
+    return dirty_bytes(file) > 0;
 }
 
 static void only_a_persistent_flush_writes_a_mapped_file_to_storage(void)
@@ -359,6 +336,31 @@ static void only_a_persistent_flush_writes_a_mapped_file_to_storage(void)
     pair_close(&pair);
 }
 
+static void a_persistent_flush_covers_what_another_registration_wrote(void)
+{
+    uint8_t *file = map_shared(storage_file(MIB), MIB);
+    struct pair pair;
+
+    pair_open(&pair, NULL);
+    struct rpma_mr_local *mrs[] = {
+        new_region(&pair.server, file, MIB, RPMA_MR_USAGE_WRITE_DST),
+        new_region(&pair.server, file, MIB, RPMA_MR_USAGE_FLUSH_TYPE_PERSISTENT),
+    };
+    struct rpma_mr_remote *remotes[] = { remote_of(mrs[0]), remote_of(mrs[1]) };
+    struct side *side = &pair.client;
+    allow_persistent_flush(side->conn);
+
+    assert_ok(rpma_write(side->conn, remotes[0], MIB / 2 - 1, side->mr, 0, KIB, ON_ERROR, NULL));
+    assert_ok(rpma_flush(side->conn, remotes[1], MIB / 2 - 1, KIB, PERSISTENT, ALWAYS, id(1)));
+    expect_success(side->cq, 1, IBV_WC_RDMA_READ);
+    assert_int_equal(dirty_bytes(file), 0);
+    for (size_t i = 0; i < COUNT_OF(mrs); i++) {
+        assert_ok(rpma_mr_remote_delete(&remotes[i]));
+        assert_ok(rpma_mr_dereg(&mrs[i]));
+    }
+    pair_close(&pair);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -374,6 +376,7 @@ int main(void)
         ISOLATED_TEST(a_flush_needs_its_usage_bit_and_a_persistent_one_direct_write),
         ISOLATED_TEST(a_flush_covers_all_earlier_writes_whatever_its_range),
         ISOLATED_TEST(only_a_persistent_flush_writes_a_mapped_file_to_storage),
+        ISOLATED_TEST(a_persistent_flush_covers_what_another_registration_wrote),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

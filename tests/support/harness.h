@@ -220,6 +220,9 @@ bool run_program(const char *argv[]);
 /* Opens a nameless file of zeroes on real storage, or skips the test if there is none. */
 int storage_file(size_t length);
 
+/* What the kernel has yet to write back, of the mapping that begins at `data`. */
+size_t dirty_bytes(const void *data);
+
 /* A shared, writable mapping of the start of a file. */
 void *map_shared(int fd, size_t length);
 

@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/magic.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -131,6 +132,25 @@ int storage_file(size_t length)
         return fd;
     }
     skip_because("neither the build directory nor /var/tmp is on storage");
+}
+
+size_t dirty_bytes(const void *data)
+{
+    char start[32];
+    char line[512];
+    snprintf(start, sizeof(start), "%08" PRIxPTR "-", (uintptr_t)data);
+    FILE *maps = fopen("/proc/self/smaps", "re");
+    assert_non_null(maps);
+    do
+        assert_non_null(fgets(line, sizeof(line), maps));
+    while (strncmp(line, start, strlen(start)) != 0);
+
+    size_t dirty = 0;
+    while (fgets(line, sizeof(line), maps) && !strstr(line, "VmFlags:"))
+        if (strstr(line, "_Dirty:"))
+            dirty += strtoull(strchr(line, ':') + 1, NULL, 10) * KIB;
+    fclose(maps);
+    return dirty;
 }
 
 void *map_shared(int fd, size_t length)
