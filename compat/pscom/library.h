@@ -129,6 +129,9 @@ static inline void library_leave(void)
 /* Handles Weft's events, waiting at most `timeout` for one, and runs the tasks. True if any. */
 bool progress(int64_t timeout);
 
+/* progress(0) for a call that programs spin on. It follows PSP_SCHED_YIELD. */
+bool progress_poll(void);
+
 /*
  * Begins a wait. In a callback, it handles the events that have come and runs no task, so that a
  * wait which is over already, as for a short send, lets no other callback in.

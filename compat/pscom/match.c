@@ -265,7 +265,10 @@ static bool probe(pscom_request_t *public, bool wait)
     bool found = peek(request);
     bool hopeless = con && !connection_can_receive(con);
     for (bool again = true; !found && !hopeless && again; again = wait) {
-        progress(wait ? WEFT_FOREVER : 0);
+        if (wait)
+            progress(WEFT_FOREVER);
+        else
+            progress_poll();
         found = peek(request);
         hopeless = con && !connection_can_receive(con);
     }

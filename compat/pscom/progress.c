@@ -11,8 +11,15 @@ enum {
     EVENT_BATCH = 32,
     /* Programs loop on pscom_wait_any() for things that it cannot see, such as the time. */
     NAP = 10 * MILLISECOND,
-    /* Under PSP_SCHED_YIELD, a wait sleeps only after this long: a wake-up costs many yields. */
-    YIELD_TIME = 1 * MILLISECOND,
+};
+
+/* For PSP_SCHED_YIELD. */
+enum {
+    YIELD_TIME = 1 * MILLISECOND, /* then a wait sleeps, though a wake-up costs many yields */
+    SLOW_YIELD = 1 * MILLISECOND, /* somebody kept the core for a time slice */
+    BACK_OFF_FACTOR = 20,         /* so slow yields take a twentieth of the time at most */
+    MAX_BACK_OFF = 200 * MILLISECOND,
+    SHORT_NAP = 200, /* of a poll, in place of a yield */
 };
 
 static void dispatch(const weft_event *event)
@@ -49,19 +56,38 @@ static void sleep_beside_poller(int64_t timeout)
     library.sleepers--;
 }
 
+/*
+ * Yields, unless the caller should sleep instead. A process that computes keeps a core that is
+ * yielded to it for a whole time slice, but loses it to one that wakes up. Needs no lock.
+ */
+static bool try_yield(void)
+{
+    static _Thread_local int64_t back_off_until;
+    int64_t before = monotonic_us();
+
+    if (before < back_off_until)
+        return false;
+    sched_yield();
+    int64_t taken = monotonic_us() - before;
+    if (taken >= SLOW_YIELD)
+        back_off_until = before + taken + pscom_min(BACK_OFF_FACTOR * taken, MAX_BACK_OFF);
+    return true;
+}
+
 /* weft_wait() spins without yielding, which keeps the awaited rank off a shared core. */
 static int wait_yielding(weft_queue *queue, weft_event *events, int64_t timeout)
 {
-    int64_t began = monotonic_us();
+    int64_t began = monotonic_us(), spent = 0;
 
-    do {
+    for (;; spent = monotonic_us() - began) {
         int count = weft_wait(queue, events, EVENT_BATCH, 0); /* a poll that sees interrupts */
         if (count)
             return count;
-        sched_yield();
-    } while (monotonic_us() - began < YIELD_TIME);
+        if (spent >= YIELD_TIME || !try_yield())
+            break;
+    }
     return weft_wait(queue, events, EVENT_BATCH,
-                     timeout == WEFT_FOREVER ? timeout : pscom_max(timeout - YIELD_TIME, 0));
+                     timeout == WEFT_FOREVER ? timeout : pscom_max(timeout - spent, 0));
 }
 
 static int wait_for_events(weft_queue *queue, weft_event *events, int64_t timeout)
@@ -126,7 +152,7 @@ bool progress(int64_t timeout)
         input_review_waiting();
     if (!TAILQ_EMPTY(&library.callers)) {
         handshake_review_callers();
-        timeout = timeout ? NAP : 0;
+        timeout = timeout == WEFT_FOREVER ? NAP : pscom_min(timeout, NAP);
     }
     if (library.news != news || !STAILQ_EMPTY(&library.tasks))
         timeout = 0;
@@ -138,15 +164,26 @@ bool progress(int64_t timeout)
     bool worked = count > 0 || library.news != news;
     if (!worked && library.heed_by)
         refusal_review();
-    if (!worked && settings.sched_yield)
-        sched_yield();
     return worked;
+}
+
+bool progress_poll(void)
+{
+    bool worked = progress(0);
+
+    if (worked || !settings.sched_yield)
+        return worked;
+    uint64_t news = library.news;
+    library_unlock();
+    bool yielded = try_yield();
+    library_lock();
+    return library.news != news || (!yielded && progress(SHORT_NAP));
 }
 
 int pscom_test_any(void)
 {
     library_lock();
-    bool worked = progress(0);
+    bool worked = progress_poll();
     library_unlock();
     return worked;
 }

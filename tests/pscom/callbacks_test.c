@@ -357,12 +357,17 @@ static void a_thread_that_ends_a_request_wakes_its_waiter(void)
 
 /* ---- PSP_SCHED_YIELD ---- */
 
+enum { MAX_BACK_OFF = 200 * MILLISECOND }; /* after a slow yield */
+
 static atomic_uint yields;
+static int64_t yield_time; /* that a busy process on this core would add */
 
 /* Takes the place of the C library's, to count the calls. */
 __attribute__((visibility("default"))) int sched_yield(void)
 {
     yields++;
+    if (yield_time)
+        sleep_us(yield_time);
     return (int)syscall(SYS_sched_yield);
 }
 
@@ -388,6 +393,7 @@ static void a_blocking_wait_yields_on_request(void)
     setenv("PSP_SCHED_YIELD", "1", true);
     pair_up(send_when_told, DIRECT);
     progress_a_while();
+    sleep_us(MAX_BACK_OFF);
     pscom_request_t *request = post_receive(here.con, 1, 8);
     yields = 0;
     assert_int_equal(pthread_create(&thread, NULL, send_after_a_yield, NULL), 0);
@@ -396,6 +402,22 @@ static void a_blocking_wait_yields_on_request(void)
     pthread_join(thread, NULL);
     expect_message(request, 1, 8);
     part();
+}
+
+static void slow_yields_give_way_to_sleeps_for_a_while(void)
+{
+    setenv("PSP_SCHED_YIELD", "1", true);
+    open_listening("self");
+    yield_time = 10 * MILLISECOND;
+    int64_t began = now_us();
+    for (int i = 0; i < 20; i++)
+        pscom_test_any();
+    assert_in_range(yields, 1, 1 + (now_us() - began) / MAX_BACK_OFF);
+
+    sleep_us(MAX_BACK_OFF);
+    yields = 0;
+    pscom_test_any();
+    assert_int_equal(yields, 1);
 }
 
 static void a_yielding_thread_is_woken_too(void)
@@ -426,6 +448,7 @@ int main(void)
         ISOLATED_TEST(threads_share_a_connection),
         ISOLATED_TEST(a_thread_that_ends_a_request_wakes_its_waiter),
         ISOLATED_TEST(a_blocking_wait_yields_on_request),
+        ISOLATED_TEST(slow_yields_give_way_to_sleeps_for_a_while),
         ISOLATED_TEST(a_yielding_thread_is_woken_too),
         ISOLATED_TEST(yielding_threads_share_a_connection),
     };
