@@ -27,7 +27,9 @@ static void print_result(const struct run *run, const struct trial *trial,
         report_clear_progress();
         printf("Weft %s, %s%s%s\n\n", weft_version(), run->title,
                trial->registered ? ", registered memory" : "",
-               trial->verify ? ", every byte checked" : "");
+               trial->verify  ? ", every byte checked"
+               : trial->touch ? ""
+                              : ", payloads untouched");
         report_heading();
     }
     report_row(trial, result);

@@ -71,6 +71,7 @@ static int send_request(struct session *session)
     const struct trial *trial = &session->trial;
     struct session_request request = {
         .magic = SESSION_MAGIC,
+        .flags = (trial->touch ? TOUCH : 0) | (trial->batch ? 0 : SINGLE_RECEIVES),
         .size = trial->size,
         .window = trial->window,
         .cpu = sched_getcpu(),

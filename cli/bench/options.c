@@ -37,6 +37,8 @@ const char bench_help[] =
     "  --window N          operations in flight, for rates and bandwidth\n"
     "  --registered        target registered memory, not memory that Weft allocates\n"
     "  --verify            check every byte; this lowers the figures\n"
+    "  --no-touch          neither write payloads before sending nor read them after\n"
+    "  --batch             post the receives of a stream 64 to a call, not one\n"
     "  --json              print one JSON object a line\n"
     "  --connect ADDRESS   measure against a listener, not a local process\n"
     "  --listen ADDRESS    serve such clients until stopped\n"
@@ -54,7 +56,7 @@ const char bench_help[] =
 struct wishes {
     struct list tests, sizes;
     uint64_t window;
-    bool verify, registered;
+    bool verify, registered, no_touch, batch;
 };
 
 /* Adds the items of `text` to `list`, without the spaces round them. */
@@ -100,6 +102,12 @@ static int parse_option(int option, struct bench_options *options, struct wishes
         break;
     case 'v':
         wishes->verify = true;
+        break;
+    case 'n':
+        wishes->no_touch = true;
+        break;
+    case 'b':
+        wishes->batch = true;
         break;
     case 'j':
         options->json = true;
@@ -150,6 +158,8 @@ static int plan_test(const struct test *test, const struct wishes *wishes,
             .size = size,
             .window = choose_window(test, size, wishes->window),
             .verify = wishes->verify,
+            .touch = !wishes->no_touch && !wishes->verify,
+            .batch = wishes->batch,
             .registered = wishes->registered,
         };
     }
@@ -186,6 +196,7 @@ int bench_parse_options(int argc, char **argv, struct bench_options *options)
         { "window", required_argument, NULL, 'w' },   { "registered", no_argument, NULL, 'r' },
         { "verify", no_argument, NULL, 'v' },         { "json", no_argument, NULL, 'j' },
         { "connect", required_argument, NULL, 'c' },  { "listen", required_argument, NULL, 'l' },
+        { "no-touch", no_argument, NULL, 'n' },       { "batch", no_argument, NULL, 'b' },
         { "max-size", required_argument, NULL, 'm' }, CLI_LAST_OPTIONS,
     };
     struct wishes wishes = { 0 };

@@ -105,7 +105,7 @@ void report_json(const struct trial *trial, const struct result *result)
         printf(", \"median\": %.6g, \"p99\": %.6g, \"p999\": %.6g",
                figure(trial, result->median_ns), figure(trial, result->p99_ns),
                figure(trial, result->p999_ns));
-    printf(", \"operations\": %" PRIu64 ", \"verified\": %s}\n", result->operations,
-           trial->verify ? "true" : "false");
+    printf(", \"operations\": %" PRIu64 ", \"touched\": %s, \"verified\": %s}\n",
+           result->operations, trial->touch ? "true" : "false", trial->verify ? "true" : "false");
     fflush(stdout);
 }

@@ -52,6 +52,8 @@ static int read_request(struct session *session, const weft_event *event, uint64
         .size = request.size,
         .window = request.window,
         .verify = request.verify,
+        .touch = (request.flags & TOUCH) && !request.verify,
+        .batch = !(request.flags & SINGLE_RECEIVES),
         .registered = request.registered,
     };
     *cpu = request.cpu;

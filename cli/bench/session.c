@@ -12,6 +12,7 @@
 
 enum {
     VERIFIED_BYTES = 16 << 20, /* in one round, unless a single operation is larger */
+    TOUCHED_BYTES = 32 << 20,  /* in flight, unless two operations are larger */
     PAGE = 4096,
     /* So many empty polls in a row mean a long wait, beside which a look at the clock is free. */
     POLLS_BETWEEN_CLOCKS = 1 << 18,
@@ -99,21 +100,39 @@ static int make_region(struct session *session, size_t length)
     return 0;
 }
 
-static uint64_t count_slots(const struct trial *trial)
+/* These two return the number of slots. */
+static uint64_t plan_verified_slots(struct session *session)
 {
-    if (!trial->verify || trial->size > VERIFIED_BYTES)
-        return 1;
-    return trial->size <= VERIFIED_BYTES / MAX_WINDOW ? MAX_WINDOW : VERIFIED_BYTES / trial->size;
+    size_t size = session->trial.size;
+    session->stride = session->local_stride = size;
+    session->slot_mask = UINT64_MAX;
+    session->max_round = size > VERIFIED_BYTES                 ? 1
+                         : size <= VERIFIED_BYTES / MAX_WINDOW ? MAX_WINDOW
+                                                               : VERIFIED_BYTES / size;
+    return session->max_round;
+}
+
+static uint64_t plan_reused_slots(struct session *session)
+{
+    struct trial *trial = &session->trial;
+    size_t stride = (trial->size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    uint64_t slots = 1;
+    if (trial->touch && trial->test->window > 1) {
+        while (slots < trial->window && (slots == 1 || 2 * slots * stride <= TOUCHED_BYTES))
+            slots *= 2;
+        trial->window = (uint32_t)smaller(trial->window, slots);
+    }
+    session->local_stride = stride;
+    session->slot_mask = slots - 1;
+    session->max_round = UINT64_MAX;
+    return slots;
 }
 
 static int make_buffers(struct session *session)
 {
     const struct trial *trial = &session->trial;
-    uint64_t slots = count_slots(trial);
-    session->stride = trial->verify ? trial->size : 0;
-    session->max_round = trial->verify ? slots : UINT64_MAX;
-
-    size_t area = (slots * trial->size / PAGE + 1) * PAGE;
+    uint64_t slots = trial->verify ? plan_verified_slots(session) : plan_reused_slots(session);
+    size_t area = (slots * session->local_stride / PAGE + 1) * PAGE;
     size_t length = trial->test->flows == (TO_SERVER | TO_CLIENT) ? 2 * area : area;
     bool is_target = session->outward == TO_CLIENT && trial->test->rights;
     if ((is_target ? make_region(session, length) : map_memory(session, length)) < 0)

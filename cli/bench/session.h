@@ -29,13 +29,19 @@ enum {
     MAX_SIZE = 1 << 30,
     MAX_WINDOW = 1024, /* a connection's default depth */
     EVENT_BATCH = 64,
+    CACHE_LINE = 64,
     MAX_REASON = 148, /* what verbs carries on a reject */
 };
+
+/* 0.1.0 sends none of these, and ignores them: it took their byte for the end of the test's name.
+ */
+enum request_flags { TOUCH = 1 << 0, SINGLE_RECEIVES = 1 << 1 };
 
 /* It has just the 56 bytes that verbs carries, and pads to. */
 struct session_request {
     char magic[16];
-    char test[16];
+    char test[15];
+    uint8_t flags; /* enum request_flags */
     uint64_t size;
     uint32_t window;
     int32_t cpu; /* where the client runs */
@@ -84,6 +90,8 @@ struct trial {
     size_t size;
     uint32_t window; /* operations in flight */
     bool verify;
+    bool touch;      /* each payload is written before its operation, and read after it */
+    bool batch;      /* a stream's receives are posted many to a call */
     bool registered; /* the server's region is registered, not allocated */
 };
 
@@ -99,12 +107,15 @@ struct session {
     bool shares_cpu;      /* with the peer, so that spinning would only keep it waiting */
 
     /*
-     * Operation i of a round uses the slot at `stride` * i. The stride is 0, so that one buffer is
-     * reused, unless bytes are verified; then a round has at most `max_round` operations.
+     * Operation i of a round uses the slot at `stride` * i. The stride is 0, unless bytes are
+     * verified; then a round has at most `max_round` operations.
      */
     unsigned char *out, *in;
     size_t stride;
     uint64_t max_round;
+    /* Payloads that are touched need a local slot for each operation in flight; see slot_of(). */
+    size_t local_stride;
+    uint64_t slot_mask;
     size_t mapped; /* bytes at `out`, unless a region owns them */
     weft_region *region;
 
@@ -123,6 +134,12 @@ struct patience {
 static inline uint64_t smaller(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
+}
+
+/* The offset, from `out` or `in`, of the buffer of a round's operation. */
+static inline size_t slot_of(const struct session *session, uint64_t index)
+{
+    return (index & session->slot_mask) * session->local_stride;
 }
 
 /* Whether the private data has `length` bytes, or those and the zeroes that verbs adds. */

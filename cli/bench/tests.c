@@ -5,26 +5,58 @@
 #include <inttypes.h>
 #include <string.h>
 
-static weft_remote remote_at(weft_remote remote, size_t offset)
+/* ---- Payloads: as in a program, their cache lines pass through the caller's hands ---- */
+
+static weft_remote remote_slot(const struct session *session, uint64_t index)
 {
-    remote.address += offset;
+    weft_remote remote = session->remote;
+    remote.address += index * session->stride;
     return remote;
 }
 
+/* Returns the buffer for an operation to send. Its slot ends with a whole line. */
+static const void *write_payload(const struct session *session, uint64_t index)
+{
+    unsigned char *data = session->out + slot_of(session, index);
+    size_t length = session->trial.touch ? session->trial.size : 0;
+    for (size_t at = 0; at < length; at += CACHE_LINE)
+        memcpy(data + at, &index, sizeof index);
+    return data;
+}
+
+static void *incoming_slot(const struct session *session, uint64_t index)
+{
+    return session->in + slot_of(session, index);
+}
+
+static void read_payload(const struct session *session, const volatile unsigned char *data)
+{
+    size_t length = session->trial.touch ? session->trial.size : 0;
+    for (size_t at = 0; at < length; at += CACHE_LINE)
+        (void)data[at];
+}
+
 /* ---- Latency: one operation at a time ---- */
+
+static int await_payload(struct session *session, int type, uint64_t index)
+{
+    if (session_expect(session, type, session->trial.size) < 0)
+        return -1;
+    read_payload(session, incoming_slot(session, index));
+    return 0;
+}
 
 /* Each side posts its next receive while its message is on the way. */
 static int ping(struct session *session, uint64_t first, uint64_t count)
 {
     size_t size = session->trial.size;
     for (uint64_t i = first; i < first + count; i++) {
-        size_t slot = i * session->stride;
-        int result = weft_send(session->conn, session->out + slot, size, i, WEFT_SILENT);
+        int result = weft_send(session->conn, write_payload(session, i), size, i, WEFT_SILENT);
         if (result >= 0)
-            result = weft_recv(session->conn, session->in + slot, size, i);
+            result = weft_recv(session->conn, incoming_slot(session, i), size, i);
         if (result < 0)
             return session_fail_call(session, result);
-        if (session_expect(session, WEFT_RECV, size) < 0)
+        if (await_payload(session, WEFT_RECV, i) < 0)
             return -1;
     }
     return 0;
@@ -34,13 +66,12 @@ static int pong(struct session *session, uint64_t count)
 {
     size_t size = session->trial.size;
     for (uint64_t i = 0; i < count; i++) {
-        size_t slot = i * session->stride;
-        int result = weft_recv(session->conn, session->in + slot, size, i);
+        int result = weft_recv(session->conn, incoming_slot(session, i), size, i);
         if (result < 0)
             return session_fail_call(session, result);
-        if (session_expect(session, WEFT_RECV, size) < 0)
+        if (await_payload(session, WEFT_RECV, i) < 0)
             return -1;
-        result = weft_send(session->conn, session->out + slot, size, i, WEFT_SILENT);
+        result = weft_send(session->conn, write_payload(session, i), size, i, WEFT_SILENT);
         if (result < 0)
             return session_fail_call(session, result);
     }
@@ -51,12 +82,11 @@ static int read_singly(struct session *session, uint64_t first, uint64_t count)
 {
     size_t size = session->trial.size;
     for (uint64_t i = first; i < first + count; i++) {
-        size_t slot = i * session->stride;
-        int result = weft_read(session->conn, session->in + slot, size,
-                               remote_at(session->remote, slot), i, 0);
+        int result = weft_read(session->conn, incoming_slot(session, i), size,
+                               remote_slot(session, i), i, 0);
         if (result < 0)
             return session_fail_call(session, result);
-        if (session_expect(session, WEFT_READ, size) < 0)
+        if (await_payload(session, WEFT_READ, i) < 0)
             return -1;
     }
     return 0;
@@ -96,60 +126,50 @@ typedef int post_fn(const struct session *session, uint64_t from, uint64_t to);
 /* Only the last of a burst of sends or writes has an event; it stands for them all. */
 static int post_sends(const struct session *session, uint64_t from, uint64_t to)
 {
-    weft_conn *conn = session->conn;
-    size_t size = session->trial.size;
-    size_t stride = session->stride;
-    const unsigned char *data = session->out + from * stride;
-    for (uint64_t id = from + 1; id < to; id++, data += stride) {
-        int result = weft_send(conn, data, size, id, WEFT_SILENT);
-        if (result < 0)
-            return result;
-    }
-    return weft_send(conn, data, size, to, 0);
+    int result = 0;
+    for (uint64_t i = from; i < to && result >= 0; i++)
+        result = weft_send(session->conn, write_payload(session, i), session->trial.size, i + 1,
+                           i + 1 < to ? WEFT_SILENT : 0);
+    return result;
 }
 
 static int post_writes(const struct session *session, uint64_t from, uint64_t to)
 {
-    weft_conn *conn = session->conn;
-    size_t size = session->trial.size;
-    size_t stride = session->stride;
-    const unsigned char *data = session->out + from * stride;
-    weft_remote target = remote_at(session->remote, from * stride);
-    for (uint64_t id = from + 1; id < to; id++, data += stride, target.address += stride) {
-        int result = weft_write(conn, data, size, target, id, WEFT_SILENT);
-        if (result < 0)
-            return result;
-    }
-    return weft_write(conn, data, size, target, to, 0);
+    int result = 0;
+    for (uint64_t i = from; i < to && result >= 0; i++)
+        result = weft_write(session->conn, write_payload(session, i), session->trial.size,
+                            remote_slot(session, i), i + 1, i + 1 < to ? WEFT_SILENT : 0);
+    return result;
 }
 
 static int post_reads(const struct session *session, uint64_t from, uint64_t to)
 {
-    for (uint64_t i = from; i < to; i++) {
-        size_t slot = i * session->stride;
-        int result = weft_read(session->conn, session->in + slot, session->trial.size,
-                               remote_at(session->remote, slot), i + 1, 0);
-        if (result < 0)
-            return result;
-    }
-    return 0;
+    int result = 0;
+    for (uint64_t i = from; i < to && result >= 0; i++)
+        result = weft_read(session->conn, incoming_slot(session, i), session->trial.size,
+                           remote_slot(session, i), i + 1, 0);
+    return result;
 }
 
-/* In batches, as a program that receives at this rate would. */
 static int post_receives(const struct session *session, uint64_t from, uint64_t to)
+{
+    int result = 0;
+    for (uint64_t i = from; i < to && result >= 0; i++)
+        result = weft_recv(session->conn, incoming_slot(session, i), session->trial.size, i + 1);
+    return result;
+}
+
+static int post_receive_batches(const struct session *session, uint64_t from, uint64_t to)
 {
     static weft_buffer buffers[EVENT_BATCH];
     static weft_op ops[EVENT_BATCH];
     for (int i = 0; i < EVENT_BATCH && !ops[i].type; i++)
         ops[i] = (weft_op){ .type = WEFT_RECV, .buffers = &buffers[i], .count = 1 };
-    size_t size = session->trial.size;
-    size_t stride = session->stride;
-    unsigned char *in = session->in;
     while (from < to) {
         uint64_t count = smaller(to - from, EVENT_BATCH);
         for (uint64_t i = 0; i < count; i++) {
-            buffers[i].data = in + (from + i) * stride;
-            buffers[i].length = size;
+            buffers[i].data = incoming_slot(session, from + i);
+            buffers[i].length = session->trial.size;
             ops[i].id = from + i + 1;
         }
         int posted = weft_post(session->conn, ops, (int)count);
@@ -182,6 +202,8 @@ static int stream(struct session *session, int type, post_fn *post, uint64_t cou
         for (int i = 0; i < taken; i++) {
             if (session_check(session, &events[i], type, size) < 0)
                 return -1;
+            if (type == WEFT_RECV || type == WEFT_READ)
+                read_payload(session, events[i].data);
             ended = events[i].id;
         }
     }
@@ -200,7 +222,8 @@ static int stream_sends(struct session *session, uint64_t first, uint64_t count)
 
 static int stream_receives(struct session *session, uint64_t count)
 {
-    if (stream(session, WEFT_RECV, post_receives, count) < 0)
+    post_fn *post = session->trial.batch ? post_receive_batches : post_receives;
+    if (stream(session, WEFT_RECV, post, count) < 0)
         return -1;
     return session_send_word(session, 0);
 }

@@ -24,7 +24,7 @@ test_json_is_one_object_a_line() {
     for size in 8 4096; do
         has out "^\{\"transport\": \"tcp\", \"test\": \"send-lat\", \"size\": $size, \"value\": \
 $number, \"unit\": \"us\", \"median\": $number, \"p99\": $number, \"p999\": $number, \
-\"operations\": [1-9][0-9]*, \"verified\": false\}$"
+\"operations\": [1-9][0-9]*, \"touched\": true, \"verified\": false\}$"
         has out "\"test\": \"send-bw\", \"size\": $size, \"value\": $number, \"unit\": \"GB/s\""
     done
 }
@@ -33,6 +33,23 @@ test_verified_bytes_arrive_at_odd_sizes() {
     # Each test takes the sizes that it can: 5 of them 0, all but atomic-lat 13, and 7 of them 70001.
     expect 0 "${bench[@]}" --verify --json --size 0,13,70001
     has_lines out $((2 * (5 + 8 + 7))) '"verified": true'
+}
+
+test_payloads_can_stay_untouched_and_receives_be_batched() {
+    expect 0 "${bench[@]}" --no-touch --batch --json
+    has_lines out 18 '"touched": false'
+    expect 0 "${bench[@]}" --no-touch --test send-lat
+    has out ', payloads untouched$'
+    expect 0 "${bench[@]}" --batch --verify --json --test send-rate --size 13
+    has_lines out 2 '"verified": true'
+}
+
+test_touched_payloads_take_bounded_memory_with_any_window() {
+    listen "$weft" bench --listen 127.0.0.1:0
+    expect 0 "${bench[@]}" --connect "$address" --test send-bw --window 1024 --size 1,3M
+    has_lines out 2 GB/s
+    [[ -z ${WEFT_BUILD_SANITIZE:-} ]] || return 0
+    (($(awk '/^VmHWM/ { print $2 }' "/proc/$server/status") < 64 << 10)) || fail 'over 64 MiB'
 }
 
 test_registered_memory_is_a_target_too() {

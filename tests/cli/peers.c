@@ -144,7 +144,7 @@ static void the_bench_listener_refuses_bad_requests(void)
         const char *reason;
     } cases[] = {
         { { "weft bench 0", "send-bw", .size = 8, .window = 1 }, "of the same version" },
-        { { SESSION_MAGIC, "no-final-zero-it", .size = 8, .window = 1 }, "unknown" },
+        { { SESSION_MAGIC, "no-final-zeroes", .size = 8, .window = 1 }, "unknown" },
         { { SESSION_MAGIC, "send-bw", .size = UINT64_MAX, .window = 1 }, "cannot move" },
         { { SESSION_MAGIC, "send-bw", .size = GIB, .window = 1 }, "exceed the limit" },
         { { SESSION_MAGIC, "atomic-lat", .size = 0, .window = 1 }, "cannot move" },
@@ -190,6 +190,27 @@ static void the_bench_listener_finds_a_wrong_byte(void)
     send_word(conn, 0);                      /* finished */
     assert_int_not_equal(receive_word(conn), 0);
     program_await(&server, "a wrong byte reached the listener");
+    weft_close(context);
+}
+
+/* A touched payload begins with its number. A client of 0.1.0 sends no flags. */
+static void the_bench_listener_touches_payloads_on_request(void)
+{
+    server_start(BENCH_LISTENER, NULL);
+    for (int flags = 0; flags <= TOUCH; flags++) {
+        struct session_request request = {
+            SESSION_MAGIC, "send-lat", (uint8_t)flags, .size = 8, .window = 1, .cpu = -1,
+        };
+        weft_conn *conn = connect_with(&request, sizeof request);
+        next_event(WEFT_CONNECTED, WEFT_OK);
+        send_word(conn, 3);
+        assert_int_equal(receive_word(conn), 0); /* ready */
+        for (uint64_t i = 0; i < 3; i++) {
+            send_word(conn, 0);
+            assert_int_equal(receive_word(conn), flags ? i : 0);
+        }
+        weft_conn_close(conn);
+    }
     weft_close(context);
 }
 
@@ -310,6 +331,7 @@ int main(void)
         ISOLATED_TEST(the_bench_listener_refuses_bad_requests),
         ISOLATED_TEST(the_bench_listener_refuses_a_round_beyond_its_buffers),
         ISOLATED_TEST(the_bench_listener_finds_a_wrong_byte),
+        ISOLATED_TEST(the_bench_listener_touches_payloads_on_request),
         ISOLATED_TEST(the_bench_client_finds_a_wrong_byte),
         ISOLATED_TEST(the_bench_client_fails_on_the_listeners_verdict),
         ISOLATED_TEST(the_echo_server_serves_many_beside_bad_clients),
