@@ -4,7 +4,9 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_compile_options(-fno-plt)
 
-add_library(bench_pair STATIC pair.c)
+add_library(bench_pair STATIC pair.c turns.c)
+add_library(bench_native STATIC native.c traffic.c)
+target_link_libraries(bench_native PUBLIC bench_pair weft)
 add_custom_target(bench_programs DEPENDS weft_command)
 
 # bench_program(NAME SOURCE... [LIBRARIES LIBRARY...])
@@ -17,13 +19,19 @@ function(bench_program name)
 endfunction()
 
 bench_program(bare bare.c)
-bench_program(scenario scenario.c LIBRARIES weft)
+bench_program(scenario scenario.c LIBRARIES bench_native)
+bench_program(steps steps.c LIBRARIES bench_native)
+
+pkg_check_modules(UCX QUIET IMPORTED_TARGET ucx>=1.12)
+if(UCX_FOUND)
+  bench_program(duel duel.c LIBRARIES bench_native PkgConfig::UCX)
+endif()
 
 # bench_drop_in(API LIBRARY): its end of a ping-pong, which tests/release uses too, and its program.
 function(bench_drop_in api library)
   add_library(bench_${api}_side OBJECT drop-ins/${api}.c)
   target_link_libraries(bench_${api}_side PUBLIC ${library})
-  bench_program(${api} drop-ins/ping_pong.c LIBRARIES bench_${api}_side)
+  bench_program(${api} drop-ins/ping_pong.c LIBRARIES bench_${api}_side bench_native)
 endfunction()
 
 bench_drop_in(cci weft_cci)

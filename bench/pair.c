@@ -131,6 +131,13 @@ double mean_ns(void (*batch)(uint64_t count), double seconds)
 void finish(double figure)
 {
     printf("%.6g\n", figure);
+    end_pair();
+}
+
+void end_pair(void)
+{
+    while (child_count == 0 && channel >= 0)
+        pause();
     check(fflush(stdout) == 0, "standard output");
 
     /* All stop before any dies, lest one report the death of another. */

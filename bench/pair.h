@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * What the benchmark programs share: a client that holds the clock, and a server that runs until
- * the client ends. Each program prints one figure. Any failure ends both processes, with a message.
+ * the client ends. Any failure ends both processes, with a message.
  */
 #ifndef WEFT_BENCH_PAIR_H
 #define WEFT_BENCH_PAIR_H
@@ -44,7 +44,10 @@ void hear(void *data, size_t size);
 /* Warms up, runs batches of operations for about `seconds`, and returns the mean time of one. */
 double mean_ns(void (*batch)(uint64_t count), double seconds);
 
-/* Prints the figure, and ends the program and those that it forked. */
+/* Ends the program and those that it forked. In one of those, it waits for that. */
+_Noreturn void end_pair(void);
+
+/* Prints the figure first. */
 _Noreturn void finish(double figure);
 
 #endif

@@ -25,39 +25,13 @@ ucx_versions() {
     done | paste -sd/
 }
 
-# The ABI is stable, so the current library serves the programs on PATH.
-with_libfabric() {
+# Their ABIs are stable, so the current libraries serve programs that were built on the system's.
+with_peers() {
     LD_LIBRARY_PATH=$peers/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$@"
 }
 
 libfabric_version() {
-    with_libfabric fi_info --version | sed -n 's/^libfabric: //p'
-}
-
-# ucx_setups TRANSPORT TEST SIZE
-# UCX's defaults can be five times slower than its best, and which API, settings and release are best
-# depends on the test. Prints a line for each that is known to matter: size, test, settings, program.
-ucx_setups() {
-    local transport=$1 test=$2 size=$3 segment=$(($3 > 1024 ? 1024 : 64))k programs names name
-    mapfile -t programs < <(ucx_programs)
-    case $test in
-    send-lat) names=(tag_lat ucp_am_lat) ;;
-    send-*) names=(tag_bw ucp_am_bw) ;;
-    write-*) names=(ucp_put_bw) ;;
-    read-*) names=(ucp_get) ;;
-    esac
-    for name in "${names[@]}"; do
-        if [[ $transport == tcp ]]; then
-            echo "$size $name UCX_TLS=tcp" UCX_TCP_{TX,RX}_SEG_SIZE=$segment "${programs[0]}"
-            continue
-        fi
-        echo "$size $name UCX_TLS=posix,self ${programs[0]}"
-        if [[ $test == send-* && $size -gt 1024 ]]; then
-            echo "$size $name UCX_TLS=sm,self ${programs[0]}"
-        elif [[ $test != send-* && ${#programs[@]} -gt 1 ]]; then
-            echo "$size $name UCX_TLS=posix,self ${programs[1]}"
-        fi
-    done
+    with_peers fi_info --version | sed -n 's/^libfabric: //p'
 }
 
 # iterations TRANSPORT TEST SIZE
@@ -93,51 +67,30 @@ pick_port() {
     echo $((20000 + RANDOM % 10000))
 }
 
-# run_ucx_batch TRANSPORT TEST LAUNCH: runs the tests of the file `batch`, each named by its size.
-run_ucx_batch() {
-    local port command
+# The two runs of a round take UCX's current release and the system's, since either may be quicker.
+measure_ucx() {
+    local programs port count command name=ucp_put_bw settings=(UCX_TLS='posix,self')
+    mapfile -t programs < <(ucx_programs)
+    [[ $2 != read-* ]] || name=ucp_get
+    [[ $1 == shm ]] || settings=(UCX_TLS=tcp UCX_TCP_{TX,RX}_SEG_SIZE=64k)
     port=$(pick_port)
-    read -ra command <<<"env UCX_NET_DEVICES=lo $3 -p $port -f"
-    serve "$port" "${command[@]}" -b "$batch" -c "${cpus[1]}" &&
-        visit "${command[@]}" -b "$batch" -c "${cpus[0]}" 127.0.0.1 || return
-    awk -v test="$2" '/^ *[0-9]/ {
+    count=$(iterations "$@")
+    command=(env UCX_NET_DEVICES=lo "${settings[@]}" "${programs[run % ${#programs[@]}]}" -p "$port" -f
+        -t "$name" -s "$3" -n "$count" -w $((count / 6 + 1)))
+    serve "$port" "${command[@]}" -c "${cpus[1]}" &&
+        visit "${command[@]}" -c "${cpus[0]}" 127.0.0.1 || return
+    awk -v test="$2" -v size="$3" '/^ *[0-9]/ {
         us = $(NF - 4) >= 10 ? $(NF - 4) : 1e6 / $NF # the larger of time and rate has more digits
-        print $1, test ~ /lat/ ? us : test ~ /rate/ ? 1 / us : $1 / us / 1e3
+        print test ~ /lat/ ? us : test ~ /rate/ ? 1 / us : size / us / 1e3
     }' <<<"$output"
 }
 
-# run_ucx TRANSPORT TEST SETUP...
-# It takes a second to start, so setups that differ only in size and test share a process.
-run_ucx() {
-    local setup size name launch count batch=$scratch/batch
-    local -A batches
-    for setup in "${@:3}"; do
-        read -r size name launch <<<"$setup"
-        count=$(iterations "$1" "$2" "$size")
-        batches[$launch]+="$size -t $name -s $size -n $count -w $((count / 6 + 1))"$'\n'
-    done
-    for launch in "${!batches[@]}"; do
-        printf %s "${batches[$launch]}" >"$batch"
-        run_ucx_batch "$1" "$2" "$launch" || return
-    done
-}
-
-# Successive runs take the setups in turn. A sweep has one run, so that takes them all.
-measure_ucx() {
-    local size setups
-    mapfile -t setups < <(for size in "${@:3}"; do ucx_setups "$1" "$2" "$size"; done)
-    [[ $# -gt 3 ]] || setups=("${setups[run % ${#setups[@]}]}")
-    run_ucx "$1" "$2" "${setups[@]}"
-}
-
 measure_libfabric() {
-    local size port command endpoint=rdm
+    local port command endpoint=rdm
     [[ $1 == shm ]] || endpoint=msg
-    for size in "${@:3}"; do
-        port=$(pick_port)
-        command=(fi_pingpong -p "$1" -e "$endpoint" -S "$size" -I "$(iterations "$1" "$2" "$size")")
-        with_libfabric serve "$port" "${command[@]}" -B "$port" &&
-            with_libfabric visit "${command[@]}" -P "$port" 127.0.0.1 || return
-        awk -v size="$size" '/^[0-9]/ { print size, $(NF - 1) }' <<<"$output"
-    done
+    port=$(pick_port)
+    command=(fi_pingpong -p "$1" -e "$endpoint" -S "$3" -I "$(iterations "$@")")
+    with_peers serve "$port" "${command[@]}" -B "$port" &&
+        with_peers visit "${command[@]}" -P "$port" 127.0.0.1 || return
+    awk '/^[0-9]/ { print $(NF - 1) }' <<<"$output"
 }

@@ -6,7 +6,7 @@
  *
  * WEFT_TRANSPORT chooses the transport. docs/performance.md describes the scenarios.
  */
-#include "pair.h"
+#include "native.h"
 
 #include <poll.h>
 #include <stdatomic.h>
@@ -15,7 +15,6 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
-#include <weft.h>
 
 enum {
     IDLE_CONNECTIONS = 10000,
@@ -36,35 +35,23 @@ static weft_queue *queue;
 static weft_conn *conn;
 static uint64_t in, out;
 
-static int must(int result)
-{
-    if (result < 0)
-        errx(1, "%s", weft_last_error());
-    return result;
-}
-
 /* ---- Ways to take an event ---- */
-
-static weft_event succeeded(weft_event event)
-{
-    if (event.status != WEFT_OK)
-        errx(1, "%s", weft_strerror(event.status));
-    return event;
-}
 
 static weft_event take_spinning(void)
 {
     weft_event event;
     while (must(weft_poll(queue, &event, 1)) == 0)
         continue;
-    return succeeded(event);
+    must_succeed(&event);
+    return event;
 }
 
 static weft_event take_waiting(void)
 {
     weft_event event;
     must(weft_wait(queue, &event, 1, WEFT_FOREVER));
-    return succeeded(event);
+    must_succeed(&event);
+    return event;
 }
 
 static weft_event take_in_event_loop(void)
@@ -75,7 +62,8 @@ static weft_event take_in_event_loop(void)
         must(weft_queue_arm(queue));
         check(poll(&readable, 1, -1) == 1, "poll");
     }
-    return succeeded(event);
+    must_succeed(&event);
+    return event;
 }
 
 static weft_event (*take)(void) = take_spinning;

@@ -1,26 +1,67 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Prints half the round trip, in microseconds, through the drop-in that it is linked with. */
+/* The drop-in that this is linked with against the native API, in turns, in the same ping-pong. */
 #include "ping_pong.h"
 
-static void ping(uint64_t count)
+#include "../native.h"
+#include "../turns.h"
+
+struct api {
+    void (*send)(uint64_t word);
+    uint64_t (*receive)(void);
+};
+
+static bool is_client;
+static weft_queue *queue;
+static weft_conn *conn;
+
+static void send_natively(uint64_t word)
 {
-    while (count--) {
-        send_message(0);
-        receive_message();
+    static uint64_t out;
+    out = word;
+    must(weft_send(conn, &out, sizeof out, 0, WEFT_SILENT));
+}
+
+static uint64_t receive_natively(void)
+{
+    static uint64_t in;
+    weft_event event;
+    must(weft_recv(conn, &in, sizeof in, 0));
+    while (must(weft_poll(queue, &event, 1)) == 0)
+        continue;
+    must_succeed(&event);
+    return in;
+}
+
+static uint64_t play(void *state, uint64_t count)
+{
+    const struct api *api = state;
+    for (uint64_t n = 1; n <= count; n++) {
+        if (is_client)
+            api->send(n);
+        MUST(api->receive() != n);
+        if (!is_client)
+            api->send(n);
     }
+    return 0;
 }
 
 int main(int argc, char **argv)
 {
     if (argc != 2)
         errx(2, "give the seconds to run for");
-    double seconds = positive(argv[1]);
-    bool is_client = split_pinned();
+    struct api drop_in = { send_message, receive_message };
+    struct api native = { send_natively, receive_natively };
+    struct contest contest = {
+        .label = "8",
+        .rounds = RUN_ROUNDS,
+        .turn_seconds = positive(argv[1]) / TURNS_A_DURATION,
+        .least_count = 1,
+        .messages = 2,
+        .contenders = { { "weft", play, .state = &drop_in }, { "lone", play, .state = &native } },
+    };
+    is_client = split_for_turns();
     connect_side(is_client);
-    if (is_client)
-        finish(mean_ns(ping, seconds) / 2e3);
-    for (;;) {
-        receive_message();
-        send_message(0);
-    }
+    conn = connect_native(is_client, &queue);
+    compare(&contest);
+    end_pair();
 }

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * One end of an 8-byte ping-pong, as each drop-in's file provides it. Like the native benchmark,
+ * One end of an 8-byte ping-pong, as each drop-in's file provides it. Like the native one,
  * each spins, and asks for no completion of its sends.
  */
 #ifndef WEFT_BENCH_PING_PONG_H

@@ -5,7 +5,8 @@
 source "$(dirname "$0")/../cli/cases.bash"
 
 unset PARTS ONLY
-export ROUNDS=1 DURATION=0.001 PEERS=/usr
+# On a busy machine a distance says nothing, so every round counts as near.
+export ROUNDS=1 DURATION=0.001 NEAR=1000000 PEERS=/usr
 run=("$source_dir/bench/run" "$build" results)
 figure='[0-9.]+ (us|M/s|GB/s)'
 patience=200
@@ -21,52 +22,90 @@ samples() {
     done
 }
 
+# turns ROW OTHER-SIDE ROUND...: each round is Weft's time, the other's, and the two distances.
+turns() {
+    local round=0 values weft other distances
+    for values in "${@:3}"; do
+        read -r weft other distances <<<"$values"
+        round=$((round + 1))
+        printf '%s\n' "$1 $round weft $weft $distances" "$1 $round $2 $other $distances" |
+            tr ' ' '\t' >>samples.tsv
+    done
+}
+near='0.07 0.09' far='0.3 0.3'
+
 report() {
-    expect 0 awk -F'\t' -v format="$1" -f "$source_dir/bench/figures.awk" \
+    expect 0 awk -F'\t' -v format="$1" -v near=0.16 -f "$source_dir/bench/figures.awk" \
         -f "$source_dir/bench/report.awk" samples.tsv
 }
 
 test_a_ratio_is_the_median_of_the_rounds_best_runs() {
     # The rounds' ratios are 0.5, 4 and 0.9. The ratio of the medians would be 4.
-    samples 'table shm send-lat 8 <=0.95' weft '1 7' '9 8' '9 30'
-    samples 'table shm send-lat 8 <=0.95' ucx '3 2' '2 5' '10 11'
-    samples 'table tcp send-bw 4096 >=5' weft '1 8' '12 3'
-    samples 'table tcp send-bw 4096 >=5' ucx '2 1' '1 4'
+    samples 'perftest shm read-lat 8 <=0.95' weft '1 7' '9 8' '9 30'
+    samples 'perftest shm read-lat 8 <=0.95' ucx '3 2' '2 5' '10 11'
+    samples 'perftest tcp write-bw 4096 >=5' weft '1 8' '12 3'
+    samples 'perftest tcp write-bw 4096 >=5' ucx '2 1' '1 4'
     report markdown
-    has out '^\| shm \| send-lat \| 8 B \| 8.00 us \| 2.00 us \| \| \| 0.900 \(0.500 to 4.00\) \| at most 0.95 \| yes \|$'
-    has out '^\| tcp \| send-bw \| 4 KiB \| 10.0 GB/s .* 3.50 \(3.00 to 4.00\) \| at least 5 \| \*\*no\*\* \|$'
+    has out '^\| shm \| read-lat \| 8 B \| 8.00 us \| 2.00 us \| \| \| 0.900 \(0.500 to 4.00\) \| at most 0.95 \| yes \|$'
+    has out '^\| tcp \| write-bw \| 4 KiB \| 10.0 GB/s .* 3.50 \(3.00 to 4.00\) \| at least 5 \| \*\*no\*\* \|$'
     has out '^1 of 2 targets hold'
     report json
     has out '"unit": "us", "weft": 8, "ucx": 2, "ratio": 0.9, "target": "<=0.95", "holds": true\},$'
     has out '"ratio": 3.5, "target": ">=5", "holds": false\}$'
 }
 
+test_near_and_far_rounds_are_judged_apart() {
+    # Taken together, the first row's rounds would meet the target.
+    turns 'table shm ping 8-256 <=0.9' ucx "1 2 $far" "1 2 $far" "2 2 $near" '9 1 0.08 0.3' \
+        "3 2 $near" "1 2 $far" "4 2 $near" "1 2 $far"
+    turns 'table shm ping 64 <=0.9' ucx "1 4 $far" "1 4 $far" "1 4 $far" "9 1 $near"
+    report markdown
+    has out '^\| shm \| ping \| 8 to 256 B \| 3.00 us \| 2.00 us \| 1.50 \(1.00 to 2.00; 3\) \| 1.00 us \| 2.00 us \| 0.500 \(0.500 to 0.500; 4\) \| at most 0.9 \| \*\*no'
+    has out '^\| shm \| ping \| 64 B .* not measured \| 1.00 us \| 4.00 us \| 0.250 .* yes \|$'
+    has out '^In 4 rounds the cores were near: .* 0.0800 us'
+    has out '^In 7 rounds the cores were far: .* 0.300 us'
+    has out '^1 rounds are left out'
+    report json
+    has out '"from": 8, "size": 256, "unit": "us", "near": \{"rounds": 3, "weft": 3, "ucx": 2, "ratio": 1.5\}, "far": '
+    report 'curves shm ping'
+    [[ $(<out) == '64 NaN NaN 1 4' ]] || fail "$(<out)"
+}
+
 test_a_target_that_was_not_measured_does_not_hold() {
     samples 'scenarios shm idle 8 <=1.3' lone 1
+    turns 'drop-ins shm cci 8 <=1.4' lone "1 1 $near" "1 1 $far" '1 1 0.3 0.08'
     report markdown
     has out 'not measured \| at most 1.3 \| \*\*no\*\*'
+    has out 'not measured \| at most 1.4 \| \*\*no\*\*'
+}
+
+# pair TEST SIZES ROUND: three rounds alike.
+pair() {
+    turns "steps shm $1 $2 <=1.4" before "$3" "$3" "$3"
 }
 
 test_the_worst_step_is_named() {
-    local point
-    for point in 16:1 32:2 33:3.09375 64:3; do
-        samples "sizes shm send-lat ${point%:*} -" weft "${point#*:}"
-    done
-    for point in 1024:1 2048:2 4096:0.5 8192:2; do
-        samples "sizes shm send-bw ${point%:*} -" weft "${point#*:}"
-    done
+    pair ping 16-32 "2 1 $near"
+    pair ping 32-33 "3.09375 2 $near"
+    pair ping 33-64 "3 3.09375 $near"
+    pair ping 64-65 "1.3 1.28 $far"
+    pair stream 2048-4096 "1 4 $near"
+    pair stream 4096-8192 "4 1 $near"
     report markdown
-    has out '^\| shm \| send-lat \| 32 B \| 2.00 us \| 33 B \| 3.09 us \| 1.50 \|$'
-    has out '^\| shm \| send-bw \| 2 KiB \| 2.00 GB/s \| 4 KiB \| 0.500 GB/s \| 4.00 \|$'
+    has out '^\| shm \| ping \| near \| 3 of 4 \| 32 B \| 2.00 us \| 33 B \| 3.09 us \| 1.50 \| at most 1.4 \| \*\*no'
+    has out '^\| shm \| ping \| far \| 1 of 4 \| 64 B .* 1.00 \| at most 1.4 \| yes'
+    has out '^\| shm \| stream \| near \| 2 of 2 \| 2 KiB \| 4.00 us \| 4 KiB \| 1.00 us \| 4.00 \|'
+    has out '^1 of 3 targets hold'
     report json
-    has out '"size": 32, .*"step": 1\}'
-    has out '"size": 8192, .*"step": 2\}'
+    has out '"size": 32, .*"step": 1\}, .*"holds": true'
+    has out '"size": 8192, .*"step": 2\}, .*"holds": false'
 }
 
 test_bad_settings_are_explained() {
     refuses "PARTS has 'tables'; choose from: table " env PARTS=tables "${run[@]}"
     refuses "ROUNDS takes a count, not '0'" env ROUNDS=0 "${run[@]}"
     refuses "DURATION takes seconds" env DURATION=1s "${run[@]}"
+    refuses "NEAR takes microseconds" env NEAR=80ns "${run[@]}"
     refuses "ONLY='verbs' matches none" env ONLY=verbs "${run[@]}"
 }
 
@@ -83,14 +122,35 @@ test_every_scenario_and_drop_in_gives_a_figure() {
         "\| $figure \| $figure \| [0-9.]+ \("
 }
 
+test_the_duel_gives_figures_and_a_chart() {
+    needs_to_measure
+    [[ -x $build/bench/duel && -n $(command -v gnuplot) ]] || skip "it needs libucx-dev and gnuplot"
+    expect 0 env PARTS=table ONLY='shm ping.* (8|8-256|4096)$|stream 262144' "${run[@]}"
+    has out 'UCX: [0-9.]+;'
+    has_lines out 6 "^\| (shm|tcp) .*B \| $figure \| $figure \| [0-9.]+ \(.*; 11\)"
+    has results/shm-send-lat.svg 'UCX, near'
+}
+
+test_steps_compare_true_neighbours() {
+    needs_to_measure
+    for test in ping stream; do
+        expect 0 "$build/bench/steps" "$test" 262-1025 0.001
+        [[ $(cut -d' ' -f1 out | uniq | xargs) == '262-263 263-264 264-384 384-511 511-512 512-513 513-768 768-1023 1023-1024 1024-1025' ]] ||
+            fail "$(<out)"
+        expect 0 "$build/bench/steps" "$test" 1-9 0.001
+        has_lines out $((8 * 5)) '^[1-8]-[2-9] [1-5] weft( [0-9.e+-]+){3}$'
+    done
+}
+
 test_the_peers_give_figures_and_versions() {
     needs_to_measure
     [[ -x /usr/bin/ucx_perftest && -x /usr/bin/fi_pingpong ]] ||
         skip "it needs ucx-utils and libfabric-bin"
-    expect 0 env PARTS=table ONLY='tcp send-lat' "${run[@]}"
-    has out 'UCX: [0-9.]+; libfabric: [0-9.]+;'
-    has out "^\| tcp \| send-lat \| 8 B \|( $figure \|){4} [0-9.]+ \("
-    has_lines results/samples.tsv 8 '^table'
+    expect 0 env PARTS=perftest ONLY=tcp "${run[@]}"
+    has out 'ucx_perftest: [0-9.]+; libfabric: [0-9.]+;'
+    has out "^\| tcp \| send-lat \| 8 B \| $figure \| \|( $figure \|){2} [0-9.]+ \("
+    has out "^\| tcp \| read-lat \| 8 B \|( $figure \|){2} \| $figure \| [0-9.]+ \("
+    has_lines results/samples.tsv 12 '^perftest'
 }
 
 run_cases
