@@ -84,8 +84,28 @@ static void every_interface(uint16_t port, struct endpoints *endpoints)
     endpoints->count = 2;
 }
 
+/*
+ * Reorders a list so that its families take turns (RFC 8305, section 4). A family that is cut off
+ * then costs one delay, however many addresses it has.
+ */
+static void alternate_families(struct addrinfo *list)
+{
+    for (struct addrinfo *at = list; at; at = at->ai_next) {
+        struct addrinfo **slot = &at->ai_next;
+        while (*slot && (*slot)->ai_family == at->ai_family)
+            slot = &(*slot)->ai_next;
+        struct addrinfo *other = *slot;
+        if (!other)
+            return;
+        *slot = other->ai_next;
+        other->ai_next = at->ai_next;
+        at->ai_next = other;
+    }
+}
+
 /* Returns what getaddrinfo() does. */
-static int look_up(const struct address *address, int flags, struct endpoints *endpoints)
+static int look_up(const struct address *address, int flags, bool to_dial,
+                   struct endpoints *endpoints)
 {
     struct addrinfo hints = { .ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM };
     struct addrinfo *found = NULL;
@@ -98,6 +118,8 @@ static int look_up(const struct address *address, int flags, struct endpoints *e
     int error = getaddrinfo(address->host, port, &hints, &found);
     if (error)
         return error;
+    if (to_dial)
+        alternate_families(found);
     endpoints->count = 0;
     for (struct addrinfo *at = found; at && endpoints->count < MAX_ENDPOINTS; at = at->ai_next)
         memcpy(&endpoints->at[endpoints->count++], at->ai_addr,
@@ -108,22 +130,42 @@ static int look_up(const struct address *address, int flags, struct endpoints *e
 
 bool address_resolve_numeric(const struct address *address, struct endpoints *endpoints)
 {
-    return look_up(address, AI_NUMERICHOST, endpoints) == 0;
+    return look_up(address, AI_NUMERICHOST, false, endpoints) == 0;
 }
 
-int address_resolve(const struct address *address, struct endpoints *endpoints)
+static int resolve(const struct address *address, bool to_dial, struct endpoints *endpoints)
 {
     errno = 0;
-    int error = look_up(address, 0, endpoints);
+    int error = look_up(address, 0, to_dial, endpoints);
     if (error == EAI_MEMORY)
         errno = ENOMEM;
     /* glibc calls a name unknown when it could not open or read the files that know it. */
     if (error && (errno == ENOMEM || errno == EMFILE || errno == ENFILE))
         return fail_errno("resolve the host name");
     if (error)
-        return FAIL(WEFT_E_RESOLVE, "cannot resolve the host name '%s': %s; check its spelling",
-                    address->host, gai_strerror(error));
+        return FAIL(WEFT_E_RESOLVE, "cannot resolve the host name '%s': %s; check %s",
+                    address->host, gai_strerror(error),
+                    error == EAI_AGAIN ? "the name server, or use a numeric address"
+                                       : "its spelling");
     return 0;
+}
+
+int address_resolve(const struct address *address, struct endpoints *endpoints)
+{
+    return resolve(address, false, endpoints);
+}
+
+int address_resolve_to_dial(const struct address *address, struct endpoints *endpoints)
+{
+    return resolve(address, true, endpoints);
+}
+
+bool address_means_loopback(const struct address *address)
+{
+    struct endpoints numeric = { .count = 0 };
+    if (address_resolve_numeric(address, &numeric))
+        return endpoint_is_loopback(&numeric.at[0]);
+    return strcasestr(address->host, "localhost") || strcasestr(address->host, "loopback");
 }
 
 socklen_t endpoint_size(const union endpoint *endpoint)
@@ -142,6 +184,21 @@ bool endpoint_same_host(const union endpoint *a, const union endpoint *b)
     if (a->any.sa_family == AF_INET)
         return a->v4.sin_addr.s_addr == b->v4.sin_addr.s_addr;
     return IN6_ARE_ADDR_EQUAL(&a->v6.sin6_addr, &b->v6.sin6_addr);
+}
+
+bool endpoint_is_loopback(const union endpoint *endpoint)
+{
+    if (endpoint->any.sa_family == AF_INET)
+        return ntohl(endpoint->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    return IN6_IS_ADDR_LOOPBACK(&endpoint->v6.sin6_addr);
+}
+
+bool endpoints_have_host(const struct endpoints *endpoints, const union endpoint *wanted)
+{
+    for (const union endpoint *at = endpoints->at; at < endpoints->at + endpoints->count; at++)
+        if (at->any.sa_family == wanted->any.sa_family && endpoint_same_host(at, wanted))
+            return true;
+    return false;
 }
 
 void endpoint_format(const union endpoint *endpoint, char text[WEFT_ADDRESS_SIZE])

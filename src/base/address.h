@@ -35,10 +35,19 @@ bool address_resolve_numeric(const struct address *address, struct endpoints *en
 /* May block for as long as the name service does. */
 int address_resolve(const struct address *address, struct endpoints *endpoints);
 
+/* The same, with IPv6 and IPv4 taking turns. */
+int address_resolve_to_dial(const struct address *address, struct endpoints *endpoints);
+
+/* Whether the host, as it is written, asks for loopback: "127.0.0.1" or "localhost", say. */
+bool address_means_loopback(const struct address *address);
+
 socklen_t endpoint_size(const union endpoint *endpoint);
 uint16_t endpoint_port(const union endpoint *endpoint);
 
 /* Both are of one family. */
 bool endpoint_same_host(const union endpoint *a, const union endpoint *b);
+
+bool endpoint_is_loopback(const union endpoint *endpoint);
+bool endpoints_have_host(const struct endpoints *endpoints, const union endpoint *wanted);
 
 void endpoint_format(const union endpoint *endpoint, char text[WEFT_ADDRESS_SIZE]);

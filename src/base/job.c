@@ -34,29 +34,62 @@ static void *run_job(void *argument)
 {
     struct job *job = argument;
     job->run(job);
-    STORE_RELEASE(job->done, true);
-    fd_raise(job->done_fd); /* the job outlives this thread: finishing it joins first */
+    /* The exchange publishes the results, and settles with detach() who frees the job. */
+    if (atomic_exchange(&job->state, JOB_DONE) == JOB_DETACHED)
+        job->discard(job);
+    else
+        fd_raise(job->done_fd); /* the job outlives this thread: finishing it joins first */
     return NULL;
 }
 
-static int launch(struct jobs *jobs, struct job *job)
+static int launch(struct job_lane *lane, struct job *job)
 {
-    job->done_fd = jobs->done.fd;
-    atomic_init(&job->done, false);
+    atomic_store(&job->state, JOB_RUNNING);
     int status = thread_start(&job->thread, "weft-job", run_job, job);
     if (status < 0)
         return status;
-    list_append(&jobs->running, &job->node);
-    jobs->threads++;
+    list_append(&lane->running, &job->node);
+    lane->threads++;
     return 0;
 }
 
-static void join(struct jobs *jobs, struct job *job)
+static void unlist(struct job_lane *lane, struct job *job)
+{
+    list_remove(&job->node);
+    lane->threads--;
+}
+
+static void join(struct job *job)
 {
     pthread_join(job->thread, NULL);
-    list_remove(&job->node);
-    jobs->threads--;
     job->finish(job, 0);
+}
+
+/* Leaves a job to its thread. False if the thread has ended its work, and must be joined. */
+static bool detach(struct job *job)
+{
+    pthread_t thread = job->thread; /* after the exchange, the job may be freed */
+    if (atomic_exchange(&job->state, JOB_DETACHED) == JOB_DONE)
+        return false;
+    pthread_detach(thread);
+    return true;
+}
+
+static void collect_lane(struct job_lane *lane)
+{
+    LIST_FOR_EACH (node, &lane->running) {
+        struct job *job = CONTAINER_OF(node, struct job, node);
+        if (LOAD_ACQUIRE(job->state) == JOB_DONE) {
+            unlist(lane, job);
+            join(job);
+        }
+    }
+    while (lane->threads < MAX_THREADS && !list_empty(&lane->waiting)) {
+        struct job *job = CONTAINER_OF(list_pop(&lane->waiting), struct job, node);
+        int status = launch(lane, job);
+        if (status < 0)
+            job->finish(job, status);
+    }
 }
 
 static void collect(struct watch *done, uint32_t events)
@@ -64,21 +97,13 @@ static void collect(struct watch *done, uint32_t events)
     struct jobs *jobs = CONTAINER_OF(done, struct jobs, done);
     (void)events;
     fd_lower(done->fd);
-    LIST_FOR_EACH (node, &jobs->running) {
-        struct job *job = CONTAINER_OF(node, struct job, node);
-        if (LOAD_ACQUIRE(job->done))
-            join(jobs, job);
-    }
-    while (jobs->threads < MAX_THREADS && !list_empty(&jobs->waiting)) {
-        struct job *job = CONTAINER_OF(list_pop(&jobs->waiting), struct job, node);
-        int status = launch(jobs, job);
-        if (status < 0)
-            job->finish(job, status);
-    }
+    collect_lane(&jobs->essential);
+    collect_lane(&jobs->discardable);
 }
 
 int job_start(struct jobs *jobs, struct job *job)
 {
+    struct job_lane *lane = job->discard ? &jobs->discardable : &jobs->essential;
     if (jobs->done.fd < 0)
         jobs->done.fd = fd_open_flag();
     if (jobs->done.fd < 0)
@@ -86,30 +111,55 @@ int job_start(struct jobs *jobs, struct job *job)
     int status = loop_watch(jobs->loop, &jobs->done, EPOLLIN);
     if (status < 0)
         return status;
+    job->done_fd = jobs->done.fd;
+    atomic_init(&job->state, JOB_WAITING);
     /* A job that starts its successor must not keep its thread from those that wait. */
-    if (jobs->threads < MAX_THREADS && list_empty(&jobs->waiting))
-        return launch(jobs, job);
-    list_append(&jobs->waiting, &job->node);
+    if (lane->threads < MAX_THREADS && list_empty(&lane->waiting))
+        return launch(lane, job);
+    list_append(&lane->waiting, &job->node);
     return 0;
+}
+
+void job_cancel(struct job *job)
+{
+    if (LOAD_RELAXED(job->state) != JOB_WAITING)
+        return;
+    list_remove(&job->node);
+    job->finish(job, WEFT_E_CANCELLED);
+}
+
+static void init_lane(struct job_lane *lane)
+{
+    list_init(&lane->running);
+    list_init(&lane->waiting);
 }
 
 void jobs_init(struct jobs *jobs, struct loop *loop)
 {
     *jobs = (struct jobs){ .loop = loop, .done = { .fd = -1, .ready = collect } };
-    list_init(&jobs->running);
-    list_init(&jobs->waiting);
+    init_lane(&jobs->essential);
+    init_lane(&jobs->discardable);
+}
+
+static void empty_lane(struct job_lane *lane)
+{
+    /* Finishing one may start another. */
+    while (!list_empty(&lane->running) || !list_empty(&lane->waiting)) {
+        if (list_empty(&lane->running)) {
+            struct job *job = CONTAINER_OF(list_pop(&lane->waiting), struct job, node);
+            job->finish(job, fail_with(WEFT_E_CANCELLED));
+            continue;
+        }
+        struct job *job = CONTAINER_OF(lane->running.next, struct job, node);
+        unlist(lane, job);
+        if (!job->discard || !detach(job))
+            join(job);
+    }
 }
 
 void jobs_destroy(struct jobs *jobs)
 {
-    /* Finishing one may start another. */
-    while (!list_empty(&jobs->running) || !list_empty(&jobs->waiting)) {
-        if (!list_empty(&jobs->running)) {
-            join(jobs, CONTAINER_OF(jobs->running.next, struct job, node));
-            continue;
-        }
-        struct job *job = CONTAINER_OF(list_pop(&jobs->waiting), struct job, node);
-        job->finish(job, fail_with(WEFT_E_CANCELLED));
-    }
+    empty_lane(&jobs->essential);
+    empty_lane(&jobs->discardable);
     loop_close_watch(jobs->loop, &jobs->done);
 }

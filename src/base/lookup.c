@@ -20,8 +20,13 @@ struct lookup {
 static void run(struct job *job)
 {
     struct lookup *lookup = CONTAINER_OF(job, struct lookup, job);
-    lookup->status = address_resolve(&lookup->address, &lookup->endpoints);
+    lookup->status = address_resolve_to_dial(&lookup->address, &lookup->endpoints);
     text_copy(lookup->failure, sizeof lookup->failure, weft_last_error());
+}
+
+static void discard(struct job *job)
+{
+    free(CONTAINER_OF(job, struct lookup, job));
 }
 
 static void finish(struct job *job, int status)
@@ -31,7 +36,7 @@ static void finish(struct job *job, int status)
         status = FAIL(lookup->status, "%s", lookup->failure);
     if (lookup->done)
         lookup->done(lookup->user, status, &lookup->endpoints);
-    free(lookup);
+    discard(job);
 }
 
 int lookup_start(struct jobs *jobs, const struct address *address, lookup_done *done, void *user,
@@ -40,9 +45,10 @@ int lookup_start(struct jobs *jobs, const struct address *address, lookup_done *
     struct lookup *made = malloc(sizeof *made);
     if (!made)
         return fail_with(WEFT_E_NO_MEMORY);
-    *made = (struct lookup){
-        .job = { .run = run, .finish = finish }, .done = done, .user = user, .address = *address
-    };
+    *made = (struct lookup){ .job = { .run = run, .finish = finish, .discard = discard },
+                             .done = done,
+                             .user = user,
+                             .address = *address };
     int status = job_start(jobs, &made->job);
     if (status < 0)
         free(made);
@@ -53,6 +59,8 @@ int lookup_start(struct jobs *jobs, const struct address *address, lookup_done *
 
 void lookup_abandon(struct lookup *lookup)
 {
-    if (lookup)
-        lookup->done = NULL;
+    if (!lookup)
+        return;
+    lookup->done = NULL;
+    job_cancel(&lookup->job);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Resolving a host name without blocking. */
+/* Resolving a host name to dial, without blocking. */
 #pragma once
 
 #include "base/address.h"

@@ -154,6 +154,13 @@ void attempt_redial(struct conn *conn, int status, const char *reason)
     start_over(attempt, 0);
 }
 
+void attempt_repeat(struct conn *conn)
+{
+    conn_drop_transport(conn, WEFT_E_AGAIN);
+    conn->attempt->next_step--;
+    go_on_after(conn->attempt, 0);
+}
+
 /* ---- Life cycle ---- */
 
 void attempt_address(const struct attempt *attempt, struct address *address)
@@ -215,9 +222,13 @@ static int check_request(const struct conn *conn, const char *text, struct addre
 
 static void time_out(struct timer *timer)
 {
-    conn_end(CONTAINER_OF(timer, struct conn, timer), WEFT_E_TIMEOUT,
-             "no answer came within the connect timeout; check the address, the firewall, and that "
-             "the listener answers its requests");
+    struct conn *conn = CONTAINER_OF(timer, struct conn, timer);
+    const char *stalled = conn->route ? conn->route->stalled : NULL;
+    conn_end(conn, WEFT_E_TIMEOUT,
+             stalled ? stalled
+                     : "no answer came within the connect timeout; check the address, the "
+                       "firewall, and that "
+                       "the listener answers its requests");
 }
 
 /* Want of resources is the call's error. The network's verdict is an event, however soon known. */

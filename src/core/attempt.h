@@ -39,3 +39,6 @@ void attempt_failed(struct conn *conn, int status, const char *reason);
 
 /* The same if the listener that it led to is gone: another may have taken the address. */
 void attempt_redial(struct conn *conn, int status, const char *reason);
+
+/* Nothing has failed, but the transport has a better way now. Detaches it, and calls it again. */
+void attempt_repeat(struct conn *conn);

@@ -177,8 +177,22 @@ static int open_ports(struct listener *listener, const struct endpoints *endpoin
     return status;
 }
 
-static int create(struct queue *queue, const struct endpoints *endpoints,
-                  const weft_listen_options *options, weft_listener **handle)
+/* Debian and Ubuntu map the host's own name to 127.0.1.1. */
+static void warn_of_loopback(const struct listener *listener, const struct address *asked)
+{
+    char bound[WEFT_ADDRESS_SIZE];
+    if (!endpoint_is_loopback(&listener->bound) || address_means_loopback(asked))
+        return;
+    endpoint_format(&listener->bound, bound);
+    log_line(&listener->context->settings, LOG_WARN,
+             "the listener for '%s' is at %s, a loopback address that other hosts cannot reach; "
+             "listen at :%u, or correct the name in /etc/hosts",
+             asked->host, bound, endpoint_port(&listener->bound));
+}
+
+static int create(struct queue *queue, const struct address *address,
+                  const struct endpoints *endpoints, const weft_listen_options *options,
+                  weft_listener **handle)
 {
     struct context *context = queue->context;
     struct listener *listener = malloc(sizeof *listener);
@@ -198,6 +212,7 @@ static int create(struct queue *queue, const struct endpoints *endpoints,
         free(listener);
         return status;
     }
+    warn_of_loopback(listener, address);
     queue->users++;
     list_append(&context->listeners, &listener->member);
     *handle = listener->handle;
@@ -244,7 +259,7 @@ int weft_listen(weft_queue *queue, const char *address, const weft_listen_option
     struct queue *events = handle_lock(queue, HANDLE_QUEUE);
     if (!events)
         return handle_error(queue, HANDLE_QUEUE);
-    return context_leave(events->context, create(events, &endpoints, &chosen, listener));
+    return context_leave(events->context, create(events, &parsed, &endpoints, &chosen, listener));
 }
 
 int weft_listener_query(weft_listener *listener, weft_listener_info *info)

@@ -23,6 +23,7 @@ struct route {
     size_t references;
     size_t requests;       /* that came this way, and that the program has not answered */
     const char *transport; /* static; null until one is chosen */
+    const char *stalled;   /* static; the reason for a connect that times out now, or null */
     char why[WEFT_TEXT_SIZE];
     char failure[WEFT_TEXT_SIZE]; /* can serve as the reason of a connection that holds the route */
     char local[WEFT_ADDRESS_SIZE];

@@ -1,67 +1,25 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Finding or making the link for a connect, and seeing the connect through. */
+/*
+ * Finding or making the link for a connect, and seeing the connect through.
+ *
+ * A handshake that gets no answer may be stuck in a proxy, or its listener may only be stopped. So
+ * it never fails for its age. Spare links are dialled beside it, and the first link to be ready
+ * takes the connects of all.
+ */
 #include "link/dial.h"
 
 #include "core/attempt.h"
 #include "link/handshake.h"
 
-static struct link *find_link(struct links *links, const struct address *address,
-                              const struct transport_list *allowed)
-{
-    LIST_FOR_EACH (node, &links->all) {
-        struct link *link = CONTAINER_OF(node, struct link, member);
-        if (link->dialler && !link->retired && address_equal(&link->address, address) &&
-            transport_list_equal(&link->allowed, allowed))
-            return link;
-    }
-    return NULL;
-}
+#define SHARE_TIME SECOND               /* for which new connects join a handshake under way */
+#define SPARE_DELAY (2 * SECOND)        /* before the first spare link; later ones wait longer */
+#define NAME_LIFETIME SECOND            /* getaddrinfo() does not tell the real one */
+#define LOOKUP_HOLD (500 * MILLISECOND) /* then a link that works outweighs a slow name server */
 
-static int make_link(struct links *links, const struct address *address,
-                     const struct attempt *attempt, struct link **made)
+static void send_connects(struct link *link)
 {
-    struct link *link = link_create(links, true);
-    if (!link)
-        return fail_with(WEFT_E_NO_MEMORY);
-    link->address = *address;
-    link->allowed = attempt->allowed;
-    text_format(link->route->peer, sizeof link->route->peer, "%s:%u", address->host, address->port);
-    int status = handshake_dial(link, attempt->passed_over ? attempt->passed_over
-                                                           : links->context->left_out);
-    if (status < 0)
-        link_destroy(link);
-    else
-        *made = link;
-    return status;
-}
-
-int dial_connect(struct transport *transport, struct conn *conn)
-{
-    struct links *links = CONTAINER_OF(transport, struct links, transport);
-    struct address address;
-    attempt_address(conn->attempt, &address);
-    struct link *link = find_link(links, &address, &conn->attempt->allowed);
-    int status = link ? 0 : make_link(links, &address, conn->attempt, &link);
-    if (!link)
-        return status;
-    struct channel *channel = NULL;
-    status = channel_create(conn, link, &channel);
-    if (!channel) {
-        link_watch_idleness(link);
-        return status;
-    }
-    channel->dial = DIAL_QUEUED;
-    channel->old_link = link->ready;
-    list_append(&link->unsent, &channel->turn);
-    if (link->ready) {
-        dial_send_connects(link);
-        link_push(link);
-    }
-    return 0;
-}
-
-void dial_send_connects(struct link *link)
-{
+    if (timer_running(&link->name.hold))
+        return;
     while (link->unanswered < WIRE_MAX_CONNECTS && !list_empty(&link->unsent)) {
         struct channel *channel = CONTAINER_OF(list_pop(&link->unsent), struct channel, turn);
         const struct attempt *attempt = channel->conn->attempt;
@@ -74,10 +32,196 @@ void dial_send_connects(struct link *link)
     }
 }
 
+static void push_connects(struct link *link)
+{
+    send_connects(link);
+    link_push(link);
+}
+
+/* Has the connects that were not sent yet look for a link again. */
+static void release_connects(struct link *link)
+{
+    while (!list_empty(&link->unsent))
+        attempt_repeat(CONTAINER_OF(link->unsent.next, struct channel, turn)->conn);
+}
+
+/* ---- Names that move ---- */
+
+void dial_note_lookup(struct link *link)
+{
+    link->name.lookup = NULL;
+    link->name.expires = clock_after(NAME_LIFETIME);
+    timer_stop(&link->name.hold);
+}
+
+void dial_end_lookup(struct link *link)
+{
+    lookup_abandon(link->name.lookup);
+    timer_stop(&link->name.hold);
+}
+
+/* A failed lookup is no sign that the name has moved. */
+static void on_name_checked(void *user, int status, const struct endpoints *endpoints)
+{
+    struct link *link = user;
+    dial_note_lookup(link);
+    if (status == 0 && !endpoints_have_host(endpoints, &link->name.reached)) {
+        dial_retire(link);
+        release_connects(link);
+    } else {
+        push_connects(link);
+    }
+}
+
+static void end_hold(struct timer *timer)
+{
+    push_connects(CONTAINER_OF(timer, struct link, name.hold));
+}
+
+static void check_name(struct link *link)
+{
+    struct link_name *name = &link->name;
+    if (name->lookup || clock_now() < name->expires)
+        return;
+    if (lookup_start(&link->context->jobs, &link->address, on_name_checked, link, &name->lookup) ==
+        0)
+        loop_start_timer(&link->context->loop, &name->hold, LOOKUP_HOLD, end_hold);
+}
+
+/* ---- Choosing a link ---- */
+
+static bool leads_to(const struct link *link, const struct address *address,
+                     const struct transport_list *allowed)
+{
+    return link->dialler && !link->retired && address_equal(&link->address, address) &&
+           transport_list_equal(&link->allowed, allowed);
+}
+
+/* A lookup is always shared: the resolver repeats its queries, and gives up, by itself. */
+static bool takes_connects(const struct link *link)
+{
+    return link->ready || link->name.lookup ||
+           (link->channels.count && clock_now() - link->made_at < SHARE_TIME);
+}
+
+static struct link *find_link(struct links *links, const struct address *address,
+                              const struct transport_list *allowed)
+{
+    LIST_FOR_EACH (node, &links->all) {
+        struct link *link = CONTAINER_OF(node, struct link, member);
+        if (leads_to(link, address, allowed) && takes_connects(link))
+            return link;
+    }
+    return NULL;
+}
+
+/*
+ * Closes the handshakes to an address that no connect waits for, so that retries do not pile up
+ * sockets. The oldest stays, since it may only be slow. Returns that one, or null.
+ */
+static struct link *prune_handshakes(struct links *links, const struct address *address,
+                                     const struct transport_list *allowed)
+{
+    struct link *oldest = NULL;
+    LIST_FOR_EACH (node, &links->all) {
+        struct link *link = CONTAINER_OF(node, struct link, member);
+        if (link->ready || !leads_to(link, address, allowed))
+            continue;
+        if (!oldest)
+            oldest = link;
+        else if (!link->channels.count)
+            link_destroy(link);
+    }
+    return oldest;
+}
+
+static int make_link(struct links *links, const struct address *address,
+                     const struct transport_list *allowed, const char *others_failed,
+                     struct link **made)
+{
+    struct link *oldest = prune_handshakes(links, address, allowed);
+    struct link *link = link_create(links, true);
+    if (!link)
+        return fail_with(WEFT_E_NO_MEMORY);
+    link->address = *address;
+    link->allowed = *allowed;
+    text_format(link->route->peer, sizeof link->route->peer, "%s:%u", address->host, address->port);
+    /* Each spare starts one address later, since a mute one would win every race. */
+    int status = handshake_dial(link, others_failed, oldest ? ++oldest->handshake->spares : 0);
+    if (status < 0)
+        link_destroy(link);
+    else
+        *made = link;
+    return status;
+}
+
+static void dial_spare(struct timer *timer)
+{
+    struct handshake *handshake = CONTAINER_OF(timer, struct handshake, overdue);
+    struct link *link = handshake->race.link;
+    struct link *spare = NULL;
+    if (!link->channels.count)
+        return;
+    if (!find_link(link->links, &link->address, &link->allowed))
+        make_link(link->links, &link->address, &link->allowed, handshake->others_failed, &spare);
+    if (spare)
+        link_watch_idleness(spare);
+    size_t age = (size_t)(clock_now() - link->made_at);
+    loop_start_timer(&link->context->loop, timer, (int64_t)min_size(age, HANDSHAKE_TIMEOUT),
+                     dial_spare);
+}
+
+void dial_watch_handshake(struct link *link)
+{
+    loop_start_timer(&link->context->loop, &link->handshake->overdue, SPARE_DELAY, dial_spare);
+}
+
+void dial_on_ready(struct link *link)
+{
+    send_connects(link);
+    LIST_FOR_EACH (node, &link->links->all) {
+        struct link *slower = CONTAINER_OF(node, struct link, member);
+        if (!slower->ready && leads_to(slower, &link->address, &link->allowed)) {
+            release_connects(slower);
+            link_destroy(slower);
+        }
+    }
+}
+
+/* ---- Connects ---- */
+
+int dial_connect(struct transport *transport, struct conn *conn)
+{
+    struct links *links = CONTAINER_OF(transport, struct links, transport);
+    const struct attempt *attempt = conn->attempt;
+    const char *others_failed =
+        attempt->passed_over ? attempt->passed_over : links->context->left_out;
+    struct address address;
+    attempt_address(attempt, &address);
+    struct link *link = find_link(links, &address, &attempt->allowed);
+    int status = link ? 0 : make_link(links, &address, &attempt->allowed, others_failed, &link);
+    if (!link)
+        return status;
+    struct channel *channel = NULL;
+    status = channel_create(conn, link, &channel);
+    if (!channel) {
+        link_watch_idleness(link);
+        return status;
+    }
+    channel->dial = DIAL_QUEUED;
+    channel->old_link = link->ready;
+    list_append(&link->unsent, &channel->turn);
+    if (link->ready) {
+        check_name(link);
+        push_connects(link);
+    }
+    return 0;
+}
+
 static void free_place(struct link *link)
 {
     link->unanswered--;
-    dial_send_connects(link);
+    send_connects(link);
 }
 
 void dial_abandon(struct channel *channel)

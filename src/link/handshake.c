@@ -15,6 +15,11 @@ _Static_assert(WIRE_NAME_SIZE + PIPE_MAX_OFFER <= WIRE_MAX_CONTROL, "a blob fits
 /* Each step returns an error, or one of these. */
 enum { WAITING = 0, ADVANCED = 1 };
 
+static bool is_shortage(int status)
+{
+    return status == WEFT_E_NO_FILES || status == WEFT_E_NO_MEMORY;
+}
+
 static void drop_candidate(struct link *link)
 {
     struct handshake *handshake = link->handshake;
@@ -31,7 +36,9 @@ void handshake_end(struct link *link)
     if (!link->handshake)
         return;
     answer_end_handshake(link);
-    lookup_abandon(link->handshake->lookup);
+    reach_end(&link->handshake->race);
+    timer_stop(&link->handshake->overdue);
+    link->route->stalled = NULL;
     drop_candidate(link);
     free(link->handshake);
     link->handshake = NULL;
@@ -73,7 +80,7 @@ static int become_ready(struct link *link)
              link->dialler ? "to" : "from", link->route->peer, link->route->transport,
              link->route->why);
     if (link->dialler)
-        dial_send_connects(link);
+        dial_on_ready(link);
     else
         timer_stop(&link->timer);
     return ADVANCED;
@@ -187,6 +194,8 @@ static int try_next(struct link *link)
     /* A join fails as well when the listener dies. One that lives answers a try for no pipe. */
     if (handshake->was_offered)
         return send_try(link, "");
+    if (handshake->shortage[0])
+        return FAIL(WEFT_E_NO_TRANSPORT, "no transport could be set up: %s", handshake->shortage);
     return FAIL(WEFT_E_NO_TRANSPORT, "no transport works for both sides: %s; check WEFT_TRANSPORT",
                 handshake->passed_over);
 }
@@ -214,17 +223,22 @@ static int use_kind(struct link *link)
     return become_ready(link);
 }
 
+static int take_refusal(struct link *link, const struct control_frame *control)
+{
+    struct handshake *handshake = link->handshake;
+    char why[WEFT_TEXT_SIZE];
+    text_copy_foreign(why, sizeof why, control->payload, control->frame.length);
+    if (is_shortage((int)control->frame.argument))
+        text_copy(handshake->shortage, sizeof handshake->shortage, why);
+    return handshake->kind ? give_up_on_kind(link, why) : try_next(link);
+}
+
 static int take_offer(struct link *link, const struct control_frame *control)
 {
     struct handshake *handshake = link->handshake;
     handshake->was_offered = handshake->kind && !control->frame.argument;
-    if (!handshake->kind)
-        return try_next(link);
-    if (control->frame.argument) {
-        char why[WEFT_TEXT_SIZE];
-        text_copy_foreign(why, sizeof why, control->payload, control->frame.length);
-        return give_up_on_kind(link, why);
-    }
+    if (!handshake->was_offered)
+        return take_refusal(link, control);
     if (!handshake->kind->join)
         return use_kind(link);
     struct pipe_host host = link_host(link);
@@ -237,18 +251,14 @@ static int take_offer(struct link *link, const struct control_frame *control)
 
 static int await_connection(struct link *link)
 {
-    struct pipe *pipe = link->pipe;
-    if (pipe->status) {
-        int status = reach_next(link, FAIL(pipe->status, "%s", pipe->failure));
-        return status < 0 ? status : ADVANCED;
-    }
-    if (!pipe->open)
-        return WAITING;
-    tcp_addresses(pipe, link->route->local, link->route->peer);
+    int status = reach_serve(link);
+    if (!link->pipe)
+        return status < 0 ? status : WAITING;
+    tcp_addresses(link->pipe, link->route->local, link->route->peer);
     /* Dialling a free local port again and again can end in TCP's simultaneous open. */
     if (strcmp(link->route->local, link->route->peer) == 0)
         return FAIL(WEFT_E_REFUSED, "nothing listens at %s", link->route->peer);
-    int status = protect(link);
+    status = protect(link);
     if (status < 0)
         return status;
     send_hello(link);
@@ -271,7 +281,7 @@ static int make_offer(struct link *link, const char *name, const struct pipe_blo
     int status = kind->offer ? kind->offer(&host, question, offer, &handshake->candidate) : 0;
     if (status == 0)
         handshake->kind = kind;
-    return status;
+    return is_shortage(status) ? FAIL(status, "at the listener, %s", weft_last_error()) : status;
 }
 
 static int send_offer(struct link *link, int status, const struct pipe_blob *offer)
@@ -284,6 +294,14 @@ static int send_offer(struct link *link, int status, const struct pipe_blob *off
     return ADVANCED;
 }
 
+/* A try for no pipe follows a failed join, whose cause only this side may know. */
+static int candidate_shortage(const struct pipe *candidate)
+{
+    if (!candidate || !is_shortage(candidate->status))
+        return 0;
+    return FAIL(candidate->status, "at the listener, %s", candidate->failure);
+}
+
 static int take_try(struct link *link, const struct control_frame *control)
 {
     char name[WIRE_NAME_SIZE + 1] = { 0 };
@@ -294,8 +312,10 @@ static int take_try(struct link *link, const struct control_frame *control)
     memcpy(name, control->payload, WIRE_NAME_SIZE);
     struct pipe_blob question =
         blob_of(control->payload + WIRE_NAME_SIZE, control->frame.length - WIRE_NAME_SIZE);
+    int status = name[0] ? 0 : candidate_shortage(link->handshake->candidate);
     drop_candidate(link);
-    int status = make_offer(link, name, &question, &offer);
+    if (status >= 0)
+        status = make_offer(link, name, &question, &offer);
     if (status < 0 || !link->handshake->kind->finish_offer)
         return send_offer(link, status, &offer);
     link->handshake->step = STEP_OFFER;

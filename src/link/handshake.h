@@ -3,14 +3,15 @@
 #pragma once
 
 #include "base/clock.h"
-#include "base/lookup.h"
 #include "link/link.h"
 
 #define HANDSHAKE_TIMEOUT (10 * SECOND)
 
-/* Starts to resolve and dial `link->address`. The text says why a transport other than links
- * failed. */
-int handshake_dial(struct link *link, const char *others_failed);
+/*
+ * Starts to resolve and dial `link->address`. The text says why a transport other than links
+ * failed. The name's addresses are tried from number `first` on, and around.
+ */
+int handshake_dial(struct link *link, const char *others_failed, size_t first);
 
 /* Takes over an accepted socket, also on failure. */
 int handshake_answer(struct link *link, int fd);
@@ -21,13 +22,24 @@ bool handshake_serve(struct link *link);
 /* Frees what is left of a handshake, if anything is. */
 void handshake_end(struct link *link);
 
-/* ---- Between reach.c, which makes the first connection, and handshake.c ---- */
+/* ---- Between dial.c, reach.c, which makes the first connection, and handshake.c ---- */
+
+/* The TCP connections that compete to be a link's first. */
+struct race {
+    struct link *link;
+    struct endpoints endpoints;
+    struct pipe *pipes[MAX_ENDPOINTS]; /* for each endpoint; null unless it is connecting */
+    size_t first, started;
+    struct timer delay; /* until the next one starts */
+    int status;         /* the most telling failure so far */
+    char failure[WEFT_TEXT_SIZE];
+};
 
 struct handshake {
     enum { STEP_CONNECT, STEP_HELLO, STEP_TALK, STEP_OFFER, STEP_JOIN } step;
-    struct lookup *lookup; /* while the host name is being resolved */
-    struct endpoints endpoints;
-    size_t endpoints_tried;
+    struct race race;
+    struct timer overdue;            /* dialler: until a spare link is dialled */
+    size_t spares;                   /* links dialled because this one took too long */
     const struct pipe_kind *wrapper; /* of the first connection, if there is a key */
 
     size_t choices_tried;         /* of those allowed; for a listener, tries answered */
@@ -36,7 +48,11 @@ struct handshake {
     struct pipe_blob question;    /* the dialler's, about that kind */
     bool was_offered;             /* the listener's latest answer was an offer */
     char passed_over[WEFT_TEXT_SIZE], others_failed[WEFT_TEXT_SIZE];
+    char shortage[WEFT_TEXT_SIZE]; /* the listener's words, if it lacked descriptors or memory */
 };
 
-/* After a failure with `status` to connect, tries the next address. Fails if there is none. */
-int reach_next(struct link *link, int status);
+/* Sets `link->pipe` if a connection has won the race. Fails once every address has. */
+int reach_serve(struct link *link);
+
+/* Closes the connections that are still in the race. */
+void reach_end(struct race *race);

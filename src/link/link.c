@@ -78,6 +78,7 @@ struct link *link_create(struct links *links, bool dialler)
 void link_destroy(struct link *link)
 {
     handshake_end(link);
+    dial_end_lookup(link);
     direct_forget_all(link);
     if (link->pipe)
         link->pipe->ops->close(link->pipe);

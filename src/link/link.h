@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/lookup.h"
 #include "core/context.h"
 #include "core/route.h"
 #include "link/wire.h"
@@ -26,8 +27,16 @@ struct links {
     size_t control_bytes;
 };
 
+/* What a dialler knows of the host name that it dialled. */
+struct link_name {
+    union endpoint reached;
+    int64_t expires;       /* then a connect looks it up again; NEVER for a numeric address */
+    struct lookup *lookup; /* while it is being resolved */
+    struct timer hold;     /* runs while connects wait for a repeated lookup */
+};
+
 struct link {
-    struct pipe *pipe; /* null while a host name is being resolved */
+    struct pipe *pipe; /* null until a dialler has its first connection */
     struct context *context;
     bool ready; /* the handshake is over */
 
@@ -65,6 +74,7 @@ struct link {
     bool dialler;
     bool retired; /* takes no new connections */
     struct address address;
+    struct link_name name;
     struct transport_list allowed;
     struct list unsent;  /* dialler: channels whose connect waits for its turn */
     struct list callers; /* listener: requests that are not answered */

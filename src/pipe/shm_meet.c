@@ -132,11 +132,21 @@ static void conclude(struct shm *shm, int status)
 
 /* ---- Proofs ---- */
 
+static int hung_up(void)
+{
+    return FAIL(
+        WEFT_E_PEER_DIED,
+        "the peer closed the Unix socket, as it does when it is out of descriptors or memory");
+}
+
 static int send_proof(struct shm *shm, const uint8_t *secret, int memfd)
 {
     struct proof proof = { .fenceless = barrier_enable_processes() };
     memcpy(proof.secret, secret, SECRET_SIZE);
-    return shm_send(shm, &proof, sizeof proof, memfd) ? 0 : fail_errno("write to the Unix socket");
+    if (shm_send(shm, &proof, sizeof proof, memfd))
+        return 0;
+    return errno == EPIPE || errno == ECONNRESET ? hung_up()
+                                                 : fail_errno("write to the Unix socket");
 }
 
 /* WEFT_E_AGAIN if it has not come yet. `*fd` is as for shm_receive(). */
@@ -146,6 +156,8 @@ static int receive_proof(struct shm *shm, const uint8_t *secret, bool *fenceless
     ssize_t length = shm_receive(shm, &proof, sizeof proof, fd);
     if (length < 0)
         return WEFT_E_AGAIN;
+    if (length == 0)
+        return hung_up();
     unsigned difference = length != sizeof proof;
     for (size_t i = 0; i < SECRET_SIZE; i++)
         difference |= proof.secret[i] ^ secret[i];

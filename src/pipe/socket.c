@@ -140,8 +140,10 @@ int socket_connect_error(int error, const union endpoint *to)
     switch (error) {
     case ECONNREFUSED:
     case ECONNRESET:
-        return FAIL(WEFT_E_REFUSED, "nothing listens at %s; start the server, or check the port",
-                    address);
+        return FAIL(
+            WEFT_E_REFUSED, "nothing listens at %s; start the server, or check the port%s", address,
+            endpoint_is_loopback(to) ? ""
+                                     : ", and that it does not listen at a loopback address only");
     case ENOMEM:
     case ENOBUFS:
     case EMFILE:

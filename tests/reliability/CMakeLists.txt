@@ -5,7 +5,7 @@ foreach(topic exhaustion growth kills process registration strangers syncs)
   weft_add_test(reliability-${topic} ${topic}.c LIBRARIES reliability_fixture
                 TRANSPORTS ${WEFT_TEST_TRANSPORTS})
 endforeach()
-foreach(topic networks storage)
+foreach(topic dialling networks storage)
   weft_add_test(reliability-${topic} ${topic}.c LIBRARIES reliability_fixture
                 TRANSPORTS ${WEFT_TEST_TRANSPORTS} ${WEFT_TEST_TLS})
 endforeach()
