@@ -112,8 +112,11 @@ static void a_caller_after_openssl_has_cleaned_up_crashes_nothing(void)
 {
     void (*clean_up)(void);
     listen_with("key");
-    *(void **)&clean_up =
-        dlsym(dlopen("libcrypto.so.3", RTLD_NOW | RTLD_NOLOAD), "OPENSSL_cleanup");
+    void *module = dlopen(TLS_MODULE, RTLD_NOW | RTLD_NOLOAD);
+    assert_non_null(module);
+    if (!dlsym(module, "OPENSSL_atexit"))
+        skip_because("OpenSSL 4 cleans up only in its destructor");
+    *(void **)&clean_up = dlsym(module, "OPENSSL_cleanup");
     assert_non_null(clean_up);
     clean_up();
     assert_status(probe_with(NULL, NULL), WEFT_E_REFUSED);

@@ -40,10 +40,27 @@ static void shut_for_good(void)
     reopen();
 }
 
+#if OPENSSL_VERSION_MAJOR < 4
+
 bool gate_watch_for_clean_up(void)
 {
     return OPENSSL_atexit(shut_for_good);
 }
+
+#else
+
+/* OpenSSL 4 cleans up only in its own destructor, which runs after those of its dependants. */
+__attribute__((destructor)) static void shut_before_clean_up(void)
+{
+    shut_for_good();
+}
+
+bool gate_watch_for_clean_up(void)
+{
+    return true;
+}
+
+#endif
 
 int gate_enter(void)
 {
