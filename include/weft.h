@@ -321,7 +321,8 @@ typedef struct weft_queue_options {
      * run one at a time, in event order across all its queues, holding its lock: on the background
      * thread, inside weft_poll() and weft_wait(), or as any other call is about to release the
      * lock. A handler may make any call but weft_wait() and weft_close(), and must not block.
-     * Never call Weft while holding a lock of your own that a handler takes.
+     * Never call Weft while holding a lock of your own that a handler takes. The background
+     * thread has at least 512 KiB of stack.
      */
     void (*handler)(const weft_event *event, void *user);
     void *user;             /* for the handler */

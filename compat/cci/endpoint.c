@@ -214,6 +214,8 @@ int cci_get_event(cci_endpoint_t *endpoint, cci_event_t **event)
     if (!self)
         return CCI_EINVAL;
 
+    if (++self->watchdog.polls % POLLS_PER_WATCHDOG_CHECK == 0)
+        watchdog_look_if_due(self);
     struct event *taken = take_event(self);
     if (self->os.beacon.has_fd)
         update_os_handle(self, !taken);

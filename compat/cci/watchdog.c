@@ -105,6 +105,26 @@ static int64_t look_at(struct connection *connection, int64_t now)
     return next;
 }
 
+static int64_t look_at_all(struct endpoint *endpoint)
+{
+    int64_t now = monotonic_us();
+    int64_t next = NEVER;
+
+    /* An answer that has come but was not read yet must not count as silence. */
+    weft_poll(endpoint->queue, NULL, 0);
+    for (struct connection *connection = LIST_FIRST(&endpoint->connections); connection;
+         connection = LIST_NEXT(connection, member))
+        next = earlier(next, look_at(connection, now));
+    endpoint->watchdog.next_look = next;
+    return next;
+}
+
+void watchdog_look_if_due(struct endpoint *endpoint)
+{
+    if (endpoint->watchdog.running && monotonic_us() >= endpoint->watchdog.next_look)
+        look_at_all(endpoint);
+}
+
 /* ---- The thread ---- */
 
 static void sleep_until(sem_t *bell, int64_t time)
@@ -125,14 +145,8 @@ static void *run(void *argument)
 
     weft_lock(endpoint->context);
     while (!endpoint->watchdog.stopping) {
-        int64_t now = monotonic_us();
-        int64_t next = NEVER;
+        int64_t next = look_at_all(endpoint);
 
-        /* An answer that has come but was not read yet must not count as silence. */
-        weft_poll(endpoint->queue, NULL, 0);
-        for (struct connection *connection = LIST_FIRST(&endpoint->connections); connection;
-             connection = LIST_NEXT(connection, member))
-            next = earlier(next, look_at(connection, now));
         endpoint_leave(endpoint, CCI_SUCCESS);
         sleep_until(&endpoint->watchdog.bell, next);
         weft_lock(endpoint->context);
@@ -147,6 +161,7 @@ int watchdog_rouse(struct endpoint *endpoint)
 
     if (watchdog->stopping)
         return CCI_ERROR;
+    watchdog->next_look = 0;
     if (watchdog->running) {
         sem_post(&watchdog->bell);
         return CCI_SUCCESS;

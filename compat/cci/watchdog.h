@@ -18,7 +18,11 @@ struct watchdog {
     pthread_t thread;
     sem_t bell;
     bool running, stopping;
+    int64_t next_look;
+    unsigned polls;
 };
+
+enum { POLLS_PER_WATCHDOG_CHECK = 64 };
 
 /* Of one connection. Times are in microseconds, and 0 is none. */
 struct deadlines {
@@ -32,6 +36,9 @@ struct deadlines {
 
 /* Makes the thread look at the deadlines once the lock is free; starts it if need be. */
 int watchdog_rouse(struct endpoint *endpoint);
+
+/* For a poll, now and then: a real-time poller can keep the thread off its CPU for ever. */
+void watchdog_look_if_due(struct endpoint *endpoint);
 
 /* Without the lock. */
 void watchdog_stop(struct endpoint *endpoint);

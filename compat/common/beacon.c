@@ -9,10 +9,20 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+/* A program that has closed a standard descriptor may still print to it. */
+static int move_above_standard(int fd)
+{
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    return moved;
+}
+
 int beacon_fd(struct beacon *beacon)
 {
     if (!beacon->has_fd) {
-        beacon->fd = eventfd(beacon->lit, EFD_CLOEXEC);
+        beacon->fd = move_above_standard(eventfd(beacon->lit, EFD_CLOEXEC));
         beacon->has_fd = beacon->fd >= 0;
     }
     return beacon->fd;

@@ -3,9 +3,11 @@
 #include "channel.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
+
+enum { NAP_US = 50 };
 
 void channel_init(struct channel *channel, struct rpma_peer *peer, struct ring events)
 {
@@ -18,7 +20,7 @@ static void dismiss_sleepers(struct channel *channel)
     while (channel->sleepers) {
         weft_queue_interrupt(channel->bell);
         peer_unlock(channel->peer);
-        sched_yield();
+        usleep(NAP_US); /* a yield would not let a lower priority run */
         peer_lock(channel->peer);
     }
     channel->closing = false;

@@ -24,7 +24,9 @@
 #define fd_close weft_private_fd_close
 #define fd_end_open weft_private_fd_end_open
 #define fd_forget weft_private_fd_forget
+#define fd_plug_standard weft_private_fd_plug_standard
 #define fd_share weft_private_fd_share
+#define fd_unplug_standard weft_private_fd_unplug_standard
 #define handle_chunks weft_private_handle_chunks
 #define job_start weft_private_job_start
 #define log_line weft_private_log_line

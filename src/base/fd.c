@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The record of open descriptors, one bit each. */
+/* The record of open descriptors, one bit each; and keeping them off the standard ones. */
 #include "base/fd.h"
 
 #include <errno.h>
@@ -15,6 +15,8 @@ static pthread_mutex_t record_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t fork_hooks = PTHREAD_ONCE_INIT;
 static uint8_t *owned;
 static size_t owned_size;
+static bool plugged[STDERR_FILENO + 1];
+static unsigned plug_users;
 
 static uint8_t bit_of(size_t fd)
 {
@@ -31,8 +33,41 @@ static void unlock_record(void)
     pthread_mutex_unlock(&record_mutex);
 }
 
+/*
+ * Reading or writing an O_PATH descriptor fails with EBADF, just as if it were closed. Moving a new
+ * descriptor up afterwards would leave a moment in which a stray print reaches it.
+ */
+static void plug_standard(void)
+{
+    plug_users++;
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        int plug = fcntl(fd, F_GETFD) < 0 ? open("/", O_PATH | O_CLOEXEC) : -1;
+        if (plug > STDERR_FILENO)
+            close(plug); /* another thread has filled the gap */
+        else if (plug >= 0)
+            plugged[plug] = true;
+    }
+}
+
+/* Keeps errno. */
+static void unplug_standard(void)
+{
+    int error = errno;
+    if (--plug_users)
+        return;
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        int flags = plugged[fd] ? fcntl(fd, F_GETFL) : -1;
+        if (flags >= 0 && flags & O_PATH) /* or the program has put a file there with dup2() */
+            close(fd);
+        plugged[fd] = false;
+    }
+    errno = error;
+}
+
 static void close_all_in_child(void)
 {
+    plug_users = 1; /* the others are threads that the child does not have */
+    unplug_standard();
     for (size_t fd = 0; fd < owned_size * CHAR_BIT; fd++) {
         if (owned[fd / CHAR_BIT] & bit_of(fd)) {
             owned[fd / CHAR_BIT] ^= bit_of(fd);
@@ -66,6 +101,7 @@ void fd_begin_open(void)
 {
     pthread_once(&fork_hooks, install_fork_hooks);
     lock_record();
+    plug_standard();
 }
 
 int fd_end_open(int fd)
@@ -75,8 +111,21 @@ int fd_end_open(int fd)
         fd = -1;
         errno = ENOMEM;
     }
+    unplug_standard();
     unlock_record();
     return fd;
+}
+
+void fd_plug_standard(void)
+{
+    fd_begin_open();
+    unlock_record();
+}
+
+void fd_unplug_standard(void)
+{
+    lock_record();
+    fd_end_open(-1);
 }
 
 static void strike_out(int fd)
@@ -88,7 +137,7 @@ int fd_share(int fd)
 {
     fd_begin_open();
     bool recorded = record((size_t)fd);
-    unlock_record();
+    fd_end_open(-1);
     return recorded ? 0 : -1;
 }
 

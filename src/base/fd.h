@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * The descriptors that Weft owns. A child of fork() closes them all, so that it cannot keep its
- * parent's links alive.
+ * parent's links alive. None is 0, 1 or 2, where a stray print of the program's would reach it.
  */
 #pragma once
 
@@ -14,6 +14,10 @@
 
 void fd_begin_open(void);
 int fd_end_open(int fd);
+
+/* Between these two, what another library opens also stays above the standard descriptors. */
+void fd_plug_standard(void);
+void fd_unplug_standard(void);
 
 /* For a descriptor that another library opens and closes. The first can give -1 and errno. */
 int fd_share(int fd);

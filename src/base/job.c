@@ -11,17 +11,38 @@
 
 enum { MAX_THREADS = 16 };
 
+/*
+ * The default stack follows ulimit -s. That can be too small for a handler, or more than can be
+ * mapped or, after mlockall(), locked.
+ */
+static int create_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    enum { LEAST_STACK = 512 * KIB };
+    pthread_attr_t attributes;
+    size_t usual = 0;
+    pthread_attr_init(&attributes);
+    pthread_attr_getstacksize(&attributes, &usual);
+    int error = usual > LEAST_STACK ? pthread_create(thread, NULL, run, argument) : EAGAIN;
+    if (error == EAGAIN) {
+        pthread_attr_setstacksize(&attributes, LEAST_STACK);
+        error = pthread_create(thread, &attributes, run, argument);
+    }
+    pthread_attr_destroy(&attributes);
+    return error;
+}
+
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument)
 {
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(thread, NULL, run, argument);
+    int error = create_thread(thread, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error == EAGAIN)
-        return FAIL(WEFT_E_NO_MEMORY, "cannot start a thread: out of memory or threads; raise "
-                                      "ulimit -u, or the container's limit on pids");
+        return FAIL(WEFT_E_NO_MEMORY,
+                    "cannot start a thread: out of memory or threads; raise "
+                    "ulimit -u, the container's limit on pids or, after mlockall(), ulimit -l");
     if (error) {
         errno = error;
         return fail_errno("start a thread");

@@ -52,5 +52,10 @@ int job_start(struct jobs *jobs, struct job *job);
 /* A job that still waits for a thread is finished at once; one that runs goes on. */
 void job_cancel(struct job *job);
 
+static inline bool jobs_are_running(const struct jobs *jobs)
+{
+    return jobs->essential.threads || jobs->discardable.threads;
+}
+
 /* Starts a thread that no signal of the program's is delivered to. */
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);

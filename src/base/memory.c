@@ -29,12 +29,21 @@ int memory_create(const char *name, size_t size)
     int fd = FD_OPEN(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (fd < 0)
         return fail_errno("create a memfd");
-    if (ftruncate(fd, (off_t)size) < 0 ||
+    /* With the offset at the end, a stray write() fails, at whatever number a peer receives it. */
+    if (ftruncate(fd, (off_t)size) < 0 || lseek(fd, 0, SEEK_END) < 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0) {
         fd_close(&fd);
         return fail_errno("size and seal a memfd");
     }
     return fd;
+}
+
+int memory_fail_to_map(const char *action)
+{
+    if (errno != EAGAIN)
+        return fail_errno(action);
+    return FAIL(WEFT_E_NO_MEMORY, "cannot %s: after mlockall() it exceeds ulimit -l; raise that",
+                action);
 }
 
 /* Huge pages can run out at the first touch, so only tmpfs will do. */
@@ -54,7 +63,7 @@ int memory_map(int fd, size_t size, bool writable, void **mapping)
         return FAIL(WEFT_E_PROTOCOL, "the peer's shared memory is too small or not sealed");
     void *mapped = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
     if (mapped == MAP_FAILED)
-        return fail_errno("map shared memory");
+        return memory_fail_to_map("map shared memory");
     *mapping = mapped;
     return 0;
 }

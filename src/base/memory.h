@@ -15,4 +15,7 @@ int memory_create(const char *name, size_t size);
  */
 int memory_map(int fd, size_t size, bool writable, void **mapping);
 
+/* As fail_errno(), for mmap(), whose EAGAIN means the limit on locked memory. */
+int memory_fail_to_map(const char *action);
+
 int random_bytes(void *bytes, size_t size);

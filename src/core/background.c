@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The background thread: it does the work when no caller does. */
+#include <errno.h>
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -9,8 +11,6 @@
 #include "base/fd.h"
 #include "core/context.h"
 #include "core/queue.h"
-
-#define TICK MILLISECOND
 
 enum {
     BRIEF_POLLING_TICKS = 4,
@@ -126,6 +126,7 @@ static void step_in(struct background *self)
 /*
  * Since Linux 6.12 a thread with a shorter slice preempts one with a longer when it wakes. Without
  * that, a write to a program that spins on its memory waits milliseconds for the scheduler.
+ * Sandboxes kill for such a call, and a seccomp filter cannot be asked what it would do.
  */
 static void ask_for_short_slices(void)
 {
@@ -137,7 +138,8 @@ static void ask_for_short_slices(void)
         uint32_t priority;
         uint64_t runtime, deadline, period;
     } attributes = { 0 };
-    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) < 0 ||
+    if (prctl(PR_GET_SECCOMP) != 0 ||
+        syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) < 0 ||
         attributes.policy != SCHED_OTHER)
         return;
     attributes.runtime = SHORTEST_SLICE_NS;
@@ -148,6 +150,7 @@ static void *run(void *context)
 {
     struct background self = { .context = context };
     ask_for_short_slices();
+    sem_post(&self.context->progress.started);
     while (await_work(&self))
         step_in(&self);
     return NULL;
@@ -161,7 +164,11 @@ int background_start(struct context *context)
         return fail_errno("create an eventfd");
     progress->watchers = 1;
     STORE_RELAXED(progress->background_watches, true);
-    return thread_start(&progress->thread, "weft", run, context);
+    int status = thread_start(&progress->thread, "weft", run, context);
+    /* A program may enter its sandbox next, so the thread's scheduler call must be over. */
+    while (status == 0 && sem_wait(&progress->started) < 0 && errno == EINTR)
+        continue;
+    return status;
 }
 
 void background_stop(struct context *context)

@@ -2,12 +2,12 @@
 /* Opening, locking and closing a context. */
 #include "core/context.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/fd.h"
 #include "base/text.h"
 #include "core/conn.h"
 #include "core/listener.h"
@@ -89,9 +89,11 @@ static int open_some_transports(struct context *context, bool pipes)
 static int open_transports(struct context *context)
 {
     char names[WEFT_ADDRESS_SIZE];
+    fd_plug_standard(); /* the libraries of modules open descriptors too */
     int status = open_some_transports(context, true);
     if (status == 0)
         status = open_some_transports(context, false);
+    fd_unplug_standard();
     if (status < 0 || context->transport_count)
         return status;
     transport_list_format(&context->settings.transports, names, sizeof names);
@@ -238,9 +240,10 @@ static void linger(struct context *context)
 
 static void await_sleepers(struct context *context)
 {
+    enum { NAP_US = 50 };
     while (!list_empty(&context->progress.sleepers)) {
         lock_release(context->lock);
-        sched_yield();
+        sleep_on(-1, -1, NAP_US); /* a yield would not let a lower priority run */
         lock_acquire(context->lock);
     }
 }

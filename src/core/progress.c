@@ -2,6 +2,7 @@
 /* Spinning, sleeping, and passing the watch between threads. */
 #include "core/progress.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -15,6 +16,9 @@ enum {
     MAX_SPIN_PENALTY = 127,
     POLLS_PER_SLEEP = 64, /* a caller that sleeps here needs no other watcher either */
     SETTLE_TRIES = 3,
+    MAX_POLLS_PER_CLOCK = 64,
+    TICKS_UNTIL_OVERDUE = 4,
+    JOB_TURN_US = 200,
 };
 
 /* A thread in progress_sleep(). Kept for the next one, with its descriptor. */
@@ -103,8 +107,32 @@ void progress_poll_watched(struct context *context)
         try_to_settle(&context->loop);
 }
 
+static bool caller_is_real_time(void)
+{
+    struct sched_param parameters;
+    return sched_getparam(0, &parameters) == 0 && parameters.sched_priority > 0;
+}
+
+void progress_check_clock(struct context *context)
+{
+    struct progress *progress = &context->progress;
+    bool overdue = clock_now() >= progress->tick_overdue_at;
+    /* A caller that takes milliseconds between its polls must not have to wait for many. */
+    progress->polls_per_clock =
+        overdue ? 1
+                : (unsigned)min_size(2 * (size_t)progress->polls_per_clock, MAX_POLLS_PER_CLOCK);
+    progress->polls_until_clock = progress->polls_per_clock;
+    if (!overdue)
+        return;
+    /* Jobs inherit the caller's CPU and priority, so they may run only while it sleeps. */
+    if (jobs_are_running(&context->jobs) && caller_is_real_time())
+        sleep_on(-1, context->jobs.done.fd, JOB_TURN_US);
+    STORE_RELAXED(progress->attention, ATTENTION_TICK | ATTENTION_LOOK);
+}
+
 void progress_attend(struct context *context)
 {
+    context->progress.tick_overdue_at = clock_after(TICKS_UNTIL_OVERDUE * TICK);
     if (atomic_exchange_explicit(&context->progress.attention, 0, memory_order_relaxed) &
         ATTENTION_LOOK)
         loop_look(&context->loop);
@@ -194,6 +222,7 @@ bool progress_sleep(struct context *context, struct queue *queue, int64_t timeou
     lock_acquire(context->lock); /* closing the context waits for its sleepers */
     *watching = sleeper->watching;
     get_up(progress, sleeper);
+    progress->polls_until_clock = MAX_POLLS_PER_CLOCK; /* the sleep has left the CPU to others */
     if (sleeper != &napper)
         list_append(&progress->spare_sleepers, &sleeper->node);
     if (cause == WOKEN_BY_LOOP && *watching)
@@ -219,7 +248,9 @@ void progress_wake(struct context *context, struct queue *queue)
 void progress_init(struct progress *progress)
 {
     progress->patience = MIN_PATIENCE;
+    progress->polls_until_clock = progress->polls_per_clock = MAX_POLLS_PER_CLOCK;
     progress->kick_fd = -1;
+    sem_init(&progress->started, 0, 0);
     list_init(&progress->sleepers);
     list_init(&progress->spare_sleepers);
 }
@@ -232,4 +263,5 @@ void progress_destroy(struct progress *progress)
         free(sleeper);
     }
     fd_close(&progress->kick_fd);
+    sem_destroy(&progress->started);
 }

@@ -6,16 +6,23 @@
  *
  * Whenever the lock is free, either the background thread is ticking, or the loop is cold and has a
  * watcher. So no work is ever left for more than two ticks.
+ *
+ * A real-time caller that polls can keep the background thread off their one CPU for ever. So polls
+ * read the clock now and then, and make a tick themselves when one is overdue.
  */
 #pragma once
 
 #include <pthread.h>
+#include <semaphore.h>
 
+#include "base/clock.h"
 #include "base/list.h"
 #include "base/sleep.h"
 
 struct context;
 struct queue;
+
+#define TICK MILLISECOND
 
 enum attention { ATTENTION_TICK = 1, ATTENTION_LOOK = 2 };
 
@@ -35,8 +42,12 @@ struct spin {
 struct progress {
     /* Raised by each tick and lowered by the next poll: finding it raised, a tick steps in. */
     _Atomic unsigned attention;
+    unsigned polls_until_clock; /* never 0 between polls */
     /* Written under the lock; the background thread reads them without it. */
     _Atomic bool ticking, background_watches, summoned, stopping;
+
+    unsigned polls_per_clock;
+    int64_t tick_overdue_at;
 
     unsigned watchers; /* the background thread included */
     /* Watchers slow down a caller that polls, so it dismisses them after `patience` polls. */
@@ -49,6 +60,7 @@ struct progress {
     struct spin_policy spin_policy;
 
     pthread_t thread;
+    sem_t started;
     int kick_fd;
 };
 
@@ -61,7 +73,8 @@ void spin_paid_off(const struct spin *spin, struct spin_policy *policy);
 void progress_init(struct progress *progress);
 void progress_destroy(struct progress *progress);
 
-/* The rare halves of progress_poll(). */
+/* The rare halves of a poll. The first is due when `polls_until_clock` has counted down to 0. */
+void progress_check_clock(struct context *context);
 void progress_attend(struct context *context);
 void progress_poll_watched(struct context *context);
 

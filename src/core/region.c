@@ -49,7 +49,7 @@ static int allocate(struct region *region)
     /* A memfd is not counted against memory, so let the kernel judge the size on a private copy. */
     void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapping == MAP_FAILED)
-        return fail_errno("allocate the region");
+        return memory_fail_to_map("allocate the region");
     region->data = mapping;
     region->allocated = true;
     int fd = memory_create("weft-region", size);

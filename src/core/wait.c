@@ -31,6 +31,8 @@ static ALWAYS_INLINE bool do_work(struct context *context, const struct queue *q
 /* A caller with a backlog takes it first: that lets it post receives before more messages come. */
 static ALWAYS_INLINE bool work_is_due(const struct queue *queue, int max)
 {
+    if (UNLIKELY(--queue->context->progress.polls_until_clock == 0))
+        progress_check_clock(queue->context); /* which may raise `attention` */
     return queue_length(queue) < (uint64_t)max || !max ||
            UNLIKELY(LOAD_RELAXED(queue->context->progress.attention));
 }

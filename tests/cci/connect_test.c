@@ -151,6 +151,28 @@ static void a_request_times_out_whether_it_is_unseen_or_ignored(void)
     assert_ok(cci_finalize());
 }
 
+/* The endpoint's threads never get the CPU. */
+static void an_ignored_request_times_out_for_a_real_time_poller(void)
+{
+    struct side client, server;
+    cci_event_t *event;
+
+    pin_to_one_cpu();
+    become_real_time();
+    open_side(&client);
+    open_side(&server);
+    request_within(&client, server.uri, 150 * MILLISECOND);
+    int64_t began = now_us();
+    while (cci_get_event(client.endpoint, &event) != CCI_SUCCESS) {
+        if (cci_get_event(server.endpoint, &event) == CCI_SUCCESS)
+            assert_ok(cci_return_event(event));
+        assert_true(now_us() - began < PATIENCE_US);
+    }
+    assert_int_equal(event->type, CCI_EVENT_CONNECT);
+    assert_int_equal(event->connect.status, CCI_ETIMEDOUT);
+    assert_ok(cci_finalize());
+}
+
 /* More of each than a link has slots for requests. */
 static void rejected_and_ignored_requests_leave_room_for_the_next(void)
 {
@@ -314,6 +336,7 @@ int main(void)
         ISOLATED_TEST(bad_requests_are_refused_at_once),
         ISOLATED_TEST(an_address_without_a_server_refuses),
         ISOLATED_TEST(a_request_times_out_whether_it_is_unseen_or_ignored),
+        ISOLATED_TEST(an_ignored_request_times_out_for_a_real_time_poller),
         ISOLATED_TEST(rejected_and_ignored_requests_leave_room_for_the_next),
         ISOLATED_TEST(two_hundred_clients_connect_at_once),
         ISOLATED_TEST(strangers_never_reach_the_program),

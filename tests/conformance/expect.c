@@ -66,6 +66,23 @@ weft_event take_event(weft_queue *queue, const char *file, int line)
     return event;
 }
 
+weft_event take_event_within(int64_t limit_us, int64_t step_us, const char *file, int line)
+{
+    const int64_t longest = step_us + MILLISECOND;
+    weft_event event;
+    int count = 0;
+    for (int64_t spent = 0, before = now_us(); count == 0;) {
+        count = step_us ? weft_wait(me.queue, &event, 1, step_us) : weft_poll(me.queue, &event, 1);
+        int64_t took = now_us() - before;
+        before += took;
+        spent += took < longest ? took : longest;
+        if (spent > limit_us)
+            fail_at(file, line, "%s: no event came within %" PRId64 " us", my_name(), limit_us);
+    }
+    check_status(count, 1, "weft_wait", file, line);
+    return event;
+}
+
 weft_event check_event(weft_event event, int type, int status, const char *file, int line)
 {
     if (event.type == type && event.status == status)

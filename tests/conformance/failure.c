@@ -232,7 +232,6 @@ static void serve_until_killed(struct peer *client, void *arg)
     send_last_words(1, false); /* a message that waits makes the report as late as it can be */
 }
 
-/* A busy machine can delay any one report, so the quickest of several must keep the limit. */
 static void a_death_is_reported_within_100_ms(void)
 {
     struct peer *victims[5];
@@ -240,7 +239,6 @@ static void a_death_is_reported_within_100_ms(void)
         victims[i] = peer_start(serve_until_killed, NULL);
     me.is_client = me.is_parent = true;
     side_open(NULL);
-    int64_t quickest = INT64_MAX;
     for (size_t i = 0; i < COUNT_OF(victims); i++) {
         me.peer = victims[i];
         tell("your turn");
@@ -248,12 +246,9 @@ static void a_death_is_reported_within_100_ms(void)
         establish(NULL);
         await("sent");
         kill_peer();
-        int64_t died = now_us();
-        expect(WEFT_CLOSED, DIED_IDLE);
-        int64_t delay = now_us() - died;
-        quickest = delay < quickest ? delay : quickest;
+        weft_event event = take_event_within(SCALED(100 * MILLISECOND, SECOND), MILLISECOND, HERE);
+        check_event(event, WEFT_CLOSED, DIED_IDLE, HERE);
     }
-    assert_in_range(quickest, 0, SCALED(100 * MILLISECOND, SECOND));
     side_finish();
 }
 

@@ -216,6 +216,12 @@ void work_out(void);
 
 void check_status(int result, int expected, const char *call, const char *file, int line);
 weft_event take_event(weft_queue *queue, const char *file, int line);
+/*
+ * Takes me.queue's next event by waits of `step_us`, which may be 0, and fails after `limit_us`.
+ * What a wait overruns by more than a millisecond is not counted: the thread was then kept off its
+ * CPU.
+ */
+weft_event take_event_within(int64_t limit_us, int64_t step_us, const char *file, int line);
 weft_event check_event(weft_event event, int type, int status, const char *file, int line);
 weft_event check_id(weft_event event, uint64_t id, const char *file, int line);
 void check_no_event(weft_queue *queue, int64_t duration_us, const char *file, int line);

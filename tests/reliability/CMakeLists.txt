@@ -1,7 +1,7 @@
 add_library(reliability_fixture STATIC disk.c raw.c siege.c stream.c)
 target_link_libraries(reliability_fixture PUBLIC conformance_fixture)
 
-foreach(topic exhaustion growth kills process registration strangers syncs)
+foreach(topic exhaustion growth host kills process registration strangers syncs)
   weft_add_test(reliability-${topic} ${topic}.c LIBRARIES reliability_fixture
                 TRANSPORTS ${WEFT_TEST_TRANSPORTS})
 endforeach()

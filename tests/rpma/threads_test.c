@@ -152,6 +152,35 @@ static void deleting_a_connection_ends_another_threads_wait(void)
     assert_ok(pthread_join(waiter, NULL));
 }
 
+static void a_real_time_delete_does_not_spin_on_an_ordinary_waiter(void)
+{
+    struct pair pair;
+    pthread_t waiter;
+
+    pin_to_one_cpu();
+    pair_open(&pair, NULL);
+    assert_ok(pthread_create(&waiter, NULL, wait_in_vain, pair.client.cq));
+    WAIT_UNTIL(waiter_id && times_asleep(waiter_id) > 0);
+    sleep_us(A_WHILE);
+    become_real_time();
+    int64_t before = cpu_time_us();
+    pair_close(&pair);
+    assert_in_range(cpu_time_us() - before, 0, 50 * MILLISECOND);
+    assert_ok(pthread_join(waiter, NULL));
+}
+
+static void a_queues_descriptor_is_no_standard_one(void)
+{
+    struct pair pair;
+    int fd;
+
+    pair_open(&pair, NULL);
+    close(STDOUT_FILENO);
+    assert_ok(rpma_cq_get_fd(pair.client.cq, &fd));
+    assert_true(fd > STDERR_FILENO);
+    pair_close(&pair);
+}
+
 static void no_thread_runs_before_the_first_peer(void)
 {
     struct ibv_context *context;
@@ -212,6 +241,8 @@ int main(void)
         ISOLATED_TEST(threads_share_a_peer_an_endpoint_and_settings),
         ISOLATED_TEST(some_threads_post_while_another_reaps),
         ISOLATED_TEST(deleting_a_connection_ends_another_threads_wait),
+        ISOLATED_TEST(a_real_time_delete_does_not_spin_on_an_ordinary_waiter),
+        ISOLATED_TEST(a_queues_descriptor_is_no_standard_one),
         ISOLATED_TEST(no_thread_runs_before_the_first_peer),
         ISOLATED_TEST(a_child_connects_to_its_parent_and_disturbs_nothing),
     };

@@ -232,6 +232,9 @@ void *map_shared(int fd, size_t length);
 void deny_call(int number, int error);
 void deny_call_with(int number, uint32_t first, int error);
 
+/* Makes it kill the process, on the threads that run already too. */
+void kill_on_call(int number);
+
 /* Gives up root, if this process has it, for the user and group with this number. */
 void become_user(uid_t id);
 

@@ -13,10 +13,11 @@
 #include <stdlib.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Matches the call if the low word of its first argument, under `mask`, is `first`. */
-static void add_filter(int number, uint32_t mask, uint32_t first, int error)
+static void add_filter(int number, uint32_t mask, uint32_t first, uint32_t action)
 {
     struct sock_filter steps[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -24,23 +25,29 @@ static void add_filter(int number, uint32_t mask, uint32_t first, int error)
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args)),
         BPF_STMT(BPF_ALU | BPF_AND | BPF_K, mask),
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, first, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (uint32_t)error),
+        BPF_STMT(BPF_RET | BPF_K, action),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
     struct sock_fprog filter = { .len = COUNT_OF(steps), .filter = steps };
+    unsigned threads = action == SECCOMP_RET_KILL_PROCESS ? SECCOMP_FILTER_FLAG_TSYNC : 0;
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) < 0)
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, threads, &filter) != 0)
         skip_because("this kernel takes no seccomp filter");
 }
 
 void deny_call(int number, int error)
 {
-    add_filter(number, 0, 0, error);
+    add_filter(number, 0, 0, SECCOMP_RET_ERRNO | (uint32_t)error);
 }
 
 void deny_call_with(int number, uint32_t first, int error)
 {
-    add_filter(number, UINT32_MAX, first, error);
+    add_filter(number, UINT32_MAX, first, SECCOMP_RET_ERRNO | (uint32_t)error);
+}
+
+void kill_on_call(int number)
+{
+    add_filter(number, 0, 0, SECCOMP_RET_KILL_PROCESS);
 }
 
 void become_user(uid_t id)
@@ -64,6 +71,8 @@ void pin_to_one_cpu(void)
 
 void become_real_time(void)
 {
+    if (UNDER_SANITIZER)
+        skip_because("a sanitizer's own locks rely on sched_yield");
     if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 }) < 0)
         skip_because("no privilege for a real-time priority");
 }
