@@ -75,10 +75,10 @@ else()
   weft_left_out("keys and encryption" libssl-dev)
 endif()
 
-pkg_check_modules(UCX QUIET IMPORTED_TARGET ucx>=1.12)
+pkg_check_modules(UCX QUIET IMPORTED_TARGET ucx>=1.13)
 if(UCX_FOUND)
-  weft_add_module(ucx pipe/ucx/meet.c pipe/ucx/ucx.c pipe/ucx/worker.c
-                  LIBRARIES PkgConfig::UCX Threads::Threads)
+  weft_add_module(ucx pipe/ucx/meet.c pipe/ucx/start_up.c pipe/ucx/ucx.c pipe/ucx/worker.c
+                  LIBRARIES PkgConfig::UCX Threads::Threads ${CMAKE_DL_LIBS})
 else()
   weft_left_out("the ucx transport" libucx-dev)
 endif()

@@ -8,7 +8,6 @@
 #include "pipe/shm.h"
 #include "pipe/tcp.h"
 #include "pipe/tls/record.h"
-#include "pipe/ucx/environment.h"
 
 /* Names that this build lacks are still valid, so that one setting serves every host. */
 const struct transport_list transport_names = { { "shm", "verbs", "tcp", "ucx" }, 4 };
@@ -20,10 +19,10 @@ static const struct pipe_kind *const pipes[] = { &shm_kind, &tcp_kind };
  * context's lock, and a library's constructor may hold the loader's while it waits for them.
  */
 static const struct pipe_kind *load_once(_Atomic(const struct pipe_kind *) *loaded,
-                                         const char *name, const struct module_variable *variables)
+                                         const char *name)
 {
     const struct pipe_kind *kind = LOAD_ACQUIRE(*loaded);
-    if (!kind && (kind = module_load_with(name, variables)))
+    if (!kind && (kind = module_load(name)))
         STORE_RELEASE(*loaded, kind);
     return kind;
 }
@@ -35,7 +34,7 @@ const struct pipe_kind *pipe_named(const char *name)
         if (strcmp(pipes[i]->name, name) == 0)
             return pipes[i];
     if (strcmp(name, "ucx") == 0)
-        return load_once(&ucx, name, ucx_environment);
+        return load_once(&ucx, name);
     error_record("this build has no pipe of that name");
     return NULL;
 }
@@ -43,7 +42,7 @@ const struct pipe_kind *pipe_named(const char *name)
 const struct pipe_kind *pipe_for_keys(void)
 {
     static _Atomic(const struct pipe_kind *) tls;
-    return load_once(&tls, "tls", NULL);
+    return load_once(&tls, "tls");
 }
 
 bool pipe_peer_has_key(uint8_t first_byte)

@@ -2,8 +2,6 @@
 /* Loadable modules, which keep libweft free of the libraries that only some hosts have. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "weft.h"
 
 struct module {
@@ -18,14 +16,3 @@ struct module {
 
 /* The table of weft/weft-NAME.so beside libweft, which then stays loaded; or null and an error. */
 const void *module_load(const char *name);
-
-struct module_variable {
-    const char *assignment; /* NAME=value; null at the end of a list */
-    bool forced;            /* it overrides the user's own */
-};
-
-/*
- * The same, with variables for the constructors of the module's libraries. They are in the
- * environment only during the first load.
- */
-const void *module_load_with(const char *name, const struct module_variable *variables);

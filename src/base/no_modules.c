@@ -11,9 +11,3 @@ const void *module_load(const char *name)
     error_record("%s is a module, which the static libweft cannot load; link to libweft.so", name);
     return NULL;
 }
-
-const void *module_load_with(const char *name, const struct module_variable *variables)
-{
-    (void)variables;
-    return module_load(name);
-}

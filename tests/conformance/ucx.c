@@ -3,6 +3,8 @@
 #include "fixture.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
 
@@ -30,6 +32,42 @@ static void loading_leaves_the_environment_as_it_was(void)
     assert_ptr_equal(environ, list);
     assert_string_equal(getenv("UCX_HANDLE_ERRORS"), "bt");
     assert_null(getenv("UCX_LOG_LEVEL"));
+    side_finish();
+}
+
+static _Atomic bool loading;
+
+static void *watch_environment(void *list)
+{
+    loading = true;
+    while (loading)
+        assert_ptr_equal(*(char **volatile *)&environ, list);
+    return NULL;
+}
+
+/* If it were swapped for a moment, another thread's setenv() would be lost, or free the list. */
+static void other_threads_see_no_other_environment_meanwhile(void)
+{
+    pthread_t watcher;
+    pthread_create(&watcher, NULL, watch_environment, environ);
+    WAIT_UNTIL(loading);
+    side_open(NULL);
+    loading = false;
+    pthread_join(watcher, NULL);
+    side_finish();
+}
+
+static void ucx_takes_no_closed_standard_descriptor(void)
+{
+    side_split(false);
+    close(STDOUT_FILENO);
+    connect_pair();
+    assert_true(fcntl(STDOUT_FILENO, F_GETFL) & O_PATH);
+    assert_int_equal(write(STDOUT_FILENO, "stray", 5), -1);
+    assert_int_equal(errno, EBADF);
+    meet("printed");
+    side_close();
+    assert_int_equal(fcntl(STDOUT_FILENO, F_GETFD), -1);
     side_finish();
 }
 
@@ -211,6 +249,8 @@ int main(void)
     setenv("UCX_NET_DEVICES", "lo", 1);
     const struct CMUnitTest tests[] = {
         ISOLATED_TEST(loading_leaves_the_environment_as_it_was),
+        ISOLATED_TEST(other_threads_see_no_other_environment_meanwhile),
+        ISOLATED_TEST(ucx_takes_no_closed_standard_descriptor),
         ISOLATED_TEST(no_setting_brings_back_signal_handlers_or_memory_hooks),
         ISOLATED_TEST(ucx_logs_when_asked),
         ISOLATED_TEST(a_dialler_whose_ucx_does_not_start_falls_back),

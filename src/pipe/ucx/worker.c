@@ -7,6 +7,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/fd.h"
+
 enum {
     SPARE_DESCRIPTORS = 24,
     /* UCX parses an address without knowing its length. Amid zeroes it gives up within this. */
@@ -214,6 +216,7 @@ static void finish_close(struct job *job, int status)
         run_close(job); /* there is no thread to be had */
     free(worker_of(job)->memory);
     free(worker_of(job));
+    fd_unplug_standard();
 }
 
 static void start_close(struct worker *worker)
@@ -247,9 +250,10 @@ int worker_open(struct jobs *jobs, void (*on_open)(void *owner, int status), voi
                              .on_open = on_open,
                              .owner = owner,
                              .opening = true };
+    fd_plug_standard(); /* for the worker's life: UCX's own thread accepts sockets at any time */
     int status = job_start(jobs, &made->job);
     if (status < 0)
-        free(made);
+        finish_close(&made->job, 0);
     else
         *worker = made;
     return status;
