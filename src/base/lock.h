@@ -23,6 +23,7 @@ struct thread_slot {
 };
 
 struct lock {
+    /* Any thread may follow these to a slot just allocated, hence their release and acquire. */
     _Atomic(struct thread_slot *) bias;    /* `unbiased` while the lock is a mutex */
     _Atomic(struct thread_slot *) held_by; /* the latest holder's */
     struct thread_slot unbiased;           /* matches no thread */
@@ -47,7 +48,7 @@ void lock_release_slowly(struct lock *lock);
 
 static inline bool lock_held(const struct lock *lock)
 {
-    const struct thread_slot *slot = LOAD_RELAXED(lock->held_by);
+    const struct thread_slot *slot = LOAD_ACQUIRE(lock->held_by);
     return LOAD_RELAXED(slot->thread) == thread_self() && LOAD_RELAXED(slot->depth);
 }
 
@@ -66,7 +67,7 @@ static inline bool lock_is_uncontested(const struct lock *lock)
 /* False, with nothing done, unless the lock is biased to this thread. */
 static ALWAYS_INLINE bool lock_acquire_quickly(struct lock *lock)
 {
-    struct thread_slot *slot = LOAD_RELAXED(lock->bias);
+    struct thread_slot *slot = LOAD_ACQUIRE(lock->bias);
     if (UNLIKELY(LOAD_RELAXED(slot->thread) != thread_self()))
         return false;
     unsigned depth = LOAD_RELAXED(slot->depth);
@@ -77,7 +78,7 @@ static ALWAYS_INLINE bool lock_acquire_quickly(struct lock *lock)
         STORE_RELEASE(slot->depth, depth);
         return false;
     }
-    STORE_RELAXED(lock->held_by, slot);
+    STORE_RELEASE(lock->held_by, slot);
     return true;
 }
 
