@@ -136,7 +136,8 @@ int main(int argc, char **argv)
 
     static struct ucx workers[MAX_CONTENDERS];
     struct traffic traffic[MAX_CONTENDERS] = { parse_sizes(argv[2]) };
-    struct contest contest = { argv[2], RUN_ROUNDS, positive(argv[3]) / TURNS_A_DURATION };
+    struct contest contest = { argv[2], RUN_ROUNDS,
+                               .turn_seconds = positive(argv[3]) / TURNS_A_DURATION };
     bool is_client = start_traffic(argv[1], traffic->largest);
     const char *const *setup = choose_setups(transport, traffic->largest);
     shape_traffic(traffic->largest, &contest);

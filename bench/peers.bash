@@ -67,12 +67,15 @@ pick_port() {
     echo $((20000 + RANDOM % 10000))
 }
 
-# The two runs of a round take UCX's current release and the system's, since either may be quicker.
+# On shm, a round's two runs take UCX's current release and the system's, since either may be quicker.
 measure_ucx() {
     local programs port count command name=ucp_put_bw settings=(UCX_TLS='posix,self')
     mapfile -t programs < <(ucx_programs)
     [[ $2 != read-* ]] || name=ucp_get
-    [[ $1 == shm ]] || settings=(UCX_TLS=tcp UCX_TCP_{TX,RX}_SEG_SIZE=64k)
+    if [[ $1 == tcp ]]; then
+        settings=(UCX_TLS=tcp UCX_TCP_{TX,RX}_SEG_SIZE=64k)
+        programs=("${programs[0]}")
+    fi
     port=$(pick_port)
     count=$(iterations "$@")
     command=(env UCX_NET_DEVICES=lo "${settings[@]}" "${programs[run % ${#programs[@]}]}" -p "$port" -f

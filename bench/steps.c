@@ -12,8 +12,7 @@
 enum {
     EVERY_SIZE_TO = 4 * CACHE_LINE + 8, /* where a message's lines end depends on its header */
     LONG_MESSAGE = MIB,                 /* one of which may outlast a turn */
-    SHORT_ROUNDS = 5,
-    LONG_ROUNDS = 3,
+    STEP_ROUNDS = 3,
     STEP_TURNS_A_DURATION = 1000,
 };
 
@@ -55,7 +54,9 @@ int main(int argc, char **argv)
         struct traffic smaller = { weft, from, from }, larger = { weft, to, to };
         struct contest contest = {
             .label = label,
-            .rounds = to > LONG_MESSAGE ? LONG_ROUNDS : SHORT_ROUNDS,
+            .rounds = STEP_ROUNDS,
+            /* One preemption dwarfs a short turn, and the report picks the worst of all steps. */
+            .extra_turns = to <= LONG_MESSAGE,
             .turn_seconds = seconds / STEP_TURNS_A_DURATION,
             .contenders = { contender_for("before", &smaller), contender_for("weft", &larger) },
         };

@@ -119,8 +119,11 @@ void compare(const struct contest *contest)
 
     double before = distance_us();
     for (int round = 1; round <= contest->rounds; round++) {
-        for (int i = 0; i < count; i++)
-            ns[i] = take_turn(&contenders[i], counts[i]).counted / contest->messages;
+        for (int turn = 0; turn < count * (1 + contest->extra_turns); turn++) {
+            int i = turn % count;
+            double time = take_turn(&contenders[i], counts[i]).counted / contest->messages;
+            ns[i] = turn < count || time < ns[i] ? time : ns[i];
+        }
         double after = distance_us();
         for (int i = 0; i < count && is_client; i++)
             printf("%s %d %s %.6g %.3g %.3g\n", contest->label, round, contenders[i].name,

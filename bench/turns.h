@@ -22,6 +22,7 @@ struct contender {
 struct contest {
     const char *label;
     int rounds;
+    int extra_turns; /* for each contender in a round; its best counts */
     double turn_seconds;
     uint64_t least_count;                        /* of exchanges in a turn */
     int messages;                                /* that follow one another in an exchange */
@@ -35,9 +36,9 @@ enum { RUN_ROUNDS = 11, TURNS_A_DURATION = 20 };
 bool split_for_turns(void);
 
 /*
- * Warms up, then gives each contender one turn a round. For each turn the client prints the label,
- * the round, the name, the time of a message, and the distance between the cores before and after
- * the round: the time in which a cache line crosses. Times are in microseconds.
+ * Warms up, then gives each contender its turns in each round. For each of them the client prints
+ * the label, the round, the name, the time of a message, and the distance between the cores before
+ * and after the round: the time in which a cache line crosses. Times are in microseconds.
  */
 void compare(const struct contest *contest);
 

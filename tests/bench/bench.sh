@@ -138,7 +138,7 @@ test_steps_compare_true_neighbours() {
         [[ $(cut -d' ' -f1 out | uniq | xargs) == '262-263 263-264 264-384 384-511 511-512 512-513 513-768 768-1023 1023-1024 1024-1025' ]] ||
             fail "$(<out)"
         expect 0 "$build/bench/steps" "$test" 1-9 0.001
-        has_lines out $((8 * 5)) '^[1-8]-[2-9] [1-5] weft( [0-9.e+-]+){3}$'
+        has_lines out $((8 * 3)) '^[1-8]-[2-9] [1-3] weft( [0-9.e+-]+){3}$'
     done
 }
 
