@@ -95,13 +95,15 @@ static struct timing take_turn(const struct contender *contender, uint64_t count
     return (struct timing){ whole / (double)count, (whole - (double)uncounted) / (double)count };
 }
 
-/* Returns the count that fills a turn. */
+/* Returns the count that fills a turn. The best pace decides, since a turn may be preempted. */
 static uint64_t warm_up(const struct contest *contest, const struct contender *contender)
 {
     uint64_t count = contest->least_count;
+    double best = INFINITY;
     for (int turn = 0; turn < WARM_UP_TURNS; turn++) {
         double ns = take_turn(contender, count).whole;
-        count = contest->least_count + (uint64_t)(contest->turn_seconds * 1e9 / ns);
+        best = ns < best ? ns : best;
+        count = contest->least_count + (uint64_t)(contest->turn_seconds * 1e9 / best);
         if (turn > 0 && count == contest->least_count)
             break;
     }
