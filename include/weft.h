@@ -38,6 +38,8 @@ extern "C" {
 #define WEFT_FOREVER (-1)          /* a timeout that never expires */
 #define WEFT_MAX_PRIVATE_DATA 2048 /* bytes on connect, accept and reject */
 #define WEFT_MAX_BUFFERS 256       /* buffers in one operation */
+#define WEFT_PLACED_BUFFERS 16     /* buffers that a pool's place function can name */
+#define WEFT_HEAD_SIZE 256         /* bytes of a message that a pool's place function sees */
 #define WEFT_ADDRESS_SIZE 80       /* holds any numeric address, with its NUL */
 #define WEFT_TEXT_SIZE 384         /* holds any explanation, with its NUL */
 
@@ -116,7 +118,7 @@ enum weft_type {
     /* Operations. Each ends exactly once, in an event of the same type. */
     WEFT_SEND = 1,     /* a message, for the peer's oldest receive */
     WEFT_RECV,         /* room for one message */
-    WEFT_WRITE,        /* buffers to remote memory; the last byte lands last */
+    WEFT_WRITE,        /* buffers to remote memory */
     WEFT_READ,         /* remote memory to buffers */
     WEFT_ATOMIC_WRITE, /* stores `operand` in 8 aligned bytes, all at once; takes no buffers */
     WEFT_FETCH_ADD,    /* adds `operand`; the old value goes to the buffers, 8 bytes in all */
@@ -481,7 +483,8 @@ WEFT_API int weft_dial(weft_queue *queue, const char *address, weft_conn **conn)
 /*
  * Establishes `conn`, a new connection of the same context, and ends the request. WEFT_CONNECTED is
  * queued before the peer hears of it, and WEFT_CLOSED follows if the peer has given up meanwhile.
- * Errors: WEFT_E_STATE unless the connection is new.
+ * Errors: WEFT_E_STATE unless the connection is new; WEFT_E_UNSUPPORTED if the request came over an
+ * RDMA adapter and the connection has a pool that places.
  */
 WEFT_API int weft_accept(weft_request *request, weft_conn *conn, const void *data, size_t length);
 
@@ -522,8 +525,10 @@ WEFT_API int weft_conn_close(weft_conn *conn);
  *
  * Operations start and end in posting order, receives among themselves. Unless fenced, one may
  * overtake an earlier read, atomic or flush. A message that finds no receive waits, and holds up
- * what was posted after it. Buffers belong to Weft until their operation ends. Let one in each
- * `depth` operations have an event, so that there is one to wait for after WEFT_E_AGAIN.
+ * what was posted after it. The last aligned word (up to 8 bytes) of a write or a message lands
+ * last and whole, so a program can spin on it. Buffers belong to Weft until their operation ends.
+ * Let one in each `depth` operations have an event, so that there is one to wait for after
+ * WEFT_E_AGAIN.
  *
  * An operation that fails ends its connection, on both sides with its status; all others end with
  * WEFT_E_CANCELLED. It can fail with WEFT_E_TOO_LONG (a send only with WEFT_DELIVERED),
@@ -546,6 +551,22 @@ WEFT_API int weft_read(weft_conn *conn, void *data, size_t length, weft_remote f
 
 /* ---- Receive pools ---- */
 
+/* A message that has begun to arrive, as a pool's place function sees it. */
+typedef struct weft_placement {
+    size_t size;
+    weft_conn *conn;
+    void *user;         /* from the options of the connection */
+    size_t length;      /* of the whole message */
+    const void *head;   /* a copy of its first bytes, aligned as by malloc() */
+    size_t head_length; /* `length`, up to WEFT_HEAD_SIZE; 0 with WEFT_WRITTEN */
+    uint32_t flags;     /* as its event will have them */
+    uint32_t immediate;
+
+    /* The function's answer. */
+    weft_buffer *buffers; /* room for WEFT_PLACED_BUFFERS, which it fills in */
+    uint64_t id;          /* comes back in the WEFT_RECV event */
+} weft_placement;
+
 typedef struct weft_pool_options {
     size_t size;
     /*
@@ -555,6 +576,22 @@ typedef struct weft_pool_options {
      */
     size_t lend_size;
     size_t lend_count; /* default 1024; while all are lent, messages wait */
+    /*
+     * If not null, the pool places: this function chooses the buffers for each message as it
+     * arrives, and returns how many it has named. They take the whole message, head included, as
+     * those of a posted receive would. A buffer with null `data` drops its share of the bytes.
+     *
+     * It returns WEFT_E_AGAIN to let the message wait. It is then asked again by weft_pool_post()
+     * with a `count` of 0, and may be asked sooner. Any other error, or a buffer that a post would
+     * refuse, ends the connection with that status.
+     *
+     * It runs holding the context's lock, on any thread that does the context's work, the
+     * background thread too. It must not block. Of the calls on that context it may make only
+     * weft_queue_interrupt(); the others give WEFT_E_STATE. A connection with such a pool never
+     * dials over an RDMA adapter.
+     */
+    int (*place)(weft_placement *placement, void *user);
+    void *user; /* for `place` */
 } weft_pool_options;
 
 /*
@@ -565,8 +602,9 @@ WEFT_API int weft_pool_open(weft_context *context, const weft_pool_options *opti
                             weft_pool **pool);
 
 /*
- * As weft_post(), for WEFT_RECV only.
- * Errors: WEFT_E_RANGE; WEFT_E_STATE if the pool lends.
+ * As weft_post(), for WEFT_RECV only. A pool that places takes no receives; with a `count` of 0,
+ * its function is asked again about each connection's oldest waiting message.
+ * Errors: WEFT_E_RANGE; WEFT_E_STATE if the pool lends, or for a receive if it places.
  */
 WEFT_API int weft_pool_post(weft_pool *pool, const weft_op *ops, int count);
 

@@ -31,6 +31,16 @@ static inline void barrier_full(void)
 #endif
 }
 
+/* Earlier stores come before later ones. */
+static inline void barrier_stores(void)
+{
+#if defined(__x86_64__)
+    compiler_barrier();
+#else
+    __asm__ volatile("dmb ishst" ::: "memory");
+#endif
+}
+
 /* Earlier loads come before later ones. */
 static inline void barrier_loads(void)
 {

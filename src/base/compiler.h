@@ -12,8 +12,9 @@
 #define ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
+#define FLATTEN __attribute__((flatten)) /* inlines every call but those to NOINLINE functions */
 #define PACKED __attribute__((packed, may_alias))
-#define COLD __attribute__((cold))
+#define COLD __attribute__((cold, noinline))
 #define PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))

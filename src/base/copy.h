@@ -1,15 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Copying payloads: short ones without a call, and through lists of buffers. */
+/* Copying payloads: short ones without a call, through lists of buffers, and last word last. */
 #pragma once
 
 #include <string.h>
 
-#include "base/compiler.h"
+#include "base/barrier.h"
 #include "weft.h"
 
-enum { COPY_INLINE = 32 };
+enum { WORD = sizeof(uint64_t) };
 
-/* memcpy(), inline up to COPY_INLINE bytes. With a length of 0 the pointers may be null. */
+/* memcpy(), inline up to 32 bytes. With a length of 0 the pointers may be null. */
 static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t length)
 {
     uint8_t *out = to;
@@ -17,7 +17,7 @@ static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t length)
     if (length >= 8 && length <= 16) {
         memcpy(out, in, 8);
         memcpy(out + length - 8, in + length - 8, 8);
-    } else if (length > COPY_INLINE) {
+    } else if (length > 32) {
         memcpy(out, in, length);
     } else if (length > 16) {
         memcpy(out, in, 16);
@@ -28,61 +28,92 @@ static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t length)
     }
 }
 
+void copy_ordered_short_word(uint8_t *to, const uint8_t *from, size_t length);
+
 /*
- * For memory that a program spins on: whoever sees the last byte sees the rest. An aligned word
- * lands whole, as it does from an adapter. `length` is not 0.
+ * Copies into memory that a program may spin on. The last aligned word, of up to 8 bytes, lands
+ * whole and after the rest; and no byte lands before those of an earlier copy.
  */
-static ALWAYS_INLINE void copy_last_byte_last(void *to, const void *from, size_t length)
+static ALWAYS_INLINE void copy_ordered(void *to, const void *from, size_t length)
 {
-    if (length == sizeof(uint64_t) && (uintptr_t)to % sizeof(uint64_t) == 0) {
-        uint64_t word = 0;
-        memcpy(&word, from, sizeof word);
-        __atomic_store_n((uint64_t *)to, word, __ATOMIC_RELEASE);
+    barrier_stores();
+    if (UNLIKELY(length < WORD || ((uintptr_t)to + length) % WORD)) {
+        copy_ordered_short_word(to, from, length);
         return;
     }
-    copy_bytes(to, from, length - 1);
-    __atomic_store_n((uint8_t *)to + length - 1, ((const uint8_t *)from)[length - 1],
-                     __ATOMIC_RELEASE);
+    uint64_t word = 0;
+    size_t body = length - WORD;
+    memcpy(&word, (const uint8_t *)from + body, WORD);
+    if (body)
+        copy_bytes(to, from, body);
+    __atomic_store_n((uint64_t *)(void *)((uint8_t *)to + body), word, __ATOMIC_RELEASE);
 }
 
-/* A position in a list of buffers. Callers know the total, and never go past it. */
+/*
+ * A position in a list of buffers: the unused part of one buffer, and the buffers after it. Callers
+ * know the total, and never go past it. Bytes for a buffer whose `data` is null are dropped.
+ */
 struct cursor {
-    const weft_buffer *buffer;
-    size_t offset;
+    uint8_t *data;
+    size_t length;
+    const weft_buffer *next;
 };
 
 static inline struct cursor cursor_at_start(const weft_buffer *buffers)
 {
-    return (struct cursor){ buffers, 0 };
+    return (struct cursor){ .next = buffers };
 }
 
-/* How many bytes lie together at the cursor: at least one. Add those used to `offset`. */
-static inline size_t cursor_span(struct cursor *cursor)
+/* Moves on to a buffer with room, and returns how many bytes lie together at `data`. */
+static ALWAYS_INLINE size_t cursor_span(struct cursor *cursor)
 {
-    while (cursor->offset == cursor->buffer->length)
-        *cursor = cursor_at_start(cursor->buffer + 1);
-    return cursor->buffer->length - cursor->offset;
+    while (!cursor->length)
+        *cursor = (struct cursor){ cursor->next->data, cursor->next->length, cursor->next + 1 };
+    return cursor->length;
 }
 
-static inline uint8_t *cursor_data(const struct cursor *cursor)
+/* `length` is at most the span, and `data` is not null. */
+static ALWAYS_INLINE void cursor_advance(struct cursor *cursor, size_t length)
 {
-    return (uint8_t *)cursor->buffer->data + cursor->offset;
+    cursor->data += length;
+    cursor->length -= length;
 }
 
-static inline void cursor_scatter(struct cursor *cursor, const uint8_t *from, size_t length)
-{
-    for (size_t part = 0; length; from += part, length -= part) {
-        part = min_size(length, cursor_span(cursor));
-        copy_bytes(cursor_data(cursor), from, part);
-        cursor->offset += part;
-    }
-}
-
-static inline void cursor_gather(struct cursor *cursor, uint8_t *to, size_t length)
+static ALWAYS_INLINE void cursor_gather(struct cursor *cursor, uint8_t *to, size_t length)
 {
     for (size_t part = 0; length; to += part, length -= part) {
         part = min_size(length, cursor_span(cursor));
-        copy_bytes(to, cursor_data(cursor), part);
-        cursor->offset += part;
+        copy_bytes(to, cursor->data, part);
+        cursor_advance(cursor, part);
     }
+}
+
+/* Each buffer gets its bytes as by copy_ordered(). */
+void cursor_scatter(struct cursor *cursor, const uint8_t *from, size_t length);
+
+/*
+ * The destination of a payload that comes in pieces. A cut may fall inside the last word, so the
+ * last 8 bytes are kept back until they have all come.
+ */
+struct sink {
+    struct cursor cursor;
+    uint64_t left; /* bytes that have not come */
+    uint8_t kept, last_word[WORD];
+};
+
+static inline struct sink sink_into(struct cursor cursor, uint64_t length)
+{
+    return (struct sink){ .cursor = cursor, .left = length };
+}
+
+/* `length` is at most `left`. */
+void sink_put(struct sink *sink, const uint8_t *bytes, size_t length);
+
+/* How many bytes the caller may put at `cursor.data` itself, and then pass to sink_advance(). */
+size_t sink_span(struct sink *sink);
+
+static inline void sink_advance(struct sink *sink, size_t length)
+{
+    cursor_advance(&sink->cursor, length);
+    sink->left -= length;
 }

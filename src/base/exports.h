@@ -16,6 +16,7 @@
 #define conn_note_lent weft_private_conn_note_lent
 #define conn_refuse weft_private_conn_refuse
 #define conn_set_route weft_private_conn_set_route
+#define cursor_scatter weft_private_cursor_scatter
 #define endpoint_format weft_private_endpoint_format
 #define error_record weft_private_error_record
 #define error_record_status weft_private_error_record_status
@@ -42,9 +43,8 @@
 #define map_remove weft_private_map_remove
 #define map_take_any weft_private_map_take_any
 #define op_free_slowly weft_private_op_free_slowly
-#define op_regions_open weft_private_op_regions_open
 #define pool_put_back weft_private_pool_put_back
-#define queue_announce weft_private_queue_announce
+#define queue_push_and_notify weft_private_queue_push_and_notify
 #define random_bytes weft_private_random_bytes
 #define report_limit weft_private_report_limit
 #define request_arrive weft_private_request_arrive

@@ -6,14 +6,14 @@
 
 #include "base/error.h"
 
-#define KIND_MASK ((uintptr_t)((1 << HANDLE_KIND_BITS) - 1) << HANDLE_INDEX_BITS)
+#define KIND_MASK (((uintptr_t)1 << HANDLE_KIND_BITS) - 1)
 #define GENERATION ((uintptr_t)1 << (HANDLE_INDEX_BITS + HANDLE_KIND_BITS))
 
 _Atomic(struct handle_cell *) handle_chunks[HANDLE_CHUNK_CELLS];
 
 static pthread_mutex_t table_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t fork_hooks = PTHREAD_ONCE_INIT;
-static struct handle_cell *free_cells;
+static uint32_t first_free; /* as a cell's `next_free` */
 static size_t cells_made;
 
 static const char *const kind_names[] = {
@@ -40,6 +40,7 @@ static struct handle_cell *cell_at(size_t index)
 static void invalidate(struct handle_cell *cell)
 {
     STORE_RELAXED(cell->handle, LOAD_RELAXED(cell->handle) & ~KIND_MASK);
+    cell->kind = 0;
 }
 
 /* The parent's objects may be half changed, so the child leaves them alone for good. */
@@ -55,7 +56,7 @@ static void install_fork_hooks(void)
     pthread_atfork(lock_table, unlock_table, disown_all_in_child);
 }
 
-static struct handle_cell *make_cell(void)
+static struct handle_cell *make_cell(struct lock *lock)
 {
     if (cells_made == MAX_HANDLES)
         return NULL;
@@ -63,10 +64,12 @@ static struct handle_cell *make_cell(void)
         struct handle_cell *chunk = calloc(HANDLE_CHUNK_CELLS, sizeof *chunk);
         if (!chunk)
             return NULL;
+        for (size_t i = 0; i < HANDLE_CHUNK_CELLS; i++)
+            atomic_init(&chunk[i].lock, lock); /* any lock will do, since none is ever freed */
         STORE_RELEASE(handle_chunks[cells_made / HANDLE_CHUNK_CELLS], chunk);
     }
     struct handle_cell *cell = cell_at(cells_made);
-    STORE_RELAXED(cell->handle, cells_made++);
+    STORE_RELAXED(cell->handle, cells_made++ << HANDLE_KIND_BITS);
     return cell;
 }
 
@@ -75,13 +78,14 @@ void *handle_open(enum handle_kind kind, void *object, struct lock *lock)
     uintptr_t handle = 0;
     pthread_once(&fork_hooks, install_fork_hooks);
     lock_table();
-    struct handle_cell *cell = free_cells ? free_cells : make_cell();
+    struct handle_cell *cell = first_free ? cell_at(first_free - 1) : make_cell(lock);
     if (cell) {
-        free_cells = cell->next_free;
-        handle = (LOAD_RELAXED(cell->handle) + GENERATION) | (uintptr_t)kind << HANDLE_INDEX_BITS;
+        first_free = cell->next_free;
+        handle = (LOAD_RELAXED(cell->handle) + GENERATION) | kind;
+        cell->kind = kind;
         cell->object = object;
-        STORE_RELAXED(cell->lock, lock);
-        STORE_RELEASE(cell->handle, handle); /* publishes the two fields above */
+        STORE_RELEASE(cell->lock, lock);
+        STORE_RELEASE(cell->handle, handle); /* publishes the fields above */
     } else {
         error_record("no memory for another %s, or over %d objects", kind_names[kind], MAX_HANDLES);
     }
@@ -97,9 +101,22 @@ void handle_close(const void *handle)
     lock_table();
     invalidate(cell);
     cell->object = NULL;
-    cell->next_free = free_cells;
-    free_cells = cell;
+    cell->next_free = first_free;
+    first_free = ((uintptr_t)handle >> HANDLE_KIND_BITS) % MAX_HANDLES + 1;
     unlock_table();
+}
+
+NOINLINE void *handle_lock_slowly(const void *handle, enum handle_kind kind)
+{
+    struct handle_cell *cell = handle_cell(handle, kind);
+    struct lock *lock = cell ? LOAD_ACQUIRE(cell->lock) : NULL;
+    if (!lock || lock_is_sealed_by_self(lock))
+        return NULL;
+    lock_acquire(lock);
+    if (handle_matches(cell, handle, kind))
+        return cell->object;
+    lock_release(lock); /* another thread closed it meanwhile */
+    return NULL;
 }
 
 int handle_error(const void *handle, enum handle_kind kind)
@@ -108,7 +125,11 @@ int handle_error(const void *handle, enum handle_kind kind)
         return FAIL(WEFT_E_NULL, "the %s is null", kind_names[kind]);
     if (handle_kind(handle) != kind)
         return FAIL(WEFT_E_STALE, "stale or wrong handle: this is not a %s", kind_names[kind]);
-    if (handle_cell(handle, kind))
+    struct handle_cell *cell = handle_cell(handle, kind);
+    if (cell && lock_is_sealed_by_self(LOAD_ACQUIRE(cell->lock)))
+        return FAIL(WEFT_E_STATE, "a pool's place function may call only weft_queue_interrupt() "
+                                  "on its context; leave the rest until it has returned");
+    if (cell)
         return FAIL(WEFT_E_INVALID, "the %s belongs to another context", kind_names[kind]);
     return FAIL(WEFT_E_STALE, "stale handle: the %s was closed, or belongs to the parent process",
                 kind_names[kind]);

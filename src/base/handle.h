@@ -18,20 +18,24 @@ enum handle_kind {
     HANDLE_REGION,
 };
 
+/* From the lowest bits up: the kind, the cell in its chunk, the chunk, and the generation. */
 enum {
+    HANDLE_KIND_BITS = 5, /* which makes the next field a byte offset */
     HANDLE_CHUNK_BITS = 12,
     HANDLE_CHUNK_CELLS = 1 << HANDLE_CHUNK_BITS,
     HANDLE_INDEX_BITS = 2 * HANDLE_CHUNK_BITS,
-    HANDLE_KIND_BITS = 4,
     MAX_HANDLES = 1 << HANDLE_INDEX_BITS,
 };
 
 struct handle_cell {
     _Atomic uintptr_t handle;    /* its kind is 0 while the cell is free */
-    _Atomic(struct lock *) lock; /* guards the object, and the handle's end */
+    _Atomic(struct lock *) lock; /* guards the object, and the handle's end; never null */
     void *object;
-    struct handle_cell *next_free;
+    uint32_t kind;      /* as in `handle`, for the lock's holder to check in one instruction */
+    uint32_t next_free; /* an index plus 1, or 0 */
 };
+
+_Static_assert(sizeof(struct handle_cell) == 1 << HANDLE_KIND_BITS, "see HANDLE_KIND_BITS");
 
 extern _Atomic(struct handle_cell *) handle_chunks[HANDLE_CHUNK_CELLS];
 
@@ -44,43 +48,80 @@ void handle_close(const void *handle);
 /* The error for a handle that handle_lock() did not accept. */
 int handle_error(const void *handle, enum handle_kind kind) COLD;
 
+void *handle_lock_slowly(const void *handle, enum handle_kind kind);
+
 static inline enum handle_kind handle_kind(const void *handle)
 {
-    return (uintptr_t)handle >> HANDLE_INDEX_BITS & ((1 << HANDLE_KIND_BITS) - 1);
+    return (uintptr_t)handle % (1 << HANDLE_KIND_BITS);
+}
+
+static ALWAYS_INLINE struct handle_cell *handle_chunk(const void *handle)
+{
+    uint32_t index = (uint32_t)(uintptr_t)handle >> HANDLE_KIND_BITS;
+    return LOAD_ACQUIRE(handle_chunks[index / HANDLE_CHUNK_CELLS % HANDLE_CHUNK_CELLS]);
+}
+
+static ALWAYS_INLINE struct handle_cell *handle_cell_in(struct handle_cell *chunk,
+                                                        const void *handle)
+{
+    size_t offset = (uintptr_t)handle & (HANDLE_CHUNK_CELLS - 1) << HANDLE_KIND_BITS;
+    return (struct handle_cell *)(void *)((char *)chunk + offset);
+}
+
+/* For a handle that is known to have been open. */
+static ALWAYS_INLINE bool handle_is_open(const void *handle)
+{
+    return LOAD_RELAXED(handle_cell_in(handle_chunk(handle), handle)->handle) == (uintptr_t)handle;
 }
 
 /* The cell of an open handle, or null. */
 static ALWAYS_INLINE struct handle_cell *handle_cell(const void *handle, enum handle_kind kind)
 {
-    uintptr_t value = (uintptr_t)handle;
-    struct handle_cell *chunk =
-        LOAD_ACQUIRE(handle_chunks[(value >> HANDLE_CHUNK_BITS) % HANDLE_CHUNK_CELLS]);
+    struct handle_cell *chunk = handle_chunk(handle);
     if (UNLIKELY(handle_kind(handle) != kind || !chunk))
         return NULL;
-    struct handle_cell *cell = &chunk[value % HANDLE_CHUNK_CELLS];
-    return LIKELY(LOAD_ACQUIRE(cell->handle) == value) ? cell : NULL;
+    struct handle_cell *cell = handle_cell_in(chunk, handle);
+    return LIKELY(LOAD_ACQUIRE(cell->handle) == (uintptr_t)handle) ? cell : NULL;
+}
+
+/* For the holder of the cell's lock. */
+static ALWAYS_INLINE bool handle_matches(const struct handle_cell *cell, const void *handle,
+                                         enum handle_kind kind)
+{
+    return LIKELY(LOAD_RELAXED(cell->handle) == (uintptr_t)handle) && LIKELY(cell->kind == kind);
 }
 
 /* The object of an open handle that `lock`, which the caller holds, guards; or null. */
-static inline void *handle_object(const void *handle, enum handle_kind kind,
-                                  const struct lock *lock)
+static ALWAYS_INLINE void *handle_object(const void *handle, enum handle_kind kind,
+                                         const struct lock *lock)
 {
-    struct handle_cell *cell = handle_cell(handle, kind);
-    return cell && LOAD_RELAXED(cell->lock) == lock ? cell->object : NULL;
+    struct handle_cell *chunk = handle_chunk(handle);
+    if (UNLIKELY(!chunk))
+        return NULL;
+    struct handle_cell *cell = handle_cell_in(chunk, handle);
+    if (UNLIKELY(LOAD_RELAXED(cell->lock) != lock) || !handle_matches(cell, handle, kind))
+        return NULL;
+    ASSUME(cell->object);
+    return cell->object;
 }
 
-/* Takes the lock of an open handle and returns its object; or returns null. */
+/*
+ * Takes the lock of an open handle and returns its object; or returns null. Entering a lock that is
+ * biased to this thread cannot block, so there the handle is checked only once, afterwards.
+ */
 static ALWAYS_INLINE void *handle_lock(const void *handle, enum handle_kind kind)
 {
-    struct handle_cell *cell = handle_cell(handle, kind);
-    if (UNLIKELY(!cell))
+    struct handle_cell *chunk = handle_chunk(handle);
+    if (UNLIKELY(!chunk))
         return NULL;
-    struct lock *lock = LOAD_RELAXED(cell->lock);
-    lock_acquire(lock);
-    if (LIKELY(LOAD_RELAXED(cell->handle) == (uintptr_t)handle)) {
-        ASSUME(cell->object);
-        return cell->object;
+    struct handle_cell *cell = handle_cell_in(chunk, handle);
+    struct lock *lock = LOAD_ACQUIRE(cell->lock);
+    if (UNLIKELY(!lock_acquire_quickly(lock)))
+        return handle_lock_slowly(handle, kind);
+    if (UNLIKELY(!handle_matches(cell, handle, kind))) {
+        lock_release(lock);
+        return NULL;
     }
-    lock_release(lock); /* another thread closed it meanwhile */
-    return NULL;
+    ASSUME(cell->object);
+    return cell->object;
 }

@@ -57,6 +57,13 @@ static inline struct list *list_pop(struct list *head)
     return first;
 }
 
+/* Makes `to` a head with all the members of `from`, which is then empty. */
+static inline void list_move_all(struct list *to, struct list *from)
+{
+    list_append(from, to);
+    list_remove(from);
+}
+
 struct fifo_node {
     struct fifo_node *next;
 };
@@ -66,21 +73,14 @@ struct fifo {
     struct fifo_node *head, *tail;
 };
 
-/* `first` leads to `last` already. */
-static inline void fifo_push_chain(struct fifo *fifo, struct fifo_node *first,
-                                   struct fifo_node *last)
-{
-    last->next = NULL;
-    if (fifo->head)
-        fifo->tail->next = first;
-    else
-        fifo->head = first;
-    fifo->tail = last;
-}
-
 static inline void fifo_push(struct fifo *fifo, struct fifo_node *node)
 {
-    fifo_push_chain(fifo, node, node);
+    node->next = NULL;
+    if (fifo->head)
+        fifo->tail->next = node;
+    else
+        fifo->head = node;
+    fifo->tail = node;
 }
 
 static inline void fifo_push_front(struct fifo *fifo, struct fifo_node *node)

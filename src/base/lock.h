@@ -52,6 +52,20 @@ static inline bool lock_held(const struct lock *lock)
     return LOAD_RELAXED(slot->thread) == thread_self() && LOAD_RELAXED(slot->depth);
 }
 
+/*
+ * For the holder, around a call of the program's code in the middle of the engine's work. A sealed
+ * lock matches no thread, so the holder's next acquisition takes the slow path, and can be refused.
+ */
+static inline void lock_set_sealed(struct lock *lock, bool sealed)
+{
+    STORE_RELAXED(LOAD_RELAXED(lock->held_by)->thread, thread_self() | sealed);
+}
+
+static inline bool lock_is_sealed_by_self(const struct lock *lock)
+{
+    return LOAD_RELAXED(LOAD_RELAXED(lock->held_by)->thread) == (thread_self() | 1);
+}
+
 /* For the holder: whether it has acquired it more than once. */
 static inline bool lock_is_nested(const struct lock *lock)
 {

@@ -38,7 +38,6 @@ struct loop {
     struct list cold;       /* those in memory only */
     struct source *serving; /* null once that source has been removed */
     struct list *up_next;   /* in `hot`, while it is being walked */
-    bool hurried;           /* the last caller came with events to take, so no source may linger */
 
     /* Traffic comes through watched sockets too, so polls must look at the epoll set. */
     unsigned sockets;

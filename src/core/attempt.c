@@ -7,6 +7,7 @@
 #include "base/copy.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "core/pool.h"
 #include "core/sized.h"
 
 enum { MAX_REDIALS = 3, FIRST_PAUSE_US = 1000, LAST_PAUSE_US = 50000 };
@@ -67,7 +68,9 @@ static bool take_step(struct attempt *attempt)
 {
     while (attempt->next_step < attempt->steps) {
         struct transport *transport = attempt->plan[attempt->next_step++];
-        int status = transport->ops->connect(transport, attempt->conn);
+        int status = pool_check_transport(attempt->conn->pool, transport->ops);
+        if (status == 0)
+            status = transport->ops->connect(transport, attempt->conn);
         if (status == 0) {
             attempt->conn->transport = transport->ops;
             return true;
@@ -260,7 +263,7 @@ int attempt_start(struct conn *conn, const char *address, const weft_connect_opt
         attempt_end(conn);
         return status;
     }
-    conn_set_state(conn, WEFT_STATE_CONNECTING);
+    conn_enter(conn, PHASE_CONNECTING);
     loop_start_timer(&conn->context->loop, &conn->timer,
                      chosen.timeout_us ? chosen.timeout_us : DEFAULT_CONNECT_TIMEOUT, time_out);
     return 0;

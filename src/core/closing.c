@@ -1,12 +1,37 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* How a connection ends: disconnects, their time limit, and the final event. */
+/* The phases of a connection, and how it ends. stall.c has the time limit. */
+#include <assert.h>
+
 #include "base/error.h"
 #include "core/conn.h"
+#include "core/stall.h"
 
-/* A dead peer must be reported within 100 ms, even if its messages are never received. */
-#define ORPHAN_TIMEOUT (48 * MILLISECOND)
+#define BIT(phase) (1U << PHASE_##phase)
 
-enum { CHECKS_PER_TIMEOUT = 4 };
+/* For each phase, those that it can follow. */
+static const unsigned predecessors[] __attribute__((unused)) = {
+    [PHASE_CONNECTING] = BIT(NEW),
+    [PHASE_OPEN] = BIT(NEW) | BIT(CONNECTING),
+    [PHASE_DRAINING] = BIT(CONNECTING) | BIT(OPEN),
+    [PHASE_FINISHING] = BIT(DRAINING),
+    [PHASE_FAILING] = BIT(OPEN) | BIT(DRAINING) | BIT(FINISHING) | BIT(FAILING) | BIT(ORPHANED),
+    [PHASE_ORPHANED] = BIT(OPEN) | BIT(DRAINING) | BIT(FINISHING),
+    [PHASE_CLOSED] = ~0U,
+};
+
+void conn_enter(struct conn *conn, enum phase phase)
+{
+    assert(predecessors[phase] & 1U << conn->phase);
+    assert(phase != PHASE_ORPHANED || (conn->waiting && !conn->disconnected));
+    conn->context->live_conns -= conn_is_live(conn);
+    conn->phase = (uint8_t)phase;
+    conn->context->live_conns += conn_is_live(conn);
+    conn->starts_in_post = phase == PHASE_OPEN && conn->transport && conn->transport->has_start;
+    if (phase == PHASE_OPEN || phase == PHASE_CLOSED)
+        stall_unwatch(conn);
+    else if (phase > PHASE_OPEN)
+        stall_watch(conn);
+}
 
 /* ---- The end ---- */
 
@@ -14,18 +39,18 @@ void conn_blame(struct conn *conn, struct op *op, int status)
 {
     if (!op)
         return;
-    op->notice.event.status = status;
-    conn->failed = true;
+    op->completion.event.status = status;
+    conn_note_failure(conn);
 }
 
 static void cancel_all(struct conn *conn, struct fifo *ops, struct queue *queue)
 {
     while (ops->head) {
         struct op *op = op_of(fifo_pop(ops));
-        if (op->notice.event.status == WEFT_OK)
-            op->notice.event.status = WEFT_E_CANCELLED;
-        op->notice.event.length = 0;
-        conn_report(conn, queue, &op->notice);
+        if (op->completion.event.status == WEFT_OK)
+            op->completion.event.status = WEFT_E_CANCELLED;
+        op->completion.event.length = 0;
+        conn_report_op(conn, queue, op);
     }
 }
 
@@ -40,6 +65,7 @@ static void cancel_sends(struct conn *conn)
 
 void conn_end(struct conn *conn, int status, const char *reason)
 {
+    assert(conn->phase != PHASE_CLOSED);
     conn_detach(conn, status);
     conn->status = status;
     conn->reason = reason ? reason : weft_strerror(status);
@@ -51,11 +77,12 @@ void conn_end(struct conn *conn, int status, const char *reason)
     if (conn->failed || conn->disconnected)
         cancel_all(conn, &conn->receives, conn->recv_queue);
 
-    struct notice *notice = conn->closed;
+    struct completion *closed = conn->closed;
     conn->closed = NULL;
-    notice->event.type = WEFT_CLOSED;
-    notice->event.status = status;
-    conn_report(conn, conn->queue, notice);
+    closed->event.type = WEFT_CLOSED;
+    closed->event.status = status;
+    conn_report(conn, conn->queue, closed);
+    queue_suspect_all(conn->queue);
     if (status < 0 && status != WEFT_E_CANCELLED)
         context_count_error(conn->context, conn->route, conn->reason);
     if (conn->failed)
@@ -63,83 +90,29 @@ void conn_end(struct conn *conn, int status, const char *reason)
                  conn->route ? conn->route->peer : "nobody", conn->reason);
 }
 
-/* ---- The time limit ---- */
-
-static void check_progress(struct timer *timer);
-
-static uint32_t activity(struct conn *conn)
-{
-    if (conn->orphaned)
-        return (uint32_t)conn->tally.received;
-    bool shares = conn->transport && conn->transport->progress_ahead;
-    return conn->activity + (shares ? conn->transport->progress_ahead(conn) : 0);
-}
-
-static void schedule_check(struct conn *conn)
-{
-    int64_t timeout = conn->orphaned && conn->status < 0 ? ORPHAN_TIMEOUT : conn->close_timeout;
-    conn->activity_seen = activity(conn);
-    loop_start_timer(&conn->context->loop, &conn->timer,
-                     timeout < 0 ? timeout : timeout / CHECKS_PER_TIMEOUT + 1, check_progress);
-}
-
-static void give_up(struct conn *conn)
-{
-    if (conn->orphaned && conn->status < 0)
-        conn_end(conn, conn->status, conn->reason);
-    else if (conn->orphaned)
-        conn_end(conn, WEFT_E_ABORTED,
-                 "the peer closed, and messages of its own were never received; post receives");
-    else
-        conn_end(conn, WEFT_E_ABORTED,
-                 "the disconnect made no progress within its time limit; the peer is stopped, or "
-                 "posts no receives");
-}
-
-/*
- * A program that has events still to take has had no chance to post its next receive. It would not
- * see the final event before those anyway.
- */
-static bool program_is_behind(const struct conn *conn)
-{
-    return conn->orphaned && conn->queue == conn->recv_queue &&
-           conn->queue->taken < conn->events_before_end;
-}
-
-static void check_progress(struct timer *timer)
-{
-    struct conn *conn = CONTAINER_OF(timer, struct conn, timer);
-    uint32_t before = conn->activity_seen;
-    schedule_check(conn);
-    if (conn->activity_seen != before)
-        conn->events_before_end = conn->queue->pushed;
-    if (conn->activity_seen != before || program_is_behind(conn))
-        conn->stalls = 0;
-    else if (++conn->stalls == CHECKS_PER_TIMEOUT)
-        give_up(conn);
-}
+/* ---- The ways there ---- */
 
 void conn_begin_closing(struct conn *conn)
 {
-    if (conn->state == WEFT_STATE_CLOSING)
-        return;
-    conn_set_state(conn, WEFT_STATE_CLOSING);
-    schedule_check(conn);
+    if (conn->phase <= PHASE_OPEN)
+        conn_enter(conn, PHASE_DRAINING);
+}
+
+void conn_begin_failing(struct conn *conn, struct op *op, int status)
+{
+    conn_note_failure(conn);
+    conn_blame(conn, op, status);
+    conn->status = status;
+    conn_enter(conn, PHASE_FAILING);
 }
 
 void conn_orphan(struct conn *conn, int status, const char *reason)
 {
-    conn_set_state(conn, WEFT_STATE_CLOSING);
-    conn->orphaned = true;
     conn->status = status;
     conn->reason = reason;
-    conn->stalls = 0;
-    conn->events_before_end = conn->queue->pushed;
+    conn_enter(conn, PHASE_ORPHANED);
     cancel_sends(conn);
-    schedule_check(conn);
 }
-
-/* ---- Disconnecting ---- */
 
 void conn_close_in_order(struct conn *conn)
 {
@@ -152,14 +125,14 @@ static void disconnect(struct conn *conn)
     if (conn->disconnected)
         return;
     conn->disconnected = true;
-    if (conn->state == WEFT_STATE_CLOSED)
+    if (conn->phase == PHASE_CLOSED)
         cancel_all(conn, &conn->receives, conn->recv_queue);
-    else if (conn->orphaned)
+    else if (conn->phase == PHASE_ORPHANED)
         conn_end(conn, conn->status, conn->reason);
-    else if (conn->state >= WEFT_STATE_CONNECTED)
+    else if (conn->phase >= PHASE_OPEN)
         conn_close_in_order(conn);
-    else if (conn->state == WEFT_STATE_CONNECTING && conn->sends.head)
-        schedule_check(conn); /* conn_establish() goes on from here */
+    else if (conn->phase == PHASE_CONNECTING && conn->sends.head)
+        stall_watch(conn); /* conn_establish() goes on from here */
     else
         conn_end(conn, WEFT_E_CANCELLED, "it was disconnected before it was established");
 }

@@ -75,6 +75,7 @@ static int create(struct queue *queue, const weft_conn_options *options, struct 
         return fail_with(WEFT_E_NO_MEMORY);
     }
     list_init(&conn->pool_waiter);
+    list_init(&conn->stall.node);
     list_append(&conn->context->conns, &conn->member);
     count_uses(conn, 1);
     *created = conn;
@@ -91,7 +92,7 @@ static void destroy(struct conn *conn)
 {
     conn_detach(conn, WEFT_OK);
     if (conn->filling)
-        fifo_push(&conn->receives, &conn->filling->notice.node);
+        fifo_push(&conn->receives, &conn->filling->completion.node);
     free_ops(&conn->context->ops, &conn->sends);
     free_ops(&conn->context->ops, &conn->receives);
     queue_suspect_all(conn->queue);
@@ -147,18 +148,9 @@ int check_private_data(const void *data, size_t length)
 
 int conn_check_new(const struct conn *conn)
 {
-    if (conn->state != WEFT_STATE_NEW)
+    if (conn->phase != PHASE_NEW)
         return FAIL(WEFT_E_STATE, "the connection has been used already; open a new one");
     return 0;
-}
-
-void conn_set_state(struct conn *conn, enum weft_state state)
-{
-    conn->context->live_conns -= conn_is_live(conn);
-    conn->state = (uint8_t)state;
-    conn->context->live_conns += conn_is_live(conn);
-    conn->shortcuts =
-        state == WEFT_STATE_CONNECTED && conn->transport ? conn->transport->shortcuts : NULL;
 }
 
 void conn_drop_transport(struct conn *conn, int status)
@@ -167,7 +159,6 @@ void conn_drop_transport(struct conn *conn, int status)
         return;
     conn->transport->detach(conn, status);
     conn->transport = NULL;
-    conn->shortcuts = NULL;
     conn->channel = NULL;
     conn->waiting = 0;
     conn->takes_receives = false;
@@ -180,8 +171,8 @@ void conn_detach(struct conn *conn, int status)
     timer_stop(&conn->timer);
     list_remove(&conn->pool_waiter);
     durable_forget(conn);
-    conn_set_state(conn, WEFT_STATE_CLOSED);
-    if (conn->filling && conn->pool) {
+    conn_enter(conn, PHASE_CLOSED);
+    if (conn->filling && conn->filling->pool) {
         pool_put_back(conn->pool, conn->filling);
         conn->filling = NULL;
     }
@@ -219,8 +210,9 @@ int weft_dial(weft_queue *queue, const char *address, weft_conn **conn)
     return context_leave(events->context, status);
 }
 
-/* Starts `notice` with the peer's private data. False if want of memory ended the connection. */
-static bool keep_private_data(struct conn *conn, struct notice *notice, const void *data,
+/* Starts `completion` with the peer's private data. False if want of memory ended the connection.
+ */
+static bool keep_private_data(struct conn *conn, struct completion *completion, const void *data,
                               size_t length)
 {
     conn->private_data = length ? malloc(length) : NULL;
@@ -230,23 +222,24 @@ static bool keep_private_data(struct conn *conn, struct notice *notice, const vo
     }
     if (length)
         memcpy(conn->private_data, data, length);
-    notice->event = (weft_event){ .data = conn->private_data, .length = length };
+    completion->event = (weft_event){ .data = conn->private_data, .length = length };
     return true;
 }
 
 void conn_establish(struct conn *conn, const void *data, size_t length)
 {
-    struct notice *notice = conn->connected;
-    if (!keep_private_data(conn, notice, data, length))
+    struct completion *completion = conn->connected;
+    if (!keep_private_data(conn, completion, data, length))
         return;
     conn->connected = NULL;
-    notice->event.type = WEFT_CONNECTED;
-    conn_report(conn, conn->queue, notice);
-    conn_set_state(conn, WEFT_STATE_CONNECTED);
+    completion->event.type = WEFT_CONNECTED;
+    conn_report(conn, conn->queue, completion);
+    queue_suspect_all(conn->queue);
+    conn_enter(conn, PHASE_OPEN);
     attempt_end(conn);
     timer_stop(&conn->timer);
     if (conn->transport && conn->sends.head)
-        conn->transport->post(conn, conn_oldest(conn));
+        conn->transport->doorbell(conn, conn_oldest(conn));
     if (conn->transport && conn->disconnected)
         conn_close_in_order(conn);
 }
@@ -269,12 +262,28 @@ void route_describe(const struct route *route, weft_conn_info *info)
     text_copy(info->peer, sizeof info->peer, route->peer);
 }
 
+static enum weft_state public_state(enum phase phase)
+{
+    switch (phase) {
+    case PHASE_NEW:
+        return WEFT_STATE_NEW;
+    case PHASE_CONNECTING:
+        return WEFT_STATE_CONNECTING;
+    case PHASE_OPEN:
+        return WEFT_STATE_CONNECTED;
+    case PHASE_CLOSED:
+        return WEFT_STATE_CLOSED;
+    default:
+        return WEFT_STATE_CLOSING;
+    }
+}
+
 int weft_conn_query(weft_conn *conn, weft_conn_info *info)
 {
     struct conn *self = handle_lock(conn, HANDLE_CONN);
     if (!self)
         return handle_error(conn, HANDLE_CONN);
-    weft_conn_info all = { .state = self->state,
+    weft_conn_info all = { .state = public_state(self->phase),
                            .operations = self->tally.operations,
                            .bytes = self->tally.bytes,
                            .direct = self->direct,
@@ -282,7 +291,7 @@ int weft_conn_query(weft_conn *conn, weft_conn_info *info)
                            .received_bytes = self->tally.received_bytes,
                            .waiting = self->waiting };
     route_describe(self->route, &all);
-    if (self->state == WEFT_STATE_CLOSED) {
+    if (self->phase == PHASE_CLOSED) {
         all.status = self->status;
         text_copy(all.reason, sizeof all.reason, self->reason);
     }

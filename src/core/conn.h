@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Connections: what they hold, and how a transport reports on them. */
+/*
+ * Connections: what they hold, and the calls with which a transport reports on them. A transport
+ * may read these fields, but only the core writes them.
+ */
 #pragma once
 
 #include "base/clock.h"
@@ -11,12 +14,31 @@
 
 enum { DEFAULT_DEPTH = 1024 };
 
+/* A connection's life. closing.c has the transitions, and docs/architecture.md their causes. */
+enum phase {
+    PHASE_NEW,
+    PHASE_CONNECTING,
+    PHASE_OPEN,
+    PHASE_DRAINING,  /* either side has disconnected, and this one is sending what was posted */
+    PHASE_FINISHING, /* it has sent all that, and waits for the peer's answers and last requests */
+    PHASE_FAILING,   /* an operation has failed, and only replies to earlier ones still go out */
+    PHASE_ORPHANED,  /* the peer is gone, but its messages still wait for receives */
+    PHASE_CLOSED,
+};
+
+/* How the close timeout watches a connection; see stall.c. */
+struct stall_check {
+    struct list node; /* in the context's list, while the connection is watched */
+    int64_t due;
+    uint32_t served, taken, found_empty; /* the receiving program's counts at the last look */
+    uint8_t stalls;                      /* checks in a row that found no progress */
+};
+
 /* An idle connection must stay well under 1 KiB, with its channel. */
 struct conn {
     struct context *context;
     const struct transport_ops *transport; /* null before connect or accept, and after the end */
-    const struct shortcuts *shortcuts;     /* the transport's, only while it is established */
-    void *channel;                         /* the transport's */
+    void *channel;                         /* the transport's state */
     weft_conn *handle;
     void *user;
 
@@ -26,36 +48,43 @@ struct conn {
     struct queue *send_queue;
 
     struct fifo receives;
-    struct op *filling; /* the receive that a message is arriving in */
+    uint64_t receives_posted; /* ever */
+    struct op *filling;       /* the receive that a message is arriving in, piece by piece */
     struct pool *pool;
     struct queue *recv_queue;
-    uint32_t waiting; /* the peer's operations held up; kept by the transport */
-    uint32_t domain;
+    uint32_t waiting;    /* the peer's operations that are held up for want of a receive */
     bool takes_receives; /* the transport hands them to an adapter in advance */
+    bool starts_in_post; /* the connection is open, and its transport has transport_start() */
+    uint32_t domain;
 
-    uint8_t state;     /* enum weft_state */
-    bool disconnected; /* by this side */
-    bool failed;       /* an operation did, on either side */
-    bool orphaned;     /* the peer is gone, but its messages still wait */
-    uint8_t stalls;
-    /* A transport counts here whatever brings this side's close nearer. */
-    uint32_t activity, activity_seen;
-    int status;         /* of the final event */
+    uint8_t phase;      /* enum phase */
+    bool disconnected;  /* the program has called weft_disconnect() */
+    bool failed;        /* an operation did, on either side */
+    int status;         /* of the final event; known from PHASE_FAILING on */
     const char *reason; /* static, or the route's failure */
 
     struct tally tally;
     uint64_t direct;
 
     struct queue *queue;
-    struct notice *connected, *closed; /* made in advance; null once queued */
-    struct attempt *attempt;           /* while it connects */
+    struct completion *connected, *closed; /* made in advance; null once queued */
+    struct attempt *attempt;               /* while it connects */
     void *private_data;
     struct route *route;
     struct dirty_spans *dirty;
     int64_t close_timeout;
-    uint64_t events_before_end; /* the place in `queue` of an orphan's latest message */
-    struct timer timer;
+    struct stall_check stall;
+    struct timer timer; /* the connect timeout */
     struct list member, pool_waiter;
+};
+
+/* A message that needs a receive, as a transport first sees it. */
+struct arrival {
+    uint64_t length;
+    uint32_t flags; /* WEFT_IMMEDIATE and WEFT_WRITTEN, as in its event */
+    uint32_t immediate;
+    const uint8_t *head; /* its first bytes, which the peer may still be able to change */
+    size_t head_length;
 };
 
 void conn_disconnect_all(struct context *context);
@@ -65,12 +94,14 @@ void conn_destroy_all(struct context *context);
 int check_private_data(const void *data, size_t length);
 
 int conn_check_new(const struct conn *conn);
-void conn_set_state(struct conn *conn, enum weft_state state);
+
+/* The one place where `phase` changes. */
+void conn_enter(struct conn *conn, enum phase phase);
 
 /* Lets go of the transport, which tells the peer `status`. */
 void conn_drop_transport(struct conn *conn, int status);
 
-/* The same, and of the attempt, the timer and the pool. The connection is then closed. */
+/* The same, and of the attempt, the timers and the pool. The connection is then closed. */
 void conn_detach(struct conn *conn, int status);
 
 /* Starts the disconnect of an established connection. Can end it. */
@@ -88,11 +119,20 @@ void conn_establish(struct conn *conn, const void *data, size_t length);
 /* Ends a connect with the peer's answer and private data. */
 void conn_refuse(struct conn *conn, int status, const void *data, size_t length);
 
-/* No more can be posted; unless conn_end() comes, a stall past the close timeout aborts. */
+/* No more can be posted. Unless conn_end() comes, a stall past the close timeout aborts. */
 void conn_begin_closing(struct conn *conn);
+
+/* An operation has failed, on either side. */
+static inline void conn_note_failure(struct conn *conn)
+{
+    conn->failed = true;
+}
 
 /* Makes `op`, an unfinished one, fail with `status` when the connection ends. Null is harmless. */
 void conn_blame(struct conn *conn, struct op *op, int status);
+
+/* Both of those, and the connection is then bound to end with `status`. */
+void conn_begin_failing(struct conn *conn, struct op *op, int status);
 
 /*
  * Detaches the transport, ends the operations and gives the final event. `reason` is static, the
@@ -103,16 +143,56 @@ void conn_end(struct conn *conn, int status, const char *reason);
 /*
  * The peer is gone, but messages of its own still wait for receives. Ends all other operations now,
  * and the connection when the transport calls conn_end() with the `status` and `reason` stored
- * here, or when the program stops taking the messages.
+ * here, or when the program shows that it will not take the messages.
  */
 void conn_orphan(struct conn *conn, int status, const char *reason);
 
-bool conn_claim_from_pool(struct conn *conn);
+/* Whether the program has been working its way to the waiting messages, since the last call. */
+bool conn_receiver_is_busy(struct conn *conn);
+
+int conn_claim_from_pool(struct conn *conn, struct arrival arrival, struct op **receive);
 void conn_note_lent(struct conn *conn, struct op *receive);
+
+static inline void conn_set_channel(struct conn *conn, void *channel)
+{
+    conn->channel = channel;
+}
+
+/* Whether receive_ready() is to tell of every receive, and not just of one that is waited for. */
+static inline void conn_set_takes_receives(struct conn *conn, bool takes)
+{
+    conn->takes_receives = takes;
+}
+
+/* An adapter takes the oldest receive in advance; and gives back, newest first, those unused. */
+static inline void conn_lend_receive(struct conn *conn)
+{
+    fifo_pop(&conn->receives);
+}
+
+static inline void conn_return_receive(struct conn *conn, struct op *receive)
+{
+    fifo_push_front(&conn->receives, &receive->completion.node);
+}
+
+static inline void conn_count_waiting(struct conn *conn, int change)
+{
+    conn->waiting += (uint32_t)change;
+}
+
+static inline void conn_count_direct(struct conn *conn)
+{
+    conn->direct++;
+}
 
 static inline bool conn_is_live(const struct conn *conn)
 {
-    return conn->state != WEFT_STATE_NEW && conn->state != WEFT_STATE_CLOSED;
+    return conn->phase != PHASE_NEW && conn->phase != PHASE_CLOSED;
+}
+
+static inline bool conn_closes_in_order(const struct conn *conn)
+{
+    return conn->phase == PHASE_DRAINING || conn->phase == PHASE_FINISHING;
 }
 
 static inline struct op *conn_oldest(const struct conn *conn)
@@ -121,49 +201,84 @@ static inline struct op *conn_oldest(const struct conn *conn)
 }
 
 static ALWAYS_INLINE void conn_report(const struct conn *conn, struct queue *queue,
-                                      struct notice *notice)
+                                      struct completion *completion)
 {
-    notice->event.conn = conn->handle;
-    notice->event.user = conn->user;
-    queue_push(queue, notice);
+    completion->event.conn = conn->handle;
+    completion->event.user = conn->user;
+    queue_push(queue, completion);
+}
+
+static ALWAYS_INLINE void conn_report_op(const struct conn *conn, struct queue *queue,
+                                         struct op *op)
+{
+    conn_report(conn, queue, &op->completion);
+    if (UNLIKELY(op->spilled))
+        queue_suspect_all(queue);
+}
+
+static ALWAYS_INLINE void conn_count_success(struct conn *conn, size_t length)
+{
+    conn->tally.operations++;
+    conn->tally.bytes += length;
 }
 
 /* The oldest operation has succeeded. */
 static ALWAYS_INLINE void conn_finish_oldest(struct conn *conn)
 {
-    struct op *op = op_of(fifo_pop(&conn->sends));
+    struct op *op = conn_oldest(conn);
+    conn->sends.head = op->completion.node.next;
     conn->posted--;
-    conn->tally.operations++;
-    conn->tally.bytes += op->notice.event.length;
-    if (op->notice.event.flags & WEFT_SILENT)
+    conn_count_success(conn, op->completion.event.length);
+    if (op->completion.event.flags & WEFT_SILENT)
         op_free(&conn->context->ops, op);
     else
-        conn_report(conn, conn->send_queue, &op->notice);
+        conn_report_op(conn, conn->send_queue, op);
 }
 
-/* Makes the next receive `filling`. If there is none, receive_ready() will tell of one. */
-static ALWAYS_INLINE bool conn_claim_receive(struct conn *conn)
+/*
+ * Takes the receive for a message. With WEFT_E_AGAIN there is none, and receive_ready() will tell
+ * of one; any other error must fail the connection.
+ */
+static ALWAYS_INLINE int conn_claim_receive(struct conn *conn, struct arrival arrival,
+                                            struct op **receive)
 {
-    conn->filling = op_of(fifo_pop(&conn->receives));
-    return LIKELY(conn->filling) || (conn->pool && conn_claim_from_pool(conn));
+    struct op *claimed = op_of(fifo_pop(&conn->receives));
+    if (UNLIKELY(!claimed)) {
+        struct op *pooled = NULL;
+        int status = conn->pool ? conn_claim_from_pool(conn, arrival, &pooled) : WEFT_E_AGAIN;
+        if (status < 0)
+            return status;
+        claimed = pooled;
+    }
+    if (arrival.flags)
+        op_set_immediate(claimed, arrival.flags, arrival.immediate);
+    *receive = claimed;
+    return 0;
 }
 
 /* Ends a receive that is in no list any more, and whose event has its flags and immediate set. */
 static ALWAYS_INLINE void conn_finish_receive(struct conn *conn, struct op *receive, int status,
                                               size_t length)
 {
-    receive->notice.event.status = status;
-    receive->notice.event.length = length;
+    receive->completion.event.length = length;
     if (LIKELY(status == WEFT_OK)) {
         conn->tally.received++;
         conn->tally.received_bytes += length;
+    } else {
+        receive->completion.event.status = status;
     }
-    if (conn->pool)
+    if (UNLIKELY(receive->pool))
         conn_note_lent(conn, receive);
-    conn_report(conn, conn->recv_queue, &receive->notice);
+    conn_report_op(conn, conn->recv_queue, receive);
 }
 
-static ALWAYS_INLINE void conn_finish_filling(struct conn *conn, int status, size_t length)
+/* A claimed receive outlasts this call of the transport's; it fails if the connection ends. */
+static inline void conn_begin_filling(struct conn *conn, struct op *receive)
+{
+    conn->filling = receive;
+}
+
+static inline void conn_finish_filling(struct conn *conn, int status, size_t length)
 {
     struct op *receive = conn->filling;
     conn->filling = NULL;

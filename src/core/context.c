@@ -132,6 +132,7 @@ static int start(struct context *context, weft_queue **queue)
     list_init(&context->conns);
     list_init(&context->pools);
     pthread_mutex_init(&context->regions.persisting, NULL);
+    list_init(&context->closing.conns);
     progress_init(&context->progress);
     jobs_init(&context->jobs, &context->loop);
     peephole_init(&context->peephole);
@@ -211,12 +212,14 @@ int weft_open(const weft_options *options, weft_context **context, weft_queue **
     return status;
 }
 
-static bool transports_drained(struct context *context)
+static enum linger_state worst_linger(struct context *context)
 {
-    for (size_t i = 0; i < context->transport_count; i++)
-        if (!context->transports[i]->ops->drained(context->transports[i]))
-            return false;
-    return true;
+    enum linger_state worst = LINGER_DONE;
+    for (size_t i = 0; i < context->transport_count; i++) {
+        enum linger_state linger = context->transports[i]->ops->linger(context->transports[i]);
+        worst = linger > worst ? linger : worst;
+    }
+    return worst;
 }
 
 static void work_briefly(struct loop *loop)
@@ -226,7 +229,7 @@ static void work_briefly(struct loop *loop)
         sleep_on(-1, loop->epoll_fd, MILLISECOND);
 }
 
-/* Each connection has its own limit; then comes one for what has not left the kernel yet. */
+/* Each connection has its own limit; then comes one for bytes that are still under way. */
 static void linger(struct context *context)
 {
     conn_disconnect_all(context);
@@ -234,8 +237,13 @@ static void linger(struct context *context)
         work_briefly(&context->loop);
     int64_t deadline = clock_after(DEFAULT_CLOSE_TIMEOUT);
     loop_poll(&context->loop);
-    while (!transports_drained(context) && clock_now() < deadline)
+    for (enum linger_state state; (state = worst_linger(context)) != LINGER_DONE;) {
+        if (state == LINGER_WAIT)
+            deadline = clock_after(DEFAULT_CLOSE_TIMEOUT);
+        else if (clock_now() >= deadline)
+            return;
         work_briefly(&context->loop);
+    }
 }
 
 static void await_sleepers(struct context *context)

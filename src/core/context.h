@@ -11,6 +11,7 @@
 #include "core/peephole.h"
 #include "core/progress.h"
 #include "core/route.h"
+#include "core/stall.h"
 #include "core/transport.h"
 
 struct regions {
@@ -22,7 +23,7 @@ struct regions {
 
 struct context {
     struct lock *lock;
-    struct fifo for_handlers; /* notices, in event order */
+    struct fifo for_handlers; /* completions, in event order */
     struct op_cache ops;
     struct progress progress;
     struct loop loop;
@@ -33,6 +34,7 @@ struct context {
     size_t request_bytes;
     struct list queues, listeners, requests, conns, pools;
     size_t live_conns; /* neither new nor closed */
+    struct stall_watch closing;
 
     struct transport *transports[MAX_TRANSPORTS]; /* each once, links first */
     size_t transport_count;

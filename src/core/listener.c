@@ -6,13 +6,14 @@
 
 #include "base/error.h"
 #include "core/conn.h"
+#include "core/pool.h"
 #include "core/sized.h"
 
 /* ---- Requests ---- */
 
 static size_t request_size(size_t length)
 {
-    return sizeof(struct request) + sizeof(struct notice) + length;
+    return sizeof(struct request) + sizeof(struct completion) + length;
 }
 
 void request_withdraw(struct request *request, int status)
@@ -46,19 +47,21 @@ static void free_request(struct request *request)
     free(request);
 }
 
-static void announce(struct listener *listener, struct request *request, struct notice *notice)
+static void announce(struct listener *listener, struct request *request,
+                     struct completion *completion)
 {
     struct context *context = listener->context;
     context->request_bytes += request_size(request->length);
     request->route->requests++;
     list_append(&context->requests, &request->member);
     loop_start_timer(&context->loop, &request->expiry, listener->answer_timeout, request_expired);
-    notice->event = (weft_event){ .type = WEFT_REQUEST,
-                                  .user = listener->user,
-                                  .data = request->length ? request->data : NULL,
-                                  .length = request->length,
-                                  .request = request->handle };
-    queue_push(listener->queue, notice);
+    completion->event = (weft_event){ .type = WEFT_REQUEST,
+                                      .user = listener->user,
+                                      .data = request->length ? request->data : NULL,
+                                      .length = request->length,
+                                      .request = request->handle };
+    queue_push(listener->queue, completion);
+    queue_suspect_all(listener->queue);
 }
 
 int request_arrive(struct listener *listener, const struct transport_ops *transport, void *origin,
@@ -70,11 +73,12 @@ int request_arrive(struct listener *listener, const struct transport_ops *transp
     if (context->request_bytes + request_size(length) > limit)
         return fail_with(WEFT_E_LIMIT);
     struct request *made = malloc(sizeof *made + length);
-    struct notice *notice = malloc(sizeof *notice);
-    weft_request *handle = made && notice ? handle_open(HANDLE_REQUEST, made, context->lock) : NULL;
+    struct completion *completion = malloc(sizeof *completion);
+    weft_request *handle =
+        made && completion ? handle_open(HANDLE_REQUEST, made, context->lock) : NULL;
     if (!handle) {
         free(made);
-        free(notice);
+        free(completion);
         return fail_with(WEFT_E_NO_MEMORY);
     }
     *made = (struct request){ .context = context,
@@ -85,7 +89,7 @@ int request_arrive(struct listener *listener, const struct transport_ops *transp
                               .handle = handle,
                               .length = length };
     memcpy(made->data, data, length);
-    announce(listener, made, notice);
+    announce(listener, made, completion);
     *request = made;
     return 0;
 }
@@ -103,6 +107,8 @@ static int accept_onto(struct request *request, struct conn *conn, const void *d
     int status = check_private_data(data, length);
     if (status == 0)
         status = conn_check_new(conn);
+    if (status == 0 && request->origin)
+        status = pool_check_transport(conn->pool, request->transport);
     if (status == 0 && request->origin)
         status = request->transport->accept(request, conn, data, length);
     if (status < 0)

@@ -1,40 +1,53 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Posted operations. Each carries its own event and is itself put on the queue when it ends, which
- * is why a queue cannot overflow.
+ * The record of an operation that must wait, or that has an event to give. It holds that event, and
+ * is itself linked into the queue when the operation ends. So a queue cannot overflow, and ending
+ * an operation never allocates.
  */
 #pragma once
 
+#include "base/copy.h"
 #include "base/handle.h"
 #include "base/list.h"
-#include "weft.h"
-
-struct context;
 
 /* An entry of a queue. A connection event is just this, from malloc(). */
-struct notice {
+struct completion {
     struct fifo_node node;
-    struct queue *queue; /* set while it waits for a handler */
     weft_event event;
+    struct queue *queue; /* set while it waits for a handler */
 };
+
+enum { OP_INLINE_BUFFERS = 4 };
 
 /* Until it ends, the event's `length` is that of all the buffers. */
 struct op {
-    struct notice notice;
-    weft_buffer *buffers; /* `single`, or one block from malloc() */
+    struct completion completion;
     uint32_t count;
     bool names_regions;
-    weft_pool *pool; /* that a receive came from */
-    weft_buffer single;
+    bool spilled;         /* `buffers` is a block from malloc(), and not `inline_buffers` */
+    weft_pool *pool;      /* of a receive: the pool that takes it back if its event is dropped */
+    weft_buffer *buffers; /* with WEFT_COPY there is one, and the bytes lie right behind it */
+    weft_buffer inline_buffers[OP_INLINE_BUFFERS];
     weft_remote remote;
     uint64_t operand, compare;
 
-    /* For the transport. */
+    /* The transport's, while the operation is unfinished. */
     uint32_t sequence, after;
     uint64_t mark;
 };
 
-/* Spare operations, so that steady traffic allocates nothing. */
+/*
+ * An operation that has passed its checks, during the call that posts it. The first buffer is a
+ * copy, so that weft_send() needs no array, and all of this can stay in registers.
+ */
+struct work_request {
+    const weft_op *op; /* its `buffers` are read from the second on */
+    weft_buffer first; /* zero if there is none */
+    size_t length;     /* of all the buffers */
+    bool names_regions;
+};
+
+/* Spare records, so that steady traffic allocates nothing. */
 struct op_cache {
     struct fifo_node *spare;
     size_t count;
@@ -50,13 +63,8 @@ int op_cache_refill(struct op_cache *cache);
 void op_cache_destroy(struct op_cache *cache);
 void op_free_slowly(struct op *op);
 
-/* Adds up the buffers of `wanted` and checks them against the regions that they name. */
-int op_measure_buffers(const struct context *context, const weft_op *wanted, size_t *length);
-
-/* Gives `op` its own copy of the list of buffers or, for WEFT_COPY, of their bytes. */
-int op_copy_buffers(struct op *op, const weft_op *wanted, size_t length);
-
-bool op_regions_open(const struct op *op);
+/* Gives `op` its own copy of a list of buffers or, for WEFT_COPY, of their bytes. */
+int op_copy_buffers(struct op *op, weft_buffer first, const weft_buffer *rest, uint32_t count);
 
 /* Makes a receive that has ended ready for another message. */
 void op_reset_receive(struct op *op);
@@ -68,23 +76,48 @@ static inline struct op *op_of(struct fifo_node *node)
 
 static inline struct op *op_next(const struct op *op)
 {
-    return op_of(op->notice.node.next);
+    return op_of(op->completion.node.next);
 }
 
-/* Whether its buffers may be touched. */
-static inline bool op_usable(const struct op *op)
+/* For a receive: `flags` are WEFT_IMMEDIATE and perhaps WEFT_WRITTEN. */
+static inline void op_set_immediate(struct op *receive, uint32_t flags, uint32_t immediate)
 {
-    return LIKELY(!op->names_regions) || op_regions_open(op);
+    receive->completion.event.flags = (uint16_t)flags;
+    receive->completion.event.immediate = immediate;
 }
 
-/* Makes sure that op_cache_take() has something to give. */
-static inline int op_cache_reserve(struct op_cache *cache)
+/* Whether its buffers may be touched: the regions that they name are all still open. */
+static ALWAYS_INLINE bool op_usable(const struct op *op)
+{
+    if (LIKELY(!op->names_regions))
+        return true;
+    const weft_buffer *buffer = op->buffers;
+    do {
+        if (buffer->region && !handle_is_open(buffer->region))
+            return false;
+    } while (++buffer != op->buffers + op->count);
+    return true;
+}
+
+static ALWAYS_INLINE const weft_buffer *work_request_rest(const struct work_request *request)
+{
+    return request->op->count > 1 ? request->op->buffers + 1 : NULL;
+}
+
+static ALWAYS_INLINE struct cursor work_request_cursor(const struct work_request *request)
+{
+    return (struct cursor){ request->first.data, request->first.length,
+                            work_request_rest(request) };
+}
+
+/* Makes sure that there is a spare record. */
+static ALWAYS_INLINE int op_cache_reserve(struct op_cache *cache)
 {
     return LIKELY(cache->spare) ? 0 : op_cache_refill(cache);
 }
 
-/* A spare operation has its `buffers` at `single`, and no pool or request; the rest is unset. */
-static inline struct op *op_cache_take(struct op_cache *cache)
+/* A spare record has not spilled, and its event has no request; the rest is unset. */
+static ALWAYS_INLINE struct op *op_cache_take(struct op_cache *cache)
 {
     struct op *op = op_of(cache->spare);
     cache->spare = cache->spare->next;
@@ -92,77 +125,58 @@ static inline struct op *op_cache_take(struct op_cache *cache)
     return op;
 }
 
-/* Makes spare `count` operations that are fit for it, and linked from `first` to `last`. */
-static inline void op_cache_give(struct op_cache *cache, struct fifo_node *first, struct op *last,
-                                 size_t count)
+/* Makes spare `count` records that have not spilled, and are linked from `first` to `last`. */
+static inline void op_cache_give(struct op_cache *cache, struct fifo_node *first,
+                                 struct fifo_node *last, size_t count)
 {
-    last->notice.node.next = cache->spare;
+    last->next = cache->spare;
     cache->spare = first;
     cache->count += count;
 }
 
 static inline void op_free(struct op_cache *cache, struct op *op)
 {
-    if (UNLIKELY(op->buffers != &op->single || cache->count >= MAX_SPARE_OPS)) {
+    if (UNLIKELY(op->spilled || cache->count >= MAX_SPARE_OPS))
         op_free_slowly(op);
-        return;
-    }
-    op->pool = NULL;
-    op_cache_give(cache, &op->notice.node, op, 1);
-}
-
-/* Valid, with nothing more to check. */
-static ALWAYS_INLINE bool op_buffer_is_plain(const weft_buffer *buffer)
-{
-    return buffer->data && !buffer->region && buffer->length <= MAX_OP_LENGTH;
-}
-
-static ALWAYS_INLINE int op_measure(const struct context *context, const weft_op *wanted,
-                                    size_t *length)
-{
-    const weft_buffer *first = wanted->buffers;
-    if (LIKELY(wanted->count == 1 && first && op_buffer_is_plain(first))) {
-        *length = first->length;
-        return 0;
-    }
-    return op_measure_buffers(context, wanted, length);
+    else
+        op_cache_give(cache, &op->completion.node, &op->completion.node, 1);
 }
 
 /*
- * Sets the event of `wanted`, but for its connection. Here and below, structs are written field by
- * field: a wide load of fresh, narrow stores waits for the store buffer to drain, and that may hold
- * a store to a line that the peer's core has.
+ * Takes the spare record, and sets its event but for the connection. Here and below, structs are
+ * written field by field: a wide load of fresh, narrow stores waits for the store buffer to drain,
+ * and that may hold a store to a line that the peer's core has.
  */
-static ALWAYS_INLINE void op_set_event(struct op *op, const weft_op *wanted, size_t length)
+static ALWAYS_INLINE struct op *op_take(struct op_cache *cache, const struct work_request *request)
 {
-    weft_event *event = &op->notice.event;
-    event->type = (uint16_t)wanted->type;
-    event->flags = (uint16_t)wanted->flags;
+    struct op *op = op_cache_take(cache);
+    weft_event *event = &op->completion.event;
+    event->type = (uint16_t)request->op->type;
+    event->flags = (uint16_t)request->op->flags;
     event->status = WEFT_OK;
-    event->id = wanted->id;
-    event->data = wanted->count ? wanted->buffers->data : NULL;
-    event->length = length;
-    event->immediate = wanted->immediate;
+    event->id = request->op->id;
+    event->data = request->first.data;
+    event->length = request->length;
+    event->immediate = request->op->immediate;
+    return op;
 }
 
-/* Makes an operation with the event and buffers of `wanted`, which op_measure() has passed. */
-static ALWAYS_INLINE int op_create(struct op_cache *cache, const weft_op *wanted, size_t length,
-                                   struct op **created)
+/* op_take() for an operation that needs its buffers after the post. Null if memory has run out. */
+static ALWAYS_INLINE struct op *op_take_with_buffers(struct op_cache *cache,
+                                                     const struct work_request *request)
 {
-    if (UNLIKELY(op_cache_reserve(cache) < 0))
-        return WEFT_E_NO_MEMORY;
-    struct op *op = op_cache_take(cache);
-    op_set_event(op, wanted, length);
-    if (LIKELY(wanted->count == 1 && !(wanted->flags & WEFT_COPY))) {
-        op->single.data = wanted->buffers->data;
-        op->single.length = length;
-        op->single.region = wanted->buffers->region;
+    uint32_t count = request->op->count;
+    bool copies = request->op->flags & WEFT_COPY;
+    struct op *op = op_take(cache, request);
+    op->names_regions = request->names_regions && !copies;
+    if (LIKELY(count == 1 && !copies)) {
+        op->inline_buffers[0].data = request->first.data;
+        op->inline_buffers[0].length = request->first.length;
+        op->inline_buffers[0].region = request->first.region;
         op->count = 1;
-        op->names_regions = op->single.region != NULL;
-    } else if (op_copy_buffers(op, wanted, length) < 0) {
+    } else if (op_copy_buffers(op, request->first, work_request_rest(request), count) < 0) {
         op_free(cache, op);
-        return WEFT_E_NO_MEMORY;
+        return NULL;
     }
-    *created = op;
-    return 0;
+    return op;
 }

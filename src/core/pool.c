@@ -13,13 +13,67 @@ enum { DEFAULT_LEND_COUNT = 1024 };
 
 /* ---- Handing out receives ---- */
 
-bool conn_claim_from_pool(struct conn *conn)
+static int ask_program(struct conn *conn, const struct arrival *arrival, weft_placement *placement)
+{
+    _Alignas(max_align_t) uint8_t head[WEFT_HEAD_SIZE]; /* a copy, which the peer cannot change */
+    struct pool *pool = conn->pool;
+    placement->conn = conn->handle;
+    placement->user = conn->user;
+    placement->length = arrival->length;
+    placement->head = head;
+    placement->head_length = min_size(arrival->head_length, sizeof head);
+    placement->flags = arrival->flags;
+    placement->immediate = arrival->immediate;
+    copy_bytes(head, arrival->head, placement->head_length);
+    lock_set_sealed(conn->context->lock, true);
+    int result = pool->place(placement, pool->place_user);
+    lock_set_sealed(conn->context->lock, false);
+    placement->head = NULL;
+    return result;
+}
+
+static int place(struct conn *conn, const struct arrival *arrival, struct op **receive)
+{
+    weft_buffer buffers[WEFT_PLACED_BUFFERS];
+    weft_placement placement = { .size = sizeof placement, .buffers = buffers };
+    int count = ask_program(conn, arrival, &placement);
+    if (count < 0)
+        return status_is_error(count) ? count : WEFT_E_INVALID;
+    weft_op op = {
+        .type = WEFT_RECV, .id = placement.id, .buffers = buffers, .count = (uint32_t)count
+    };
+    int status = count <= WEFT_PLACED_BUFFERS
+                     ? post_create_receive(conn->context, &op, true, receive)
+                     : FAIL(WEFT_E_INVALID, "%d buffers are too many; there is room for %d", count,
+                            WEFT_PLACED_BUFFERS);
+    if (status == 0)
+        (*receive)->pool = NULL; /* it is for this message alone */
+    else
+        log_line(&conn->context->settings, LOG_WARN, "a pool's place function went wrong: %s",
+                 weft_last_error());
+    return status;
+}
+
+NOINLINE int conn_claim_from_pool(struct conn *conn, struct arrival arrival, struct op **receive)
 {
     struct pool *pool = conn->pool;
-    conn->filling = op_of(fifo_pop(&pool->receives));
-    if (!conn->filling && !list_linked(&conn->pool_waiter))
+    int status = 0;
+    if (pool->place)
+        status = place(conn, &arrival, receive);
+    else if (!(*receive = pool_take_oldest(pool)))
+        status = WEFT_E_AGAIN;
+    if (status == WEFT_E_AGAIN && !list_linked(&conn->pool_waiter))
         list_append(&pool->waiters, &conn->pool_waiter);
-    return conn->filling != NULL;
+    return status;
+}
+
+int pool_check_transport(const struct pool *pool, const struct transport_ops *transport)
+{
+    if (!pool || !pool->place || transport->shows_arrivals)
+        return 0;
+    return FAIL(WEFT_E_UNSUPPORTED,
+                "an RDMA adapter needs a message's buffers in advance, so it cannot serve a pool "
+                "that places; take verbs out of the dialler's transports");
 }
 
 static size_t index_of(const struct pool *pool, const void *buffer)
@@ -27,10 +81,10 @@ static size_t index_of(const struct pool *pool, const void *buffer)
     return ((uintptr_t)buffer - (uintptr_t)pool->buffers) / pool->stride;
 }
 
-void conn_note_lent(struct conn *conn, struct op *receive)
+NOINLINE void conn_note_lent(struct conn *conn, struct op *receive)
 {
     struct pool *pool = conn->pool;
-    const weft_event *event = &receive->notice.event;
+    const weft_event *event = &receive->completion.event;
     if (!pool->buffers)
         return;
     bool filled = event->status == WEFT_OK && !(event->flags & WEFT_WRITTEN);
@@ -38,15 +92,28 @@ void conn_note_lent(struct conn *conn, struct op *receive)
     pool->lent[index_of(pool, event->data)] = true;
 }
 
+static void serve_next(struct list *waiters)
+{
+    struct conn *conn = CONTAINER_OF(list_pop(waiters), struct conn, pool_waiter);
+    if (conn->waiting)
+        conn->transport->receive_ready(conn);
+}
+
 static void serve_waiters(struct pool *pool)
 {
-    while (pool->receives.head && !list_empty(&pool->waiters)) {
-        struct conn *conn = CONTAINER_OF(list_pop(&pool->waiters), struct conn, pool_waiter);
-        if (conn->waiting)
-            conn->transport->receive_ready(conn);
-    }
+    while (pool->receives.head && !list_empty(&pool->waiters))
+        serve_next(&pool->waiters);
     if (UNLIKELY(pool->tap))
         pool->tap->refill(pool->tap);
+}
+
+/* Each is asked about once: one that the program lets wait again joins the pool's list anew. */
+static void place_waiters(struct pool *pool)
+{
+    struct list unasked;
+    list_move_all(&unasked, &pool->waiters);
+    while (!list_empty(&unasked))
+        serve_next(&unasked);
 }
 
 static void serve_waiters_later(struct timer *timer)
@@ -58,8 +125,8 @@ void pool_put_back(struct pool *pool, struct op *receive)
 {
     op_reset_receive(receive);
     if (pool->buffers)
-        pool->lent[index_of(pool, receive->single.data)] = false;
-    fifo_push_front(&pool->receives, &receive->notice.node);
+        pool->lent[index_of(pool, receive->buffers->data)] = false;
+    fifo_push_front(&pool->receives, &receive->completion.node);
     /* Serving them now could enter a transport that is busy ending this very connection. */
     if (!list_empty(&pool->waiters) || pool->tap)
         loop_start_timer(&pool->context->loop, &pool->wake_up, 0, serve_waiters_later);
@@ -73,12 +140,16 @@ static int post(struct pool *pool, const weft_op *ops, int count)
     int posted = 0;
     if (pool->buffers)
         return FAIL(WEFT_E_STATE, "the pool lends buffers of its own; use weft_pool_release()");
+    if (pool->place && count > 0)
+        return FAIL(WEFT_E_STATE, "the pool's place function names the buffers; post no receives");
+    if (pool->place && status == 0)
+        place_waiters(pool);
     for (struct op *receive = NULL; status == 0 && posted < count; posted++) {
-        status = post_create_receive(pool->context, &ops[posted], &receive);
+        status = post_create_receive(pool->context, &ops[posted], false, &receive);
         if (status < 0)
             break;
         receive->pool = pool->handle;
-        fifo_push(&pool->receives, &receive->notice.node);
+        fifo_push(&pool->receives, &receive->completion.node);
     }
     serve_waiters(pool);
     return posted ? posted : status;
@@ -90,11 +161,11 @@ static int post_own(struct pool *pool, size_t index)
     weft_buffer buffer = { .data = pool->buffers + index * pool->stride, .length = pool->size };
     weft_op wanted = { .type = WEFT_RECV, .buffers = &buffer, .count = 1 };
     struct op *receive = NULL;
-    if (op_create(&pool->context->ops, &wanted, pool->size, &receive) < 0)
+    if (post_create_receive(pool->context, &wanted, false, &receive) < 0)
         return WEFT_E_NO_MEMORY;
     receive->pool = pool->handle;
     pool->lent[index] = false;
-    fifo_push_front(&pool->receives, &receive->notice.node);
+    fifo_push_front(&pool->receives, &receive->completion.node);
     return 0;
 }
 
@@ -170,10 +241,14 @@ static int create(struct context *context, const weft_pool_options *options, wef
     int status = sized_read(&chosen, sizeof chosen, options);
     if (status < 0)
         return status;
+    if (chosen.place && chosen.lend_size)
+        return FAIL(WEFT_E_INVALID, "a pool either lends or places; set 'lend_size' or 'place'");
     struct pool *pool = calloc(1, sizeof *pool);
     if (!pool)
         return fail_with(WEFT_E_NO_MEMORY);
     pool->context = context;
+    pool->place = chosen.place;
+    pool->place_user = chosen.user;
     list_init(&pool->waiters);
     list_append(&context->pools, &pool->member);
     pool->handle = handle_open(HANDLE_POOL, pool, context->lock);

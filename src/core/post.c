@@ -1,10 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Posting. */
+/*
+ * Posting. Every operation goes through post(): it is checked, offered to the transport, and given
+ * a record only if it must wait or has an event. The calls for one buffer inline post() with
+ * constants, so the compiler drops the checks that cannot fail there.
+ */
+#include "core/post.h"
+
 #include <inttypes.h>
 
 #include "base/error.h"
 #include "core/conn.h"
-#include "core/post.h"
+#include "core/region.h"
 
 enum {
     ORDER_FLAGS = WEFT_SILENT | WEFT_FENCE,
@@ -28,195 +34,74 @@ static const struct rule {
     [WEFT_FLUSH] = { "flush", ORDER_FLAGS | WEFT_DURABLE | WEFT_TARGET_PERSISTENT, 0, false },
 };
 
-static ALWAYS_INLINE int check_op(const struct context *context, const weft_op *op, size_t *length)
+/* ---- Checks ---- */
+
+static ALWAYS_INLINE int check_region(const struct context *context, weft_buffer buffer)
 {
-    if (UNLIKELY(op->type < WEFT_SEND || op->type >= COUNT_OF(rules)))
-        return FAIL(WEFT_E_INVALID, "%u is not a type of operation", op->type);
+    const struct region *region = handle_object(buffer.region, HANDLE_REGION, context->lock);
+    if (UNLIKELY(!region))
+        return handle_error(buffer.region, HANDLE_REGION);
+    if (UNLIKELY(!extent_holds(&region->extent, (uintptr_t)buffer.data, buffer.length)) &&
+        buffer.length)
+        return FAIL(WEFT_E_RANGE,
+                    "the buffer of %zu bytes at %p lies outside its region of %zu bytes at %p",
+                    buffer.length, buffer.data, (size_t)region->extent.length,
+                    (void *)region->data);
+    return 0;
+}
+
+static ALWAYS_INLINE int add_buffer(const struct context *context, struct work_request *request,
+                                    weft_buffer buffer, bool may_drop)
+{
+    if (UNLIKELY(!buffer.data) && buffer.length && !may_drop)
+        return FAIL(WEFT_E_NULL, "a buffer of %zu bytes is null", buffer.length);
+    if (buffer.region) {
+        int status = check_region(context, buffer);
+        if (UNLIKELY(status < 0))
+            return status;
+        request->names_regions = true;
+    }
+    if (UNLIKELY(buffer.length > MAX_OP_LENGTH - request->length))
+        return FAIL(WEFT_E_INVALID, "a buffer's length of %zu bytes is larger than any memory",
+                    buffer.length);
+    request->length += buffer.length;
+    return 0;
+}
+
+/* Completes a request that has only its `op`, of a known type, and its `first` buffer. */
+static ALWAYS_INLINE int check_request(const struct context *context, struct work_request *request,
+                                       bool may_drop)
+{
+    const weft_op *op = request->op;
     const struct rule *rule = &rules[op->type];
     if (UNLIKELY(op->flags & ~rule->flags))
         return FAIL(WEFT_E_INVALID, "the flags 0x%x do not apply to a %s", op->flags & ~rule->flags,
                     rule->name);
-    int status = op_measure(context, op, length);
+    int status = add_buffer(context, request, request->first, may_drop);
+    for (uint32_t i = 1; i < op->count && status == 0; i++)
+        status = add_buffer(context, request, op->buffers[i], may_drop);
     if (UNLIKELY(status < 0))
         return status;
-    if (UNLIKELY(rule->length != ANY_LENGTH && *length != (size_t)rule->length))
+    if (UNLIKELY(rule->length != ANY_LENGTH && request->length != (size_t)rule->length))
         return FAIL(WEFT_E_INVALID, "a %s takes %d bytes of buffers, not %zu", rule->name,
-                    rule->length, *length);
+                    rule->length, request->length);
     if (UNLIKELY(rule->atomic && op->remote.address % sizeof(uint64_t)))
         return FAIL(WEFT_E_ALIGNMENT, "a %s needs an 8-byte aligned address, not 0x%" PRIx64,
                     rule->name, op->remote.address);
     return 0;
 }
 
-int post_create_receive(struct context *context, const weft_op *wanted, struct op **receive)
+static ALWAYS_INLINE int read_first_buffer(const weft_op *op, weft_buffer *first)
 {
-    size_t length = 0;
-    if (wanted->type != WEFT_RECV)
-        return FAIL(WEFT_E_INVALID, "a pool takes receives only");
-    int status = check_op(context, wanted, &length);
-    return status < 0 ? status : op_create(&context->ops, wanted, length, receive);
-}
-
-static COLD int closed_error(const struct conn *conn)
-{
-    if (conn->state != WEFT_STATE_CLOSED)
-        return FAIL(WEFT_E_CLOSED, "the connection is closing");
-    return FAIL(WEFT_E_CLOSED, "the connection is closed: %s", conn->reason);
-}
-
-static ALWAYS_INLINE int add_receive(struct conn *conn, const weft_op *wanted, size_t length)
-{
-    struct op *receive = NULL;
-    /* The peer's close can come at any moment, so it is no reason to refuse a receive. */
-    if (UNLIKELY(conn->state == WEFT_STATE_CLOSED) && (conn->disconnected || conn->failed))
-        return closed_error(conn);
-    if (UNLIKELY(conn->pool))
-        return FAIL(WEFT_E_STATE, "the connection takes its receives from a pool; post there");
-    if (UNLIKELY(op_create(&conn->context->ops, wanted, length, &receive) < 0))
-        return WEFT_E_NO_MEMORY;
-    fifo_push(&conn->receives, &receive->notice.node);
-    return 0;
-}
-
-static ALWAYS_INLINE void offer_receives(struct conn *conn)
-{
-    if (UNLIKELY(conn->waiting || conn->takes_receives) && conn->receives.head)
-        conn->transport->receive_ready(conn);
-}
-
-/* Keeps in `*first` the first operation that the transport has not seen. */
-static ALWAYS_INLINE int add_send(struct conn *conn, const weft_op *wanted, size_t length,
-                                  struct op **first)
-{
-    struct op *op = NULL;
-    if (UNLIKELY(conn->state > WEFT_STATE_CONNECTED || conn->disconnected))
-        return closed_error(conn);
-    if (UNLIKELY(conn->posted >= conn->depth))
-        return fail_with(WEFT_E_AGAIN);
-    if (UNLIKELY(op_create(&conn->context->ops, wanted, length, &op) < 0))
-        return WEFT_E_NO_MEMORY;
-    op->remote.address = wanted->remote.address;
-    op->remote.key = wanted->remote.key;
-    op->operand = wanted->operand;
-    op->compare = wanted->compare;
-    fifo_push(&conn->sends, &op->notice.node);
-    conn->posted++;
-    if (!*first)
-        *first = op;
-    return 0;
-}
-
-static ALWAYS_INLINE void start_sends(struct conn *conn, struct op *first)
-{
-    if (first && conn->state == WEFT_STATE_CONNECTED)
-        conn->transport->post(conn, first);
-}
-
-static ALWAYS_INLINE bool take_shortcut(struct conn *conn, const weft_op *op, size_t length)
-{
-    if (op->type == WEFT_SEND)
-        return op->count <= 1 && conn->shortcuts->send(conn, op->count ? op->buffers->data : NULL,
-                                                       length, op->flags, op->immediate);
-    if (op->type == WEFT_WRITE && op->count == 1)
-        return conn->shortcuts->write(conn, op->buffers->data, length, op->flags,
-                                      op->remote.address, op->remote.key);
-    return conn->shortcuts->access(conn, op, length);
-}
-
-/* The bytes go first, and the bookkeeping is done while they travel. */
-static ALWAYS_INLINE bool finish_now(struct conn *conn, const weft_op *wanted, size_t length)
-{
-    bool silent = wanted->flags & WEFT_SILENT;
-    if (conn->sends.head || !conn->shortcuts ||
-        (!silent && UNLIKELY(op_cache_reserve(&conn->context->ops) < 0)) ||
-        !take_shortcut(conn, wanted, length))
-        return false;
-    conn->tally.operations++;
-    conn->tally.bytes += length;
-    if (!silent) {
-        struct op *op = op_cache_take(&conn->context->ops);
-        op_set_event(op, wanted, length);
-        conn_report(conn, conn->send_queue, &op->notice);
-    }
-    return true;
-}
-
-static ALWAYS_INLINE int enqueue(struct conn *conn, const weft_op *wanted, size_t length)
-{
-    int status = 0;
-    if (wanted->type == WEFT_RECV) {
-        status = add_receive(conn, wanted, length);
-        offer_receives(conn);
-    } else {
-        struct op *op = NULL;
-        status = add_send(conn, wanted, length, &op);
-        start_sends(conn, op);
-    }
-    return status;
-}
-
-static ALWAYS_INLINE int post_one(struct conn *conn, const weft_op *wanted)
-{
-    size_t length = 0;
-    int status = check_op(conn->context, wanted, &length);
-    if (UNLIKELY(status < 0))
-        return status;
-    if (wanted->type != WEFT_RECV && finish_now(conn, wanted, length))
+    if (LIKELY(op->count >= 1 && op->count <= WEFT_MAX_BUFFERS && op->buffers)) {
+        *first = op->buffers[0];
         return 0;
-    return enqueue(conn, wanted, length);
-}
-
-static ALWAYS_INLINE weft_op op_on(const weft_buffer *buffer, uint32_t type, weft_remote remote,
-                                   uint64_t id, uint32_t flags)
-{
-    return (weft_op){ .type = type,
-                      .flags = flags,
-                      .id = id,
-                      .buffers = buffer,
-                      .count = 1,
-                      .remote = { .address = remote.address, .key = remote.key } };
-}
-
-/* Whether a plain receive needs no more than add_receive(), which then cannot fail. */
-static ALWAYS_INLINE bool takes_plain_receive(const struct conn *conn)
-{
-    return conn->shortcuts && !conn->waiting && !conn->pool && conn->context->ops.spare;
-}
-
-/* Posts the plain receives that a batch begins with, and returns how many. */
-static int post_plain_receives(struct conn *conn, const weft_op *ops, int count)
-{
-    const weft_op *op = ops;
-    for (; op < ops + count && takes_plain_receive(conn); op++) {
-        if (op->type != WEFT_RECV || op->flags || op->count != 1 || !op->buffers)
-            break;
-        const weft_buffer buffer = *op->buffers;
-        const weft_op wanted = op_on(&buffer, WEFT_RECV, (weft_remote){ 0 }, op->id, 0);
-        if (!op_buffer_is_plain(&buffer))
-            break;
-        add_receive(conn, &wanted, buffer.length);
     }
-    return (int)(op - ops);
-}
-
-static int post_batch(struct conn *conn, const weft_op *ops, int count)
-{
-    struct op *first = NULL;
-    int status = 0;
-    int posted = post_plain_receives(conn, ops, count);
-    for (; posted < count; posted++) {
-        const weft_op *wanted = &ops[posted];
-        size_t length = 0;
-        status = check_op(conn->context, wanted, &length);
-        if (status == 0)
-            status = wanted->type == WEFT_RECV ? add_receive(conn, wanted, length)
-                                               : add_send(conn, wanted, length, &first);
-        if (status < 0)
-            break;
-    }
-    start_sends(conn, first);
-    offer_receives(conn);
-    return posted ? posted : status;
+    *first = (weft_buffer){ 0 };
+    if (op->count > WEFT_MAX_BUFFERS)
+        return FAIL(WEFT_E_INVALID, "%u buffers are too many; an operation takes up to %d",
+                    op->count, WEFT_MAX_BUFFERS);
+    return op->count ? FAIL_NULL("buffers") : 0;
 }
 
 int post_check_batch(const weft_op *ops, int count)
@@ -226,78 +111,183 @@ int post_check_batch(const weft_op *ops, int count)
     return UNLIKELY(count && !ops) ? FAIL_NULL("ops") : 0;
 }
 
-int weft_post(weft_conn *conn, const weft_op *ops, int count)
+int post_create_receive(struct context *context, const weft_op *op, bool may_drop,
+                        struct op **receive)
+{
+    struct work_request request = { .op = op };
+    if (op->type != WEFT_RECV)
+        return FAIL(WEFT_E_INVALID, "a pool takes receives only");
+    int status = read_first_buffer(op, &request.first);
+    if (status == 0)
+        status = check_request(context, &request, may_drop);
+    if (status == 0)
+        status = op_cache_reserve(&context->ops);
+    if (status < 0)
+        return status;
+    *receive = op_take_with_buffers(&context->ops, &request);
+    return *receive ? 0 : WEFT_E_NO_MEMORY;
+}
+
+/* ---- The one route ---- */
+
+/* What the transport must hear of when the call's last operation has been posted. */
+struct batch {
+    struct op *first_queued; /* it has not seen this operation, nor those after it */
+    bool needs_doorbell;
+    bool has_receives;
+};
+
+static COLD int closed_error(const struct conn *conn)
+{
+    if (conn->phase != PHASE_CLOSED)
+        return FAIL(WEFT_E_CLOSED, "the connection is closing");
+    return FAIL(WEFT_E_CLOSED, "the connection is closed: %s", conn->reason);
+}
+
+static ALWAYS_INLINE int post_receive(struct conn *conn, const struct work_request *request,
+                                      struct batch *batch)
+{
+    /* The peer's close can come at any moment, so it is no reason to refuse a receive. */
+    if (UNLIKELY(conn->phase == PHASE_CLOSED) && (conn->disconnected || conn->failed))
+        return closed_error(conn);
+    if (UNLIKELY(conn->pool))
+        return FAIL(WEFT_E_STATE, "the connection takes its receives from a pool; post there");
+    struct op *receive = op_take_with_buffers(&conn->context->ops, request);
+    if (UNLIKELY(!receive))
+        return WEFT_E_NO_MEMORY;
+    receive->pool = NULL;
+    fifo_push(&conn->receives, &receive->completion.node);
+    conn->receives_posted++;
+    batch->has_receives = true;
+    return 0;
+}
+
+static ALWAYS_INLINE void add_unfinished(struct conn *conn, struct op *op)
+{
+    fifo_push(&conn->sends, &op->completion.node);
+    conn->posted++;
+}
+
+static ALWAYS_INLINE int queue_for_transport(struct conn *conn, const struct work_request *request,
+                                             struct batch *batch)
+{
+    if (UNLIKELY(conn->phase > PHASE_OPEN || conn->disconnected))
+        return closed_error(conn);
+    if (UNLIKELY(conn->posted >= conn->depth))
+        return fail_with(WEFT_E_AGAIN);
+    struct op *op = op_take_with_buffers(&conn->context->ops, request);
+    if (UNLIKELY(!op))
+        return WEFT_E_NO_MEMORY;
+    op->remote.address = request->op->remote.address;
+    op->remote.key = request->op->remote.key;
+    op->operand = request->op->operand;
+    op->compare = request->op->compare;
+    add_unfinished(conn, op);
+    if (!batch->first_queued)
+        batch->first_queued = op;
+    batch->needs_doorbell = true;
+    return 0;
+}
+
+/* The bytes go first, and the record is made while they travel. */
+static ALWAYS_INLINE int post_send(struct conn *conn, const struct work_request *request,
+                                   struct batch *batch)
+{
+    struct op_cache *cache = &conn->context->ops;
+    bool may_start = conn->starts_in_post && !batch->first_queued && conn->posted < conn->depth;
+    unsigned started = LIKELY(may_start) ? transport_start(conn, request, op_of(cache->spare)) : 0;
+    if (UNLIKELY(!started))
+        return queue_for_transport(conn, request, batch);
+    batch->needs_doorbell |= (started & START_NEEDS_DOORBELL) != 0;
+    if (!(started & START_ENDED)) {
+        add_unfinished(conn, op_take(cache, request));
+        return 0;
+    }
+    conn_count_success(conn, request->length);
+    if (!(request->op->flags & WEFT_SILENT))
+        conn_report(conn, conn->send_queue, &op_take(cache, request)->completion);
+    return 0;
+}
+
+/* `op` has a known type. */
+static ALWAYS_INLINE int post(struct conn *conn, const weft_op *op, weft_buffer first,
+                              struct batch *batch)
+{
+    struct work_request request = { .op = op, .first = first };
+    int status = check_request(conn->context, &request, false);
+    if (UNLIKELY(status < 0))
+        return status;
+    if (UNLIKELY(op_cache_reserve(&conn->context->ops) < 0))
+        return WEFT_E_NO_MEMORY;
+    return op->type == WEFT_RECV ? post_receive(conn, &request, batch)
+                                 : post_send(conn, &request, batch);
+}
+
+static ALWAYS_INLINE void end_batch(struct conn *conn, const struct batch *batch)
+{
+    if (batch->needs_doorbell && conn->phase == PHASE_OPEN)
+        conn->transport->doorbell(conn, batch->first_queued);
+    if (batch->has_receives && UNLIKELY(conn->waiting || conn->takes_receives))
+        conn->transport->receive_ready(conn);
+}
+
+/* ---- The API ---- */
+
+static ALWAYS_INLINE int post_from_array(struct conn *conn, const weft_op *op, struct batch *batch)
+{
+    weft_buffer first;
+    if (UNLIKELY(op->type < WEFT_SEND || op->type >= COUNT_OF(rules)))
+        return FAIL(WEFT_E_INVALID, "%u is not a type of operation", op->type);
+    int status = read_first_buffer(op, &first);
+    return UNLIKELY(status < 0) ? status : post(conn, op, first, batch);
+}
+
+FLATTEN int weft_post(weft_conn *conn, const weft_op *ops, int count)
 {
     struct conn *self = handle_lock(conn, HANDLE_CONN);
     if (UNLIKELY(!self))
         return handle_error(conn, HANDLE_CONN);
-    int result = post_check_batch(ops, count);
-    if (LIKELY(result == 0 && count == 1)) {
-        result = post_one(self, ops);
-        result = result < 0 ? result : 1;
-    } else if (result == 0) {
-        result = post_batch(self, ops, count);
-    }
-    return context_leave(self->context, result);
+    struct batch batch = { 0 };
+    int status = post_check_batch(ops, count);
+    int posted = 0;
+    while (status == 0 && posted < count && (status = post_from_array(self, ops++, &batch)) == 0)
+        posted++;
+    end_batch(self, &batch);
+    return context_leave(self->context, posted ? posted : status);
 }
 
-/* ---- One buffer: the code above, inlined for each type, so that most checks fold away ---- */
-
-static NOINLINE int post_and_leave(struct conn *conn, const weft_op *wanted)
-{
-    return context_leave(conn->context, post_one(conn, wanted));
-}
-
-static NOINLINE int enqueue_and_leave(struct conn *conn, const weft_op *plain)
-{
-    return context_leave(conn->context, enqueue(conn, plain, plain->buffers->length));
-}
-
-/* False if it did nothing. It has no errors to explain, so `plain` can stay in registers. */
-static ALWAYS_INLINE bool post_plainly(struct conn *conn, const weft_op *plain)
-{
-    size_t length = plain->buffers->length;
-    if (plain->type != WEFT_RECV)
-        return finish_now(conn, plain, length);
-    return LIKELY(takes_plain_receive(conn)) && add_receive(conn, plain, length) == 0;
-}
-
-static ALWAYS_INLINE int post_shortcut(weft_conn *handle, uint32_t type, const void *data,
-                                       size_t length, weft_remote remote, uint64_t id,
-                                       uint32_t flags)
+static ALWAYS_INLINE int post_one_buffer(weft_conn *handle, uint32_t type, const void *data,
+                                         size_t length, weft_remote remote, uint64_t id,
+                                         uint32_t flags)
 {
     struct conn *conn = handle_lock(handle, HANDLE_CONN);
     if (UNLIKELY(!conn))
         return handle_error(handle, HANDLE_CONN);
-    const weft_buffer buffer = { .data = (void *)data, .length = length };
-    const weft_op op = op_on(&buffer, type, remote, id, flags);
-    bool plain = !(flags & ~rules[type].flags) && op_buffer_is_plain(&buffer);
-    if (LIKELY(plain && post_plainly(conn, &op)))
-        return context_leave(conn->context, 0);
-    /* A second copy, since passing on the address of the first would force it into memory. */
-    const weft_buffer buffer_in_memory = { .data = (void *)data, .length = length };
-    const weft_op op_in_memory = op_on(&buffer_in_memory, type, remote, id, flags);
-    return plain ? enqueue_and_leave(conn, &op_in_memory) : post_and_leave(conn, &op_in_memory);
+    const weft_op op = { .type = type, .flags = flags, .id = id, .count = 1, .remote = remote };
+    struct batch batch = { 0 };
+    int status = post(conn, &op, (weft_buffer){ .data = (void *)data, .length = length }, &batch);
+    end_batch(conn, &batch);
+    return context_leave(conn->context, status);
 }
 
-int weft_send(weft_conn *conn, const void *data, size_t length, uint64_t id, uint32_t flags)
+FLATTEN int weft_send(weft_conn *conn, const void *data, size_t length, uint64_t id, uint32_t flags)
 {
-    return post_shortcut(conn, WEFT_SEND, data, length, (weft_remote){ 0 }, id, flags);
+    return post_one_buffer(conn, WEFT_SEND, data, length, (weft_remote){ 0 }, id, flags);
 }
 
-int weft_recv(weft_conn *conn, void *data, size_t length, uint64_t id)
+FLATTEN int weft_recv(weft_conn *conn, void *data, size_t length, uint64_t id)
 {
-    return post_shortcut(conn, WEFT_RECV, data, length, (weft_remote){ 0 }, id, 0);
+    return post_one_buffer(conn, WEFT_RECV, data, length, (weft_remote){ 0 }, id, 0);
 }
 
-int weft_write(weft_conn *conn, const void *data, size_t length, weft_remote to, uint64_t id,
-               uint32_t flags)
+FLATTEN int weft_write(weft_conn *conn, const void *data, size_t length, weft_remote to,
+                       uint64_t id, uint32_t flags)
 {
-    return post_shortcut(conn, WEFT_WRITE, data, length, to, id, flags);
+    return post_one_buffer(conn, WEFT_WRITE, data, length, to, id, flags);
 }
 
-int weft_read(weft_conn *conn, void *data, size_t length, weft_remote from, uint64_t id,
-              uint32_t flags)
+FLATTEN int weft_read(weft_conn *conn, void *data, size_t length, weft_remote from, uint64_t id,
+                      uint32_t flags)
 {
-    return post_shortcut(conn, WEFT_READ, data, length, from, id, flags);
+    return post_one_buffer(conn, WEFT_READ, data, length, from, id, flags);
 }

@@ -11,40 +11,43 @@
 #include "core/sized.h"
 
 /* A receive that nobody will hear of goes back to its pool. */
-static void discard(struct context *context, struct notice *notice)
+static void discard(struct context *context, struct completion *completion)
 {
-    if (notice->event.type >= WEFT_REQUEST) {
-        free(notice);
+    if (completion->event.type >= WEFT_REQUEST) {
+        free(completion);
         return;
     }
-    struct op *op = op_of(&notice->node);
-    struct pool *pool = handle_object(op->pool, HANDLE_POOL, context->lock);
+    struct op *op = op_of(&completion->node);
+    struct pool *pool = op->completion.event.type == WEFT_RECV
+                            ? handle_object(op->pool, HANDLE_POOL, context->lock)
+                            : NULL;
     if (pool)
         pool_put_back(pool, op);
     else
         op_free(&context->ops, op);
 }
 
-/* Frees a notice; true if its event is still to be given. */
-static bool retire_notice(struct context *context, struct notice *notice)
+/* Frees a completion; true if its event is still to be given. */
+static bool retire_completion(struct context *context, struct completion *completion)
 {
-    const weft_event *event = &notice->event;
+    const weft_event *event = &completion->event;
     bool live = event->type == WEFT_REQUEST ? request_hand_out(context, event->request)
-                                            : handle_cell(event->conn, HANDLE_CONN) != NULL;
+                                            : handle_is_open(event->conn);
     if (live && event->type < WEFT_REQUEST)
-        op_free(&context->ops, op_of(&notice->node));
+        op_free(&context->ops, op_of(&completion->node));
     else
-        discard(context, notice);
+        discard(context, completion);
     return live;
 }
 
-NOINLINE int queue_take_any(struct queue *queue, weft_event *events, int max)
+NOINLINE int queue_take_checked(struct queue *queue, weft_event *events, int max)
 {
     int count = 0;
-    for (; count < max && queue->notices.head; queue->taken++) {
-        struct notice *notice = CONTAINER_OF(fifo_pop(&queue->notices), struct notice, node);
-        events[count] = notice->event;
-        count += retire_notice(queue->context, notice);
+    for (; count < max && queue->completions.head; queue->taken++) {
+        struct completion *completion =
+            CONTAINER_OF(fifo_pop(&queue->completions), struct completion, node);
+        events[count] = completion->event;
+        count += retire_completion(queue->context, completion);
     }
     return count;
 }
@@ -59,16 +62,16 @@ void queue_dispatch(struct context *context)
     for (struct fifo_node *node = NULL;
          chained < MAX_CHAINED && (node = fifo_pop(&context->for_handlers));) {
         chained += chained || node == last;
-        struct notice *notice = CONTAINER_OF(node, struct notice, node);
-        weft_event event = notice->event;
-        struct queue *queue = notice->queue; /* open for as long as what the event names is */
-        if (retire_notice(context, notice) && queue->handler)
+        struct completion *completion = CONTAINER_OF(node, struct completion, node);
+        weft_event event = completion->event;
+        struct queue *queue = completion->queue; /* open for as long as what the event names is */
+        if (retire_completion(context, completion) && queue->has_handler)
             queue->handler(&event, queue->handler_user);
     }
     context->in_handler = false;
 }
 
-void queue_announce(struct queue *queue)
+static void notify(struct queue *queue)
 {
     if (queue->sleepers)
         progress_wake(queue->context, queue);
@@ -78,6 +81,18 @@ void queue_announce(struct queue *queue)
         queue->context->progress.urgent++;
         fd_raise(queue->fd);
     }
+}
+
+NOINLINE void queue_push_and_notify(struct queue *queue, struct completion *completion)
+{
+    if (queue->has_handler) {
+        completion->queue = queue;
+        fifo_push(&queue->context->for_handlers, &completion->node);
+        return;
+    }
+    fifo_push(&queue->completions, &completion->node);
+    queue->pushed++;
+    notify(queue);
 }
 
 int queue_create(struct context *context, const weft_queue_options *options, weft_queue **handle)
@@ -90,6 +105,7 @@ int queue_create(struct context *context, const weft_queue_options *options, wef
     if (!queue)
         return fail_with(WEFT_E_NO_MEMORY);
     *queue = (struct queue){ .context = context,
+                             .has_handler = chosen.handler != NULL,
                              .handler = chosen.handler,
                              .handler_user = chosen.user,
                              .interruptible = chosen.interruptible != 0,
@@ -107,20 +123,20 @@ int queue_create(struct context *context, const weft_queue_options *options, wef
 static void retire(struct queue *queue)
 {
     handle_close(queue->handle);
-    queue->handler = NULL;
+    queue->has_handler = false;
     progress_wake(queue->context, queue);
 }
 
-static void discard_all(struct context *context, struct fifo *notices)
+static void discard_all(struct context *context, struct fifo *completions)
 {
-    for (struct fifo_node *node = NULL; (node = fifo_pop(notices));)
-        discard(context, CONTAINER_OF(node, struct notice, node));
+    for (struct fifo_node *node = NULL; (node = fifo_pop(completions));)
+        discard(context, CONTAINER_OF(node, struct completion, node));
 }
 
 static void destroy(struct queue *queue)
 {
     retire(queue);
-    discard_all(queue->context, &queue->notices);
+    discard_all(queue->context, &queue->completions);
     fd_close(&queue->fd);
     list_remove(&queue->member);
     free(queue);
@@ -160,14 +176,25 @@ int weft_queue_close(weft_queue *queue)
     return context_leave(context, 0);
 }
 
+static void interrupt(struct queue *queue)
+{
+    queue->interrupted = true;
+    if (queue->sleepers)
+        progress_wake(queue->context, queue);
+}
+
+/* It touches no connection, so a place function may call it, under the sealed lock. */
 int weft_queue_interrupt(weft_queue *queue)
 {
+    struct handle_cell *cell = handle_cell(queue, HANDLE_QUEUE);
+    if (cell && lock_is_sealed_by_self(LOAD_ACQUIRE(cell->lock))) {
+        interrupt(cell->object);
+        return 0;
+    }
     struct queue *self = handle_lock(queue, HANDLE_QUEUE);
     if (!self)
         return handle_error(queue, HANDLE_QUEUE);
-    self->interrupted = true;
-    if (self->sleepers)
-        progress_wake(self->context, self);
+    interrupt(self);
     return context_leave(self->context, 0);
 }
 
@@ -189,7 +216,7 @@ static void arm_descriptor(struct queue *queue)
     queue->raised = false;
     queue->armed = true;
     if (queue_length(queue))
-        queue_announce(queue);
+        notify(queue);
 }
 
 int weft_queue_arm(weft_queue *queue)

@@ -6,15 +6,22 @@
 
 struct queue {
     struct context *context;
-    struct fifo notices;
+    struct fifo completions;
     uint64_t pushed, taken;
-    /* Notices up to this count may name something closed. A lazy check keeps closing O(1). */
+    /*
+     * Completions up to this count are checked one by one as they are taken: each may name
+     * something that has been closed, or own memory. The lazy check keeps closing O(1).
+     */
     uint64_t suspect;
+    uint32_t found_empty; /* how often a call has looked for events in vain */
+
+    /* While any of these three is set, a push has more to do. */
+    uint16_t armed, has_handler;
+    unsigned sleepers;
 
     void (*handler)(const weft_event *event, void *user);
     void *handler_user;
-    unsigned sleepers;
-    bool armed, raised; /* the descriptor */
+    bool raised; /* the descriptor */
     bool interrupted, interruptible;
     int fd;
 
@@ -29,77 +36,63 @@ int queue_create(struct context *context, const weft_queue_options *options, wef
 void queue_retire_all(struct context *context);
 void queue_destroy_all(struct context *context);
 
-void queue_announce(struct queue *queue);
+void queue_push_and_notify(struct queue *queue, struct completion *completion);
 void queue_dispatch(struct context *context);
-
-int queue_take_any(struct queue *queue, weft_event *events, int max);
+int queue_take_checked(struct queue *queue, weft_event *events, int max);
 
 static inline uint64_t queue_length(const struct queue *queue)
 {
     return queue->pushed - queue->taken;
 }
 
-/* Pushes `count` notices that are linked already. For a handler, each must have its `queue` set. */
-static ALWAYS_INLINE void queue_push_chain(struct queue *queue, struct fifo_node *first,
-                                           struct fifo_node *last, size_t count)
+/* Whether the program is waiting for events here, so that one would reach it at once. */
+static inline bool queue_is_awaited(const struct queue *queue)
 {
-    if (queue->handler) {
-        fifo_push_chain(&queue->context->for_handlers, first, last);
-        return;
-    }
-    fifo_push_chain(&queue->notices, first, last);
-    queue->pushed += count;
-    if (UNLIKELY(queue->sleepers || queue->armed))
-        queue_announce(queue);
+    return queue->armed || queue->has_handler || queue->sleepers;
 }
 
-/* Runs no handler, so a transport can call it in the middle of anything. */
-static ALWAYS_INLINE void queue_push(struct queue *queue, struct notice *notice)
-{
-    notice->queue = queue;
-    queue_push_chain(queue, &notice->node, &notice->node, 1);
-}
-
-/* Takes the events of plain operations, and frees those together: they are linked already. */
-static ALWAYS_INLINE int queue_take_plain(struct queue *queue, weft_event *events, int max)
-{
-    struct op_cache *cache = &queue->context->ops;
-    struct fifo_node *first = queue->notices.head;
-    struct op *next = op_of(first);
-    struct op *last = NULL;
-    int count = 0;
-    if (UNLIKELY(queue->taken < queue->suspect || cache->count >= MAX_SPARE_OPS))
-        return 0;
-    for (; count < max && next && next->notice.event.type < WEFT_REQUEST &&
-           next->buffers == &next->single;
-         count++) {
-        events[count] = next->notice.event;
-        next->pool = NULL;
-        last = next;
-        next = op_next(next);
-    }
-    if (UNLIKELY(!last))
-        return 0;
-    queue->notices.head = last->notice.node.next;
-    queue->taken += (size_t)count;
-    op_cache_give(cache, first, last, (size_t)count);
-    return count;
-}
-
-static ALWAYS_INLINE int queue_take(struct queue *queue, weft_event *events, int max)
-{
-    if (!queue->notices.head)
-        return 0;
-    int count = queue_take_plain(queue, events, max);
-    if (UNLIKELY(count < max && queue->notices.head))
-        count += queue_take_any(queue, events + count, max - count);
-    return count;
-}
-
-/* Something that the queued events may name has been closed. */
+/* Has the completions that it now holds checked as they are taken. */
 static inline void queue_suspect_all(struct queue *queue)
 {
     queue->suspect = queue->pushed;
+}
+
+/*
+ * For the record of an operation that has not spilled; anything else needs queue_suspect_all()
+ * afterwards. Runs no handler, so a transport can call it in the middle of anything.
+ */
+static ALWAYS_INLINE void queue_push(struct queue *queue, struct completion *completion)
+{
+    if (UNLIKELY(queue_is_awaited(queue))) {
+        queue_push_and_notify(queue, completion);
+        return;
+    }
+    fifo_push(&queue->completions, &completion->node);
+    queue->pushed++;
+}
+
+/* The records are linked already, so they go back to the cache as one chain. */
+static ALWAYS_INLINE int queue_take(struct queue *queue, weft_event *events, int max)
+{
+    struct op_cache *cache = &queue->context->ops;
+    struct fifo_node *first = queue->completions.head;
+    if (!first) {
+        queue->found_empty++;
+        return 0;
+    }
+    if (UNLIKELY(queue->taken < queue->suspect || cache->count >= MAX_SPARE_OPS || !max))
+        return queue_take_checked(queue, events, max);
+    size_t count = min_size(queue_length(queue), (size_t)max);
+    struct fifo_node *last = first;
+    for (const weft_event *end = events + count;; last = last->next) {
+        *events = op_of(last)->completion.event;
+        if (++events == end)
+            break;
+    }
+    queue->completions.head = last->next;
+    queue->taken += count;
+    op_cache_give(cache, first, last, count);
+    return (int)count;
 }
 
 /* Call it only where any object may be closed. */

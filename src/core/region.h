@@ -33,9 +33,15 @@ int region_persist(struct context *context, const weft_region *handle, const voi
 size_t region_mapping_size(size_t length);
 _Atomic uint32_t *region_revoked_word(uint8_t *mapping, size_t length);
 
+/* A peer has asked this process to carry out an access. */
+static inline void regions_count_access(struct regions *regions)
+{
+    regions->accesses++;
+}
+
 static inline bool region_is_open(const weft_region *handle)
 {
-    return handle_cell(handle, HANDLE_REGION) != NULL;
+    return handle && handle_is_open(handle);
 }
 
 static inline bool extent_holds(const struct extent *extent, uint64_t address, uint64_t length)

@@ -17,25 +17,32 @@ struct listener;
 struct op;
 struct region;
 struct request;
+struct work_request;
 
 /* Begins a transport's state in one context. */
 struct transport {
     const struct transport_ops *ops;
 };
 
+/* The result of transport_start(): 0 if it did nothing, or else some of these. */
+enum start {
+    START_SENT = 1 << 0,           /* the operation's buffers are not needed any more */
+    START_ENDED = 1 << 1,          /* and it has succeeded, with none unfinished before it */
+    START_NEEDS_DOORBELL = 1 << 2, /* its bytes leave only once `doorbell` has been called */
+};
+
 /*
- * The fast path. Each carries out a valid operation of an established connection, with no other
- * unfinished before it, if it can be finished on the spot. False if it did nothing. A transport
- * that has them never sets `takes_receives`.
+ * Starts an operation from within its post, if all of it can be handed over now. Unless it has
+ * ended, `record` then becomes its record. This is the one slot that is no pointer: links define
+ * it, and a direct call lets the compiler inline it into each posting function.
  */
-struct shortcuts {
-    /* The two commonest take one buffer, in registers. */
-    bool (*send)(struct conn *conn, const void *data, size_t length, uint32_t flags,
-                 uint32_t immediate);
-    bool (*write)(struct conn *conn, const void *data, size_t length, uint32_t flags,
-                  uint64_t address, uint32_t key);
-    /* Any but a send; `length` is that of its buffers. */
-    bool (*access)(struct conn *conn, const weft_op *op, size_t length);
+unsigned transport_start(struct conn *conn, const struct work_request *request, struct op *record);
+
+/* What closing a transport now would do to sends that have succeeded, from harmless to worst. */
+enum linger_state {
+    LINGER_DONE,    /* nothing */
+    LINGER_STALLED, /* it might lose some, but nothing has moved since the last call */
+    LINGER_WAIT,    /* it might lose some, and waiting still helps */
 };
 
 struct transport_ops {
@@ -44,8 +51,8 @@ struct transport_ops {
     void (*report_limits)(const struct reporter *reporter);
 
     int (*open)(struct context *context, struct transport **transport);
-    /* Whether closing now would lose nothing that was sent. */
-    bool (*drained)(struct transport *transport);
+    /* Called again and again while the context closes, once its connections have ended. */
+    enum linger_state (*linger)(struct transport *transport);
     /* Optional. Calls census_add_route() for its routes, which may have no connection. */
     int (*count_routes)(struct transport *transport, struct census *census);
     /* Comes after every listener, request and connection has been let go. */
@@ -66,19 +73,20 @@ struct transport_ops {
     /* Fails only for its data. After this or an accept succeeds, the request's `origin` is gone. */
     int (*reject)(struct request *request, int status, const void *data, size_t length);
 
-    const struct shortcuts *shortcuts; /* optional */
-    /* `first` and those after it in `conn->sends` are new. May finish or fail any of them. */
-    void (*post)(struct conn *conn, struct op *first);
+    bool has_start;      /* transport_start() works on its connections */
+    bool shows_arrivals; /* it claims a receive only once it has the message's first bytes */
+    /*
+     * Ends a batch of posts. `first`, unless null, and those after it in `conn->sends` have not
+     * started. May finish or fail any operation.
+     */
+    void (*doorbell)(struct conn *conn, struct op *first);
     /* A receive is there for a connection with `waiting` or `takes_receives` set. May end it. */
     void (*receive_ready)(struct conn *conn);
 
     /* Starts an orderly close, which ends in conn_end(). */
     void (*disconnect)(struct conn *conn);
-    /*
-     * Optional. While a close waits behind traffic that is under way, a number that changes as that
-     * traffic moves; otherwise 0.
-     */
-    uint32_t (*progress_ahead)(struct conn *conn);
+    /* Whether anything has brought a closing connection nearer its end since the last call. */
+    bool (*close_advances)(struct conn *conn);
     /* The connection ends, with `status` for the peer: frees the channel, forgets its buffers. */
     void (*detach)(struct conn *conn, int status);
 

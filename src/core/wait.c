@@ -17,9 +17,8 @@ struct wait {
 
 enum { TURNS_PER_DEADLINE_CHECK = 16 };
 
-static ALWAYS_INLINE bool do_work(struct context *context, const struct queue *queue)
+static ALWAYS_INLINE bool do_work(struct context *context)
 {
-    context->loop.hurried = queue_length(queue) != 0;
     if (UNLIKELY(LOAD_RELAXED(context->progress.attention)))
         progress_attend(context);
     bool worked = loop_poll(&context->loop);
@@ -63,7 +62,7 @@ int weft_poll(weft_queue *queue, weft_event *events, int max)
         return handle_error(queue, HANDLE_QUEUE);
     struct context *context = self->context;
     if (work_is_due(self, max))
-        do_work(context, self);
+        do_work(context);
     if (!run_handlers(context, queue))
         return context_leave(context, handle_error(queue, HANDLE_QUEUE));
     return context_leave(context, queue_take(self, events, max));
@@ -115,7 +114,7 @@ static int wait_turn(struct wait *wait, struct queue *queue, weft_event *events,
                      bool *go_on)
 {
     struct context *context = wait->context;
-    bool worked = wait->watching && work_is_due(queue, max) && do_work(context, queue);
+    bool worked = wait->watching && work_is_due(queue, max) && do_work(context);
     if (!run_handlers(context, wait->handle))
         return handle_error(wait->handle, HANDLE_QUEUE);
     int count = queue_take(queue, events, max);

@@ -256,8 +256,7 @@ int answer_accept(struct request *request, struct conn *conn, const void *data, 
     int status = channel_create(conn, link, &channel);
     if (!channel)
         return status;
-    channel->peer_id = caller->peer.channel;
-    channel->peer_domain = caller->peer.domain;
+    channel_introduce(channel, caller->peer);
     free_caller(caller);
     struct introduction self = { channel->id, conn->domain };
     link_send_control(link, (struct frame){ .type = FRAME_ACCEPT, .channel = channel->peer_id },

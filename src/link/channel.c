@@ -7,7 +7,11 @@
  */
 #include "link/channel.h"
 
+#include <assert.h>
+
 #include "link/dial.h"
+
+enum { CREDIT_STEP = WIRE_WINDOW / 2 };
 
 int channel_create(struct conn *conn, struct link *link, struct channel **created)
 {
@@ -22,12 +26,23 @@ int channel_create(struct conn *conn, struct link *link, struct channel **create
         free(channel);
         return fail_with(WEFT_E_NO_MEMORY);
     }
-    *channel = (struct channel){ .conn = conn, .link = link, .id = link->last_id };
+    *channel = (struct channel){
+        .conn = conn, .link = link, .id = link->last_id, .in = { .until_credit = CREDIT_STEP }
+    };
     list_init(&channel->turn);
     list_init(&channel->departing);
     conn_set_route(conn, link->route);
-    conn->channel = *created = channel;
+    conn_set_channel(conn, channel);
+    *created = channel;
     return 0;
+}
+
+void channel_introduce(struct channel *channel, struct introduction peer)
+{
+    channel->peer_id = peer.channel;
+    channel->peer_domain = peer.domain;
+    channel->out.granted.limit = channel->link->peer_window;
+    channel->out.credit = channel->link->peer_window;
 }
 
 void channel_leave_link(struct channel *channel)
@@ -42,65 +57,120 @@ void channel_leave_link(struct channel *channel)
     link_watch_idleness(link);
 }
 
+/* ---- Writing frames ---- */
+
+static uint64_t cost_started(const struct inbound *in)
+{
+    return in->granted + (uint64_t)(CREDIT_STEP - in->until_credit);
+}
+
+/* A pool's receives are not set aside for any one connection, so only those used count. */
+static void add_credit(const struct channel *channel, struct frame *frame)
+{
+    const struct conn *conn = channel->conn;
+    frame->flags |= FRAME_HAS_CREDIT;
+    frame->credit.limit = cost_started(&channel->in) + WIRE_WINDOW;
+    frame->credit.receives = conn->pool ? conn->tally.received : conn->receives_posted;
+}
+
+NOINLINE uint8_t *channel_begin_v1_frame(struct channel *channel, struct frame frame,
+                                         size_t *header_size)
+{
+    struct pipe *pipe = channel->link->pipe;
+    *header_size = frame_v1_header_size(frame.type, frame.flags);
+    uint8_t *chunk = pipe->ops->reserve(pipe, *header_size + frame.length);
+    add_credit(channel, &frame);
+    if (chunk)
+        frame_v1_encode(&frame, chunk);
+    return chunk;
+}
+
+NOINLINE bool channel_send_frame(struct channel *channel, struct frame frame,
+                                 struct cursor *payload)
+{
+    struct cursor none = { 0 };
+    return channel_send(channel, &frame, payload ? payload : &none, false);
+}
+
+/* An ACK or a FIN, with all that the peer is owed. */
+static bool send_bare(struct channel *channel, uint8_t type, bool want_ack)
+{
+    struct inbound *in = &channel->in;
+    struct frame frame = { .type = type, .flags = FRAME_HAS_DONE };
+    frame.flags |= (want_ack ? FRAME_WANT_ACK : 0) | (in->busy_due ? FRAME_BUSY : 0);
+    if (in->credit_due)
+        add_credit(channel, &frame);
+    if (!channel_send_frame(channel, frame, NULL))
+        return false;
+    if (in->credit_due) {
+        in->granted = cost_started(in);
+        in->until_credit = CREDIT_STEP;
+    }
+    in->credit_due = in->busy_due = false;
+    if (want_ack) {
+        channel->out.must_ask = false;
+        channel->out.tail = channel->link->pipe->committed;
+    }
+    return true;
+}
+
 /* ---- Failures ---- */
 
-static void set_fault(struct channel *channel, int status)
+static void begin_failing(struct channel *channel, struct op *op, int status)
 {
-    channel->fault = status;
-    channel->conn->failed = true;
+    conn_begin_failing(channel->conn, op, status);
     inbound_drop_held(channel);
-    conn_begin_closing(channel->conn);
     channel_schedule(channel, true);
 }
 
 void channel_fail_own(struct channel *channel, struct op *op, int status)
 {
-    conn_blame(channel->conn, op, status);
     reply_drop_all(channel);
-    channel->has_culprit = false;
-    set_fault(channel, status);
+    channel->peers_fault = false;
+    begin_failing(channel, op, status);
 }
 
 /* The replies to its earlier requests still go out first. */
 void channel_fail_peers(struct channel *channel, uint32_t request, int status)
 {
-    channel->has_culprit = true;
-    channel->culprit = request;
-    set_fault(channel, status);
+    channel->peers_fault = true;
+    channel->failed_request = request;
+    begin_failing(channel, NULL, status);
 }
 
 /* ---- Turns ---- */
 
-static bool send_bare(struct channel *channel, uint8_t type, bool want_ack)
+static const char *orderly_reason(const struct conn *conn)
 {
-    if (!channel_emit(channel, type, want_ack ? FRAME_WANT_ACK : 0, 0, NULL, 0))
-        return false;
-    channel->out.must_ask = false;
-    if (want_ack)
-        channel->out.tail = channel->link->pipe->committed;
-    return true;
+    return conn->disconnected ? "this side disconnected" : "the peer disconnected";
+}
+
+static bool has_work_undone(const struct channel *channel)
+{
+    return channel->conn->sends.head || channel->out.done != channel->out.sent;
 }
 
 /* A side that disconnects does not wait for itself to post receives. */
-static bool is_finished(const struct channel *channel)
+static bool peer_is_through(const struct channel *channel)
 {
-    bool peer_is_through =
-        channel->in.held.head ? channel->conn->disconnected : channel->fin_received;
-    return channel->fin_sent && peer_is_through && !channel->conn->sends.head &&
-           channel->out.done == channel->out.sent && !channel->in.replies.head;
+    return channel->in.held.head ? channel->conn->disconnected : channel->in.ended;
 }
 
 static enum turn go_on_closing(struct channel *channel)
 {
-    if (!channel->fin_sent && !channel->out.next) {
+    struct conn *conn = channel->conn;
+    if (conn->phase == PHASE_DRAINING) {
+        if (channel->out.next)
+            return TURN_IDLE;
         if (!send_bare(channel, FRAME_FIN, true))
             return TURN_FULL;
-        channel->fin_sent = channel->unheard = true;
+        channel->probing = true;
+        conn_enter(conn, PHASE_FINISHING);
     }
-    if (!is_finished(channel))
+    assert(!channel->out.next);
+    if (!peer_is_through(channel) || has_work_undone(channel) || channel->in.replies.head)
         return TURN_IDLE;
-    conn_end(channel->conn, WEFT_OK,
-             channel->conn->disconnected ? "this side disconnected" : "the peer disconnected");
+    conn_end(conn, WEFT_OK, orderly_reason(conn));
     return TURN_GONE;
 }
 
@@ -111,18 +181,20 @@ static enum turn later_of(enum turn a, enum turn b)
 
 enum turn channel_take_turn(struct channel *channel)
 {
-    enum turn turn = channel->in.replies.head ? reply_send(channel) : TURN_IDLE;
-    if (turn != TURN_FULL && channel->out.next && !channel->fault)
+    const struct inbound *in = &channel->in;
+    /* First, since a long transfer of this side's can keep the pipe full for good. */
+    if (UNLIKELY(in->credit_due || in->busy_due) && !send_bare(channel, FRAME_ACK, false))
+        return TURN_FULL;
+    enum turn turn = in->replies.head ? reply_send(channel) : TURN_IDLE;
+    if (turn != TURN_FULL && channel->out.next && !channel_is_failing(channel))
         turn = later_of(turn, outbound_send(channel));
-    if (UNLIKELY(channel->fault)) {
-        if (channel->in.replies.head)
-            return turn;
-        conn_end(channel->conn, channel->fault, NULL);
+    if (UNLIKELY(channel_is_failing(channel)) && !in->replies.head) {
+        conn_end(channel->conn, channel->conn->status, NULL);
         return TURN_GONE;
     }
-    if (UNLIKELY(channel->closing) && turn != TURN_FULL)
+    if (UNLIKELY(conn_closes_in_order(channel->conn)) && turn != TURN_FULL)
         turn = later_of(turn, go_on_closing(channel));
-    if (turn <= TURN_AGAIN && (channel->in.ack_due || channel->out.must_ask) &&
+    if (turn <= TURN_AGAIN && (in->ack_due || channel->out.must_ask) &&
         !send_bare(channel, FRAME_ACK, channel->out.must_ask))
         return TURN_FULL;
     return turn;
@@ -130,13 +202,17 @@ enum turn channel_take_turn(struct channel *channel)
 
 /* ---- Closing ---- */
 
+/* Any frame answers it. From then on, the peer acknowledges each waiting request as it is done. */
+static void probe(struct channel *channel)
+{
+    channel->out.must_ask = channel->probing = true;
+    channel_schedule(channel, true);
+}
+
 void channel_begin_closing(struct channel *channel)
 {
-    channel->closing = true;
-    /* The answer tells that the peer has got this far, and then a slow receiver shows progress. */
-    channel->out.must_ask = channel->unheard = true;
     conn_begin_closing(channel->conn);
-    channel_schedule(channel, true);
+    probe(channel);
 }
 
 void channel_disconnect(struct conn *conn)
@@ -146,42 +222,54 @@ void channel_disconnect(struct conn *conn)
     link_push(channel->link);
 }
 
-uint32_t channel_progress_ahead(struct conn *conn)
+/* Whether its own frames, or the peer's answer, may be queued behind other traffic of the link. */
+static bool waits_for_link(const struct channel *channel)
 {
-    const struct channel *channel = conn->channel;
-    const struct link *link = channel->link;
-    if (!link || channel->dial)
-        return 0;
-    struct pipe *pipe = link->pipe;
-    uint64_t arrived = pipe->departed - (pipe->ops->backlog ? pipe->ops->backlog(pipe) : 0);
-    bool waits = channel->unheard || list_linked(&channel->turn) || arrived < channel->out.tail;
-    return waits ? link->input_passes + (uint32_t)arrived : 0;
+    return channel->probing || list_linked(&channel->turn) ||
+           link_arrived(channel->link) < channel->out.tail;
+}
+
+bool channel_close_advances(struct conn *conn)
+{
+    struct channel *channel = conn->channel;
+    struct link *link = channel->link;
+    bool advanced = channel->advanced || reply_awaits_sync(channel);
+    channel->advanced = false;
+    if (advanced)
+        return true;
+    if (waits_for_link(channel)) {
+        uint32_t before = channel->traffic_seen;
+        channel->traffic_seen = link_traffic(link);
+        return channel->traffic_seen != before;
+    }
+    probe(channel);
+    link_defer(link);
+    return false;
 }
 
 void channel_lose_peer(struct channel *channel, int status, const char *reason)
 {
     struct conn *conn = channel->conn;
-    if (channel->fault) {
-        conn_end(conn, channel->fault, NULL);
-        return;
-    }
-    if (!channel->in.held.head || conn->disconnected) {
+    if (channel_is_failing(channel)) {
+        conn_end(conn, conn->status, NULL);
+    } else if (!inbound_has_whole_message(channel) || conn->disconnected) {
         conn_end(conn, status, reason);
-        return;
+    } else {
+        channel->out.next = NULL;
+        conn_orphan(conn, status, reason);
     }
-    channel->out.next = NULL;
-    conn_orphan(conn, status, reason);
 }
 
-static void blame_culprit(struct channel *channel, const struct control_frame *close, int status)
+/* A plain send may have ended already. Then only the final event can tell. */
+static struct op *failed_operation(struct channel *channel, const struct control_frame *close)
 {
     struct op *oldest = conn_oldest(channel->conn);
-    uint32_t culprit = 0;
-    memcpy(&culprit, close->payload, sizeof culprit);
-    /* A plain send may have ended already. Then only the final event can tell. */
-    if (oldest && (oldest != channel->out.next || channel->out.offset) &&
-        oldest->sequence == culprit)
-        conn_blame(channel->conn, oldest, status);
+    uint32_t request = 0;
+    if (close->frame.length < sizeof request || !oldest)
+        return NULL;
+    memcpy(&request, close->payload, sizeof request);
+    bool is_sent = oldest != channel->out.next || (channel->out.offset && !channel->out.direct);
+    return is_sent && oldest->sequence == request ? oldest : NULL;
 }
 
 int channel_on_close(struct channel *channel, const struct control_frame *close)
@@ -189,22 +277,24 @@ int channel_on_close(struct channel *channel, const struct control_frame *close)
     struct conn *conn = channel->conn;
     int status = (int)close->frame.argument;
     const char *reason = NULL;
-    if (outbound_take_ack(channel, &close->frame) < 0)
+    if (outbound_take_riders(channel, &close->frame) < 0)
         return WEFT_E_PROTOCOL;
     if (status != WEFT_OK && !status_is_error(status))
         status = WEFT_E_ABORTED;
+    /* A peer that tired of waiting after its FIN has still sent everything. */
+    if (status == WEFT_E_ABORTED && channel->in.ended && channel->in.held.head)
+        status = WEFT_OK;
 
     if (status == WEFT_E_ABORTED) {
         reason = "the peer aborted the connection with work undone";
     } else if (status < 0) {
-        conn->failed = true;
-        if (close->frame.flags & FRAME_CULPRIT && close->frame.length >= sizeof(uint32_t))
-            blame_culprit(channel, close, status);
-    } else if (conn->sends.head || channel->out.done != channel->out.sent) {
+        conn_note_failure(conn);
+        conn_blame(conn, failed_operation(channel, close), status);
+    } else if (has_work_undone(channel)) {
         status = WEFT_E_ABORTED;
         reason = "the peer closed before it had received everything";
     } else {
-        reason = conn->disconnected ? "this side disconnected" : "the peer disconnected";
+        reason = orderly_reason(conn);
     }
     channel_leave_link(channel);
     channel_lose_peer(channel, status, reason);
@@ -220,25 +310,27 @@ void channel_receive_ready(struct conn *conn)
         link_push(link);
     else if (link && link->pending)
         link_defer(link);
-    else if (!link && channel->fault)
-        conn_end(conn, channel->fault, NULL);
-    else if (!link && !channel->in.held.head)
+    else if (!link && channel_is_failing(channel))
+        conn_end(conn, conn->status, NULL);
+    else if (!link && !inbound_has_whole_message(channel))
         conn_end(conn, conn->status, conn->reason);
 }
 
 static void send_close(struct channel *channel, int status)
 {
-    if (status == WEFT_OK && channel->fault)
-        status = channel->fault;
+    bool failing = channel_is_failing(channel);
+    if (status == WEFT_OK && failing)
+        status = channel->conn->status;
     else if (status == WEFT_OK && (channel->out.next || channel->in.replies.head))
         status = WEFT_E_ABORTED;
-    bool names_culprit = channel->has_culprit && status == channel->fault;
-    struct frame frame = { .type = FRAME_CLOSE,
-                           .flags = names_culprit ? FRAME_CULPRIT : 0,
-                           .argument = (uint32_t)status };
+    bool names_request = failing && channel->peers_fault && status == channel->conn->status;
+    struct frame frame = { .type = FRAME_CLOSE, .argument = (uint32_t)status };
     channel_stamp(channel, &frame);
-    link_send_control(channel->link, frame, &channel->culprit,
-                      names_culprit ? sizeof channel->culprit : 0, NULL, 0);
+    add_credit(channel, &frame);
+    if (channel->out.done != channel->out.sent && link_ask_for_receipt(channel->link))
+        frame.flags |= FRAME_WANT_ACK;
+    link_send_control(channel->link, frame, &channel->failed_request,
+                      names_request ? sizeof channel->failed_request : 0, NULL, 0);
 }
 
 void channel_detach(struct conn *conn, int status)

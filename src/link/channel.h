@@ -5,44 +5,54 @@
  */
 #pragma once
 
-#include "base/copy.h"
 #include "core/conn.h"
 #include "link/link.h"
+#include "pipe/shm.h"
+
+/* Why the next request should ask for an acknowledgement, though it needs none itself. */
+enum ack_reason {
+    ACK_FOR_NOTHING,
+    ACK_FOR_EARLIER, /* an earlier operation did not ask, and holds up this one's event */
+    ACK_FOR_DIRECT,  /* a direct access came before, and the next will wait for this request */
+};
 
 struct outbound {
-    struct op *next;      /* the first operation that is not wholly sent */
-    struct cursor cursor; /* in it */
-    uint64_t offset;      /* its bytes that are sent, or copied directly */
-    uint64_t spent;       /* the cost of all that was sent; it may pass `granted` by the window */
-    uint64_t granted;
-    uint64_t tail;       /* where in the pipe the latest frame that a close waits for ends */
-    uint32_t sent, done; /* requests: wholly sent, and acknowledged */
+    struct op *next;       /* the first operation that is not wholly sent */
+    int64_t credit;        /* the peer's limit, less the cost of all that was sent */
+    uint64_t messages;     /* requests sent that need a receive */
+    uint32_t sent, done;   /* requests: wholly sent, and acknowledged */
+    uint8_t ack_reason;    /* enum ack_reason */
+    bool must_ask;         /* an ACK frame is to ask for an acknowledgement */
+    bool direct;           /* `next` is being copied directly */
+    uint32_t asked;        /* the peer will acknowledge the requests up to this one */
+    uint32_t after_direct; /* the latest request that asked with ACK_FOR_DIRECT */
+    uint32_t detour; /* what has gone through the pipe of late, though it could have gone direct */
     uint32_t unanswered;
-    uint32_t detour; /* what has gone through the pipe of late though it could have gone direct */
-    struct cursor reply_cursor;
-    uint64_t reply_offset;
-    bool direct;    /* `next` is being copied directly */
-    bool asked;     /* the peer will acknowledge all that was sent */
-    bool needs_ack; /* an operation waits for an acknowledgement that was not asked for */
-    bool must_ask;
+    struct credit granted; /* the peer's latest */
+    struct cursor cursor;  /* in `next` */
+    uint64_t offset;       /* its bytes that are sent, or copied directly */
+    uint64_t tail;         /* where in the pipe the latest frame that a close waits for ends */
+    struct sink reply;     /* of the oldest operation, while its reply arrives */
 };
 
 struct inbound {
-    uint64_t left;    /* of the request that is arriving */
-    uint64_t charged; /* the cost of all that has arrived */
-    uint64_t granted, told;
-    uint32_t done;
-    bool ack_wanted, ack_due;
-    struct fifo held; /* requests behind a message that has no receive */
-
-    /* The send or write that has started. */
-    uint8_t type;
-    uint64_t length, unfilled;
-    struct cursor cursor;
-    weft_buffer target;
-
-    struct fifo replies;
+    uint64_t left;            /* the payload still to come, of the request that is arriving */
+    struct fifo held;         /* requests behind a message that has no receive */
+    struct fifo replies;      /* that have not been sent */
+    int64_t until_credit;     /* the cost of requests that may start before the peer needs credit */
+    uint32_t done, done_told; /* requests that have been carried out */
+    bool ack_wanted;          /* each request is to be acknowledged as it is done */
+    bool ack_due, credit_due, busy_due;
+    bool ended; /* FIN has come */
+    uint32_t held_cost;
     uint32_t replies_made, replies_sent;
+    uint64_t granted; /* the cost of the started requests, when `until_credit` was last set */
+
+    /* The send or write that has started, and is arriving piece by piece. */
+    uint8_t type;
+    uint64_t length;
+    struct sink sink;
+    weft_buffer target; /* of a write */
 };
 
 enum dial_step { DIAL_OVER, DIAL_QUEUED, DIAL_SENT };
@@ -50,18 +60,23 @@ enum dial_step { DIAL_OVER, DIAL_QUEUED, DIAL_SENT };
 struct channel {
     struct conn *conn;
     struct link *link; /* null once the peer is gone */
-    uint32_t id, peer_id, peer_domain;
-    int fault;        /* negative once an operation has failed; the next turn ends it all */
-    uint32_t culprit; /* the peer's request that failed, if `has_culprit` */
-    bool has_culprit;
-    bool closing, fin_sent, fin_received;
-    bool unheard;     /* since it last asked the peer about the close */
-    uint8_t dial;     /* enum dial_step */
-    bool old_link;    /* it was up before this connect, so its peer may have been long gone */
-    struct list turn; /* in the link's `turns`, or `unsent` */
-    struct list departing;
+    uint32_t id, peer_id;
     struct outbound out;
     struct inbound in;
+
+    uint32_t peer_domain;
+    uint32_t failed_request; /* in PHASE_FAILING, the number of the peer's request that failed */
+    bool peers_fault;        /* and whether it was one of the peer's at all */
+    uint8_t dial;            /* enum dial_step */
+    bool old_link; /* it was up before this connect, so its peer may have been long gone */
+
+    /* For the close timeout. */
+    bool advanced;         /* since the last check */
+    bool probing;          /* the peer has not spoken since this side asked how far it is */
+    uint32_t traffic_seen; /* link_traffic() at the last check */
+
+    struct list turn; /* in the link's `turns`, or `unsent` */
+    struct list departing;
 };
 
 enum turn {
@@ -76,6 +91,9 @@ enum turn {
 /* Makes it the connection's channel. */
 int channel_create(struct conn *conn, struct link *link, struct channel **created);
 void channel_leave_link(struct channel *channel);
+
+/* The peer's connect or accept has come, on a link that is ready. */
+void channel_introduce(struct channel *channel, struct introduction peer);
 
 /* Sends at most one reply and one request, so that channels share the pipe. */
 enum turn channel_take_turn(struct channel *channel);
@@ -93,8 +111,13 @@ int channel_on_close(struct channel *channel, const struct control_frame *close)
 void channel_receive_ready(struct conn *conn);
 
 void channel_disconnect(struct conn *conn);
-uint32_t channel_progress_ahead(struct conn *conn);
+bool channel_close_advances(struct conn *conn);
 void channel_detach(struct conn *conn, int status);
+
+static inline bool channel_is_failing(const struct channel *channel)
+{
+    return channel->conn->phase == PHASE_FAILING;
+}
 
 /* Has the channel take a turn: soon if `urgent`, otherwise at the latest in the next service. */
 static inline void channel_schedule(struct channel *channel, bool urgent)
@@ -108,121 +131,112 @@ static inline void channel_schedule(struct channel *channel, bool urgent)
     link->urgent |= urgent;
 }
 
-/* Addresses a frame, and lets the acknowledgement and the grant ride on it. */
-static ALWAYS_INLINE void channel_stamp(struct channel *channel, struct frame *frame)
+/* ---- Writing frames ---- */
+
+/* Addresses a frame, and lets the acknowledgement ride on it if that has changed. */
+static ALWAYS_INLINE void channel_stamp(const struct channel *channel, struct frame *frame)
 {
     frame->channel = channel->peer_id;
-    frame->done = (uint16_t)channel->in.done;
-    frame->granted = channel->in.told = channel->in.granted;
-    channel->in.ack_due = false;
+    frame->done = channel->in.done;
+    if (frame->done != channel->in.done_told)
+        frame->flags |= FRAME_HAS_DONE;
 }
 
-static ALWAYS_INLINE void channel_write_frame(struct channel *channel, struct frame *frame,
-                                              unsigned type, unsigned flags, size_t length,
-                                              uint32_t argument)
-{
-    frame->type = (uint8_t)type;
-    frame->flags = (uint8_t)flags;
-    frame->length = (uint32_t)length;
-    frame->argument = argument;
-    channel_stamp(channel, frame);
-}
+uint8_t *channel_begin_v1_frame(struct channel *channel, struct frame frame, size_t *header_size);
 
 /*
- * Writes a frame into the pipe, or returns null if that is full. The caller adds what `flags`
- * promise, never reads it back, and ends with channel_commit().
+ * The one frame writer: stamps the frame, and sends it with its `length` bytes from `payload`.
+ * False, with nothing done, if the pipe is full. `on_shm` is a constant, and true only if
+ * pipe_is_shm().
  */
-static ALWAYS_INLINE struct header *channel_begin_frame(struct channel *channel, unsigned type,
-                                                        unsigned flags, size_t length,
-                                                        uint32_t argument)
+static ALWAYS_INLINE bool channel_send(struct channel *channel, struct frame *frame,
+                                       struct cursor *payload, bool on_shm)
 {
     struct pipe *pipe = channel->link->pipe;
-    struct header *header = (void *)pipe->ops->reserve(pipe, header_size(type, flags) + length);
-    if (LIKELY(header))
-        channel_write_frame(channel, &header->frame, type, flags, length, argument);
-    return header;
-}
-
-static ALWAYS_INLINE void channel_commit(struct channel *channel, size_t filled,
-                                         const void *payload, size_t length)
-{
-    struct pipe *pipe = channel->link->pipe;
-    pipe->ops->commit(pipe, filled, payload, length);
-}
-
-/* Both, for a frame that is not extended. False if the pipe is full. */
-static ALWAYS_INLINE bool channel_emit(struct channel *channel, unsigned type, unsigned flags,
-                                       uint32_t argument, const void *payload, size_t length)
-{
-    if (UNLIKELY(!channel_begin_frame(channel, type, flags, length, argument)))
+    size_t length = frame->length;
+    size_t size = 0;
+    uint8_t *chunk = NULL;
+    channel_stamp(channel, frame);
+    if (on_shm || LIKELY(channel->link->version != WIRE_OLDEST_VERSION)) {
+        unsigned flags = frame_wire_flags(frame);
+        size = frame_header_size(frame->type, flags);
+        chunk = on_shm ? shm_reserve(pipe, size + length) : pipe->ops->reserve(pipe, size + length);
+        if (LIKELY(chunk))
+            frame_encode(frame, flags, chunk);
+    } else {
+        chunk = channel_begin_v1_frame(channel, *frame, &size);
+    }
+    if (UNLIKELY(!chunk))
         return false;
-    channel_commit(channel, sizeof(struct frame), payload, length);
+
+    /* A payload that lies together is left to the pipe, which may not need to copy it. */
+    const uint8_t *tail = payload->data;
+    if (UNLIKELY(payload->length < length)) {
+        cursor_gather(payload, chunk + size, length);
+        size += length;
+        length = 0;
+    } else if (length) {
+        cursor_advance(payload, length);
+    }
+    if (on_shm)
+        shm_commit(pipe, chunk, size, tail, length);
+    else
+        pipe->ops->commit(pipe, size, tail, length);
+    if (frame->flags & FRAME_HAS_DONE) {
+        channel->in.done_told = frame->done;
+        channel->in.ack_due = false;
+    }
     return true;
 }
 
+/* channel_send() for any pipe, and not inline. `payload` may be null for a frame that has none. */
+bool channel_send_frame(struct channel *channel, struct frame frame, struct cursor *payload);
+
 /* ---- outbound.c ---- */
 
-extern const struct shortcuts outbound_shortcuts;
-
-void outbound_post(struct conn *conn, struct op *first);
+void outbound_doorbell(struct conn *conn, struct op *first);
 enum turn outbound_send(struct channel *channel);
 
 /* Ends the operations that are done, oldest first. */
 void outbound_complete(struct channel *channel);
 
-/* Something that an operation or the close may have been waiting for has come. */
-void outbound_after_news(struct channel *channel);
-
-/* Takes what rides on a frame. Taking it twice does no harm. */
-static ALWAYS_INLINE int outbound_take_ack(struct channel *channel, const struct frame *frame)
-{
-    struct outbound *out = &channel->out;
-    uint16_t news = (uint16_t)(frame->done - out->done);
-    if (!news && frame->granted == out->granted)
-        return 0;
-    if (UNLIKELY(news > out->sent - out->done))
-        return link_violation("it acknowledged what was never sent");
-    out->done += news;
-    out->granted = frame->granted;
-    if (channel->conn->sends.head || channel->closing)
-        outbound_after_news(channel);
-    return 0;
-}
+/* Takes the acknowledgement and credit that ride on a frame. Taking them twice does no harm. */
+int outbound_take_riders(struct channel *channel, const struct frame *frame);
 
 /* A reply: checks its frame; where its bytes go, or null to discard them; that some have come. */
 int outbound_begin_reply(struct channel *channel, size_t length);
-struct cursor *outbound_reply_sink(struct channel *channel);
-void outbound_reply_advance(struct channel *channel, size_t length);
+struct sink *outbound_reply_sink(struct channel *channel);
+void outbound_reply_arrived(struct channel *channel);
 
 /* ---- inbound.c ---- */
 
 /* The request is left in the pipe, for the program to post a receive first. */
 enum { INBOUND_LATER = 1 };
 
-/* The fast path, for a whole message whose receive is ready and plain. False if it did nothing. */
-bool inbound_message_now(struct channel *channel, const struct frame *frame, const void *payload);
+/* Takes a request's first frame, with the `present` bytes of its payload that have come. */
+int inbound_request(struct channel *channel, const struct frame *frame, const uint8_t *bytes,
+                    size_t present);
 
-/*
- * After that has taken `first`, which has no flags: takes the messages in `bytes` whose headers
- * differ from it only in length, so that there is nothing new to check. Returns the bytes taken.
- */
-size_t inbound_message_run(struct channel *channel, const struct frame *first, const uint8_t *bytes,
-                           size_t available);
+/* The same for a message that has come whole, on an open connection where nothing is held. */
+int inbound_whole_message(struct channel *channel, const struct frame *frame, const uint8_t *bytes);
 
-/* Each takes a frame's header; inbound_absorb() then takes its payload. */
-int inbound_request(struct channel *channel, const struct header *header);
+/* Takes a DATA frame's header; inbound_absorb() takes all further payload. */
 int inbound_data(struct channel *channel, size_t length);
 void inbound_absorb(struct channel *channel, const uint8_t *bytes, size_t length);
 
-/* Instead, all but its last byte can be put in place by the pipe, if there is a sink. */
-struct cursor *inbound_sink(struct channel *channel);
-void inbound_advance(struct channel *channel, size_t length);
+/* If there is a sink, the pipe may fill its span instead; inbound_arrived() then counts that. */
+struct sink *inbound_sink(struct channel *channel);
+void inbound_arrived(struct channel *channel, size_t length);
 
-void inbound_want_ack(struct channel *channel);
+/* The peer asks how far this side is. */
+void inbound_answer_probe(struct channel *channel);
 
 /* Carries out the held requests for as long as there are receives. */
 void inbound_resume(struct channel *channel);
 void inbound_drop_held(struct channel *channel);
+
+/* Whether a whole message waits, which a receive could take without the peer. */
+bool inbound_has_whole_message(const struct channel *channel);
 
 /* ---- reply.c ---- */
 
@@ -230,6 +244,9 @@ void inbound_drop_held(struct channel *channel);
 int reply_with_bytes(struct channel *channel, weft_buffer source);
 int reply_with_word(struct channel *channel, uint64_t word);
 int reply_when_durable(struct channel *channel, weft_buffer range);
+
+/* Whether the next reply waits for the target's storage. */
+bool reply_awaits_sync(const struct channel *channel);
 
 enum turn reply_send(struct channel *channel);
 void reply_drop_all(struct channel *channel);

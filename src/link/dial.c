@@ -281,8 +281,7 @@ static int take_acceptance(struct link *link, struct channel *channel,
         return 0;
     }
     channel->dial = DIAL_OVER;
-    channel->peer_id = peer.channel;
-    channel->peer_domain = peer.domain;
+    channel_introduce(channel, peer);
     conn_establish(channel->conn, answer->payload + sizeof peer,
                    answer->frame.length - sizeof peer);
     return 0;

@@ -10,11 +10,17 @@ enum { WRITING_RIGHTS = WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC };
 
 _Static_assert(sizeof(struct extent) <= PIPE_MAX_NOTE, "an extent is a note");
 
+/* Wire version 1 has no epoch, so a peer could go on writing after its connection was closed. */
+static bool has_direct_access(const struct link *link)
+{
+    return link->pipe->same_user && link->version != WIRE_OLDEST_VERSION;
+}
+
 /* If it cannot be passed now, the next access tries again. */
 void direct_offer(struct link *link, const struct region *region)
 {
     const struct extent *extent = &region->extent;
-    if (!link->pipe->same_user || link->offered.count == MAX_MAPPINGS ||
+    if (!has_direct_access(link) || link->offered.count == MAX_MAPPINGS ||
         map_get(&link->offered, extent->key) || map_put(&link->offered, extent->key, link) < 0)
         return;
     if (!link->pipe->ops->share(link->pipe, extent, sizeof *extent, region->fd))
@@ -24,8 +30,11 @@ void direct_offer(struct link *link, const struct region *region)
 /* Only lets the peer free its mapping: the revocation word has stopped it already. */
 void direct_revoke(struct link *link, const struct region *region)
 {
-    if (map_remove(&link->offered, region->extent.key))
-        link->pipe->ops->share(link->pipe, &region->extent, sizeof region->extent, -1);
+    struct frame revoke = { .type = FRAME_REVOKE, .argument = region->extent.key };
+    if (!map_remove(&link->offered, region->extent.key))
+        return;
+    link_send_control(link, revoke, NULL, 0, NULL, 0);
+    link_push(link);
 }
 
 static void unmap(struct mapping *mapping)
@@ -33,6 +42,12 @@ static void unmap(struct mapping *mapping)
     if (mapping && mapping->data)
         munmap(mapping->data, region_mapping_size(mapping->extent.length));
     free(mapping);
+}
+
+void direct_unmap_revoked(struct link *link, uint32_t key)
+{
+    link->recent = NULL;
+    unmap(map_remove(&link->mappings, key));
 }
 
 /* On any failure the region is simply reached through the pipe. */
@@ -51,6 +66,8 @@ static void map(struct link *link, const struct extent *extent, int fd)
     }
     madvise(data, size, MADV_DONTFORK);
     mapping->revoked = region_revoked_word(data, extent->length);
+    if (LOAD_ACQUIRE(*mapping->revoked)) /* its REVOKE may have overtaken the note */
+        direct_unmap_revoked(link, extent->key);
 }
 
 void direct_take_note(void *owner, const void *note, size_t length, int fd)
@@ -60,11 +77,20 @@ void direct_take_note(void *owner, const void *note, size_t length, int fd)
     if (length < sizeof extent)
         return;
     memcpy(&extent, note, sizeof extent);
-    link->written = NULL;
-    unmap(map_remove(&link->mappings, extent.key));
-    if (fd >= 0 && link->pipe->same_user && extent.key && extent.length <= MAX_OP_LENGTH &&
+    direct_unmap_revoked(link, extent.key);
+    if (fd >= 0 && has_direct_access(link) && extent.key && extent.length <= MAX_OP_LENGTH &&
         extent.address % sizeof(uint64_t) == 0 && link->mappings.count < MAX_MAPPINGS)
         map(link, &extent, fd);
+}
+
+NOINLINE void direct_gather(uint8_t *to, struct cursor *from, size_t length)
+{
+    struct sink sink = sink_into((struct cursor){ to, length }, length);
+    while (sink.left) {
+        size_t part = min_size(sink.left, cursor_span(from));
+        sink_put(&sink, from->data, part);
+        cursor_advance(from, part);
+    }
 }
 
 void direct_forget_all(struct link *link)

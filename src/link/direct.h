@@ -28,58 +28,57 @@ void direct_revoke(struct link *link, const struct region *region);
 /* ---- The initiator ---- */
 
 void direct_take_note(void *owner, const void *note, size_t length, int fd);
+void direct_unmap_revoked(struct link *link, uint32_t key);
 void direct_forget_all(struct link *link);
 
-/* A violation is for the target to find and report. */
-static ALWAYS_INLINE bool direct_allows(const struct channel *channel,
-                                        const struct mapping *mapping, unsigned type,
-                                        unsigned flags, uint64_t address, size_t length)
+/*
+ * Null unless the region is mapped and allows the operation; a violation is for the target to find
+ * and report. The target's epoch runs ahead while it has closed a connection that this side has not
+ * heard of, and that may be this one.
+ */
+static ALWAYS_INLINE const struct mapping *direct_find(const struct channel *channel,
+                                                       const weft_op *op, size_t length)
 {
-    return !(flags & (WEFT_IMMEDIATE | WEFT_DURABLE)) && !LOAD_ACQUIRE(*mapping->revoked) &&
-           extent_check(&mapping->extent, channel->peer_domain, type, flags, address, length) == 0;
-}
-
-/* Null unless the region is mapped, and allows the operation. */
-static ALWAYS_INLINE const struct mapping *direct_find(const struct channel *channel, unsigned type,
-                                                       unsigned flags, weft_remote remote,
-                                                       size_t length)
-{
-    const struct mapping *mapping = map_get(&channel->link->mappings, remote.key);
-    return mapping && direct_allows(channel, mapping, type, flags, remote.address, length) ? mapping
-                                                                                           : NULL;
-}
-
-static inline uint8_t *direct_place(const struct mapping *mapping, uint64_t address)
-{
-    return mapping->data + (address - mapping->extent.address);
-}
-
-static ALWAYS_INLINE void direct_write(uint8_t *to, struct cursor *from, size_t length)
-{
-    for (size_t part = 0; length; to += part, length -= part) {
-        part = min_size(length, cursor_span(from));
-        copy_last_byte_last(to, cursor_data(from), part);
-        from->offset += part;
+    struct link *link = channel->link;
+    const struct mapping *mapping = link->recent;
+    if (!mapping || mapping->extent.key != op->remote.key) {
+        mapping = link->recent = map_get(&link->mappings, op->remote.key);
+        if (!mapping)
+            return NULL;
     }
+    bool allowed = !(op->flags & WEFT_DURABLE) && !LOAD_ACQUIRE(*mapping->revoked) &&
+                   pipe_peer_epoch(link->pipe) == link->closes_seen &&
+                   extent_check(&mapping->extent, channel->peer_domain, op->type, op->flags,
+                                op->remote.address, length) == 0;
+    return LIKELY(allowed) ? mapping : NULL;
 }
 
-/* Carries out `length` bytes of an operation. False if what it read may be from a closed region. */
-static ALWAYS_INLINE bool direct_apply(const struct mapping *mapping, unsigned type,
-                                       uint64_t address, struct cursor *cursor, size_t length,
-                                       uint64_t operand, uint64_t compare)
+void direct_gather(uint8_t *to, struct cursor *from, size_t length);
+
+/*
+ * Carries out `length` bytes of an operation, from `offset` on. False if what it read may be from a
+ * closed region.
+ */
+static ALWAYS_INLINE bool direct_apply(const struct mapping *mapping, const weft_op *op,
+                                       uint64_t offset, struct cursor *cursor, size_t length)
 {
-    uint8_t *remote = direct_place(mapping, address);
-    if (type == WEFT_WRITE) {
-        direct_write(remote, cursor, length);
+    uint8_t *remote = mapping->data + (op->remote.address - mapping->extent.address) + offset;
+    if (op->type == WEFT_WRITE && LIKELY(cursor->length == length)) {
+        copy_ordered(remote, cursor->data, length);
+        cursor->length = 0;
         return true;
     }
-    if (type == WEFT_FLUSH || type == WEFT_READ) {
+    struct cursor rest = *cursor; /* a copy, so that the caller's can stay in registers */
+    if (op->type == WEFT_WRITE) {
+        direct_gather(remote, &rest, length);
+    } else if (op->type == WEFT_FLUSH || op->type == WEFT_READ) {
         barrier_full(); /* the writes before it leave this core's store buffer */
-        cursor_scatter(cursor, remote, length);
+        cursor_scatter(&rest, remote, length);
     } else {
-        uint64_t old = word_apply(remote, type, operand, compare);
-        cursor_scatter(cursor, (const uint8_t *)&old, length);
+        uint64_t old = word_apply(remote, op->type, op->operand, op->compare);
+        cursor_scatter(&rest, (const uint8_t *)&old, length);
     }
+    *cursor = rest;
     barrier_loads(); /* the data is read before the word that vouches for it */
-    return !LOAD_RELAXED(*mapping->revoked);
+    return op->type == WEFT_WRITE || !LOAD_RELAXED(*mapping->revoked);
 }

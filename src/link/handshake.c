@@ -75,6 +75,7 @@ static int become_ready(struct link *link)
     }
     handshake_end(link);
     link->ready = true;
+    link->version = link->agreed_version;
     link_defer(link);
     log_line(&link->context->settings, LOG_INFO, "link %s %s over %s: %s",
              link->dialler ? "to" : "from", link->route->peer, link->route->transport,
@@ -100,7 +101,7 @@ static int protect(struct link *link)
 
 static void send_hello(struct link *link)
 {
-    struct hello hello = { .oldest_version = WIRE_VERSION,
+    struct hello hello = { .oldest_version = WIRE_OLDEST_VERSION,
                            .newest_version = WIRE_VERSION,
                            .window = WIRE_WINDOW };
     struct pipe *pipe = link->pipe;
@@ -148,14 +149,15 @@ static int take_hello(struct link *link)
     pipe_consume(pipe, sizeof hello);
     if (!link->dialler)
         send_hello(link); /* even to a release that cannot go on, so that it can say why */
-    if (hello.oldest_version > WIRE_VERSION || hello.newest_version < WIRE_VERSION)
+    if (hello.oldest_version > WIRE_VERSION || hello.newest_version < WIRE_OLDEST_VERSION)
         return FAIL(WEFT_E_PROTOCOL,
-                    "the peer speaks versions %u to %u of the protocol, and this side %d; upgrade "
-                    "the older one",
-                    hello.oldest_version, hello.newest_version, WIRE_VERSION);
+                    "the peer speaks versions %u to %u of the protocol, and this side %d to %d; "
+                    "upgrade the older one",
+                    hello.oldest_version, hello.newest_version, WIRE_OLDEST_VERSION, WIRE_VERSION);
     if (hello.window < WIRE_MIN_WINDOW || hello.window > WIRE_MAX_WINDOW)
         return link_violation("its window is out of bounds");
     link->peer_window = hello.window;
+    link->agreed_version = (uint8_t)min_size(hello.newest_version, WIRE_VERSION);
     link->handshake->step = STEP_TALK;
     return ADVANCED;
 }

@@ -1,15 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The peer's requests: checking them, carrying them out in order, holding those that wait. */
 #include "core/durable.h"
-#include "core/pool.h"
-#include "core/run.h"
 #include "link/channel.h"
 #include "link/direct.h"
 
 /* A request that waits. Only the last can be incomplete, and the window bounds them all. */
 struct held {
     struct fifo_node node;
-    struct header header;
+    struct frame frame;
     size_t filled;
     uint8_t payload[];
 };
@@ -17,17 +15,17 @@ struct held {
 _Static_assert(sizeof(struct held) + 2 * sizeof(size_t) <= WIRE_REQUEST_COST,
                "with malloc's share");
 
-static uint64_t payload_length(const struct header *header)
+/* The bytes that a send or a write moves. */
+static ALWAYS_INLINE uint64_t request_length(const struct frame *frame)
 {
-    if (!request_has_payload(header->frame.type))
-        return 0;
-    return header->frame.flags & FRAME_EXTENDED ? header->access.value : header->frame.length;
+    return UNLIKELY(frame->flags & FRAME_HAS_ACCESS) ? frame->value : frame->length;
 }
 
-static bool needs_receive(const struct frame *frame)
+/* Those of them that come through the pipe. */
+static uint64_t payload_length(const struct frame *frame)
 {
-    return frame->type == WEFT_SEND ||
-           (frame->type == WEFT_WRITE && frame->flags & FRAME_IMMEDIATE);
+    bool is_placed = frame->type == WEFT_WRITE && frame->flags & FRAME_PLACED;
+    return request_has_payload(frame->type) && !is_placed ? request_length(frame) : 0;
 }
 
 /* The request that has started, or is about to, has failed. */
@@ -36,18 +34,60 @@ static COLD void fail(struct channel *channel, int status)
     channel_fail_peers(channel, channel->in.done + 1, status);
 }
 
-static void owe_ack(struct channel *channel, bool urgent)
+/* ---- What the peer is told ---- */
+
+static ALWAYS_INLINE void owe_ack(struct channel *channel)
 {
+    if (!channel->in.ack_due)
+        channel_schedule(channel, false);
     channel->in.ack_due = true;
-    channel_schedule(channel, urgent);
 }
 
-/* ---- Finishing ---- */
+static NOINLINE void owe_credit(struct channel *channel)
+{
+    channel->in.credit_due = true;
+    channel_schedule(channel, true);
+}
 
-static ALWAYS_INLINE void deliver(struct channel *channel, int status, size_t length)
+/* A request's whole cost is granted as it starts, so that a long payload streams on. */
+static ALWAYS_INLINE void grant(struct channel *channel, uint64_t payload)
+{
+    uint64_t until_credit = (uint64_t)channel->in.until_credit - WIRE_REQUEST_COST - payload;
+    channel->in.until_credit = (int64_t)until_credit;
+    if (UNLIKELY(channel->in.until_credit < 0))
+        owe_credit(channel);
+}
+
+static ALWAYS_INLINE void count_done(struct channel *channel, bool wants_ack)
+{
+    channel->in.done++;
+    if (wants_ack)
+        owe_ack(channel);
+}
+
+/* For a request that did not end in the call that took its first frame. */
+static void count_done_late(struct channel *channel)
+{
+    count_done(channel, channel->in.ack_wanted);
+    channel->in.ack_wanted &= channel->in.held.head != NULL;
+}
+
+void inbound_answer_probe(struct channel *channel)
+{
+    struct inbound *in = &channel->in;
+    in->ack_wanted = in->held.head || in->left;
+    in->ack_due = true;
+    in->busy_due =
+        reply_awaits_sync(channel) || (in->held.head && conn_receiver_is_busy(channel->conn));
+    channel_schedule(channel, true);
+}
+
+/* ---- Payload that comes in pieces ---- */
+
+static void deliver(struct channel *channel, int status, size_t length)
 {
     conn_finish_filling(channel->conn, status, length);
-    if (LIKELY(channel->link))
+    if (channel->link)
         channel->link->delivered = true;
 }
 
@@ -55,16 +95,6 @@ static COLD void fail_receive(struct channel *channel, int status, size_t length
 {
     deliver(channel, status, length);
     fail(channel, status);
-}
-
-static ALWAYS_INLINE void count_done(struct channel *channel)
-{
-    struct inbound *in = &channel->in;
-    in->done++;
-    if (in->ack_wanted) {
-        in->ack_wanted = in->held.head != NULL;
-        owe_ack(channel, false);
-    }
 }
 
 static int note_written(struct channel *channel, const struct region *region, uint8_t *data,
@@ -75,11 +105,14 @@ static int note_written(struct channel *channel, const struct region *region, ui
                : durable_note_write(channel->conn, region, data, length);
 }
 
-static void finish_write(struct channel *channel)
+static void finish_payload(struct channel *channel)
 {
     struct conn *conn = channel->conn;
     const weft_buffer *target = &channel->in.target;
-    const struct region *region = handle_object(target->region, HANDLE_REGION, conn->context->lock);
+    const struct region *region =
+        channel->in.type == WEFT_WRITE
+            ? handle_object(target->region, HANDLE_REGION, conn->context->lock)
+            : NULL;
     int status = region ? note_written(channel, region, target->data, target->length) : 0;
     if (status < 0) {
         fail(channel, status);
@@ -87,23 +120,11 @@ static void finish_write(struct channel *channel)
     }
     if (conn->filling)
         deliver(channel, WEFT_OK, channel->in.length);
-    count_done(channel);
+    count_done_late(channel);
 }
-
-static ALWAYS_INLINE void finish_payload(struct channel *channel)
-{
-    if (channel->in.type == WEFT_WRITE) {
-        finish_write(channel);
-        return;
-    }
-    deliver(channel, WEFT_OK, channel->in.length);
-    count_done(channel);
-}
-
-/* ---- Payload ---- */
 
 /* Checked anew for each piece: the program may have closed the region since the last. */
-static ALWAYS_INLINE bool destination_is_open(struct channel *channel)
+static bool destination_is_open(struct channel *channel)
 {
     if (channel->in.type == WEFT_SEND ? op_usable(channel->conn->filling)
                                       : region_is_open(channel->in.target.region))
@@ -115,21 +136,27 @@ static ALWAYS_INLINE bool destination_is_open(struct channel *channel)
     return false;
 }
 
-static ALWAYS_INLINE void store(struct channel *channel, const uint8_t *bytes, size_t length)
+static void store(struct channel *channel, const uint8_t *bytes, size_t length)
 {
-    struct inbound *in = &channel->in;
-    if (UNLIKELY(!destination_is_open(channel)))
+    if (length && !destination_is_open(channel))
         return;
-    in->unfilled -= length;
-    if (in->type == WEFT_WRITE && !in->unfilled)
-        copy_last_byte_last(cursor_data(&in->cursor), bytes, length);
-    else
-        cursor_scatter(&in->cursor, bytes, length);
-    if (!in->unfilled)
+    sink_put(&channel->in.sink, bytes, length);
+    if (!channel->in.sink.left)
         finish_payload(channel);
 }
 
-void inbound_absorb(struct channel *channel, const uint8_t *bytes, size_t length)
+static void begin_payload(struct channel *channel, const struct frame *frame,
+                          const weft_buffer *buffers, const uint8_t *bytes, size_t present)
+{
+    struct inbound *in = &channel->in;
+    in->type = frame->type;
+    in->length = request_length(frame);
+    in->sink = sink_into(cursor_at_start(buffers), payload_length(frame));
+    in->ack_wanted |= (frame->flags & FRAME_WANT_ACK) != 0;
+    store(channel, bytes, present);
+}
+
+NOINLINE void inbound_absorb(struct channel *channel, const uint8_t *bytes, size_t length)
 {
     struct inbound *in = &channel->in;
     in->left -= length;
@@ -137,273 +164,266 @@ void inbound_absorb(struct channel *channel, const uint8_t *bytes, size_t length
         struct held *held = CONTAINER_OF(in->held.tail, struct held, node);
         memcpy(held->payload + held->filled, bytes, length);
         held->filled += length;
-    } else if (LIKELY(!channel->fault)) {
+    } else if (LIKELY(!channel_is_failing(channel))) {
         store(channel, bytes, length);
     }
 }
 
-struct cursor *inbound_sink(struct channel *channel)
+struct sink *inbound_sink(struct channel *channel)
 {
-    if (channel->fault || channel->in.held.head || !destination_is_open(channel))
+    if (channel_is_failing(channel) || channel->in.held.head || !destination_is_open(channel))
         return NULL;
-    return &channel->in.cursor;
+    return &channel->in.sink;
 }
 
-void inbound_advance(struct channel *channel, size_t length)
+void inbound_arrived(struct channel *channel, size_t length)
 {
     channel->in.left -= length;
-    channel->in.unfilled -= length;
 }
 
 /* ---- Starting ---- */
 
 /* Finds the bytes that a request names, if the peer may do that to them. */
-static int resolve(struct channel *channel, const struct header *header,
-                   const struct region **region, weft_buffer *bytes)
+static int resolve(struct channel *channel, const struct frame *frame, const struct region **region,
+                   weft_buffer *bytes)
 {
-    const struct access *access = &header->access;
     struct regions *regions = &channel->conn->context->regions;
-    unsigned type = header->frame.type;
-    bool sized = type == WEFT_WRITE || type == WEFT_READ;
-    regions->accesses++;
+    bool sized = frame->type == WEFT_WRITE || frame->type == WEFT_READ;
+    bool durable = frame->type == WEFT_FLUSH && frame->flags & FRAME_DURABLE;
+    regions_count_access(regions);
     *bytes = (weft_buffer){ 0 };
-    if (sized && !access->value)
+    if (sized && !frame->value)
         return 0;
-    const struct region *found = map_get(&regions->by_key, access->key);
+    const struct region *found = map_get(&regions->by_key, frame->key);
     if (!found)
         return WEFT_E_NO_REGION;
-    int status = extent_check(&found->extent, channel->conn->domain, type,
-                              header->frame.flags & FRAME_DURABLE ? WEFT_DURABLE : 0,
-                              access->address, access->value);
+    int status = extent_check(&found->extent, channel->conn->domain, frame->type,
+                              durable ? WEFT_DURABLE : 0, frame->address, frame->value);
     if (status < 0)
         return status;
     *region = found;
-    *bytes = (weft_buffer){ .data = found->data + (access->address - found->extent.address),
-                            .length = sized ? access->value : sizeof(uint64_t),
+    *bytes = (weft_buffer){ .data = found->data + (frame->address - found->extent.address),
+                            .length = sized ? frame->value : sizeof(uint64_t),
                             .region = found->handle };
     if (found->fd >= 0 && channel->link)
         direct_offer(channel->link, found);
     return 0;
 }
 
-static int apply_atomic(struct channel *channel, const struct header *header,
+static int apply_atomic(struct channel *channel, const struct frame *frame,
                         const struct region *region, uint8_t *word)
 {
-    unsigned type = header->frame.type;
-    uint64_t old = word_apply(word, type, header->access.value,
-                              type == WEFT_COMPARE_SWAP ? header->compare : 0);
+    uint64_t old = word_apply(word, frame->type, frame->value,
+                              frame->type == WEFT_COMPARE_SWAP ? frame->compare : 0);
     int status = note_written(channel, region, word, sizeof old);
-    return status < 0 || type == WEFT_ATOMIC_WRITE ? status : reply_with_word(channel, old);
+    return status < 0 || frame->type == WEFT_ATOMIC_WRITE ? status : reply_with_word(channel, old);
 }
 
-static int start_access(struct channel *channel, const struct header *header)
+/* Any request but a send or a write. */
+static int carry_out(struct channel *channel, const struct frame *frame,
+                     const struct region *region, weft_buffer bytes)
+{
+    switch (frame->type) {
+    case WEFT_READ:
+        return reply_with_bytes(channel, bytes);
+    case WEFT_FLUSH:
+        bytes.length = frame->value;
+        return frame->flags & FRAME_DURABLE ? reply_when_durable(channel, bytes)
+                                            : reply_with_bytes(channel, (weft_buffer){ 0 });
+    default:
+        return region ? apply_atomic(channel, frame, region, bytes.data) : WEFT_E_NO_REGION;
+    }
+}
+
+static void start_access(struct channel *channel, const struct frame *frame, const uint8_t *bytes,
+                         size_t present)
 {
     const struct region *region = NULL;
-    weft_buffer *bytes = &channel->in.target;
-    int status = resolve(channel, header, &region, bytes);
+    weft_buffer *target = &channel->in.target;
+    int status = resolve(channel, frame, &region, target);
+    if (status == 0 && frame->type != WEFT_WRITE)
+        status = carry_out(channel, frame, region, *target);
+    channel->in.ack_wanted |= (frame->flags & FRAME_WANT_ACK) != 0;
     if (status < 0)
-        return status;
-    switch (header->frame.type) {
-    case WEFT_WRITE:
-        channel->in.cursor = cursor_at_start(bytes);
-        return 0;
-    case WEFT_READ:
-        return reply_with_bytes(channel, *bytes);
-    case WEFT_FLUSH:
-        bytes->length = header->access.value;
-        return header->frame.flags & FRAME_DURABLE ? reply_when_durable(channel, *bytes)
-                                                   : reply_with_bytes(channel, (weft_buffer){ 0 });
-    default:
-        return region ? apply_atomic(channel, header, region, bytes->data) : WEFT_E_NO_REGION;
-    }
+        fail(channel, status);
+    else if (frame->type == WEFT_WRITE)
+        begin_payload(channel, frame, target, bytes, present);
+    else
+        count_done_late(channel);
 }
 
-/* Its whole cost is granted at once, so that a long payload streams on into its buffer. */
-static ALWAYS_INLINE void grant(struct channel *channel, uint64_t cost)
+static NOINLINE void start_message(struct channel *channel, const struct frame *frame,
+                                   struct op *receive, const uint8_t *bytes, size_t present)
 {
-    struct inbound *in = &channel->in;
-    in->granted += cost;
-    if (UNLIKELY(in->granted - in->told >= WIRE_WINDOW / 2))
-        owe_ack(channel, true);
-}
-
-static ALWAYS_INLINE void label_receive(weft_event *event, const struct frame *frame)
-{
-    if (frame->flags & FRAME_IMMEDIATE) {
-        event->flags = WEFT_IMMEDIATE | (frame->type == WEFT_WRITE ? WEFT_WRITTEN : 0);
-        event->immediate = frame->argument;
-    }
-}
-
-static ALWAYS_INLINE void start(struct channel *channel, const struct header *header)
-{
-    struct inbound *in = &channel->in;
-    struct op *receive = channel->conn->filling;
-    uint64_t length = payload_length(header);
-    grant(channel, WIRE_REQUEST_COST + length);
-    in->type = header->frame.type;
-    in->length = in->unfilled = length;
-    if (receive)
-        label_receive(&receive->notice.event, &header->frame);
-
-    if (in->type != WEFT_SEND) {
-        int status = start_access(channel, header);
-        if (status < 0)
-            fail(channel, status);
-        else if (in->type != WEFT_WRITE)
-            count_done(channel);
-        else if (!length)
-            finish_write(channel);
-    } else if (UNLIKELY(length > channel->conn->filling->notice.event.length)) {
+    uint64_t length = request_length(frame);
+    conn_begin_filling(channel->conn, receive);
+    if (length > receive->completion.event.length)
         fail_receive(channel, WEFT_E_TOO_LONG, length);
-    } else {
-        in->cursor = cursor_at_start(channel->conn->filling->buffers);
-        if (!length)
-            finish_payload(channel);
+    else
+        begin_payload(channel, frame, receive->buffers, bytes, present);
+}
+
+/* 0 with the receive; WEFT_E_AGAIN if the request must wait; any other error has failed it. */
+static ALWAYS_INLINE int claim_receive(struct channel *channel, const struct frame *frame,
+                                       bool is_write, const uint8_t *bytes, size_t present,
+                                       struct op **receive)
+{
+    struct arrival arrival = { .length = request_length(frame),
+                               .head = bytes,
+                               .head_length = is_write ? 0 : present };
+    if (frame->flags & FRAME_HAS_ARGUMENT) {
+        arrival.flags = WEFT_IMMEDIATE | (is_write ? WEFT_WRITTEN : 0);
+        arrival.immediate = frame->argument;
     }
+    int status = conn_claim_receive(channel->conn, arrival, receive);
+    if (UNLIKELY(status < 0) && status != WEFT_E_AGAIN)
+        fail(channel, status);
+    return status;
+}
+
+/* False if the request must wait for a receive. */
+static NOINLINE bool start(struct channel *channel, const struct frame *frame, const uint8_t *bytes,
+                           size_t present)
+{
+    struct op *receive = NULL;
+    bool is_write = frame->type == WEFT_WRITE;
+    if (frame->type == WEFT_SEND || (is_write && frame->flags & FRAME_HAS_ARGUMENT)) {
+        int status = claim_receive(channel, frame, is_write, bytes, present, &receive);
+        if (status < 0)
+            return status != WEFT_E_AGAIN;
+    }
+    grant(channel, payload_length(frame));
+    if (receive && !is_write) {
+        start_message(channel, frame, receive, bytes, present);
+        return true;
+    }
+    conn_begin_filling(channel->conn, receive);
+    start_access(channel, frame, bytes, present);
+    return true;
 }
 
 /* ---- Holding ---- */
 
-static NOINLINE void hold(struct channel *channel, const struct header *header)
+static int charge(struct channel *channel, size_t cost)
 {
-    struct held *held = malloc(sizeof *held + min_size(channel->in.left, WIRE_WINDOW));
+    if (cost > WIRE_WINDOW - channel->in.held_cost)
+        return link_violation("it sent more than its window allows");
+    channel->in.held_cost += (uint32_t)cost;
+    return 0;
+}
+
+/* A program that has just got a message is likely to post a receive, which saves two copies. */
+static NOINLINE int hold(struct channel *channel, const struct frame *frame, const uint8_t *bytes,
+                         size_t present)
+{
+    struct inbound *in = &channel->in;
+    if (channel->link->delivered)
+        return INBOUND_LATER;
+    if (charge(channel, WIRE_REQUEST_COST + frame->length) < 0)
+        return WEFT_E_PROTOCOL;
+    in->left = payload_length(frame) - present;
+    struct held *held = malloc(sizeof *held + min_size(payload_length(frame), WIRE_WINDOW));
     if (!held) {
         fail(channel, WEFT_E_NO_MEMORY);
-        return;
+        return 0;
     }
-    held->header = *header;
-    held->filled = 0;
-    fifo_push(&channel->in.held, &held->node);
-    channel->conn->waiting++;
+    held->frame = *frame;
+    held->filled = present;
+    memcpy(held->payload, bytes, present);
+    fifo_push(&in->held, &held->node);
+    conn_count_waiting(channel->conn, 1);
+    if (frame->flags & FRAME_WANT_ACK) {
+        in->ack_wanted = true;
+        owe_ack(channel); /* for those before it, which are done */
+    }
+    return 0;
+}
+
+/* The request is out of the list while it starts, since a failure drops all that are in it. */
+static bool start_oldest_held(struct channel *channel)
+{
+    struct inbound *in = &channel->in;
+    struct held *held = CONTAINER_OF(fifo_pop(&in->held), struct held, node);
+    conn_count_waiting(channel->conn, -1);
+    if (!start(channel, &held->frame, held->payload, held->filled)) {
+        fifo_push_front(&in->held, &held->node);
+        conn_count_waiting(channel->conn, 1);
+        return false;
+    }
+    in->held_cost = in->held.head ? in->held_cost - WIRE_REQUEST_COST - (uint32_t)held->filled : 0;
+    free(held);
+    return true;
 }
 
 void inbound_resume(struct channel *channel)
 {
-    struct inbound *in = &channel->in;
-    while (in->held.head) {
-        struct held *held = CONTAINER_OF(in->held.head, struct held, node);
-        if (needs_receive(&held->header.frame) && !conn_claim_receive(channel->conn))
+    while (channel->in.held.head)
+        if (!start_oldest_held(channel))
             return;
-        fifo_pop(&in->held);
-        channel->conn->waiting--;
-        start(channel, &held->header);
-        if (held->filled && !channel->fault)
-            store(channel, held->payload, held->filled);
-        free(held);
-    }
-    if (channel->fin_received)
+    if (channel->in.ended)
         channel_begin_closing(channel);
 }
 
 void inbound_drop_held(struct channel *channel)
 {
-    while (channel->in.held.head)
+    while (channel->in.held.head) {
         free(fifo_pop(&channel->in.held));
-    channel->conn->waiting = 0;
+        conn_count_waiting(channel->conn, -1);
+    }
+}
+
+bool inbound_has_whole_message(const struct channel *channel)
+{
+    const struct inbound *in = &channel->in;
+    return in->held.head && (in->held.head != in->held.tail || !in->left);
 }
 
 /* ---- Arrival ---- */
 
-static ALWAYS_INLINE int charge(struct channel *channel, size_t cost)
+static bool is_malformed(const struct channel *channel, const struct frame *frame)
 {
-    struct inbound *in = &channel->in;
-    in->charged += cost;
-    if (UNLIKELY((int64_t)(in->charged - in->granted) > WIRE_WINDOW) && !channel->fault)
-        return link_violation("it sent more than its window allows");
-    return 0;
+    if (channel->in.left || channel->in.ended ||
+        (frame->type != WEFT_SEND && !(frame->flags & FRAME_HAS_ACCESS)))
+        return true;
+    return frame->length > payload_length(frame) || payload_length(frame) > MAX_OP_LENGTH;
 }
 
-int inbound_request(struct channel *channel, const struct header *header)
+NOINLINE int inbound_request(struct channel *channel, const struct frame *frame,
+                             const uint8_t *bytes, size_t present)
 {
-    struct inbound *in = &channel->in;
-    const struct frame *frame = &header->frame;
-    uint64_t length = payload_length(header);
-    if (UNLIKELY(in->left || channel->fin_received || frame->length > length ||
-                 length > MAX_OP_LENGTH ||
-                 (frame->type != WEFT_SEND && !(frame->flags & FRAME_EXTENDED))))
+    if (is_malformed(channel, frame))
         return link_violation("a request is malformed or out of place");
-    if (UNLIKELY(channel->fault)) {
-        in->left = length;
-        return 0;
-    }
-    bool waits = in->held.head || (needs_receive(frame) && !conn_claim_receive(channel->conn));
-    /* A program that has just got a message is likely to post a receive, which saves two copies. */
-    if (UNLIKELY(waits) && channel->link->delivered)
-        return INBOUND_LATER;
-    if (UNLIKELY(charge(channel, WIRE_REQUEST_COST + frame->length) < 0))
-        return WEFT_E_PROTOCOL;
-    in->left = length;
-    in->ack_wanted |= (frame->flags & FRAME_WANT_ACK) != 0;
-    if (UNLIKELY(waits)) {
-        hold(channel, header);
-        if (frame->flags & FRAME_WANT_ACK)
-            owe_ack(channel, false); /* for those before it, which are done */
-    } else {
-        start(channel, header);
-    }
+    if (!channel_is_failing(channel) &&
+        (channel->in.held.head || !start(channel, frame, bytes, present)))
+        return hold(channel, frame, bytes, present);
+    channel->in.left = payload_length(frame) - present;
     return 0;
 }
 
-static ALWAYS_INLINE bool fits_plainly(const struct op *receive, size_t length)
+/* It needs no sink if it fits the receive's first buffer, and then ends here. */
+int inbound_whole_message(struct channel *channel, const struct frame *frame, const uint8_t *bytes)
 {
-    return receive && receive->count == 1 && length <= receive->single.length && op_usable(receive);
-}
-
-bool inbound_message_now(struct channel *channel, const struct frame *frame, const void *payload)
-{
-    struct inbound *in = &channel->in;
-    struct conn *conn = channel->conn;
-    struct fifo *receives = conn->pool ? &conn->pool->receives : &conn->receives;
-    struct op *receive = op_of(receives->head);
-    if (UNLIKELY(conn->state != WEFT_STATE_CONNECTED || in->left || in->held.head ||
-                 !fits_plainly(receive, frame->length)))
-        return false;
-    copy_bytes(receive->single.data, payload, frame->length);
-    fifo_pop(receives);
-    label_receive(&receive->notice.event, frame);
-    conn_finish_receive(conn, receive, WEFT_OK, frame->length);
-    channel->link->delivered = true;
-    in->charged += WIRE_REQUEST_COST + frame->length;
-    in->ack_wanted |= (frame->flags & FRAME_WANT_ACK) != 0;
-    grant(channel, WIRE_REQUEST_COST + frame->length);
-    count_done(channel);
-    return true;
-}
-
-size_t inbound_message_run(struct channel *channel, const struct frame *first, const uint8_t *bytes,
-                           size_t available)
-{
-    struct conn *conn = channel->conn;
-    const struct frame model = *first;
-    struct run run = run_begin(conn);
-    size_t taken = 0;
-    while (available - taken >= sizeof model &&
-           memcmp(bytes + taken, &model, offsetof(struct frame, length)) == 0) {
-        size_t length = ((const volatile struct frame *)(bytes + taken))->length; /* just once */
-        if (length > available - taken - sizeof model || !fits_plainly(run.next, length))
-            break;
-        copy_bytes(run.next->single.data, bytes + taken + sizeof model, length);
-        run_add(&run, length);
-        taken += sizeof model + length;
+    struct op *receive = NULL;
+    size_t length = frame->length;
+    int status = claim_receive(channel, frame, false, bytes, length, &receive);
+    if (UNLIKELY(status < 0))
+        return status == WEFT_E_AGAIN ? hold(channel, frame, bytes, length) : 0;
+    const weft_buffer *first = receive->buffers;
+    if (LIKELY(length <= first->length) && LIKELY(first->data) && LIKELY(op_usable(receive))) {
+        copy_ordered(first->data, bytes, length);
+        conn_finish_receive(channel->conn, receive, WEFT_OK, length);
+        channel->link->delivered = true;
+        count_done(channel, frame->flags & FRAME_WANT_ACK);
+    } else {
+        start_message(channel, frame, receive, bytes, length);
     }
-    size_t payload = taken - run.count * sizeof model;
-    run_finish(conn, &run, payload);
-    channel->in.charged += run.count * WIRE_REQUEST_COST + payload;
-    channel->in.done += (uint32_t)run.count;
-    grant(channel, run.count * WIRE_REQUEST_COST + payload);
-    return taken;
+    grant(channel, length);
+    return 0;
 }
 
 int inbound_data(struct channel *channel, size_t length)
 {
     if (!length || length > channel->in.left)
         return link_violation("it sent more payload than it announced");
-    return charge(channel, length);
-}
-
-void inbound_want_ack(struct channel *channel)
-{
-    channel->in.ack_wanted = channel->in.held.head || channel->in.left;
-    owe_ack(channel, true);
+    return channel->in.held.head ? charge(channel, length) : 0;
 }

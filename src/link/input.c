@@ -3,26 +3,43 @@
 #include "link/answer.h"
 #include "link/channel.h"
 #include "link/dial.h"
+#include "link/direct.h"
 
 enum {
     PASS_LIMIT = MIB,     /* bytes of work; then other links, and the program, get their turn */
     FRAME_WORK = 4 * KIB, /* what a frame counts for, on top of its payload */
-    RUN_WORK = 16,        /* and each byte of a run of messages */
     STRAIGHT_FROM = 8 * KIB,
 };
 
-_Static_assert(sizeof(struct control_frame) <= PIPE_MAX_NEED, "it is taken in one piece");
+_Static_assert(WIRE_MAX_HEADER + WIRE_MAX_CONTROL <= PIPE_MAX_NEED, "it is taken in one piece");
+_Static_assert(WEFT_HEAD_SIZE <= WIRE_MIN_FRAGMENT, "a message's head is in its first frame");
 
 static int pipe_outcome(const struct pipe *pipe)
 {
     return UNLIKELY(pipe->status) ? FAIL(pipe->status, "%s", pipe->failure) : 0;
 }
 
-/* The copy is what gets checked, and it stays as checked whatever the peer does to the ring. */
-static ALWAYS_INLINE void peek(const struct pipe *pipe, size_t offset, void *to, size_t length)
+/* ---- Headers. Each field is copied once, so it stays as checked whatever the peer does. ---- */
+
+/* Reads a header whose first WIRE_MIN_HEADER bytes are there. Its size, or 0 if more must come. */
+static ALWAYS_INLINE size_t read_header(struct link *link, struct frame *frame, bool on_shm)
 {
-    memcpy(to, pipe->in + offset, length);
+    struct pipe *pipe = link->pipe;
+    bool is_v1 = !on_shm && UNLIKELY(link->version == WIRE_OLDEST_VERSION);
+    frame_decode_start(frame, pipe->in);
     compiler_barrier();
+    if (!is_v1 && !(frame->flags & FRAME_OPTIONAL_FIELDS))
+        return WIRE_MIN_HEADER;
+    size_t size = is_v1 ? frame_v1_header_size(frame->type, frame->flags)
+                        : frame_header_size(frame->type, frame->flags);
+    if (UNLIKELY(!pipe_has(pipe, size)))
+        return 0;
+    if (is_v1)
+        frame_v1_decode_rest(frame, pipe->in, link->peer_window);
+    else
+        frame_decode_rest(frame, pipe->in);
+    compiler_barrier();
+    return size;
 }
 
 /* ---- Control frames ---- */
@@ -30,101 +47,190 @@ static ALWAYS_INLINE void peek(const struct pipe *pipe, size_t offset, void *to,
 int link_take_control(struct link *link, struct control_frame *control)
 {
     struct pipe *pipe = link->pipe;
-    const struct frame *frame = &control->frame;
-    if (!pipe_has(pipe, sizeof *frame))
+    struct frame *frame = &control->frame;
+    *frame = (struct frame){ 0 };
+    size_t size = pipe_has(pipe, WIRE_MIN_HEADER) ? read_header(link, frame, false) : 0;
+    if (!size)
         return pipe_outcome(pipe);
-    peek(pipe, 0, &control->frame, sizeof *frame);
     if (frame->type < FRAME_FIRST_CONTROL || frame->length > WIRE_MAX_CONTROL)
         return link_violation("a control frame is malformed");
-    if (!pipe_has(pipe, sizeof *frame + frame->length))
+    if (!pipe_has(pipe, size + frame->length))
         return pipe_outcome(pipe);
-    peek(pipe, sizeof *frame, control->payload, frame->length);
-    pipe_consume(pipe, sizeof *frame + frame->length);
+    memcpy(control->payload, pipe->in + size, frame->length);
+    compiler_barrier();
+    pipe_consume(pipe, size + frame->length);
     return 1;
+}
+
+static int take_close(struct link *link, struct channel *channel, const struct control_frame *close)
+{
+    link->closes_seen++;
+    if (close->frame.flags & FRAME_WANT_ACK)
+        link_send_control(link, (struct frame){ .type = FRAME_RECEIPT, .argument = 1 }, NULL, 0,
+                          NULL, 0);
+    return channel ? channel_on_close(channel, close) : 0;
 }
 
 static int dispatch_control(struct link *link, const struct control_frame *control)
 {
-    unsigned type = control->frame.type;
-    struct channel *channel = map_get(&link->channels, control->frame.channel);
-    if (type == FRAME_CLOSE && !(channel && channel->dial))
-        return channel ? channel_on_close(channel, control) : 0;
-    if (link->dialler && (type == FRAME_ACCEPT || type == FRAME_REJECT))
+    const struct frame *frame = &control->frame;
+    struct channel *channel = map_get(&link->channels, frame->channel);
+    bool since_v2 = link->version != WIRE_OLDEST_VERSION;
+    if (frame->type == FRAME_CLOSE && !(channel && channel->dial))
+        return take_close(link, channel, control);
+    if (link->dialler && (frame->type == FRAME_ACCEPT || frame->type == FRAME_REJECT))
         return dial_on_answer(link, channel, control);
-    if (link->dialler && type == FRAME_RETIRE) {
-        dial_retire(link);
-        return 0;
-    }
-    if (!link->dialler && type == FRAME_CONNECT)
+    if (!link->dialler && frame->type == FRAME_CONNECT)
         return answer_on_connect(link, control);
-    if (!link->dialler && type == FRAME_CANCEL)
+    if (!link->dialler && frame->type == FRAME_CANCEL)
         return answer_on_cancel(link, control);
-    return link_violation("a control frame is unknown or out of place");
+    if (link->dialler && frame->type == FRAME_RETIRE)
+        dial_retire(link);
+    else if (since_v2 && frame->type == FRAME_RECEIPT && frame->argument <= link->receipts_due)
+        link->receipts_due -= frame->argument;
+    else if (since_v2 && frame->type == FRAME_REVOKE)
+        direct_unmap_revoked(link, frame->argument);
+    else
+        return link_violation("a control frame is unknown or out of place");
+    return 0;
 }
 
+/* Results as for take_any_frame(). */
 static NOINLINE int take_control(struct link *link)
 {
     struct control_frame control;
     int taken = link_take_control(link, &control);
     int status = taken > 0 ? dispatch_control(link, &control) : 0;
-    return status < 0 ? status : taken;
+    return status < 0 ? status : taken > 0 ? FRAME_WORK : taken;
+}
+
+/* ---- Payload ---- */
+
+static void absorb_reply(struct channel *channel, const uint8_t *bytes, size_t length)
+{
+    struct sink *sink = outbound_reply_sink(channel);
+    if (!sink)
+        return;
+    sink_put(sink, bytes, length);
+    outbound_reply_arrived(channel);
+}
+
+/* Has the pipe put a long payload where it belongs. False if it cannot, or that would not pay. */
+static bool take_straight(struct link *link, size_t *taken)
+{
+    struct channel *channel = link->in_channel;
+    if (!link->pipe->ops->read || link->in_left < STRAIGHT_FROM || !channel)
+        return false;
+    struct sink *sink = link->in_reply ? outbound_reply_sink(channel) : inbound_sink(channel);
+    size_t span = sink ? min_size(sink_span(sink), link->in_left) : 0;
+    if (span < STRAIGHT_FROM)
+        return false;
+    *taken = link->pipe->ops->read(link->pipe, sink->cursor.data, span);
+    sink_advance(sink, *taken);
+    if (!link->in_reply)
+        inbound_arrived(channel, *taken);
+    channel->advanced |= *taken > 0;
+    return true;
+}
+
+/* Takes more of a frame whose header has been taken. Returns how many bytes, or an error. */
+static NOINLINE ssize_t take_payload(struct link *link)
+{
+    struct pipe *pipe = link->pipe;
+    size_t length = 0;
+    if (pipe->in_length || (!take_straight(link, &length) && pipe->ops->fill(pipe, 1))) {
+        length = min_size(link->in_left, pipe->in_length);
+        if (link->in_channel && link->in_reply)
+            absorb_reply(link->in_channel, pipe->in, length);
+        else if (link->in_channel)
+            inbound_absorb(link->in_channel, pipe->in, length);
+        if (link->in_channel)
+            link->in_channel->advanced = true;
+        pipe_consume(pipe, length);
+    }
+    link->in_left -= length;
+    return length ? (ssize_t)length : pipe_outcome(pipe);
 }
 
 /* ---- Frames of a channel ---- */
-
-static int take_reply(struct channel *channel, const struct frame *frame)
-{
-    int status = outbound_begin_reply(channel, frame->length);
-    if (status == 0 && !frame->length)
-        outbound_reply_advance(channel, 0);
-    return status;
-}
 
 static int take_bare(struct channel *channel, const struct frame *frame)
 {
     if (frame->length || (frame->type == FRAME_FIN && channel->in.left))
         return link_violation("an acknowledgement or a FIN is malformed");
+    channel->advanced |= (frame->flags & FRAME_BUSY) != 0;
     if (frame->flags & FRAME_WANT_ACK)
-        inbound_want_ack(channel);
+        inbound_answer_probe(channel);
     if (frame->type == FRAME_FIN) {
-        channel->fin_received = true;
+        channel->in.ended = true;
         if (!channel->in.held.head)
             channel_begin_closing(channel);
     }
     return 0;
 }
 
-static ALWAYS_INLINE int dispatch(struct channel *channel, const struct header *header)
+static void note_frame_while_closing(struct channel *channel, const struct frame *frame)
 {
-    const struct frame *frame = &header->frame;
-    if (UNLIKELY(channel->dial))
-        return link_violation("it used a connection before accepting it");
-    if (UNLIKELY(channel->fault) && !channel->has_culprit) {
-        channel->link->in_channel = NULL; /* replies could not be matched to operations any more */
-        return 0;
-    }
-    if (UNLIKELY(outbound_take_ack(channel, frame) < 0))
-        return WEFT_E_PROTOCOL;
-    if (UNLIKELY(channel->closing)) {
-        channel->unheard = false;
-        /* Once this side's work is done, it is the peer's that the close is waiting for. */
-        channel->conn->activity += channel->out.done == channel->out.sent;
-        channel_schedule(channel, true);
-    }
-    if (LIKELY(frame->type >= WEFT_SEND && frame->type <= FRAME_LAST_REQUEST &&
-               frame->type != WEFT_RECV))
-        return inbound_request(channel, header);
+    channel->probing = false;
+    /* Once this side's work is done, it is the peer's that the close is waiting for. */
+    channel->advanced |= frame->type != FRAME_ACK && channel->out.done == channel->out.sent;
+    channel_schedule(channel, true);
+}
+
+/* Takes the frame's header, and the `present` bytes of its payload. */
+static int dispatch(struct channel *channel, const struct frame *frame, const uint8_t *bytes,
+                    size_t present)
+{
+    int status = 0;
+    if (channel->conn->phase != PHASE_OPEN)
+        note_frame_while_closing(channel, frame);
+    if (frame->type >= WEFT_SEND && frame->type <= FRAME_LAST_REQUEST && frame->type != WEFT_RECV)
+        return inbound_request(channel, frame, bytes, present);
     switch (frame->type) {
     case FRAME_DATA:
-        return inbound_data(channel, frame->length);
+        if ((status = inbound_data(channel, frame->length)) == 0)
+            inbound_absorb(channel, bytes, present);
+        return status;
     case FRAME_REPLY:
-        return take_reply(channel, frame);
+        if ((status = outbound_begin_reply(channel, frame->length)) == 0)
+            absorb_reply(channel, bytes, present);
+        return status;
     case FRAME_ACK:
     case FRAME_FIN:
         return take_bare(channel, frame);
     default:
         return link_violation("a frame is of an unknown type");
     }
+}
+
+/*
+ * Takes a frame of a channel, with as much of its payload as has come. A frame for a channel that
+ * has ended is skipped. Returns the work done, 0 if the frame must stay in the pipe, or an error.
+ */
+static NOINLINE ssize_t take_any_frame(struct link *link, const struct frame *frame, size_t size)
+{
+    struct pipe *pipe = link->pipe;
+    struct channel *channel = link->in_channel;
+    if (frame->type >= FRAME_FIRST_CONTROL)
+        return take_control(link);
+    if (frame->length > WIRE_MAX_PAYLOAD)
+        return link_violation("a frame is too long");
+    if (!pipe_has(pipe, size + min_size(frame->length, WEFT_HEAD_SIZE)))
+        return pipe_outcome(pipe);
+    if (channel && channel->dial)
+        return link_violation("it used a connection before accepting it");
+    if (channel && channel_is_failing(channel) && !channel->peers_fault)
+        channel = link->in_channel = NULL; /* replies could not be matched to operations any more */
+    size_t present = min_size(frame->length, pipe->in_length - size);
+    int status = channel ? outbound_take_riders(channel, frame) : 0;
+    if (channel && status == 0)
+        status = dispatch(channel, frame, pipe->in + size, present);
+    if (status)
+        return status == INBOUND_LATER ? 0 : status;
+    pipe_consume(pipe, size + present);
+    link->in_left = frame->length - present;
+    link->in_reply = frame->type == FRAME_REPLY;
+    return (ssize_t)(FRAME_WORK + present);
 }
 
 /* Frames come in runs, and `in_channel` is cleared when its channel ends. */
@@ -135,143 +241,76 @@ static ALWAYS_INLINE struct channel *find_channel(struct link *link, uint32_t id
     return link->in_channel;
 }
 
-/* Takes messages that are there whole, if none is unusual. Returns the work, or -1. */
-static ALWAYS_INLINE ssize_t take_plain_message(struct link *link)
+/* Whether none of the checks of take_any_frame() and inbound_request() can apply. */
+static ALWAYS_INLINE bool is_whole_message(const struct link *link, const struct channel *channel,
+                                           const struct frame *frame, size_t size)
+{
+    return LIKELY(frame->type == WEFT_SEND) && LIKELY(!(frame->flags & FRAME_HAS_ACCESS)) &&
+           LIKELY(size + frame->length <= link->pipe->in_length) && LIKELY(channel) &&
+           LIKELY(channel->conn->phase == PHASE_OPEN) && LIKELY(!channel->in.left) &&
+           LIKELY(!channel->in.held.head);
+}
+
+/* Results as for take_any_frame(). */
+static ALWAYS_INLINE ssize_t take_frame(struct link *link, bool on_shm)
 {
     struct pipe *pipe = link->pipe;
     struct frame frame;
-    peek(pipe, 0, &frame, sizeof frame);
-    if (UNLIKELY(frame.type != WEFT_SEND || frame.flags & FRAME_EXTENDED ||
-                 frame.length > pipe->in_length - sizeof frame))
-        return -1;
-    struct channel *channel = find_channel(link, frame.channel);
-    if (UNLIKELY(!channel || channel->dial) || UNLIKELY(outbound_take_ack(channel, &frame) < 0) ||
-        !inbound_message_now(channel, &frame, pipe->in + sizeof frame))
-        return -1;
-    pipe_consume(pipe, sizeof frame + frame.length);
-    if (!pipe->in_length || frame.flags)
-        return frame.length;
-    size_t run = inbound_message_run(channel, &frame, pipe->in, pipe->in_length);
-    pipe_consume(pipe, run);
-    return (ssize_t)(frame.length + run * RUN_WORK);
-}
-
-/* 1 if it was taken, 0 if not, or an error. A frame for a channel that has ended is skipped. */
-static int take_header(struct link *link)
-{
-    struct pipe *pipe = link->pipe;
-    struct header header;
-    const struct frame *frame = &header.frame;
-    peek(pipe, 0, &header.frame, sizeof *frame);
-    if (UNLIKELY(frame->type >= FRAME_FIRST_CONTROL))
-        return take_control(link);
-    if (UNLIKELY(frame->length > WIRE_MAX_PAYLOAD))
-        return link_violation("a frame is too long");
-    size_t size = header_size(frame->type, frame->flags);
-    if (UNLIKELY(!pipe_has(pipe, size + (frame->length <= WIRE_SHORT_PAYLOAD ? frame->length : 0))))
+    size_t size = read_header(link, &frame, on_shm);
+    if (UNLIKELY(!size))
         return pipe_outcome(pipe);
-    if (size > offsetof(struct header, access))
-        peek(pipe, offsetof(struct header, access), &header.access, sizeof header.access);
-    if (size > offsetof(struct header, compare))
-        peek(pipe, offsetof(struct header, compare), &header.compare, sizeof header.compare);
-
-    struct channel *channel = find_channel(link, frame->channel);
-    int status = LIKELY(channel) ? dispatch(channel, &header) : 0;
+    struct channel *channel = find_channel(link, frame.channel);
+    if (!is_whole_message(link, channel, &frame, size))
+        return take_any_frame(link, &frame, size);
+    if (frame.flags & (FRAME_HAS_DONE | FRAME_HAS_CREDIT) &&
+        UNLIKELY(outbound_take_riders(channel, &frame) < 0))
+        return WEFT_E_PROTOCOL;
+    int status = inbound_whole_message(channel, &frame, pipe->in + size);
     if (UNLIKELY(status))
         return status == INBOUND_LATER ? 0 : status;
-    pipe_consume(pipe, size);
-    link->in_left = frame->length;
-    link->in_reply = frame->type == FRAME_REPLY;
+    pipe_consume(pipe, size + frame.length);
+    return FRAME_WORK + frame.length;
+}
+
+/* ---- A pass ---- */
+
+static ALWAYS_INLINE bool has_header(struct pipe *pipe, bool on_shm)
+{
+    if (on_shm && LIKELY(!pipe->in_length))
+        return shm_fill(pipe, WIRE_MIN_HEADER);
+    return pipe_has(pipe, WIRE_MIN_HEADER);
+}
+
+/* `on_shm` is a constant, and true only if pipe_is_shm(). */
+static ALWAYS_INLINE int take_all(struct link *link, bool on_shm)
+{
+    ssize_t work = 0;
+    do {
+        ssize_t step = 0;
+        if (UNLIKELY(link->in_left))
+            step = take_payload(link);
+        else if (has_header(link->pipe, on_shm))
+            step = take_frame(link, on_shm);
+        else if (!work) /* otherwise a failure waits until the program has had these events */
+            step = pipe_outcome(link->pipe);
+        if (step <= 0)
+            return step < 0 ? (int)step : work > 0;
+        work += step;
+    } while (work < PASS_LIMIT);
     return 1;
 }
 
-/* ---- Payload ---- */
-
-static struct cursor *sink(const struct link *link)
+static NOINLINE FLATTEN int take_all_from_shm(struct link *link)
 {
-    if (!link->in_channel)
-        return NULL;
-    return link->in_reply ? outbound_reply_sink(link->in_channel) : inbound_sink(link->in_channel);
+    return take_all(link, true);
 }
 
-/* The last byte comes through the buffer, so that it can land last. */
-static NOINLINE size_t take_straight(struct link *link, struct cursor *cursor)
+static NOINLINE FLATTEN int take_all_from_any(struct link *link)
 {
-    size_t length = min_size(link->in_left - 1, cursor_span(cursor));
-    length = link->pipe->ops->read(link->pipe, cursor_data(cursor), length);
-    cursor->offset += length;
-    if (link->in_reply)
-        outbound_reply_advance(link->in_channel, length);
-    else
-        inbound_advance(link->in_channel, length);
-    return length;
-}
-
-static NOINLINE void absorb_reply(struct channel *channel, const uint8_t *bytes, size_t length)
-{
-    struct cursor *cursor = outbound_reply_sink(channel);
-    if (cursor)
-        cursor_scatter(cursor, bytes, length);
-    outbound_reply_advance(channel, length);
-}
-
-/* Returns how many bytes it took. */
-static size_t take_payload(struct link *link)
-{
-    struct pipe *pipe = link->pipe;
-    if (UNLIKELY(!pipe->in_length)) {
-        struct cursor *cursor =
-            pipe->ops->read && link->in_left >= STRAIGHT_FROM ? sink(link) : NULL;
-        if (cursor && cursor_span(cursor) >= STRAIGHT_FROM)
-            return take_straight(link, cursor);
-        if (!pipe->ops->fill(pipe, 1))
-            return 0;
-    }
-    size_t length = min_size(link->in_left, pipe->in_length);
-    if (LIKELY(link->in_channel) && link->in_reply)
-        absorb_reply(link->in_channel, pipe->in, length);
-    else if (LIKELY(link->in_channel))
-        inbound_absorb(link->in_channel, pipe->in, length);
-    pipe_consume(pipe, length);
-    return length;
-}
-
-/* Takes a header, a piece of payload, or both. Returns the work done, 0 if none, or an error. */
-static NOINLINE ssize_t take_piece(struct link *link)
-{
-    size_t work = 0;
-    if (!link->in_left) {
-        int taken = take_header(link);
-        if (taken <= 0)
-            return taken;
-        work = FRAME_WORK;
-    }
-    if (link->in_left) {
-        size_t length = take_payload(link);
-        link->in_left -= length;
-        work += length;
-    }
-    return work ? (ssize_t)work : pipe_outcome(link->pipe);
-}
-
-static NOINLINE int take_all(struct link *link)
-{
-    for (size_t work = 0; work < PASS_LIMIT;) {
-        ssize_t step = link->in_left ? -1 : take_plain_message(link);
-        step = LIKELY(step >= 0) ? step + FRAME_WORK : take_piece(link);
-        if (UNLIKELY(step <= 0))
-            return step < 0 ? (int)step : work || link->delivered;
-        link->input_passes += !work; /* a look at half a frame is no progress */
-        work += (size_t)step;
-        if (!link->in_left && !pipe_has(link->pipe, sizeof(struct frame)))
-            break; /* a failure is for the next pass, once the program has had these events */
-    }
-    return 1;
+    return take_all(link, false);
 }
 
 int link_input(struct link *link)
 {
-    if (LIKELY(!link->in_left && !pipe_has(link->pipe, sizeof(struct frame))))
-        return pipe_outcome(link->pipe);
-    return take_all(link);
+    return pipe_is_shm(link->pipe) ? take_all_from_shm(link) : take_all_from_any(link);
 }

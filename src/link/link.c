@@ -10,6 +10,7 @@
 #include "link/handshake.h"
 
 #define IDLE_TIMEOUT (5 * SECOND)
+#define RECEIPT_PERIOD (DEFAULT_CLOSE_TIMEOUT / 8)
 
 int link_violation(const char *what)
 {
@@ -17,12 +18,34 @@ int link_violation(const char *what)
 }
 
 /*
+ * A relay with buffers takes a sender's bytes long before they arrive. So that a sender which is
+ * closing can tell that from a peer that does nothing, a steady flow of input is confirmed.
+ */
+static void confirm_input(struct link *link)
+{
+    int64_t now = clock_now();
+    int64_t quiet = now - link->input_at;
+    link->input_at = now;
+    if (quiet > DEFAULT_CLOSE_TIMEOUT || link->pipe->committed != link->committed_at_receipt) {
+        link->receipt_due_at = now + RECEIPT_PERIOD; /* the flow is new, or is being answered */
+    } else if (now >= link->receipt_due_at) {
+        link->receipt_due_at = now + RECEIPT_PERIOD;
+        link_send_control(link, (struct frame){ .type = FRAME_RECEIPT }, NULL, 0, NULL, 0);
+    }
+    link->committed_at_receipt = link->pipe->committed;
+}
+
+static bool uses_receipts(const struct link *link)
+{
+    return link->pipe->holds && link->version != WIRE_OLDEST_VERSION;
+}
+
+/*
  * An acknowledgement in a packet of its own would nearly triple a round trip. So after a message is
  * delivered, output waits for the program's reply to carry it, or else for the next service.
  */
-static bool serve(struct source *source)
+static NOINLINE bool serve_link(struct link *link)
 {
-    struct link *link = pipe_of(source)->host.owner;
     if (UNLIKELY(!link->ready))
         return handshake_serve(link);
     bool worked = false;
@@ -32,6 +55,9 @@ static bool serve(struct source *source)
     else
         link->in_burst = link->holding = false;
     int input = link_input(link);
+    link->passes += worked || input > 0;
+    if (input > 0 && uses_receipts(link))
+        confirm_input(link);
     if (input && link->pending && (link->urgent || !link->delivered))
         link_output(link);
     link->serving = link->delivered = false;
@@ -42,11 +68,21 @@ static bool serve(struct source *source)
     return worked || input;
 }
 
+static bool serve(struct source *source)
+{
+    struct pipe *pipe = pipe_of(source);
+    struct link *link = pipe->host.owner;
+    if (pipe_is_shm(pipe) && shm_is_idle(pipe) && !link->pending && link->ready)
+        return false;
+    return serve_link(link);
+}
+
 struct pipe_host link_host(struct link *link)
 {
     return (struct pipe_host){ .loop = &link->context->loop,
                                .jobs = &link->context->jobs,
                                .settings = &link->context->settings,
+                               .version = link->agreed_version,
                                .owner = link,
                                .serve = serve,
                                .on_note = direct_take_note };
@@ -64,6 +100,7 @@ struct link *link_create(struct links *links, bool dialler)
     link->context = links->context;
     link->links = links;
     link->dialler = dialler;
+    link->version = WIRE_OLDEST_VERSION;
     link->route = route_hold(route);
     list_init(&link->turns);
     list_init(&link->departing);
@@ -124,14 +161,47 @@ void link_doom(struct link *link, int status)
     if (link->doom)
         return;
     link->doom = status;
-    link->blocked = true;
+    link->blocked = link->pending = true;
     text_copy(link->route->failure, sizeof link->route->failure, weft_last_error());
     pipe_has_news(link->pipe);
 }
 
 bool link_is_drained(const struct link *link)
 {
-    return !link->ready || (!link->pending && link->pipe->ops->drained(link->pipe));
+    return !link->ready ||
+           (!link->pending && !link->receipts_due && link->pipe->ops->drained(link->pipe));
+}
+
+uint64_t link_arrived(const struct link *link)
+{
+    struct pipe *pipe = link->pipe;
+    size_t backlog = pipe->ops->backlog ? pipe->ops->backlog(pipe) : 0;
+    return pipe->departed - min_size(backlog, pipe->departed);
+}
+
+uint32_t link_traffic(const struct link *link)
+{
+    return link->passes + (uint32_t)link_arrived(link);
+}
+
+bool link_ask_for_receipt(struct link *link)
+{
+    link->receipts_due += uses_receipts(link);
+    return uses_receipts(link);
+}
+
+/*
+ * Whatever the peer sends to a closed socket resets it, and the kernel then drops what it has not
+ * sent. So sends that have succeeded are waited for, as long as the peer's host lives.
+ */
+enum linger_state link_linger(struct link *link)
+{
+    if (link_is_drained(link))
+        return LINGER_DONE;
+    uint32_t before = link->traffic_seen;
+    link->traffic_seen = link_traffic(link);
+    bool holds_promised = link->pipe->ops->backlog && link_arrived(link) < link->promised;
+    return holds_promised || link->traffic_seen != before ? LINGER_WAIT : LINGER_STALLED;
 }
 
 static void close_if_idle(struct timer *timer)

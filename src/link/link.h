@@ -38,7 +38,9 @@ struct link_name {
 struct link {
     struct pipe *pipe; /* null until a dialler has its first connection */
     struct context *context;
-    bool ready; /* the handshake is over */
+    bool ready;             /* the handshake is over */
+    uint8_t version;        /* of the frames: 1 until it is ready, and then the agreed one */
+    uint8_t agreed_version; /* known from the peer's hello on */
 
     /* Output. */
     bool pending;          /* the next service has something to send, flush or complete */
@@ -61,14 +63,22 @@ struct link {
     bool in_reply;
     struct channel *in_channel; /* of the latest frame; null to discard its payload */
     size_t in_left;
-    uint32_t input_passes;
     struct map channels;
     uint32_t last_id;
 
     /* Direct access. */
-    struct map mappings;           /* the peer's regions, by key */
-    const struct mapping *written; /* of those, the latest to be written; or null */
-    struct map offered;            /* this side's that the peer has */
+    struct map mappings;          /* the peer's regions, by key */
+    const struct mapping *recent; /* of those, the latest to be looked up; or null */
+    uint32_t closes_seen;         /* CLOSE frames taken; the peer's epoch counts those sent */
+    struct map offered;           /* this side's that the peer has */
+
+    /* Closing without loss. */
+    uint32_t passes;       /* of input or output that did anything */
+    uint32_t traffic_seen; /* link_traffic() at the last link_linger() */
+    uint32_t receipts_due; /* CLOSE frames whose arrival the peer has yet to confirm */
+    int64_t input_at, receipt_due_at;
+    uint64_t committed_at_receipt;
+    uint64_t promised; /* where in the pipe the latest send that has succeeded ends */
 
     /* Opening connections. */
     bool dialler;
@@ -108,6 +118,19 @@ void link_destroy(struct link *link);
 /* Whether closing it now would lose nothing that was sent. */
 bool link_is_drained(const struct link *link);
 
+/* How many of the pipe's committed bytes have reached the peer's host. */
+uint64_t link_arrived(const struct link *link);
+
+/* A number that changes whenever bytes move, in either direction. */
+uint32_t link_traffic(const struct link *link);
+
+/* Whether the next CLOSE is to ask for a RECEIPT. If so, the link is not drained until that comes.
+ */
+bool link_ask_for_receipt(struct link *link);
+
+/* As the transport's `linger`, for one link. */
+enum linger_state link_linger(struct link *link);
+
 /* A dialler closes a link that stays without connections. */
 void link_watch_idleness(struct link *link);
 
@@ -134,9 +157,6 @@ bool link_output(struct link *link);
 
 /* Starts what is pending, from a call of the program's. */
 void link_push(struct link *link);
-
-/* The same after a chunk was committed to a pipe that holds. */
-void link_flush_or_hold(struct link *link);
 
 /* Queues a control frame, ahead of all turns; its payload is `head`, then `tail`. */
 void link_send_control(struct link *link, struct frame frame, const void *head, size_t head_length,

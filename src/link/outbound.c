@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* This side's operations: sending them within the window, and ending them in order. */
+/*
+ * This side's operations: starting them within the peer's credit, and ending them in order. One
+ * that fits a frame starts within its post. Any other waits in the connection's list, and goes on
+ * in the channel's turns. Both use send_request().
+ */
 #include "link/channel.h"
 #include "link/direct.h"
 
 enum {
-    MIN_FRAGMENT = 4 * KIB,  /* rather wait for a grant than send less */
     GATHER_LIMIT = 16 * KIB, /* a longer buffer gets a frame to itself, and is not copied here */
     /*
      * An operation goes direct only when all before it are done. A stream that has begun in the
@@ -14,124 +17,180 @@ enum {
     DETOUR_COST = KIB,
 };
 
-static bool ends_on_departure(unsigned type, unsigned flags)
+static ALWAYS_INLINE bool ends_on_departure(unsigned type, unsigned flags)
 {
     return type == WEFT_SEND && !(flags & WEFT_DELIVERED);
 }
 
-/* What the window has room for; negative if the peer's grants are nonsense. */
-static ALWAYS_INLINE int64_t credit(const struct channel *channel)
+static ALWAYS_INLINE bool needs_receive(unsigned type, unsigned flags)
 {
-    return (int64_t)(channel->out.granted + channel->link->peer_window - channel->out.spent);
+    return type == WEFT_SEND || flags & WEFT_IMMEDIATE;
 }
 
-/* ---- The fast path ---- */
+/* ---- Sending a request ---- */
 
-static ALWAYS_INLINE bool may_send_now(const struct channel *channel, size_t length, uint32_t flags)
+/* Whether every message so far and `more` have a receive, so that nothing can wait at the peer. */
+static bool is_expected(const struct channel *channel, unsigned more)
 {
-    return !(flags & WEFT_DELIVERED) && LIKELY(!channel->link->blocked) &&
-           LIKELY(!channel->in.replies.head) &&
-           LIKELY(credit(channel) >= (int64_t)(WIRE_REQUEST_COST + length));
+    return channel->link->version != WIRE_OLDEST_VERSION &&
+           channel->out.messages + more <= channel->out.granted.receives;
 }
 
-static ALWAYS_INLINE void note_sent_now(struct outbound *out, size_t length)
+/* How much of `left` bytes the next frame would take if there were credit. */
+static ALWAYS_INLINE size_t next_part(const struct channel *channel, struct cursor payload,
+                                      size_t left)
 {
-    out->spent += WIRE_REQUEST_COST + length;
-    out->sent++;
-    out->asked = false;
-    out->detour = 0;
+    if (LIKELY(left <= GATHER_LIMIT))
+        return left;
+    size_t part = min_size(left, channel->link->pipe->max_payload);
+    return min_size(part, max_size(cursor_span(&payload), GATHER_LIMIT));
 }
 
-static NOINLINE bool send_any_now(struct conn *conn, const void *data, size_t length,
-                                  uint32_t flags, uint32_t immediate)
+/* Silent operations ask only when the queue begins to fill. */
+static ALWAYS_INLINE bool wants_ack(const struct channel *channel, unsigned type, unsigned flags)
 {
-    struct channel *channel = conn->channel;
+    unsigned reason = channel->out.ack_reason;
+    if (request_has_reply(type) || (ends_on_departure(type, flags) && LIKELY(!reason)))
+        return false;
+    return !(flags & WEFT_SILENT) || reason == ACK_FOR_DIRECT ||
+           channel->conn->posted >= channel->conn->depth / 2;
+}
+
+static ALWAYS_INLINE struct frame request_frame(const weft_op *op, size_t length, size_t part)
+{
+    struct frame frame = { .type = (uint8_t)op->type, .length = (uint32_t)part };
+    if (op->flags & WEFT_IMMEDIATE) {
+        frame.flags |= FRAME_HAS_ARGUMENT;
+        frame.argument = op->immediate;
+    }
+    if (op->type == WEFT_SEND && part == length)
+        return frame;
+    frame.flags |= FRAME_HAS_ACCESS | (op->flags & WEFT_DURABLE ? FRAME_DURABLE : 0);
+    frame.key = op->remote.key;
+    frame.address = op->remote.address;
+    frame.value = op->type >= WEFT_ATOMIC_WRITE ? op->operand : length;
+    frame.compare = op->compare;
+    return frame;
+}
+
+/* A reply brings the acknowledgement of all before it. */
+static ALWAYS_INLINE void note_asking(struct outbound *out, const weft_op *op, bool asks)
+{
+    if (asks || request_has_reply(op->type)) {
+        out->asked = out->sent + 1;
+        if (out->ack_reason == ACK_FOR_DIRECT)
+            out->after_direct = out->asked;
+        out->ack_reason = ACK_FOR_NOTHING;
+    } else if (!ends_on_departure(op->type, op->flags)) {
+        out->ack_reason = ACK_FOR_EARLIER;
+    }
+}
+
+/* Sends the first frame of an operation on `length` bytes, with `part` of them. */
+static ALWAYS_INLINE bool send_request(struct channel *channel, const weft_op *op, size_t length,
+                                       struct cursor *payload, size_t part, unsigned more_flags,
+                                       bool on_shm)
+{
+    struct outbound *out = &channel->out;
+    struct frame frame = request_frame(op, length, part);
+    bool asks = more_flags & FRAME_WANT_ACK || wants_ack(channel, op->type, op->flags);
+    frame.flags |= (uint8_t)(more_flags | (asks ? FRAME_WANT_ACK : 0));
+    if (UNLIKELY(!channel_send(channel, &frame, payload, on_shm)))
+        return false;
+    out->credit -= (int64_t)(WIRE_REQUEST_COST + part);
+    out->messages += needs_receive(op->type, op->flags);
+    note_asking(out, op, asks);
+    return true;
+}
+
+/* Its last byte has been committed. True if its bytes have also left this process. */
+static ALWAYS_INLINE bool note_sent(struct channel *channel, struct op *record, bool on_shm)
+{
     struct link *link = channel->link;
-    bool holds = link->pipe->holds;
-    if ((holds && !(flags & WEFT_SILENT)) || length > link->pipe->max_payload ||
-        !may_send_now(channel, length, flags) ||
-        !channel_emit(channel, WEFT_SEND, flags & WEFT_IMMEDIATE ? FRAME_IMMEDIATE : 0, immediate,
-                      data, length))
-        return false;
-    note_sent_now(&channel->out, length);
-    if (holds)
-        link_flush_or_hold(link);
-    return true;
+    record->sequence = ++channel->out.sent;
+    record->mark = on_shm ? 0 : link->pipe->committed;
+    if (on_shm || record->mark <= link->pipe->departed)
+        return true;
+    if (!list_linked(&channel->departing))
+        list_append(&link->departing, &channel->departing);
+    return false;
 }
 
-/* A short message needs nothing from the pipe until it is whole. */
-static bool send_now(struct conn *conn, const void *data, size_t length, uint32_t flags,
-                     uint32_t immediate)
+/* ---- Starting within the post ---- */
+
+static ALWAYS_INLINE unsigned start_in_pipe(struct channel *channel, const weft_op *op,
+                                            struct cursor payload, size_t length, struct op *record,
+                                            bool on_shm)
+{
+    /* The program may be answering what the peer sent after a read, so that reply must go first. */
+    if (UNLIKELY(channel->link->blocked || channel->in.replies.head) ||
+        UNLIKELY(op->flags & WEFT_FENCE && channel->out.unanswered) ||
+        UNLIKELY(next_part(channel, payload, length) < length))
+        return 0;
+    if (UNLIKELY(channel->out.credit < (int64_t)(WIRE_REQUEST_COST + length)) &&
+        !is_expected(channel, needs_receive(op->type, op->flags)))
+        return 0;
+    if (UNLIKELY(!send_request(channel, op, length, &payload, length, 0, on_shm)))
+        return 0;
+    bool has_left = note_sent(channel, record, on_shm);
+    unsigned started = START_SENT | (has_left ? 0 : START_NEEDS_DOORBELL);
+    if (!ends_on_departure(op->type, op->flags) || channel->conn->sends.head ||
+        !(has_left || op->flags & WEFT_SILENT))
+        return started;
+    if (!on_shm)
+        channel->link->promised = record->mark;
+    return started | START_ENDED;
+}
+
+static NOINLINE unsigned start_in_any_pipe(struct channel *channel, weft_op op,
+                                           struct cursor payload, size_t length, struct op *record)
+{
+    return start_in_pipe(channel, &op, payload, length, record, false);
+}
+
+static ALWAYS_INLINE bool all_is_done(const struct channel *channel)
+{
+    return channel->out.done == channel->out.sent;
+}
+
+static ALWAYS_INLINE void note_direct(struct channel *channel)
+{
+    conn_count_direct(channel->conn);
+    channel->out.ack_reason = ACK_FOR_DIRECT;
+}
+
+static ALWAYS_INLINE unsigned start_direct(struct channel *channel, const struct mapping *mapping,
+                                           const struct work_request *request)
+{
+    const weft_op *op = request->op;
+    struct cursor cursor = work_request_cursor(request);
+    if (!all_is_done(channel) || channel->conn->sends.head || request->length > DIRECT_STEP ||
+        op->flags & WEFT_IMMEDIATE || !direct_apply(mapping, op, 0, &cursor, request->length))
+        return 0;
+    note_direct(channel);
+    return START_SENT | START_ENDED;
+}
+
+unsigned transport_start(struct conn *conn, const struct work_request *request, struct op *record)
 {
     struct channel *channel = conn->channel;
-    struct pipe *pipe = channel->link->pipe;
-    struct frame *frame = (void *)pipe->room;
-    if (!frame || length > PIPE_SHORT - sizeof *frame || !may_send_now(channel, length, flags))
-        return send_any_now(conn, data, length, flags, immediate);
-    channel_write_frame(channel, frame, WEFT_SEND, flags & WEFT_IMMEDIATE ? FRAME_IMMEDIATE : 0,
-                        length, immediate);
-    copy_bytes(frame + 1, data, length);
-    note_sent_now(&channel->out, length);
-    pipe->ops->commit_room(pipe, sizeof *frame + length);
-    return true;
+    const weft_op *op = request->op;
+    if (UNLIKELY(channel->out.next))
+        return 0;
+    if (op->type != WEFT_SEND) {
+        const struct mapping *mapping = direct_find(channel, op, request->length);
+        if (mapping)
+            return start_direct(channel, mapping, request);
+        if (request_has_reply(op->type))
+            return 0; /* its buffers are needed after the post */
+    }
+    struct cursor payload = work_request_cursor(request);
+    if (LIKELY(pipe_is_shm(channel->link->pipe)))
+        return start_in_pipe(channel, op, payload, request->length, record, true);
+    return start_in_any_pipe(channel, *op, payload, request->length, record);
 }
 
-static ALWAYS_INLINE bool may_go_direct_now(const struct channel *channel, size_t length)
-{
-    return channel->out.done == channel->out.sent && length <= DIRECT_STEP;
-}
-
-static ALWAYS_INLINE bool write_into(struct conn *conn, const struct mapping *mapping,
-                                     const void *data, size_t length, uint32_t flags,
-                                     uint64_t address)
-{
-    const struct channel *channel = conn->channel;
-    if (UNLIKELY(!may_go_direct_now(channel, length) ||
-                 !direct_allows(channel, mapping, WEFT_WRITE, flags, address, length)))
-        return false;
-    conn->direct++;
-    if (LIKELY(length))
-        copy_last_byte_last(direct_place(mapping, address), data, length);
-    return true;
-}
-
-static NOINLINE bool write_any_now(struct conn *conn, const void *data, size_t length,
-                                   uint32_t flags, uint64_t address, uint32_t key)
-{
-    struct link *link = ((struct channel *)conn->channel)->link;
-    link->written = map_get(&link->mappings, key);
-    return link->written && write_into(conn, link->written, data, length, flags, address);
-}
-
-/* A short write to the same region as the last needs no look-up, and no call. */
-static bool write_now(struct conn *conn, const void *data, size_t length, uint32_t flags,
-                      uint64_t address, uint32_t key)
-{
-    const struct mapping *mapping = ((struct channel *)conn->channel)->link->written;
-    if (!mapping || mapping->extent.key != key || length > COPY_INLINE)
-        return write_any_now(conn, data, length, flags, address, key);
-    return write_into(conn, mapping, data, length, flags, address);
-}
-
-static bool access_now(struct conn *conn, const weft_op *op, size_t length)
-{
-    if (!may_go_direct_now(conn->channel, length))
-        return false;
-    const struct mapping *mapping =
-        direct_find(conn->channel, op->type, op->flags, op->remote, length);
-    struct cursor cursor = cursor_at_start(op->buffers);
-    if (!mapping || !direct_apply(mapping, op->type, op->remote.address, &cursor, length,
-                                  op->operand, op->compare))
-        return false;
-    conn->direct++;
-    return true;
-}
-
-const struct shortcuts outbound_shortcuts = { .send = send_now,
-                                              .write = write_now,
-                                              .access = access_now };
-
-/* ---- Sending in turns ---- */
+/* ---- Going on in turns ---- */
 
 static void move_to(struct outbound *out, struct op *op)
 {
@@ -142,205 +201,180 @@ static void move_to(struct outbound *out, struct op *op)
         out->cursor = cursor_at_start(op->buffers);
 }
 
-void outbound_post(struct conn *conn, struct op *first)
+void outbound_doorbell(struct conn *conn, struct op *first)
 {
     struct channel *channel = conn->channel;
-    /* The program may be answering what the peer sent after a read, so that reply must go first. */
     for (struct op *op = first; op; op = op_next(op))
         op->after = channel->in.replies_made;
-    if (!channel->out.next)
+    if (first && !channel->out.next)
         move_to(&channel->out, first);
-    channel_schedule(channel, true);
+    if (first)
+        channel_schedule(channel, true);
     link_push(channel->link);
 }
 
-/* Has the peer acknowledge all that was sent, as it goes. */
-static void ask_for_ack(struct channel *channel)
+static weft_op describe(const struct op *record)
 {
-    struct outbound *out = &channel->out;
-    out->must_ask |= !out->asked && out->done != out->sent;
-    out->asked = true;
+    const weft_event *event = &record->completion.event;
+    return (weft_op){ .type = event->type,
+                      .flags = event->flags,
+                      .immediate = event->immediate,
+                      .remote = record->remote,
+                      .operand = record->operand,
+                      .compare = record->compare };
 }
 
-/* Silent operations ask only when the queue begins to fill. */
-static bool wants_ack(const struct channel *channel, const weft_event *event)
+/* Cuts `*part` down to the credit. False if it is better to wait for more. */
+static bool fit_to_credit(const struct channel *channel, const weft_op *op, bool first,
+                          size_t *part)
 {
-    if (channel->closing)
+    int64_t room = channel->out.credit - (first ? WIRE_REQUEST_COST : 0);
+    if (is_expected(channel, first && needs_receive(op->type, op->flags)))
         return true;
-    if (request_has_reply(event->type))
+    if (room < (int64_t)min_size(*part, WIRE_MIN_FRAGMENT))
         return false;
-    if (ends_on_departure(event->type, event->flags) && !channel->out.needs_ack)
-        return false;
-    return !(event->flags & WEFT_SILENT) || channel->conn->posted > channel->conn->depth / 2;
-}
-
-static unsigned request_flags(const struct channel *channel, const weft_event *event, size_t part)
-{
-    return (event->type != WEFT_SEND || part < event->length ? FRAME_EXTENDED : 0) |
-           (wants_ack(channel, event) ? FRAME_WANT_ACK : 0) |
-           (event->flags & WEFT_IMMEDIATE ? FRAME_IMMEDIATE : 0) |
-           (event->flags & WEFT_DURABLE ? FRAME_DURABLE : 0);
-}
-
-static void write_access(struct header *header, const struct op *op)
-{
-    const weft_event *event = &op->notice.event;
-    header->access.address = op->remote.address;
-    header->access.value = event->type >= WEFT_ATOMIC_WRITE ? op->operand : event->length;
-    header->access.key = op->remote.key;
-    header->access.reserved = 0;
-    if (event->type == WEFT_COMPARE_SWAP)
-        header->compare = op->compare;
-}
-
-/* A payload that lies together is left to the pipe, which may not need to copy it. */
-static bool emit_part(struct channel *channel, const struct op *op, unsigned type, unsigned flags,
-                      size_t part)
-{
-    struct cursor *cursor = &channel->out.cursor;
-    size_t size = header_size(type, flags);
-    struct header *header =
-        channel_begin_frame(channel, type, flags, part, op->notice.event.immediate);
-    if (!header)
-        return false;
-    if (flags & FRAME_EXTENDED)
-        write_access(header, op);
-    if (part && cursor_span(cursor) >= part) {
-        channel_commit(channel, size, cursor_data(cursor), part);
-        cursor->offset += part;
-    } else {
-        cursor_gather(cursor, (uint8_t *)header + size, part);
-        channel_commit(channel, size + part, NULL, 0);
-    }
+    *part = min_size(*part, (size_t)room);
     return true;
 }
 
-/* How much of the payload's `left` bytes the next frame takes; negative if it must wait. */
-static int64_t next_part(struct channel *channel, size_t left)
+static enum turn finish_sending(struct channel *channel, struct op *record)
 {
     struct outbound *out = &channel->out;
-    int64_t room = credit(channel) - (out->offset ? 0 : WIRE_REQUEST_COST);
-    size_t part = min_size(left, channel->link->pipe->max_payload);
-    if (part > GATHER_LIMIT)
-        part = min_size(part, max_size(cursor_span(&out->cursor), GATHER_LIMIT));
-    if (room < (int64_t)min_size(part, MIN_FRAGMENT))
-        return -1;
-    return (int64_t)min_size(part, (size_t)room);
-}
-
-static void note_started(struct channel *channel, struct op *op, bool asked)
-{
-    struct outbound *out = &channel->out;
-    const weft_event *event = &op->notice.event;
-    op->sequence = out->sent + 1;
-    out->spent += WIRE_REQUEST_COST;
-    out->asked = asked;
-    /* A reply brings the acknowledgement of all before it. */
-    if (asked || request_has_reply(event->type))
-        out->needs_ack = false;
-    else if (!ends_on_departure(event->type, event->flags))
-        out->needs_ack = true;
-}
-
-static void note_sent(struct channel *channel, struct op *op)
-{
-    struct outbound *out = &channel->out;
-    struct link *link = channel->link;
-    const weft_event *event = &op->notice.event;
-    out->sent++;
-    out->unanswered += request_has_reply(event->type);
-    move_to(out, op_next(op));
-    if (!ends_on_departure(event->type, event->flags))
-        return;
-    op->mark = link->pipe->committed;
-    if (op->mark <= link->pipe->departed)
+    out->unanswered += request_has_reply(record->completion.event.type);
+    move_to(out, op_next(record));
+    if (note_sent(channel, record, false))
         outbound_complete(channel);
-    else if (!list_linked(&channel->departing))
-        list_append(&link->departing, &channel->departing);
-}
-
-static enum turn send_part(struct channel *channel, struct op *op)
-{
-    struct outbound *out = &channel->out;
-    const weft_event *event = &op->notice.event;
-    size_t left = request_has_payload(event->type) ? event->length - out->offset : 0;
-    int64_t part = next_part(channel, left);
-    if (part < 0)
-        return TURN_IDLE;
-    unsigned flags = out->offset ? 0 : request_flags(channel, event, (size_t)part);
-    if (!emit_part(channel, op, out->offset ? FRAME_DATA : event->type, flags, (size_t)part))
-        return TURN_FULL;
-    if (!out->offset)
-        note_started(channel, op, flags & FRAME_WANT_ACK);
-    out->offset += (size_t)part;
-    out->spent += (size_t)part;
-    out->tail = channel->link->pipe->committed;
-    channel->link->output_work += (size_t)part;
-    channel->conn->activity++;
-    if ((size_t)part == left)
-        note_sent(channel, op);
     return out->next ? TURN_AGAIN : TURN_IDLE;
 }
 
-/* A region that is revoked on the way sends the operation through the pipe, to fail there. */
-static enum turn copy_part(struct channel *channel, struct op *op)
+static bool send_first_frame(struct channel *channel, const weft_op *op, struct op *record,
+                             size_t part, unsigned flags)
+{
+    /* In a close, each acknowledgement shows that the peer makes progress. */
+    if (conn_closes_in_order(channel->conn))
+        flags |= FRAME_WANT_ACK;
+    record->sequence = channel->out.sent + 1;
+    return send_request(channel, op, record->completion.event.length, &channel->out.cursor, part,
+                        flags, false);
+}
+
+static bool send_data(struct channel *channel, size_t part)
+{
+    struct frame frame = { .type = FRAME_DATA, .length = (uint32_t)part };
+    if (!channel_send_frame(channel, frame, &channel->out.cursor))
+        return false;
+    channel->out.credit -= (int64_t)part;
+    return true;
+}
+
+static enum turn send_part(struct channel *channel, const weft_op *op, struct op *record)
 {
     struct outbound *out = &channel->out;
-    const weft_event *event = &op->notice.event;
-    size_t part = min_size(event->length - out->offset, DIRECT_STEP);
-    const struct mapping *mapping =
-        direct_find(channel, event->type, event->flags, op->remote, event->length);
-    if (!mapping || !direct_apply(mapping, event->type, op->remote.address + out->offset,
-                                  &out->cursor, part, op->operand, op->compare)) {
-        move_to(out, op);
+    size_t left = request_has_payload(op->type) ? record->completion.event.length - out->offset : 0;
+    size_t part = next_part(channel, out->cursor, left);
+    if (!fit_to_credit(channel, op, !out->offset, &part))
+        return TURN_IDLE;
+    if (part)
+        cursor_span(&out->cursor);
+    if (!(out->offset ? send_data(channel, part) : send_first_frame(channel, op, record, part, 0)))
+        return TURN_FULL;
+    out->offset += part;
+    out->tail = channel->link->pipe->committed;
+    channel->link->output_work += part;
+    channel->advanced = true;
+    return part == left ? finish_sending(channel, record) : TURN_AGAIN;
+}
+
+/* The bytes of a write with an immediate are in place. Its frame then only uses up a receive. */
+static enum turn announce_placed(struct channel *channel, const weft_op *op, struct op *record)
+{
+    size_t nothing = 0;
+    channel->out.ack_reason = ACK_FOR_DIRECT;
+    if (!fit_to_credit(channel, op, true, &nothing))
+        return TURN_IDLE;
+    if (!send_first_frame(channel, op, record, 0, FRAME_PLACED))
+        return TURN_FULL;
+    note_direct(channel);
+    return finish_sending(channel, record);
+}
+
+/* A region that is revoked on the way sends the operation through the pipe, to fail there. */
+static enum turn copy_part(struct channel *channel, const weft_op *op, struct op *record)
+{
+    struct outbound *out = &channel->out;
+    size_t length = record->completion.event.length;
+    size_t left = length - out->offset;
+    /* The last step is never shorter than a word, which must land whole. */
+    size_t part = left < DIRECT_STEP + WORD ? left : DIRECT_STEP;
+    const struct mapping *mapping = direct_find(channel, op, length);
+    bool is_placed = out->offset && !left;
+    if (!is_placed && (!mapping || !direct_apply(mapping, op, out->offset, &out->cursor, part))) {
+        move_to(out, record);
         return TURN_AGAIN;
     }
     out->offset += part;
     channel->link->output_work += part;
-    channel->conn->activity++;
-    if (out->offset == event->length) {
-        move_to(out, op_next(op));
-        channel->conn->direct++;
-        conn_finish_oldest(channel->conn);
-    }
+    channel->advanced |= !is_placed;
+    if (part < left)
+        return TURN_AGAIN;
+    if (op->flags & WEFT_IMMEDIATE)
+        return announce_placed(channel, op, record);
+    move_to(out, op_next(record));
+    note_direct(channel);
+    conn_finish_oldest(channel->conn);
     return out->next ? TURN_AGAIN : TURN_IDLE;
 }
 
+/*
+ * Whether an operation that could go direct had better follow earlier ones through the pipe than
+ * wait for them. A program that writes and then notifies, one pair at a time, waits: the answer is
+ * on its way. A flag never does, since its program may go on to spin on memory.
+ */
+static bool takes_detour(const struct channel *channel, const struct op *record)
+{
+    const struct outbound *out = &channel->out;
+    size_t length = record->completion.event.length;
+    bool is_lone_pair = out->after_direct == out->sent && out->sent - out->done == 1 &&
+                        (!op_next(record) || !op_next(op_next(record)));
+    return out->detour + length <= DETOUR_LIMIT && (!is_lone_pair || length <= CACHE_LINE);
+}
+
 /* Chooses the way for an operation that has not started. False if it must wait. */
-static bool may_start(struct channel *channel, const struct op *op)
+static bool may_start(struct channel *channel, const weft_op *op, const struct op *record)
 {
     struct outbound *out = &channel->out;
-    const weft_event *event = &op->notice.event;
-    if ((int32_t)(op->after - channel->in.replies_sent) > 0 ||
-        (event->flags & WEFT_FENCE && out->unanswered) ||
-        (request_has_reply(event->type) && out->unanswered == WIRE_MAX_REPLIES))
+    size_t length = record->completion.event.length;
+    if ((int32_t)(record->after - channel->in.replies_sent) > 0 ||
+        (op->flags & WEFT_FENCE && out->unanswered) ||
+        (request_has_reply(op->type) && out->unanswered == WIRE_MAX_REPLIES))
         return false;
-    if (event->type == WEFT_SEND ||
-        !direct_find(channel, event->type, event->flags, op->remote, event->length)) {
+    if (op->type == WEFT_SEND || !direct_find(channel, op, length))
+        return true;
+    out->direct = record == conn_oldest(channel->conn) && all_is_done(channel);
+    if (out->direct) {
         out->detour = 0;
         return true;
     }
-    out->direct = op == conn_oldest(channel->conn) && out->done == out->sent;
-    if (out->direct)
-        return true;
-    if (out->detour + event->length <= DETOUR_LIMIT) {
-        out->detour += (uint32_t)event->length + DETOUR_COST;
+    if (takes_detour(channel, record)) {
+        out->detour += (uint32_t)length + DETOUR_COST;
         return true;
     }
-    ask_for_ack(channel);
+    out->must_ask |= out->asked != out->sent && !all_is_done(channel);
+    out->asked = out->sent;
     return false;
 }
 
 enum turn outbound_send(struct channel *channel)
 {
-    struct op *op = channel->out.next;
-    if (!channel->out.offset && !may_start(channel, op))
+    struct op *record = channel->out.next;
+    const weft_op op = describe(record);
+    if (!channel->out.offset && !may_start(channel, &op, record))
         return TURN_IDLE;
-    if (UNLIKELY(!op_usable(op))) {
-        channel_fail_own(channel, op, WEFT_E_STALE);
+    if (UNLIKELY(!op_usable(record))) {
+        channel_fail_own(channel, record, WEFT_E_STALE);
         return TURN_IDLE;
     }
-    return channel->out.direct ? copy_part(channel, op) : send_part(channel, op);
+    return channel->out.direct ? copy_part(channel, &op, record) : send_part(channel, &op, record);
 }
 
 /* ---- Completion ---- */
@@ -348,25 +382,48 @@ enum turn outbound_send(struct channel *channel)
 void outbound_complete(struct channel *channel)
 {
     struct conn *conn = channel->conn;
-    uint64_t departed = channel->link->pipe->departed;
+    struct link *link = channel->link;
     for (struct op *op = NULL; (op = conn_oldest(conn)) != channel->out.next;) {
-        const weft_event *event = &op->notice.event;
-        bool acknowledged = (int32_t)(channel->out.done - op->sequence) >= 0;
-        if (request_has_reply(event->type) ||
-            !(acknowledged ||
-              (ends_on_departure(event->type, event->flags) && op->mark <= departed)))
+        const weft_event *event = &op->completion.event;
+        if (request_has_reply(event->type))
             return;
+        if ((int32_t)(channel->out.done - op->sequence) < 0) {
+            if (!ends_on_departure(event->type, event->flags) || op->mark > link->pipe->departed)
+                return;
+            link->promised = max_size(link->promised, op->mark);
+        }
         conn_finish_oldest(conn);
     }
 }
 
-void outbound_after_news(struct channel *channel)
+/* Something that an operation or the close may have been waiting for has come. */
+static void go_on_after_news(struct channel *channel)
 {
-    channel->conn->activity++;
+    channel->advanced = true;
     if (channel->conn->sends.head)
         outbound_complete(channel);
-    if (channel->out.next || channel->closing)
+    if (channel->out.next || channel->conn->phase != PHASE_OPEN)
         channel_schedule(channel, true);
+}
+
+int outbound_take_riders(struct channel *channel, const struct frame *frame)
+{
+    struct outbound *out = &channel->out;
+    uint32_t acknowledged = frame->flags & FRAME_HAS_DONE ? frame->done - out->done : 0;
+    uint64_t more_credit = 0;
+    if (UNLIKELY(frame->flags & FRAME_HAS_CREDIT)) {
+        if (channel->link->version == WIRE_OLDEST_VERSION)
+            acknowledged &= V1_DONE_MASK;
+        more_credit = frame->credit.limit - out->granted.limit;
+        out->credit = (int64_t)((uint64_t)out->credit + more_credit);
+        out->granted = frame->credit;
+    }
+    if (UNLIKELY(acknowledged > out->sent - out->done))
+        return link_violation("it acknowledged what was never sent");
+    out->done += acknowledged;
+    if (acknowledged || more_credit)
+        go_on_after_news(channel);
+    return 0;
 }
 
 /* Its frame has acknowledged all before it, so a reply is always for the oldest operation. */
@@ -374,32 +431,27 @@ int outbound_begin_reply(struct channel *channel, size_t length)
 {
     struct outbound *out = &channel->out;
     struct op *op = conn_oldest(channel->conn);
-    if (op == out->next || !request_has_reply(op->notice.event.type) ||
-        length > op->notice.event.length - out->reply_offset)
+    if (op == out->next || !request_has_reply(op->completion.event.type))
         return link_violation("it sent a reply that nothing asked for");
-    if (!out->reply_offset)
-        out->reply_cursor = cursor_at_start(op->buffers);
-    return 0;
+    if (!out->reply.left)
+        out->reply = sink_into(cursor_at_start(op->buffers), op->completion.event.length);
+    return length > out->reply.left ? link_violation("its reply is too long") : 0;
 }
 
-struct cursor *outbound_reply_sink(struct channel *channel)
+struct sink *outbound_reply_sink(struct channel *channel)
 {
     struct op *op = conn_oldest(channel->conn);
-    if (UNLIKELY(!op->notice.event.status && !op_usable(op)))
+    if (UNLIKELY(!op->completion.event.status && !op_usable(op)))
         channel_fail_own(channel, op, WEFT_E_STALE);
-    return op->notice.event.status ? NULL : &channel->out.reply_cursor;
+    return op->completion.event.status ? NULL : &channel->out.reply;
 }
 
-void outbound_reply_advance(struct channel *channel, size_t length)
+void outbound_reply_arrived(struct channel *channel)
 {
-    struct outbound *out = &channel->out;
-    const weft_event *event = &conn_oldest(channel->conn)->notice.event;
-    out->reply_offset += length;
-    channel->conn->activity++;
-    if (out->reply_offset < event->length || event->status)
+    channel->advanced = true;
+    if (channel->out.reply.left)
         return;
-    out->reply_offset = 0;
-    out->unanswered--;
+    channel->out.unanswered--;
     conn_finish_oldest(channel->conn);
-    outbound_after_news(channel);
+    go_on_after_news(channel);
 }

@@ -34,10 +34,26 @@ void link_drop_control(struct link *link)
         free_oldest_control(link);
 }
 
+static size_t encode_control(const struct link *link, struct frame frame, uint8_t *header)
+{
+    if (link->version == WIRE_OLDEST_VERSION) {
+        frame_v1_encode(&frame, header);
+        return frame_v1_header_size(frame.type, frame.flags);
+    }
+    unsigned flags = frame.flags | (frame.argument ? FRAME_HAS_ARGUMENT : 0U);
+    frame_encode(&frame, flags, header);
+    return frame_header_size(frame.type, flags);
+}
+
 void link_send_control(struct link *link, struct frame frame, const void *head, size_t head_length,
                        const void *tail, size_t tail_length)
 {
-    size_t length = sizeof frame + head_length + tail_length;
+    uint8_t header[WIRE_MAX_HEADER];
+    frame.length = (uint32_t)(head_length + tail_length);
+    size_t size = encode_control(link, frame, header);
+    size_t length = size + frame.length;
+    if (frame.type == FRAME_CLOSE)
+        pipe_advance_epoch(link->pipe); /* the peer's direct access pauses until it has read this */
     if (link->links->control_bytes > MAX_CONTROL_BYTES &&
         link->control_bytes > FREE_CONTROL_BYTES) {
         link_doom(link, FAIL(WEFT_E_LIMIT, "the peer has stopped reading its link"));
@@ -48,11 +64,10 @@ void link_send_control(struct link *link, struct frame frame, const void *head, 
         link_doom(link, fail_with(WEFT_E_NO_MEMORY));
         return;
     }
-    frame.length = (uint32_t)(head_length + tail_length);
     control->length = length;
-    memcpy(control->bytes, &frame, sizeof frame);
-    copy_bytes(control->bytes + sizeof frame, head, head_length);
-    copy_bytes(control->bytes + sizeof frame + head_length, tail, tail_length);
+    memcpy(control->bytes, header, size);
+    copy_bytes(control->bytes + size, head, head_length);
+    copy_bytes(control->bytes + size + head_length, tail, tail_length);
     fifo_push(&link->control, &control->node);
     link->control_bytes += memory_of(control);
     link->links->control_bytes += memory_of(control);
@@ -137,7 +152,7 @@ bool link_output(struct link *link)
  * A lone message leaves at once. Those that follow hard on it are held until the program polls, so
  * that a burst shares system calls and packets.
  */
-void link_flush_or_hold(struct link *link)
+static void flush_or_hold(struct link *link)
 {
     bool hold = link->in_burst && (link->holding || clock_now() - link->flushed_at < BURST_GAP_US);
     link->holding = hold;
@@ -154,14 +169,16 @@ void link_push(struct link *link)
 {
     if (link->serving)
         return;
-    link->serving = true;
-    fill_pipe(link);
-    link->serving = false;
+    if (has_frames(link)) {
+        link->serving = true;
+        fill_pipe(link);
+        link->serving = false;
+    }
     if (link->pipe->holds) {
-        link_flush_or_hold(link);
+        flush_or_hold(link);
         return;
     }
-    link->pending = has_frames(link);
+    link->pending = has_frames(link) || link->doom;
     if (link->pending)
         link_defer(link);
 }

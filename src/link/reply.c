@@ -65,6 +65,12 @@ int reply_when_durable(struct channel *channel, weft_buffer range)
     return 0;
 }
 
+bool reply_awaits_sync(const struct channel *channel)
+{
+    struct fifo_node *oldest = channel->in.replies.head;
+    return oldest && CONTAINER_OF(oldest, struct reply, node)->sync;
+}
+
 void reply_drop_all(struct channel *channel)
 {
     while (channel->in.replies.head) {
@@ -90,10 +96,11 @@ enum turn reply_send(struct channel *channel)
         return TURN_IDLE;
     }
     size_t part = min_size(source->length, channel->link->pipe->max_payload);
-    if (!channel_emit(channel, FRAME_REPLY, 0, 0, source->data, part))
+    struct frame frame = { .type = FRAME_REPLY, .length = (uint32_t)part };
+    if (!channel_send_frame(channel, frame, &(struct cursor){ source->data, part }))
         return TURN_FULL;
     channel->link->output_work += part;
-    channel->conn->activity++;
+    channel->advanced = true;
     if (part < source->length) {
         source->data = (uint8_t *)source->data + part;
         source->length -= part;

@@ -51,12 +51,14 @@ static int open_links(struct context *context, struct transport **transport)
     return 0;
 }
 
-static bool drained(struct transport *transport)
+static enum linger_state linger(struct transport *transport)
 {
-    LIST_FOR_EACH (node, &links_of(transport)->all)
-        if (!link_is_drained(CONTAINER_OF(node, struct link, member)))
-            return false;
-    return true;
+    enum linger_state worst = LINGER_DONE;
+    LIST_FOR_EACH (node, &links_of(transport)->all) {
+        enum linger_state state = link_linger(CONTAINER_OF(node, struct link, member));
+        worst = state > worst ? state : worst;
+    }
+    return worst;
 }
 
 static int count_routes(struct transport *transport, struct census *census)
@@ -96,7 +98,7 @@ const struct transport_ops link_transport = {
     .check = check,
     .report_limits = report_limits,
     .open = open_links,
-    .drained = drained,
+    .linger = linger,
     .count_routes = count_routes,
     .close = close_links,
     .listen = answer_listen,
@@ -104,11 +106,12 @@ const struct transport_ops link_transport = {
     .connect = dial_connect,
     .accept = answer_accept,
     .reject = answer_reject,
-    .shortcuts = &outbound_shortcuts,
-    .post = outbound_post,
+    .has_start = true,
+    .shows_arrivals = true,
+    .doorbell = outbound_doorbell,
     .receive_ready = channel_receive_ready,
     .disconnect = channel_disconnect,
-    .progress_ahead = channel_progress_ahead,
+    .close_advances = channel_close_advances,
     .detach = channel_detach,
     .enrol = enrol_region,
     .revoke = revoke_region,

@@ -1,25 +1,33 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The wire format of a link, version 1. docs/protocol.md explains it. */
+/*
+ * Frames, and their encoding in wire version 2; docs/protocol.md explains them. The engine works on
+ * struct frame alone, so version 1 is only another encoding, in wire_v1.c.
+ */
 #pragma once
+
+#include <string.h>
 
 #include "base/compiler.h"
 #include "weft.h"
 
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the structs below are sent as they are");
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "integers are sent as they are");
 
 #define WIRE_MAGIC "WEFT"
 
 enum {
-    WIRE_VERSION = 1,
-    WIRE_WINDOW = 256 * KIB, /* what this side offers each connection */
+    WIRE_OLDEST_VERSION = 1, /* which is also that of every handshake */
+    WIRE_VERSION = 2,
+    WIRE_WINDOW = 256 * KIB, /* what this side lets wait on each connection */
     WIRE_MIN_WINDOW = 16 * KIB,
-    WIRE_MAX_WINDOW = 4 * MIB, /* so that fewer than 2^16 requests are ever unacknowledged */
+    WIRE_MAX_WINDOW = 4 * MIB, /* so that version 1 never has 2^16 requests unacknowledged */
     WIRE_REQUEST_COST = 128,   /* of the window, on top of the payload */
     WIRE_MAX_REPLIES = 128,    /* unanswered reads, atomics and flushes of a connection */
     WIRE_MAX_CONNECTS = 1024,  /* unanswered connects of a link */
     WIRE_MAX_CHANNELS = 1 << 20,
     WIRE_MAX_PAYLOAD = MIB,
-    WIRE_SHORT_PAYLOAD = 32, /* up to here, a payload is taken in one piece with its header */
+    WIRE_MIN_FRAGMENT = 4 * KIB, /* a request's first frame has this much payload, or all */
+    WIRE_MIN_HEADER = 8,
+    WIRE_MAX_HEADER = 64,
     WIRE_NAME_SIZE = 8,
 };
 
@@ -45,7 +53,9 @@ enum frame_type {
     FRAME_ACCEPT,
     FRAME_REJECT,
     FRAME_CANCEL,
-    FRAME_RETIRE, /* the listener is gone; dial afresh */
+    FRAME_RETIRE,  /* the listener is gone; dial afresh */
+    FRAME_RECEIPT, /* since version 2: bytes are arriving; its argument counts CLOSEs it answers */
+    FRAME_REVOKE,  /* since version 2: the region whose key is its argument has been closed */
 
     FRAME_TRY = 48, /* the handshake */
     FRAME_OFFER,
@@ -53,36 +63,41 @@ enum frame_type {
 };
 
 enum frame_flags {
-    FRAME_EXTENDED = 1 << 0, /* a struct access follows */
+    FRAME_HAS_ACCESS = 1 << 0,
     FRAME_WANT_ACK = 1 << 1,
-    FRAME_IMMEDIATE = 1 << 2,
-    FRAME_DURABLE = 1 << 3,
-    FRAME_PROBE = 1 << 4,   /* on a connect */
-    FRAME_CULPRIT = 1 << 5, /* on a close: its payload names the request that failed */
+    FRAME_HAS_ARGUMENT = 1 << 2, /* on a request, it is an immediate */
+    FRAME_HAS_CREDIT = 1 << 5,
+    FRAME_HAS_DONE = 1 << 6,
+    FRAME_HAS_LONG_LENGTH = 1 << 7, /* only encoders and decoders see this one */
+    FRAME_OPTIONAL_FIELDS = FRAME_HAS_ACCESS | FRAME_HAS_ARGUMENT | FRAME_HAS_CREDIT |
+                            FRAME_HAS_DONE | FRAME_HAS_LONG_LENGTH,
+
+    /* Bits 3 and 4 mean something else for each type. */
+    FRAME_DURABLE = 1 << 3, /* a flush */
+    FRAME_PLACED = 1 << 3,  /* a write: its bytes were put in the region directly */
+    FRAME_BUSY = 1 << 3,    /* an ACK: the target is working on what it has not acknowledged */
+    FRAME_PROBE = 1 << 4,   /* a connect */
 };
 
-/* Packed, since frames are written in place at any offset of a pipe's buffer. */
-struct PACKED frame {
+/* What the frame's receiver may send. Both are totals since the connection began. */
+struct credit {
+    uint64_t limit;    /* of the cost of its requests */
+    uint64_t receives; /* so many of its messages are sure of a receive, and need no credit */
+};
+
+/* A frame's header. The fields from `done` on are set only if a flag says so. */
+struct frame {
     uint8_t type, flags;
-    uint16_t done;     /* the receiver's requests that the sender has carried out */
-    uint32_t channel;  /* the receiver's id for the connection */
-    uint64_t granted;  /* the cost of the receiver's requests that the sender has started */
-    uint32_t length;   /* of the payload */
+    uint32_t channel; /* the receiver's id for the connection */
+    uint32_t length;  /* of the payload */
+
+    uint32_t done;     /* the receiver's requests that the sender has carried out */
     uint32_t argument; /* an immediate or a status */
-};
-
-struct PACKED access {
+    uint32_t key;      /* this and the next three are the access */
     uint64_t address;
-    uint64_t value; /* the whole length, or an atomic's operand */
-    uint32_t key;
-    uint32_t reserved;
-};
-
-/* As much of it is sent as header_size() says. */
-struct PACKED header {
-    struct frame frame;
-    struct access access;
-    uint64_t compare;
+    uint64_t value;   /* the request's whole length, or an atomic's operand */
+    uint64_t compare; /* only for a compare-swap */
+    struct credit credit;
 };
 
 /* Comes before the private data of a connect or an accept. */
@@ -93,16 +108,7 @@ struct introduction {
 
 enum { WIRE_MAX_CONTROL = sizeof(struct introduction) + WEFT_MAX_PRIVATE_DATA };
 
-_Static_assert(sizeof(struct hello) == 16 && sizeof(struct frame) == 24 &&
-                   sizeof(struct header) == 56,
-               "no padding");
-
-static inline size_t header_size(unsigned type, unsigned flags)
-{
-    if (!(flags & FRAME_EXTENDED))
-        return sizeof(struct frame);
-    return type == WEFT_COMPARE_SWAP ? sizeof(struct header) : offsetof(struct header, compare);
-}
+_Static_assert(sizeof(struct hello) == 16, "no padding");
 
 static inline bool request_has_payload(unsigned type)
 {
@@ -113,3 +119,97 @@ static inline bool request_has_reply(unsigned type)
 {
     return !request_has_payload(type) && type != WEFT_ATOMIC_WRITE;
 }
+
+/* Each moves one field at the unaligned `at`, and steps over it. */
+#define WIRE_PUT(at, type, value) (memcpy(at, &(type){ value }, sizeof(type)), (at) += sizeof(type))
+#define WIRE_GET(at, field) (memcpy(&(field), at, sizeof(field)), (at) += sizeof(field))
+
+/* ---- Version 2 ---- */
+
+static ALWAYS_INLINE unsigned frame_wire_flags(const struct frame *frame)
+{
+    return frame->flags | (frame->length > UINT16_MAX ? FRAME_HAS_LONG_LENGTH : 0U);
+}
+
+static ALWAYS_INLINE size_t frame_header_size(unsigned type, unsigned flags)
+{
+    size_t size = WIRE_MIN_HEADER;
+    if (!(flags & FRAME_OPTIONAL_FIELDS))
+        return size;
+    size += flags & FRAME_HAS_DONE ? 4 : 0;
+    size += flags & FRAME_HAS_ARGUMENT ? 4 : 0;
+    size += flags & FRAME_HAS_LONG_LENGTH ? 4 : 0;
+    size += flags & FRAME_HAS_CREDIT ? 16 : 0;
+    return size + (flags & FRAME_HAS_ACCESS ? (type == WEFT_COMPARE_SWAP ? 28 : 20) : 0);
+}
+
+/* `flags` are from frame_wire_flags(). */
+static ALWAYS_INLINE void frame_encode(const struct frame *frame, unsigned flags, uint8_t *to)
+{
+    WIRE_PUT(to, uint16_t, (uint16_t)(frame->type | flags << 8));
+    WIRE_PUT(to, uint16_t, (uint16_t)frame->length);
+    WIRE_PUT(to, uint32_t, frame->channel);
+    if (!(flags & FRAME_OPTIONAL_FIELDS))
+        return;
+    if (flags & FRAME_HAS_DONE)
+        WIRE_PUT(to, uint32_t, frame->done);
+    if (flags & FRAME_HAS_ARGUMENT)
+        WIRE_PUT(to, uint32_t, frame->argument);
+    if (flags & FRAME_HAS_LONG_LENGTH)
+        WIRE_PUT(to, uint32_t, frame->length);
+    if (flags & FRAME_HAS_CREDIT) {
+        WIRE_PUT(to, uint64_t, frame->credit.limit);
+        WIRE_PUT(to, uint64_t, frame->credit.receives);
+    }
+    if (flags & FRAME_HAS_ACCESS) {
+        WIRE_PUT(to, uint32_t, frame->key);
+        WIRE_PUT(to, uint64_t, frame->address);
+        WIRE_PUT(to, uint64_t, frame->value);
+        if (frame->type == WEFT_COMPARE_SWAP)
+            WIRE_PUT(to, uint64_t, frame->compare);
+    }
+}
+
+/* The first WIRE_MIN_HEADER bytes, which tell how many follow. */
+static ALWAYS_INLINE void frame_decode_start(struct frame *frame, const uint8_t *from)
+{
+    uint16_t length = 0;
+    WIRE_GET(from, frame->type);
+    WIRE_GET(from, frame->flags);
+    WIRE_GET(from, length);
+    WIRE_GET(from, frame->channel);
+    frame->length = length;
+}
+
+/* `from` is the start of the header again. */
+static ALWAYS_INLINE void frame_decode_rest(struct frame *frame, const uint8_t *from)
+{
+    unsigned flags = frame->flags;
+    from += WIRE_MIN_HEADER;
+    if (flags & FRAME_HAS_DONE)
+        WIRE_GET(from, frame->done);
+    if (flags & FRAME_HAS_ARGUMENT)
+        WIRE_GET(from, frame->argument);
+    if (flags & FRAME_HAS_LONG_LENGTH)
+        WIRE_GET(from, frame->length);
+    if (flags & FRAME_HAS_CREDIT)
+        WIRE_GET(from, frame->credit);
+    if (flags & FRAME_HAS_ACCESS) {
+        WIRE_GET(from, frame->key);
+        WIRE_GET(from, frame->address);
+        WIRE_GET(from, frame->value);
+        if (frame->type == WEFT_COMPARE_SWAP)
+            WIRE_GET(from, frame->compare);
+    }
+}
+
+/* ---- Version 1 ---- */
+
+/* Its `done` has 16 bits, and it rides with the credit on every frame of a connection. */
+enum { V1_DONE_MASK = UINT16_MAX, V1_ALWAYS_RIDES = FRAME_HAS_DONE | FRAME_HAS_CREDIT };
+
+size_t frame_v1_header_size(unsigned type, unsigned flags);
+void frame_v1_encode(const struct frame *frame, uint8_t *to);
+
+/* After frame_decode_start(), whose type and flags it keeps. `window` is from the peer's hello. */
+void frame_v1_decode_rest(struct frame *frame, const uint8_t *from, uint32_t window);

@@ -50,7 +50,7 @@ static void vote(struct bulk_copier *copier, int64_t ordinary, int64_t bypassing
         copier->votes += change;
 }
 
-void bulk_copy(struct bulk_copier *copier, uint8_t *to, const uint8_t *from, size_t length)
+NOINLINE void bulk_copy(struct bulk_copier *copier, uint8_t *to, const uint8_t *from, size_t length)
 {
     bool bypass = copier->votes > 0;
     unsigned phase = ++copier->copies % TRIAL_PERIOD;

@@ -19,7 +19,6 @@
 enum {
     PIPE_MAX_NEED = 4 * KIB, /* the most that fill() is asked to keep together */
     PIPE_MAX_HEADER = 64,    /* what a chunk may have on top of `max_payload` */
-    PIPE_SHORT = 56,         /* the size of `room` */
     PIPE_MAX_OFFER = 2 * KIB,
     PIPE_MAX_NOTE = 64,
 };
@@ -29,6 +28,7 @@ struct pipe_host {
     struct loop *loop;
     struct jobs *jobs; /* for what would block */
     const struct settings *settings;
+    unsigned version; /* of the wire, once the hellos have agreed on one */
     void *owner;
     bool (*serve)(struct source *source);
     /* The peer called share(). `fd` is -1 or a descriptor that is closed after the call. */
@@ -41,14 +41,18 @@ struct pipe {
      * able to change them, so each is to be read once. */
     const uint8_t *in;
     size_t in_length;
-    /* If not null, what reserve() would give for a short chunk. Never set where `holds` is. */
-    uint8_t *room;
 
     /* Where `holds` is set, bytes committed stay in this process until flush(), or until there are
      * many. These count all that were committed, and those that have left. */
     uint64_t committed, departed;
     bool holds;
     size_t max_payload;
+
+    /*
+     * Where `same_user` is set, each side has a counter that the other sees at once, ahead of the
+     * bytes in the pipe. Elsewhere `own_epoch` is null.
+     */
+    _Atomic uint32_t *own_epoch, *peer_epoch;
 
     bool open;      /* set up, on this side */
     bool same_user; /* the peer runs on this host as this user, and share() works */
@@ -67,8 +71,6 @@ struct pipe_ops {
      * PIPE_MAX_NEED long and the peer asks for that.
      */
     void (*commit)(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length);
-    /* Only where `room` is ever set. Sends the `size` bytes there. */
-    void (*commit_room)(struct pipe *pipe, size_t size);
     /* Only where `holds` is set. What cannot leave now has news when it can. */
     void (*flush)(struct pipe *pipe);
     /* Optional. Bytes that have departed, but not reached the peer's host. */
@@ -149,6 +151,17 @@ static inline void pipe_consume(struct pipe *pipe, size_t length)
 {
     pipe->in += length;
     pipe->in_length -= length;
+}
+
+static inline void pipe_advance_epoch(struct pipe *pipe)
+{
+    if (pipe->own_epoch)
+        atomic_fetch_add(pipe->own_epoch, 1); /* a full barrier: seen before this call returns */
+}
+
+static ALWAYS_INLINE uint32_t pipe_peer_epoch(const struct pipe *pipe)
+{
+    return LOAD_ACQUIRE(*pipe->peer_epoch);
 }
 
 /* ---- For pipes ---- */

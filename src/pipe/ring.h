@@ -1,157 +1,122 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * One direction of a shm pipe: one writer, one reader, who do not trust each other.
+ * One direction of a shm pipe: one writer and one reader, who do not trust each other.
  *
- * Each chunk takes one slot, a cache line whose first word says that it is there. A short chunk
- * lies in the slot itself, so it crosses between the cores in one transfer. A longer one lies in
- * the bulk area, at a place that both sides work out from the lengths alone.
+ * A chunk takes one run of cache lines. The run begins with a 4-byte mark, which is stored last and
+ * holds the lap's tag and the chunk's length. The chunk lies at the run's end, so a payload of
+ * whole lines is aligned whatever its header, and a short chunk shares one line with its mark.
+ *
+ * The reader polls the first word of the line behind the last run. Payload of an earlier lap lies
+ * there, and might look like a mark. So the writer checks that word before it publishes a run.
  */
 #pragma once
 
 #include "base/compiler.h"
 
 enum {
-    RING_SLOTS = 1024,
-    RING_BULK = 512 * KIB,
-    RING_INLINE = CACHE_LINE - sizeof(uint64_t),
-    RING_MAX_CHUNK = RING_BULK / 4,
-    RING_PREFETCH = 16,          /* slots */
+    RING_BYTES = 576 * KIB,
+    RING_MAX_CHUNK = 128 * KIB,
+    RING_FREE_STEP = 32 * KIB,   /* the reader publishes its position about this often */
     RING_APART = 2 * CACHE_LINE, /* CPUs fetch lines in pairs */
-};
-
-struct slot {
-    _Atomic uint64_t mark; /* the chunk's number, from 1, above its 32-bit length */
-    uint8_t bytes[RING_INLINE];
-};
-
-/* How far a side has come. */
-struct ring_position {
-    uint32_t slots, bulk; /* both wrap round */
+    RING_LAP = 1 << 18,          /* a mark's lower bits are the length; 0 there ends the lap */
 };
 
 struct ring {
-    _Alignas(RING_APART) _Atomic uint64_t freed;     /* the reader's position, now and then */
-    _Alignas(RING_APART) _Atomic uint32_t alertness; /* the reader's; see shm.c */
-    _Alignas(RING_APART) _Atomic uint32_t starved;   /* the writer waits for room */
-    _Alignas(4 * KIB) struct slot slots[RING_SLOTS];
-    uint8_t bulk[RING_BULK];
+    _Alignas(RING_APART) _Atomic uint64_t freed;        /* the reader's position, over all laps */
+    _Alignas(RING_APART) _Atomic uint32_t reader_state; /* see shm.c */
+    _Alignas(RING_APART) _Atomic uint32_t starved;      /* the writer waits for room */
+    _Alignas(RING_APART) _Atomic uint32_t epoch;        /* the writer's; see pipe.h */
+    _Alignas(4 * KIB) uint8_t bytes[RING_BYTES];
 };
 
+/* The writer's or the reader's own state, which the other cannot touch. */
 struct ring_end {
+    uint8_t *at;    /* where the next run begins */
+    uint8_t *limit; /* a run that ends here or beyond needs the slow path */
+    uint32_t tag;
     struct ring *ring;
-    struct ring_position at;
-    struct ring_position freed; /* as last read by the writer, or published by the reader */
+    uint64_t lap_start; /* the position of `bytes` in this lap */
 };
 
-/* Where in the stream a long chunk starts: it never wraps round the area. */
-static inline uint32_t ring_bulk_start(uint32_t position, size_t length)
+/* The tags start above 0, so that new, zeroed memory holds no mark. */
+static inline struct ring_end ring_end_at_start(struct ring *ring)
 {
-    return position % RING_BULK + length > RING_BULK ? (uint32_t)round_up(position, RING_BULK)
-                                                     : position;
+    return (struct ring_end){ ring->bytes, ring->bytes, RING_LAP, ring, 0 };
 }
 
-static inline uint32_t ring_bulk_end(uint32_t position, size_t length)
+static inline void ring_begin_lap(struct ring_end *end)
 {
-    return ring_bulk_start(position, length) + (uint32_t)round_up(length, CACHE_LINE);
+    end->at = end->limit = end->ring->bytes;
+    end->tag += RING_LAP;
+    end->lap_start += RING_BYTES;
 }
 
-/* Where the next chunk lies if it has `length` bytes, at most RING_MAX_CHUNK. */
-static ALWAYS_INLINE uint8_t *ring_place(const struct ring_end *end, size_t length)
+static ALWAYS_INLINE _Atomic uint32_t *ring_mark_at(uint8_t *line)
 {
-    if (LIKELY(length <= RING_INLINE))
-        return end->ring->slots[end->at.slots % RING_SLOTS].bytes;
-    /* It ends with a line, so that a payload of whole lines is aligned, whatever its header. */
-    return end->ring->bulk + (ring_bulk_end(end->at.bulk, length) - length) % RING_BULK;
+    return (_Atomic uint32_t *)(void *)line;
 }
 
-static ALWAYS_INLINE void ring_advance(struct ring_end *end, size_t length)
+static ALWAYS_INLINE size_t ring_run_size(size_t length)
 {
-    end->at.slots++;
-    if (UNLIKELY(length > RING_INLINE))
-        end->at.bulk = ring_bulk_end(end->at.bulk, length);
+    return round_up(sizeof(uint32_t) + length, CACHE_LINE);
+}
+
+/* Whether the next run, for a chunk of `length` bytes, and one more line lie before the limit. */
+static ALWAYS_INLINE bool ring_within_limit(const struct ring_end *end, size_t length)
+{
+    return (uintptr_t)end->at + ring_run_size(length) < (uintptr_t)end->limit;
+}
+
+static inline bool ring_within_lap(const struct ring_end *end, size_t length)
+{
+    return (size_t)(end->at - end->ring->bytes) + ring_run_size(length) < RING_BYTES;
+}
+
+static ALWAYS_INLINE uint8_t *ring_next_chunk(const struct ring_end *end, size_t length)
+{
+    return end->at + ring_run_size(length) - length;
 }
 
 /* ---- The writer. A reader that lies about `freed` only garbles what it reads itself. ---- */
 
-static ALWAYS_INLINE bool ring_has_room(const struct ring_end *writer, size_t length)
-{
-    return writer->at.slots - writer->freed.slots < RING_SLOTS &&
-           (length <= RING_INLINE ||
-            ring_bulk_end(writer->at.bulk, length) - writer->freed.bulk <= RING_BULK);
-}
-
-static inline void ring_refresh(struct ring_end *writer)
+static inline void ring_update_limit(struct ring_end *writer)
 {
     /* Acquire: the reader is done with those bytes before they are written again. */
-    uint64_t freed = LOAD_ACQUIRE(writer->ring->freed);
-    writer->freed = (struct ring_position){ (uint32_t)(freed >> 32), (uint32_t)freed };
+    int64_t room = (int64_t)(LOAD_ACQUIRE(writer->ring->freed) + RING_BYTES - writer->lap_start);
+    writer->limit = writer->ring->bytes + (room < 0 ? 0 : min_size((size_t)room, RING_BYTES));
 }
 
-static ALWAYS_INLINE void slot_publish(struct slot *slot, uint32_t number, size_t length)
+/* Publishes the chunk that has been written at `chunk`, the place that ring_next_chunk() gave. */
+static ALWAYS_INLINE void ring_publish(struct ring_end *writer, uint8_t *chunk, size_t length)
 {
-    /* Release: the chunk, and any direct write before it, is there when the mark is. */
-    STORE_RELEASE(slot->mark, (uint64_t)number << 32 | length);
+    uint8_t *run = writer->at, *next = chunk + length;
+    uint32_t tag = writer->tag;
+    if (UNLIKELY((LOAD_RELAXED(*ring_mark_at(next)) ^ tag) < RING_LAP))
+        STORE_RELAXED(*ring_mark_at(next), ~tag);
+    /* Release: the chunk, the word behind it and any direct write are there when the mark is. */
+    STORE_RELEASE(*ring_mark_at(run), tag | (uint32_t)length);
+    writer->at = next;
 }
 
-static ALWAYS_INLINE void ring_publish(struct ring_end *writer, size_t length)
+/* A lap's first line holds a mark of the lap before, so it needs no check. */
+static inline void ring_publish_end_of_lap(struct ring_end *writer)
 {
-    struct slot *slot = &writer->ring->slots[writer->at.slots % RING_SLOTS];
-    ring_advance(writer, length);
-    slot_publish(slot, writer->at.slots, length);
-}
-
-/* How many slots are free from the next one on, as far as the end of the array. */
-static inline uint32_t ring_clear_slots(const struct ring_end *writer)
-{
-    uint32_t used = writer->at.slots - writer->freed.slots;
-    return RING_SLOTS -
-           (uint32_t)min_size(max_size(used, writer->at.slots % RING_SLOTS), RING_SLOTS);
-}
-
-/* The slot so far past the next one; null unless it is free. */
-static inline const struct slot *ring_free_slot(const struct ring_end *writer, uint32_t ahead)
-{
-    uint32_t position = writer->at.slots + ahead;
-    return position - writer->freed.slots < RING_SLOTS ? &writer->ring->slots[position % RING_SLOTS]
-                                                       : NULL;
-}
-
-/* After a chunk of that length: asks for as many lines further on in the bulk area, if free. */
-static inline void ring_claim_bulk(const struct ring_end *writer, size_t length)
-{
-    uint32_t ahead = writer->at.bulk + RING_PREFETCH * CACHE_LINE;
-    if (ahead - writer->freed.bulk > RING_BULK)
-        return;
-    for (size_t back = round_up(length, CACHE_LINE); back; back -= CACHE_LINE)
-        prefetch_for_writing(writer->ring->bulk + (ahead - back) % RING_BULK);
+    STORE_RELEASE(*ring_mark_at(writer->at), writer->tag);
+    ring_begin_lap(writer);
 }
 
 /* ---- The reader ---- */
 
-/* Whether the slot has the chunk with that number. Its length is not checked yet. */
-static ALWAYS_INLINE bool slot_holds(const struct slot *slot, uint32_t number, size_t *length)
+/* The length in the next mark, unchecked; RING_LAP or more if there is no mark yet. */
+static ALWAYS_INLINE size_t ring_peek(const struct ring_end *reader)
 {
-    uint64_t mark = LOAD_ACQUIRE(slot->mark);
-    *length = (uint32_t)mark;
-    return (uint32_t)(mark >> 32) == number;
+    return LOAD_ACQUIRE(*ring_mark_at(reader->at)) ^ reader->tag;
 }
 
-/* The same for the next chunk. */
-static ALWAYS_INLINE bool ring_peek(const struct ring_end *reader, size_t *length)
-{
-    return slot_holds(&reader->ring->slots[reader->at.slots % RING_SLOTS], reader->at.slots + 1,
-                      length);
-}
-
-/* Freeing is rare, to keep its line out of the writer's way; but a full ring always gets there. */
-static ALWAYS_INLINE bool ring_should_free(const struct ring_end *reader)
-{
-    return reader->at.slots - reader->freed.slots >= RING_SLOTS / 4 ||
-           reader->at.bulk - reader->freed.bulk >= RING_BULK / 8;
-}
-
+/* Gives the writer all before `at`. That is rare, to keep the line out of the writer's way. */
 static inline void ring_free(struct ring_end *reader)
 {
-    reader->freed = reader->at;
-    STORE_RELEASE(reader->ring->freed, (uint64_t)reader->at.slots << 32 | reader->at.bulk);
+    size_t offset = (size_t)(reader->at - reader->ring->bytes);
+    reader->limit = reader->ring->bytes + min_size(offset + RING_FREE_STEP, RING_BYTES);
+    STORE_RELEASE(reader->ring->freed, reader->lap_start + offset);
 }

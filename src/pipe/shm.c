@@ -2,10 +2,10 @@
 /*
  * Running a shm pipe.
  *
- * A writer publishes and then reads the reader's alertness; a reader that wants to sleep stores
- * ASLEEP and then looks at the ring. Each needs a full fence between its two steps, or both could
- * miss the other. A busy reader takes the writer's fence on itself: it says ALERT, and pays with
- * barrier_processes() when it next sleeps. One that sleeps often stays DROWSY, and both fence.
+ * A writer publishes and then reads the reader's state; a reader that wants to sleep stores
+ * READER_ASLEEP and then looks at the ring. Each needs a full fence between its two steps, or both
+ * could miss the other. A busy reader takes the writer's fence on itself: it says READER_FENCELESS,
+ * and pays with barrier_processes() when it next sleeps. With one that sleeps often, both fence.
  */
 #include "pipe/shm.h"
 
@@ -19,25 +19,14 @@
 #include "base/copy.h"
 #include "base/fd.h"
 #include "base/memory.h"
-#include "pipe/hush.h"
-
-enum alertness { DROWSY, ALERT, ASLEEP };
 
 enum {
-    MAX_PAYLOAD = 32 * KIB, /* small enough that the two copies of a message overlap */
-    SLOTS_TO_GO_ALERT = RING_SLOTS / 4,
-    STREAM_RUN = 4,  /* chunks in a row */
-    BELL_LENGTH = 1, /* a longer message is a note */
+    MAX_PAYLOAD = 16 * KIB, /* small enough that the two copies of a message overlap */
+    CHUNKS_TO_GO_FENCELESS = 256,
+    DOORBELL_LENGTH = 1, /* a longer message is a note */
 };
 
 _Static_assert(MAX_PAYLOAD + PIPE_MAX_HEADER <= RING_MAX_CHUNK, "a chunk must fit the ring");
-
-_Static_assert((size_t)PIPE_SHORT == RING_INLINE, "the room is a slot");
-
-static struct shm *shm_of(struct pipe *pipe)
-{
-    return CONTAINER_OF(pipe, struct shm, pipe);
-}
 
 /* ---- The socket ---- */
 
@@ -79,29 +68,29 @@ ssize_t shm_receive(struct shm *shm, void *message, size_t size, int *fd)
     return length;
 }
 
-/* A bell that does not fit the socket is not missed: those before it are still unread. */
-static NOINLINE void ring_if_asleep(struct shm *shm)
+/* A doorbell that does not fit the socket is not missed: those before it are still unread. */
+NOINLINE void shm_wake_peer(struct shm *shm)
 {
-    uint32_t asleep = ASLEEP;
-    _Atomic uint32_t *alertness = &shm->writer.ring->alertness;
-    barrier_full();
-    if (LOAD_RELAXED(*alertness) == ASLEEP &&
-        atomic_compare_exchange_strong(alertness, &asleep, DROWSY))
-        shm_send(shm, "", BELL_LENGTH, -1);
+    uint32_t asleep = READER_ASLEEP;
+    _Atomic uint32_t *state = &shm->writer.ring->reader_state;
+    barrier_full(); /* orders what was published before the look at the reader's state */
+    if (LOAD_RELAXED(*state) == READER_ASLEEP &&
+        atomic_compare_exchange_strong(state, &asleep, READER_AWAKE))
+        shm_send(shm, "", DOORBELL_LENGTH, -1);
 }
 
-/* A bell ends the reading, to keep a wake-up short; epoll reports what is left. */
+/* A doorbell ends the reading, to keep a wake-up short; epoll reports what is left. */
 static void on_socket(struct watch *watch, uint32_t events)
 {
     enum { MAX_NOTES = 64 };
     struct shm *shm = CONTAINER_OF(watch, struct shm, socket);
     ssize_t length = PIPE_MAX_NOTE;
     (void)events;
-    for (int count = 0; count < MAX_NOTES && length > BELL_LENGTH; count++) {
+    for (int count = 0; count < MAX_NOTES && length > DOORBELL_LENGTH; count++) {
         uint8_t note[PIPE_MAX_NOTE];
         int fd = -1;
         length = shm_receive(shm, note, sizeof note, &fd);
-        if (length > BELL_LENGTH)
+        if (length > DOORBELL_LENGTH)
             shm->pipe.host.on_note(shm->pipe.host.owner, note, (size_t)length, fd);
         if (fd >= 0)
             close(fd);
@@ -123,88 +112,52 @@ static bool arm(struct source *source)
     struct shm *shm = shm_of(pipe_of(source));
     if (!shm->pipe.open)
         return false;
-    bool was_alert = shm->alert;
-    shm->alert = false;
-    shm->slots_when_armed = shm->reader.at.slots;
-    STORE_RELAXED(shm->reader.ring->alertness, ASLEEP);
+    bool was_fenceless = shm->fenceless;
+    shm->fenceless = false;
+    shm->chunks_read = 0;
+    STORE_RELAXED(shm->reader.ring->reader_state, READER_ASLEEP);
     barrier_full(); /* before the look at the ring that follows arming */
-    return was_alert;
+    return was_fenceless;
 }
 
 /* ---- Output ---- */
 
-static NOINLINE uint8_t *reserve_when_tight(struct shm *shm, size_t size)
+void shm_ask_for_room(struct shm *shm)
+{
+    if (LOAD_RELAXED(shm->writer.ring->starved))
+        return;
+    STORE_RELAXED(shm->writer.ring->starved, 1);
+    barrier_full(); /* the reader either sees the flag, or its freeing is seen by the next look */
+}
+
+NOINLINE bool shm_make_room(struct shm *shm, size_t size)
 {
     struct ring_end *writer = &shm->writer;
-    ring_refresh(writer);
-    if (!ring_has_room(writer, size) && !LOAD_RELAXED(writer->ring->starved)) {
-        STORE_RELAXED(writer->ring->starved, 1);
-        barrier_full(); /* the reader either sees the flag, or its freeing is seen here */
-        ring_refresh(writer);
+    if (!ring_within_lap(writer, size)) {
+        ring_publish_end_of_lap(writer);
+        shm_wake_peer(shm);
     }
-    return ring_has_room(writer, size) ? ring_place(writer, size) : NULL;
+    ring_update_limit(writer);
+    if (!ring_within_limit(writer, size)) {
+        shm_ask_for_room(shm);
+        ring_update_limit(writer);
+    }
+    return ring_within_limit(writer, size);
 }
 
 static uint8_t *reserve(struct pipe *pipe, size_t size)
 {
-    struct shm *shm = shm_of(pipe);
-    if (UNLIKELY(!ring_has_room(&shm->writer, size)))
-        return reserve_when_tight(shm, size);
-    return ring_place(&shm->writer, size);
-}
-
-static ALWAYS_INLINE void announce(struct shm *shm, const struct slot *ahead)
-{
-    /*
-     * Stores leave the core in order, so each would wait for its line in turn. Only in a stream: a
-     * reader that looks at a claimed line would delay its reply by a miss.
-     */
-    if (++shm->run > STREAM_RUN && ahead)
-        prefetch_for_writing(ahead);
-    compiler_barrier(); /* enough while the reader is ALERT */
-    if (UNLIKELY(LOAD_RELAXED(shm->writer.ring->alertness) != ALERT))
-        ring_if_asleep(shm);
-}
-
-static NOINLINE void publish(struct shm *shm, size_t size)
-{
-    struct ring_end *writer = &shm->writer;
-    ring_publish(writer, size);
-    shm->clear = ring_clear_slots(writer);
-    shm->pipe.room = shm->clear ? ring_place(writer, 0) : NULL;
-    announce(shm, ring_free_slot(writer, RING_PREFETCH));
+    return shm_reserve(pipe, size);
 }
 
 static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length)
 {
-    struct shm *shm = shm_of(pipe);
-    uint8_t *to = ring_place(&shm->writer, filled + tail_length) + filled;
-    size_t size = filled + tail_length;
-    if (tail_length >= BULK_COPY_FROM)
-        bulk_copy(&shm->copier, to, tail, tail_length);
-    else
-        copy_bytes(to, tail, tail_length);
-    publish(shm, size);
-    if (shm->run > STREAM_RUN && size > RING_INLINE && size < BULK_COPY_FROM)
-        ring_claim_bulk(&shm->writer, size);
-}
-
-/* Far from the ring's end and from the reader, the next slot simply follows this one. */
-static void commit_room(struct pipe *pipe, size_t size)
-{
-    struct shm *shm = shm_of(pipe);
-    struct slot *slot = CONTAINER_OF(pipe->room, struct slot, bytes);
-    if (UNLIKELY(--shm->clear <= RING_PREFETCH)) {
-        publish(shm, size);
-        return;
-    }
-    slot_publish(slot, ++shm->writer.at.slots, size);
-    pipe->room = slot[1].bytes;
-    announce(shm, slot + 1 + RING_PREFETCH);
+    uint8_t *chunk = ring_next_chunk(&shm_of(pipe)->writer, filled + tail_length);
+    shm_commit(pipe, chunk, filled, tail, tail_length);
 }
 
 /* The ring outlives this process. */
-static bool drained(struct pipe *pipe)
+bool shm_drained(struct pipe *pipe)
 {
     (void)pipe;
     return true;
@@ -212,102 +165,60 @@ static bool drained(struct pipe *pipe)
 
 /* ---- Input ---- */
 
-static NOINLINE void free_room(struct shm *shm)
+void shm_announce_room(struct shm *shm)
 {
-    struct ring_end *reader = &shm->reader;
-    ring_free(reader);
-    barrier_full(); /* pairs with the one in reserve_when_tight() */
-    if (LOAD_RELAXED(reader->ring->starved) && atomic_exchange(&reader->ring->starved, 0))
-        ring_if_asleep(shm);
-    if (shm->fenceless && !shm->alert &&
-        reader->at.slots - shm->slots_when_armed >= SLOTS_TO_GO_ALERT) {
-        shm->alert = true;
-        STORE_RELAXED(reader->ring->alertness, ALERT);
+    _Atomic uint32_t *starved = &shm->reader.ring->starved;
+    barrier_full(); /* pairs with the one in shm_ask_for_room() */
+    if (LOAD_RELAXED(*starved) && atomic_exchange(starved, 0))
+        shm_wake_peer(shm);
+}
+
+static void free_room(struct shm *shm)
+{
+    ring_free(&shm->reader);
+    shm_announce_room(shm);
+    if (shm->can_go_fenceless && !shm->fenceless && shm->chunks_read >= CHUNKS_TO_GO_FENCELESS &&
+        barrier_enable_processes()) {
+        shm->fenceless = true;
+        STORE_RELAXED(shm->reader.ring->reader_state, READER_FENCELESS);
         pipe_has_news(&shm->pipe); /* it is not armed any more */
     }
 }
 
-static COLD bool fail_input(struct shm *shm, bool garbled)
+bool shm_no_input(struct shm *shm, bool garbled)
 {
-    pipe_fail(&shm->pipe, garbled ? FAIL(WEFT_E_PROTOCOL, "the peer has garbled the shared ring")
-                                  : fail_with(WEFT_E_PEER_DIED));
+    if (garbled)
+        pipe_fail(&shm->pipe, FAIL(WEFT_E_PROTOCOL, "the peer has garbled the shared ring"));
+    else if (shm->hung_up)
+        pipe_fail(&shm->pipe, fail_with(WEFT_E_PEER_DIED));
     return false;
 }
 
-/* Lines up the short chunks that wait, as a stream has them, for the owner to take in a run. */
-static NOINLINE bool gather(struct shm *shm, size_t length)
+NOINLINE bool shm_fill_slowly(struct shm *shm, size_t need)
 {
-    size_t index = shm->reader.at.slots % RING_SLOTS;
-    const struct slot *slot = &shm->reader.ring->slots[index];
-    const struct slot *end = slot + min_size(SHM_GATHER, RING_SLOTS - index);
-    uint32_t number = shm->reader.at.slots + 1;
-    uint8_t *to = shm->gathered;
-    for (;; number++) {
-        memcpy(to, slot->bytes, RING_INLINE);
-        to += length;
-        if (++slot == end || !slot_holds(slot, number + 1, &length) || length > RING_INLINE)
-            break;
+    struct ring_end *reader = &shm->reader;
+    size_t length = ring_peek(reader);
+    if (length == 0) {
+        ring_begin_lap(reader);
+        length = ring_peek(reader);
     }
-    shm->reader.at.slots = number;
-    shm->pipe.in = shm->gathered;
-    shm->pipe.in_length = (size_t)(to - shm->gathered);
+    free_room(shm);
+    bool is_there = length < RING_LAP;
+    if (!is_there || length < need || !ring_within_lap(reader, length))
+        return shm_no_input(shm, is_there);
+    shm_offer_chunk(shm, length);
     return true;
 }
 
-/* A look can be left out only if another will follow, and an empty ring would end nothing. */
-static ALWAYS_INLINE bool may_skip_look(const struct shm *shm)
-{
-    return !shm->skipped && shm->pipe.source.state == SOURCE_HOT && !shm->hung_up;
-}
-
-/* The wait holds up nothing: the caller first takes its events, and no other source may be busy. */
-static ALWAYS_INLINE bool peek_for_answer(struct shm *shm, size_t *length)
-{
-    const struct loop *loop = shm->pipe.host.loop;
-    if (loop->hurried && may_skip_look(shm)) {
-        shm->skipped = true;
-        return false;
-    }
-    shm->hushed = true;
-    if (loop->hurried || !loop_has_one_source(loop))
-        return ring_peek(&shm->reader, length);
-    hush_wait(shm->hush);
-    bool answered = ring_peek(&shm->reader, length);
-    shm->hush = hush_after(shm->hush, answered);
-    return answered;
-}
-
+/* What belongs together is in one chunk, so none may be needed while another is half used. */
 static bool fill(struct pipe *pipe, size_t need)
 {
-    struct shm *shm = shm_of(pipe);
-    size_t length = 0;
-    bool was_behind = shm->behind;
-    if (UNLIKELY(pipe->in_length))
-        return fail_input(shm, true); /* what belongs together is in one chunk */
-    if (UNLIKELY(ring_should_free(&shm->reader)))
-        free_room(shm);
-    shm->behind = shm->run == 1 && !shm->hushed ? peek_for_answer(shm, &length)
-                                                : ring_peek(&shm->reader, &length);
-    if (!shm->behind)
-        return UNLIKELY(shm->hung_up) && fail_input(shm, false);
-    /* A side that answered the last chunk will answer this one. Its line can come meanwhile. */
-    if (shm->run && pipe->room)
-        prefetch_for_writing(pipe->room);
-    shm->run = 0;
-    shm->hushed = shm->skipped = false;
-    if (UNLIKELY(length < need || length > RING_MAX_CHUNK))
-        return fail_input(shm, true);
-    if (was_behind && length <= RING_INLINE)
-        return gather(shm, length);
-    pipe->in = ring_place(&shm->reader, length);
-    pipe->in_length = length;
-    ring_advance(&shm->reader, length);
-    return true;
+    return pipe->in_length ? shm_no_input(shm_of(pipe), true) : shm_fill(pipe, need);
 }
 
 /* ---- Life cycle ---- */
 
-static void close_pipe(struct pipe *pipe)
+void shm_close(struct pipe *pipe)
 {
     struct shm *shm = shm_of(pipe);
     shm_end_meeting(shm);
@@ -318,15 +229,16 @@ static void close_pipe(struct pipe *pipe)
     free(shm);
 }
 
-static const struct pipe_ops shm_ops = {
+const struct pipe_ops shm_ops = {
     .reserve = reserve,
     .commit = commit,
-    .commit_room = commit_room,
-    .drained = drained,
+    .drained = shm_drained,
     .fill = fill,
     .share = share,
-    .close = close_pipe,
+    .close = shm_close,
 };
+
+static const struct pipe_ops unopened_ops = { .close = shm_close };
 
 struct shm *shm_create(const struct pipe_host *host)
 {
@@ -334,7 +246,7 @@ struct shm *shm_create(const struct pipe_host *host)
     if (!shm)
         return NULL;
     *shm = (struct shm){
-        .pipe = { .ops = &shm_ops,
+        .pipe = { .ops = &unopened_ops,
                   .max_payload = MAX_PAYLOAD,
                   .source = { .in_memory = true, .serve = host->serve, .arm = arm },
                   .host = *host },
@@ -358,9 +270,12 @@ int shm_open_rings(struct shm *shm, int memfd, bool dialler, bool fenceless)
         return status;
     madvise(rings, SHM_SIZE, MADV_DONTFORK);
     shm->rings = rings;
-    shm->writer.ring = &shm->rings[!dialler];
-    shm->reader.ring = &shm->rings[dialler];
-    shm->fenceless = fenceless;
+    shm->writer = ring_end_at_start(&shm->rings[!dialler]);
+    shm->reader = ring_end_at_start(&shm->rings[dialler]);
+    shm->can_go_fenceless = fenceless;
+    shm->pipe.ops = shm->pipe.host.version == 1 ? &shm_v1_ops : &shm_ops;
+    shm->pipe.own_epoch = &shm->writer.ring->epoch;
+    shm->pipe.peer_epoch = &shm->reader.ring->epoch;
     shm->socket.ready = on_socket;
     shm->pipe.same_user = is_same_user(shm->socket.fd);
     shm->pipe.open = true;

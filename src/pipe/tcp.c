@@ -22,7 +22,7 @@ enum {
     HOLD_LIMIT = 60 * KIB,    /* about one segment on loopback, or one offloaded burst */
     STRAIGHT_FROM = 16 * KIB, /* a shorter payload is copied, not sent as a part of its own */
     IN_SIZE = 64 * KIB,
-    PEEK_SIZE = 256, /* read ahead amid large payloads: the next header, little else */
+    PEEK_SIZE = 512, /* read ahead amid large payloads: the next header and head, little else */
     OUT_SIZE = HOLD_LIMIT + PIPE_MAX_HEADER + MAX_PAYLOAD,
     READS_TO_GO_DIRECT = 16,
     SILENCE_CHECKS = 16, /* for each peer timeout */

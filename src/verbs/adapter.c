@@ -134,10 +134,10 @@ static int open_adapter(struct context *context, struct transport **transport)
 }
 
 /* A connection ends only when its work has been acknowledged. */
-static bool drained(struct transport *transport)
+static enum linger_state linger(struct transport *transport)
 {
     (void)transport;
-    return true;
+    return LINGER_DONE;
 }
 
 /* Every operation is the adapter's to finish. */
@@ -145,16 +145,17 @@ const struct transport_ops verbs_transport = {
     .check = check,
     .report_limits = report_limits,
     .open = open_adapter,
-    .drained = drained,
+    .linger = linger,
     .close = close_adapter,
     .listen = listen_start,
     .unlisten = listen_stop,
     .connect = connect_start,
     .accept = listen_accept,
     .reject = listen_reject,
-    .post = send_post,
+    .doorbell = send_post,
     .receive_ready = receive_ready,
     .disconnect = qp_disconnect,
+    .close_advances = qp_close_advances,
     .detach = qp_detach,
     .enrol = memory_enrol,
     .revoke = memory_revoke,

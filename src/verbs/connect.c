@@ -90,7 +90,7 @@ int connect_start(struct transport *transport, struct conn *conn)
         status = lookup_start(&conn->context->jobs, &address, on_name_resolved, qp, &qp->lookup);
     if (status < 0) {
         qp_detach(conn, status);
-        conn->channel = NULL;
+        conn_set_channel(conn, NULL);
     }
     return status;
 }

@@ -128,8 +128,8 @@ int listen_accept(struct request *request, struct conn *conn, const void *data, 
     } else if (status < 0) {
         qp->cm = NULL; /* the request can still be answered */
         qp_detach(conn, status);
-        conn->channel = NULL;
-        conn->takes_receives = false;
+        conn_set_channel(conn, NULL);
+        conn_set_takes_receives(conn, false);
         return status;
     }
     qp->owner.on_event = cm_on_pair_event;

@@ -188,7 +188,7 @@ int stage_scratch(struct domain *domain, struct staging *staging, struct ibv_sge
 static int pin_for_operation(struct domain *domain, const struct op *op, bool inbound,
                              struct staging *staging, struct ibv_sge *sge)
 {
-    size_t length = op->notice.event.length;
+    size_t length = op->completion.event.length;
     bool in_place = op->count == 1 && !op->names_regions;
     void *copy = in_place ? NULL : malloc(length);
     if (!in_place && !copy)
@@ -227,7 +227,7 @@ static int describe_in_place(struct adapter *adapter, const struct domain *domai
 int stage(struct adapter *adapter, struct domain *domain, const struct op *op, bool inbound,
           struct staging *staging, struct ibv_sge *sges)
 {
-    size_t length = op->notice.event.length;
+    size_t length = op->completion.event.length;
     *staging = (struct staging){ 0 };
     if (length > INT32_MAX)
         return FAIL(WEFT_E_UNSUPPORTED, "an RDMA adapter moves less than 2 GiB in one operation");

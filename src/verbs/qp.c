@@ -34,7 +34,8 @@ int qp_create(struct adapter *adapter, struct conn *conn, struct qp **qp)
     made->conn = conn;
     made->id = id;
     conn_set_route(conn, route);
-    conn->channel = *qp = made;
+    conn_set_channel(conn, made);
+    *qp = made;
     return 0;
 }
 
@@ -107,7 +108,7 @@ int qp_build(struct qp *qp)
     if (status < 0)
         return status;
     qp->state = QP_CONNECTING;
-    conn->takes_receives = true;
+    conn_set_takes_receives(conn, true);
     return receive_refill(qp);
 }
 
@@ -237,6 +238,14 @@ void qp_disconnect(struct conn *conn)
     send_advance(qp);
 }
 
+bool qp_close_advances(struct conn *conn)
+{
+    struct qp *qp = conn->channel;
+    bool advanced = qp->advanced;
+    qp->advanced = false;
+    return advanced;
+}
+
 static void destroy_pair(struct qp *qp)
 {
     map_remove(&qp->adapter->qps_by_number, qp->qp->qp_num);
@@ -282,7 +291,7 @@ static void on_pair_event(struct qp *qp, enum ibv_event_type type)
         rdma_notify(qp->cm, type); /* data has overtaken the handshake's last message */
         return;
     }
-    qp->conn->failed = true;
+    conn_note_failure(qp->conn);
     qp_flush(qp, type == IBV_EVENT_QP_FATAL ? WEFT_E_SYSTEM : WEFT_E_ACCESS,
              type == IBV_EVENT_QP_FATAL ? "the RDMA adapter gave up on the connection" : NULL);
 }

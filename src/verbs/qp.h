@@ -60,7 +60,8 @@ struct qp {
     uint32_t fetches;     /* posted operations that a fence waits for */
     struct work_ring sends, receives;
 
-    bool closing; /* once nothing is left to send */
+    bool closing;  /* once nothing is left to send */
+    bool advanced; /* an operation has ended since the close timeout last asked */
     bool last_marker_sent;
     int status; /* of the final event; if negative, nothing more is sent */
     const char *reason;
@@ -140,6 +141,7 @@ void qp_note_failure(struct qp *qp, int status);
 
 void qp_on_async_events(struct watch *watch, uint32_t events);
 void qp_disconnect(struct conn *conn);
+bool qp_close_advances(struct conn *conn);
 void qp_detach(struct conn *conn, int status);
 
 /* ---- send.c ---- */

@@ -22,7 +22,7 @@ static int post_oldest(struct qp *qp)
         stage_release(qp->domain, &work->staging);
         return device_error(error, "post a receive");
     }
-    fifo_pop(&qp->conn->receives);
+    conn_lend_receive(qp->conn);
     qp->receives.posted++;
     return 0;
 }
@@ -69,17 +69,16 @@ int receive_outcome(const struct work *work, const struct ibv_wc *completion)
 void receive_deliver(struct qp *qp, struct op *receive, int status, const struct ibv_wc *completion)
 {
     struct conn *conn = qp->conn;
-    weft_event *event = &receive->notice.event;
     if (status < 0) {
         conn_finish_receive(conn, receive, status, 0);
-        conn->failed = true;
+        conn_note_failure(conn);
         qp_flush(qp, status, NULL);
         return;
     }
     if (completion->wc_flags & IBV_WC_WITH_IMM) {
         bool written = completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM;
-        event->flags = WEFT_IMMEDIATE | (written ? WEFT_WRITTEN : 0);
-        event->immediate = ntohl(completion->imm_data);
+        op_set_immediate(receive, WEFT_IMMEDIATE | (written ? WEFT_WRITTEN : 0),
+                         ntohl(completion->imm_data));
     }
     conn_finish_receive(conn, receive, WEFT_OK, completion->byte_len);
 }
@@ -89,7 +88,7 @@ void receive_complete(struct qp *qp, const struct ibv_wc *completion)
     if (completion->status == IBV_WC_WR_FLUSH_ERR) {
         /* It stays posted as far as the program can tell; receive_return_all() gives it back. */
         if (qp->state != QP_FLUSHING) {
-            qp->conn->failed = true;
+            conn_note_failure(qp->conn);
             qp_flush(qp, WEFT_E_ACCESS, NULL);
         }
         return;
@@ -109,6 +108,6 @@ void receive_return_all(struct qp *qp)
     while (work_count(&qp->receives)) {
         struct work *work = work_at(&qp->receives, --qp->receives.posted);
         stage_release(qp->domain, &work->staging);
-        fifo_push_front(&qp->conn->receives, &work->op->notice.node);
+        conn_return_receive(qp->conn, work->op);
     }
 }

@@ -24,7 +24,7 @@ static bool brings_bytes_back(unsigned type)
 
 static bool holds_up_a_fence(const struct op *op)
 {
-    return brings_bytes_back(op->notice.event.type) || op->notice.event.type == WEFT_FLUSH;
+    return brings_bytes_back(op->completion.event.type) || op->completion.event.type == WEFT_FLUSH;
 }
 
 /* ---- Describing an operation ---- */
@@ -70,7 +70,7 @@ static void describe_target(const struct op *op, struct ibv_send_wr *request)
 static int describe_inline(const struct op *op, struct ibv_sge *sges)
 {
     int count = 0;
-    if (op->notice.event.type == WEFT_ATOMIC_WRITE)
+    if (op->completion.event.type == WEFT_ATOMIC_WRITE)
         sges[count++] = (struct ibv_sge){ (uintptr_t)&op->operand, sizeof op->operand, 0 };
     for (const weft_buffer *buffer = op->buffers; buffer < op->buffers + op->count; buffer++)
         if (buffer->length)
@@ -83,7 +83,7 @@ static int describe_inline(const struct op *op, struct ibv_sge *sges)
 static int describe_buffers(struct qp *qp, struct work *work, struct ibv_send_wr *request)
 {
     const struct op *op = work->op;
-    const weft_event *event = &op->notice.event;
+    const weft_event *event = &op->completion.event;
     bool inbound = brings_bytes_back(event->type);
     if (event->type == WEFT_FLUSH)
         return stage_scratch(qp->domain, &work->staging, request->sg_list);
@@ -96,7 +96,7 @@ static int describe_buffers(struct qp *qp, struct work *work, struct ibv_send_wr
 static int check_possible(const struct qp *qp, const struct op *op,
                           const struct ibv_send_wr *request)
 {
-    unsigned flags = op->notice.event.flags;
+    unsigned flags = op->completion.event.flags;
     if (!op_usable(op))
         return fail_with(WEFT_E_STALE);
     if (flags & WEFT_DURABLE && !(flags & WEFT_TARGET_PERSISTENT))
@@ -113,7 +113,7 @@ static int check_possible(const struct qp *qp, const struct op *op,
 /* Silent operations are signalled often enough to keep the queue and the depth from running out. */
 static bool must_signal(const struct qp *qp, const struct work *work)
 {
-    const weft_event *event = &work->op->notice.event;
+    const weft_event *event = &work->op->completion.event;
     return !(event->flags & WEFT_SILENT) || work->staging.mr ||
            qp->unsignalled >= min_size(qp->adapter->queue_depth, qp->conn->depth) / 2;
 }
@@ -121,7 +121,7 @@ static bool must_signal(const struct qp *qp, const struct work *work)
 static int add_request(struct qp *qp, struct request_batch *batch)
 {
     struct op *op = qp->next;
-    const weft_event *event = &op->notice.event;
+    const weft_event *event = &op->completion.event;
     struct work *work = work_at(&qp->sends, qp->sends.posted);
     struct ibv_send_wr *request = &batch->requests[batch->count];
     *work = (struct work){ .op = op };
@@ -175,7 +175,7 @@ bool send_marker(struct qp *qp)
 /* The adapter's own fence would not do: inline and staged bytes are copied as they are posted. */
 static bool waits_at_fence(const struct qp *qp)
 {
-    return qp->fetches && qp->next && qp->next->notice.event.flags & WEFT_FENCE;
+    return qp->fetches && qp->next && qp->next->completion.event.flags & WEFT_FENCE;
 }
 
 static bool can_post(const struct qp *qp)
@@ -257,8 +257,8 @@ static int status_of(const struct ibv_wc *completion, const struct op *op)
         return fail_with(WEFT_E_STALE);
     case IBV_WC_REM_INV_REQ_ERR:
     case IBV_WC_REM_OP_ERR:
-        return fail_with(op && op->notice.event.type == WEFT_SEND ? WEFT_E_TOO_LONG
-                                                                  : WEFT_E_ACCESS);
+        return fail_with(op && op->completion.event.type == WEFT_SEND ? WEFT_E_TOO_LONG
+                                                                      : WEFT_E_ACCESS);
     case IBV_WC_REM_ACCESS_ERR:
         return fail_with(WEFT_E_ACCESS);
     default:
@@ -272,12 +272,12 @@ static bool retire_oldest(struct qp *qp)
 {
     struct work *work = work_at(&qp->sends, qp->sends.retired);
     struct op *op = work->op;
-    if (op && brings_bytes_back(op->notice.event.type) &&
-        !stage_copy_back(&work->staging, op, op->notice.event.length))
+    if (op && brings_bytes_back(op->completion.event.type) &&
+        !stage_copy_back(&work->staging, op, op->completion.event.length))
         return false;
     stage_release(qp->domain, &work->staging);
     qp->sends.retired++;
-    qp->conn->activity += op != NULL;
+    qp->advanced |= op != NULL;
     qp->fetches -= op && holds_up_a_fence(op);
     if (op)
         conn_finish_oldest(qp->conn);
@@ -309,7 +309,7 @@ void send_complete(struct qp *qp, const struct ibv_wc *completion)
         fail_oldest(qp, status_of(completion, work_at(&qp->sends, qp->sends.retired)->op));
     } else {
         if (qp->state != QP_FLUSHING && qp->status == WEFT_OK) { /* the peer's request stopped it */
-            qp->conn->failed = true;
+            conn_note_failure(qp->conn);
             qp->status = WEFT_E_ACCESS;
         }
         qp_finish(qp);

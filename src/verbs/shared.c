@@ -59,7 +59,7 @@ static bool post_oldest(struct shared_queue *shared)
                  "the RDMA adapter did not take a receive of a pool: %s", weft_last_error());
         return false;
     }
-    work->op = op_of(fifo_pop(&shared->pool->receives));
+    work->op = pool_take_oldest(shared->pool);
     shared->spare_count--;
     return true;
 }

@@ -27,6 +27,7 @@ struct end {
     weft_queue *queue;
     weft_conn *conn;
     uint64_t in;
+    weft_region *region; /* holds `in` */
 };
 
 static struct end client, server;
@@ -106,15 +107,86 @@ static void ping_pong(void)
     }
 }
 
-static void stream_sends(void)
+/* ---- The six ways of posting a stream of messages. Only the last of a burst has an event. ---- */
+
+static uint32_t silent_unless_last(int index)
+{
+    return index < BURST - 1 ? WEFT_SILENT : 0;
+}
+
+static void post_receives(void)
 {
     for (int i = 0; i < BURST; i++)
         must(weft_recv(server.conn, &server.in, sizeof server.in, 0));
-    for (int i = 1; i <= BURST; i++)
-        must(weft_send(client.conn, &out, sizeof out, 0, i < BURST ? WEFT_SILENT : 0));
-    complete(&client, 1, &server);
-    complete(&server, BURST, &client);
 }
+
+static void complete_burst(void)
+{
+    complete(&server, BURST, &client);
+    complete(&client, 1, &server);
+}
+
+static void stream_sends(void)
+{
+    post_receives();
+    for (int i = 0; i < BURST; i++)
+        must(weft_send(client.conn, &out, sizeof out, 0, silent_unless_last(i)));
+    complete_burst();
+}
+
+static void post_sends(const weft_buffer *buffers, uint32_t count, uint32_t flags)
+{
+    weft_op send = { .type = WEFT_SEND, .buffers = buffers, .count = count };
+    for (int i = 0; i < BURST; i++) {
+        send.flags = flags | silent_unless_last(i);
+        must(weft_post(client.conn, &send, 1));
+    }
+    complete_burst();
+}
+
+static void stream_posts(void)
+{
+    post_receives();
+    post_sends(&(weft_buffer){ (void *)&out, sizeof out }, 1, 0);
+}
+
+static void stream_batches(void)
+{
+    weft_buffer from = { (void *)&out, sizeof out }, to = { &server.in, sizeof server.in };
+    weft_op sends[BURST], receives[BURST];
+    for (int i = 0; i < BURST; i++) {
+        sends[i] = (weft_op){ WEFT_SEND, silent_unless_last(i), .buffers = &from, .count = 1 };
+        receives[i] = (weft_op){ WEFT_RECV, .buffers = &to, .count = 1 };
+    }
+    must(weft_post(server.conn, receives, BURST));
+    must(weft_post(client.conn, sends, BURST));
+    complete_burst();
+}
+
+static void stream_delivered(void)
+{
+    post_receives();
+    post_sends(&(weft_buffer){ (void *)&out, sizeof out }, 1, WEFT_DELIVERED);
+}
+
+/* As librpma and DAT post. */
+static void stream_regions(void)
+{
+    weft_buffer to = { &server.in, sizeof server.in, server.region };
+    weft_op receive = { .type = WEFT_RECV, .buffers = &to, .count = 1 };
+    for (int i = 0; i < BURST; i++)
+        must(weft_post(server.conn, &receive, 1));
+    post_sends(&(weft_buffer){ &client.in, sizeof client.in, client.region }, 1, WEFT_DELIVERED);
+}
+
+static void stream_two_buffers(void)
+{
+    const size_t half = sizeof out / 2;
+    post_receives();
+    post_sends((weft_buffer[]){ { (void *)&out, half }, { (char *)&out + half, half } }, 2, 0);
+}
+
+/* ---- Other work ---- */
 
 static void stream_writes(void)
 {
@@ -141,8 +213,17 @@ static const struct workload {
     const char *name;
     void (*burst)(void);
 } workloads[] = {
-    { "send-lat", ping_pong },   { "send-rate", stream_sends },  { "write-rate", stream_writes },
-    { "read-lat", read_singly }, { "empty-poll", poll_in_vain }, { 0 },
+    { "send-lat", ping_pong },
+    { "send-rate", stream_sends },
+    { "post-rate", stream_posts },
+    { "batch-rate", stream_batches },
+    { "delivered-rate", stream_delivered },
+    { "region-rate", stream_regions },
+    { "gather-rate", stream_two_buffers },
+    { "write-rate", stream_writes },
+    { "read-lat", read_singly },
+    { "empty-poll", poll_in_vain },
+    { 0 },
 };
 
 /* ---- The run ---- */
@@ -171,7 +252,7 @@ static void connect_ends(void)
     await(&client, WEFT_CONNECTED);
 }
 
-static void allocate_region(void)
+static void make_regions(void)
 {
     weft_region *region;
     weft_region_info info = { .size = sizeof info };
@@ -179,6 +260,8 @@ static void allocate_region(void)
                               &region));
     must(weft_region_query(region, &info));
     remote = info.remote;
+    must(weft_region_register(client.context, &client.in, sizeof out, 0, NULL, &client.region));
+    must(weft_region_register(server.context, &server.in, sizeof out, 0, NULL, &server.region));
 
     /* Direct access is set up at the first use, with the background threads' help. */
     must(weft_write(client.conn, &out, sizeof out, remote, 0, 0));
@@ -216,10 +299,10 @@ int main(int argc, char **argv)
     while (argc == 3 && workload->name && strcmp(workload->name, argv[1]) != 0)
         workload++;
     if (argc != 3 || !workload->name)
-        errx(2, "usage: messages send-lat|send-rate|write-rate|read-lat|empty-poll COUNT");
+        errx(2, "usage: messages WORKLOAD COUNT");
 
     connect_ends();
-    allocate_region();
+    make_regions();
     stop_time();
     repeat(ping_pong, WARM_UP);
     repeat(workload->burst, WARM_UP);

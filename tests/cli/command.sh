@@ -85,7 +85,7 @@ test_ping_gives_up_on_a_stopped_listener() {
     kill -STOP "$server"
     await grep -q '^State:.*stopped' "/proc/$server/status"
     expect 1 "$weft" ping --timeout 0.1 "$address"
-    has err 'no answer'
+    has err 'no handshake came'
 }
 
 test_run_puts_its_own_drop_ins_first() {

@@ -46,7 +46,7 @@ static void forge_request(struct header *header, enum side victim)
 static size_t awaited_reply(const struct channel *channel)
 {
     const struct op *op = channel->conn ? conn_oldest(channel->conn) : NULL;
-    return op ? op->notice.event.length - channel->out.reply_offset : 0;
+    return op ? op->completion.event.length - channel->out.reply_offset : 0;
 }
 
 static uint32_t choose_status(void)
@@ -79,7 +79,7 @@ static bool is_in_place(unsigned type, enum side victim, const struct channel *c
     case FRAME_DATA:
         return channel->in.left;
     case FRAME_REPLY:
-        return oldest && request_has_reply(oldest->notice.event.type);
+        return oldest && request_has_reply(oldest->completion.event.type);
     case FRAME_CONNECT:
     case FRAME_CANCEL:
         return victim == LISTENER;

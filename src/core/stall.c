@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A closing connection is checked several times in each close timeout, and ends when that many
+ * checks in a row find no progress. Counting checks, and not time, forgives a pause of this
+ * process.
+ */
+#include "core/stall.h"
+
+#include "core/conn.h"
+#include "core/pool.h"
+
+/* A dead peer must be reported within 100 ms, even if its messages are never received. */
+#define DEAD_PEER_TIMEOUT (48 * MILLISECOND)
+
+enum {
+    CHECKS_PER_TIMEOUT = 4,
+    REST_PER_SWEEP = 4, /* so that sweeping a million connections takes a fifth of a core at most */
+};
+
+/* ---- What counts as progress ---- */
+
+static bool has_changed(uint32_t *seen, uint64_t count)
+{
+    bool changed = *seen != (uint32_t)count;
+    *seen = (uint32_t)count;
+    return changed;
+}
+
+static bool has_come_up_empty(struct conn *conn)
+{
+    const struct queue *own = conn->queue, *sends = conn->send_queue, *receives = conn->recv_queue;
+    uint32_t looks = own->found_empty + sends->found_empty + receives->found_empty;
+    return has_changed(&conn->stall.found_empty, looks) || queue_is_awaited(own) ||
+           queue_is_awaited(sends) || queue_is_awaited(receives);
+}
+
+/* Receives of a pool go to its connections in turn, so each brings this one's turn nearer. */
+static bool has_been_served(struct conn *conn)
+{
+    return has_changed(&conn->stall.served,
+                       conn->tally.received + (conn->pool ? conn->pool->claimed : 0));
+}
+
+bool conn_receiver_is_busy(struct conn *conn)
+{
+    bool served = has_been_served(conn);
+    bool took_events = has_changed(&conn->stall.taken, conn->recv_queue->taken);
+    bool came_up_empty = has_come_up_empty(conn);
+    return served || (took_events && !came_up_empty);
+}
+
+static bool peer_died(const struct conn *conn)
+{
+    return conn->phase == PHASE_ORPHANED && conn->status < 0 && conn->status != WEFT_E_ABORTED;
+}
+
+/*
+ * No peer waits for an orphan, so its program may pause for as long as it likes. Only one that
+ * looks for events, finds none and still posts no receive does not want the messages.
+ */
+static bool orphan_is_wanted(struct conn *conn)
+{
+    bool served = has_been_served(conn);
+    bool came_up_empty = has_come_up_empty(conn);
+    return served || !came_up_empty || (queue_length(conn->recv_queue) && !peer_died(conn));
+}
+
+static bool makes_progress(struct conn *conn)
+{
+    if (conn->phase == PHASE_ORPHANED)
+        return orphan_is_wanted(conn);
+    return conn->phase != PHASE_CONNECTING && conn->transport->close_advances(conn);
+}
+
+/* ---- The timer ---- */
+
+static int64_t timeout_of(const struct conn *conn)
+{
+    if (peer_died(conn))
+        return DEAD_PEER_TIMEOUT;
+    bool peer_aborted = conn->phase == PHASE_ORPHANED && conn->status < 0;
+    bool is_long = conn->close_timeout < 0 || conn->close_timeout > DEFAULT_CLOSE_TIMEOUT;
+    return peer_aborted && is_long ? DEFAULT_CLOSE_TIMEOUT : conn->close_timeout;
+}
+
+static int64_t check_period(const struct conn *conn)
+{
+    return timeout_of(conn) / CHECKS_PER_TIMEOUT + 1;
+}
+
+static void give_up(struct conn *conn)
+{
+    if (conn->phase == PHASE_ORPHANED && conn->status < 0)
+        conn_end(conn, conn->status, conn->reason);
+    else if (conn->phase == PHASE_ORPHANED)
+        conn_end(conn, WEFT_E_ABORTED,
+                 "the peer closed, and messages of its own were never received; post receives");
+    else
+        conn_end(conn, WEFT_E_ABORTED,
+                 "the disconnect made no progress within its time limit; the peer is stopped, or "
+                 "posts no receives");
+}
+
+static void check(struct conn *conn, int64_t now)
+{
+    conn->stall.due = now + check_period(conn);
+    if (makes_progress(conn))
+        conn->stall.stalls = 0;
+    else if (++conn->stall.stalls == CHECKS_PER_TIMEOUT)
+        give_up(conn);
+}
+
+static void sweep(struct timer *timer)
+{
+    struct context *context = CONTAINER_OF(timer, struct context, closing.timer);
+    struct list unchecked;
+    int64_t now = clock_now(), next = NEVER;
+    /* Ending one connection can end others, so each is popped and not walked to. */
+    list_move_all(&unchecked, &context->closing.conns);
+    for (struct list *node = NULL; (node = list_pop(&unchecked));) {
+        struct conn *conn = CONTAINER_OF(node, struct conn, stall.node);
+        list_append(&context->closing.conns, node);
+        if (conn->stall.due <= now)
+            check(conn, now);
+        if (list_linked(node) && conn->stall.due < next)
+            next = conn->stall.due;
+    }
+    if (next == NEVER || (timer_running(timer) && timer->deadline <= next))
+        return;
+    int64_t rest = (clock_now() - now) * REST_PER_SWEEP;
+    loop_start_timer(&context->loop, timer, next - now > rest ? next - now : rest, sweep);
+}
+
+void stall_watch(struct conn *conn)
+{
+    struct stall_watch *closing = &conn->context->closing;
+    stall_unwatch(conn);
+    if (timeout_of(conn) < 0)
+        return;
+    conn_receiver_is_busy(conn); /* only what the program does from now on counts */
+    conn->stall.stalls = 0;
+    conn->stall.due = clock_after(check_period(conn));
+    list_append(&closing->conns, &conn->stall.node);
+    if (!timer_running(&closing->timer) || conn->stall.due < closing->timer.deadline)
+        loop_start_timer(&conn->context->loop, &closing->timer, check_period(conn), sweep);
+}
+
+void stall_unwatch(struct conn *conn)
+{
+    list_remove(&conn->stall.node);
+}

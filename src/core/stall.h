@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The close timeout: ending connections whose close has stopped making progress. */
+#pragma once
+
+#include "base/list.h"
+#include "base/timer.h"
+
+struct conn;
+
+/* A context's closing connections. They share one timer, however many they are. */
+struct stall_watch {
+    struct list conns;
+    struct timer timer;
+};
+
+/* Starts the connection's time limit, or starts it afresh for a new phase. */
+void stall_watch(struct conn *conn);
+void stall_unwatch(struct conn *conn);
