@@ -7,11 +7,11 @@ source "$(dirname "$0")/../cli/cases.bash"
 dissector=$build/share/weft/wireshark/weft.lua
 port=40001
 
-# Leaves a real exchange in the file `traffic`: a segment a line, as wire_record writes them.
+# record [VERSION]: leaves a real exchange in the file `traffic`, a segment a line.
 record() {
     command -v tshark >/dev/null || skip 'it needs tshark'
     need_storage
-    expect 0 env -u TEST_ONLY "$build/tests/wire/wire_record" traffic
+    expect 0 env -u TEST_ONLY "$build/tests/wire/wire_record" traffic "${1:-2}"
 }
 
 # shark FILE OPTION...: runs tshark on such lines, with none of the user's own settings.
@@ -45,14 +45,72 @@ recut() {
         }'
 }
 
-test_every_frame_type_is_shown_with_its_fields() {
-    local frame access='address=0x[0-9a-f]{16}' key='key=0x[0-9a-f]{8}'
-    record
-    dissect traffic
-    has_lines traffic.frames 0 'malformed|unknown'
+access='address=0x[0-9a-f]{16}' key='key=0x[0-9a-f]{8}'
+
+# shows FILE <PATTERNS: each pattern matches a frame, and no frame has a warning.
+shows() {
+    local frame
+    dissect "$1"
+    has_lines "$1.frames" 0 'malformed|unknown'
     while read -r frame; do
-        has traffic.frames "^$frame \$"
-    done <<END
+        has "$1.frames" "^$frame \$"
+    done
+}
+
+test_every_frame_type_of_version_2_is_shown_with_its_fields() {
+    record
+    shows traffic <<END
+magic=WEFT oldest_version=1 newest_version=2 features=0x0+ window=262144
+type=48 .* granted=0 length=8 pipe=tcp
+type=49 .* status=-20 why=.*WEFT_TRANSPORT.*
+type=50 .* why=shm was passed over .*
+type=33 flags=0x10 PROBE length=8 channel=0 sender_channel=1 domain=0
+type=35 flags=0x00 length=0 channel=1 status=0
+type=35 flags=0x04 ARGUMENT length=7 channel=2 status=-18 private_data=67:6f:20:61:77:61:79
+type=34 .* channel=3 sender_channel=1 domain=7 private_data=[0-9a-f:]{47}
+type=1 flags=0x00 length=4 channel=1 data=70:69:6e:67
+type=1 flags=0x44 IMMEDIATE ARGUMENT DONE length=4 channel=3 done=1 immediate=0x11223344 data=70:6f:6e:67
+type=1 .* EXTENDED WANT_ACK .*length=16384 .* whole_length=16388 data=73:73:.*
+type=16 flags=0x00 length=4 channel=1 data=74:61:69:6c
+type=18 flags=0x40 DONE length=0 channel=3 done=2
+type=3 .* immediate=0x11223344 $key $access whole_length=3 data=77:77:77
+type=4 .* $key $access whole_length=8
+type=5 .* $key $access operand=40
+type=6 .* $key $access operand=2
+type=7 .* $key $access operand=99 compare=42
+type=17 .* length=8 .* data=2a(:00){7}
+type=8 flags=0x09 EXTENDED DURABLE .* $key $access whole_length=0
+type=32 .* CREDIT length=4 .* status=-31 limit=262272 receives=0 culprit=1
+type=36 .* sender_channel=5
+type=37 flags=0x00 length=0 channel=0
+type=19 flags=0x42 WANT_ACK DONE .*
+END
+}
+
+test_frames_that_the_scene_lacks_are_shown_too() {
+    record
+    {
+        head -n 1 traffic | cut -c 1-34
+        tr -d _ <<END
+< 26_04_0000_00000000_02000000
+< 27_04_0000_00000000_efbeadde
+< 12_48_0000_05000000_00000100
+< 03_0d_0000_05000000_07000000_efbeadde_0010000000000000_0002000000000000
+< 10_80_0000_05000000_03000000_616263
+END
+    } >rare
+    shows rare <<END
+type=38 .* closes=2
+type=39 .* key=0xdeadbeef
+type=18 flags=0x48 BUSY DONE length=0 channel=5 done=65536
+type=3 .* PLACED length=0 channel=5 immediate=0x0+7 key=0xdeadbeef address=0x0+1000 whole_length=512
+type=16 flags=0x80 LONG_LENGTH channel=5 length=3 data=61:62:63
+END
+}
+
+test_every_frame_type_of_version_1_is_shown_with_its_fields() {
+    record 1
+    shows traffic <<END
 magic=WEFT oldest_version=1 newest_version=1 features=0x0+ window=262144
 type=48 .* pipe=shm question=[0-9a-f:]+
 type=49 .* status=-20 why=.*WEFT_TRANSPORT.*
@@ -80,15 +138,30 @@ type=19 flags=0x02 WANT_ACK .*
 END
 }
 
-test_frames_are_found_however_the_segments_are_cut() {
-    record
+test_the_older_hello_decides_the_version() {
+    local side
+    record 1
     dissect traffic
-    (($(wc -l <traffic.frames) >= $(grep -c '^[DL]:' "$source_dir/tests/wire/version-1.txt"))) ||
-        fail 'frames are missing'
-    for size in 5 23 1460 60000; do
-        recut $size <traffic >other
+    for side in '<' '>'; do
+        sed "s/^$side 5745465401000100/$side 5745465401000200/" traffic >other
         dissect other
-        diff <(sort traffic.frames) <(sort other.frames) || fail "in segments of $size bytes"
+        has_lines other.frames 1 newest_version=2
+        diff <(grep -v magic traffic.frames) <(grep -v magic other.frames) || fail "with $side newer"
+    done
+}
+
+test_frames_are_found_however_the_segments_are_cut() {
+    local version size
+    for version in 1 2; do
+        record $version
+        dissect traffic
+        (($(wc -l <traffic.frames) >= $(grep -c '^[DL]:' "$source_dir/tests/wire/version-1.txt"))) ||
+            fail 'frames are missing'
+        for size in 5 23 1460 60000; do
+            recut $size <traffic >other
+            dissect other
+            diff <(sort traffic.frames) <(sort other.frames) || fail "in segments of $size bytes"
+        done
     done
 }
 
@@ -115,6 +188,10 @@ test_other_traffic_is_left_alone_unless_asked() {
     is_empty late.frames
     dissect late -d "tcp.port==$port,weft"
     has late.frames '^type=19 '
+    record 1
+    tail -n 5 traffic >late
+    dissect late -d "tcp.port==$port,weft" -o weft.version:1
+    has late.frames '^type=19 .* granted=[1-9]'
 }
 
 # shellcheck disable=SC2016 # the backquotes are Markdown's
@@ -130,14 +207,13 @@ test_each_filter_in_the_manual_finds_something() {
 }
 
 test_bad_frames_are_marked() {
-    local zeroes=000000000000000000000000000000
     record
     {
         head -n 1 traffic | cut -c 1-34
-        echo "< 63${zeroes}0100000000000000ff"
-        echo "< 21${zeroes}0200000000000000ffff"
-        echo "< 01${zeroes}ffffffff00000000"
-        echo "< 25${zeroes}0000000000000000"
+        echo '< 6300010000000000ff'
+        echo '< 2100020000000000ffff'
+        echo '< 0180000000000000ffffffff'
+        echo '< 2500000000000000'
     } >bad
     dissect bad
     has bad.frames '^unknown.* type=99 .*data=ff'
