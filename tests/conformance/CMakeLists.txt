@@ -8,7 +8,7 @@ foreach(topic bad_input durable guard guest handlers listeners pools queues scal
 endforeach()
 
 # These depend most on the pipe.
-foreach(topic closing connect failure flow messages remote streams)
+foreach(topic closing connect failure flow messages placing remote streams)
   weft_add_test(conformance-${topic} ${topic}.c LIBRARIES conformance_fixture
                 TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS} ${WEFT_TEST_TLS} verbs)
 endforeach()

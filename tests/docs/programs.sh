@@ -109,4 +109,12 @@ test_the_event_loop_and_the_handler_talk() {
     has err 'nothing listens'
 }
 
+test_the_mailboxes_are_filled() {
+    open_page placing mailboxes
+    for transport in shm tcp; do
+        expect 0 env WEFT_TRANSPORT=$transport ./mailboxes
+        is_shown out
+    done
+}
+
 run_cases
