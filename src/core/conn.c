@@ -283,7 +283,7 @@ int weft_conn_query(weft_conn *conn, weft_conn_info *info)
     struct conn *self = handle_lock(conn, HANDLE_CONN);
     if (!self)
         return handle_error(conn, HANDLE_CONN);
-    weft_conn_info all = { .state = public_state(self->phase),
+    weft_conn_info all = { .state = (int32_t)public_state(self->phase),
                            .operations = self->tally.operations,
                            .bytes = self->tally.bytes,
                            .direct = self->direct,
