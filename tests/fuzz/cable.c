@@ -10,20 +10,23 @@ enum { CAPACITY = 2 * MAX_LENGTH, MAX_NOISE = 64 };
 /* One side's end, and what travels to it. */
 static struct end {
     int fd;
-    bool deaf;  /* what the other side sends is lost */
-    bool ended; /* the other side has hung up */
+    bool deaf;    /* what the other side sends is lost */
+    bool ended;   /* the other side has hung up */
+    size_t taken; /* from the other side, ever */
     size_t length;
     uint8_t bytes[CAPACITY];
 } ends[SIDES];
 
 static bool laid;
 
+uint8_t wire_version;
+
 void cable_remove(void)
 {
     for (struct end *end = ends; laid && end < ends + SIDES; end++) {
         close(end->fd);
         end->deaf = end->ended = false;
-        end->length = 0;
+        end->taken = end->length = 0;
     }
     laid = false;
 }
@@ -41,6 +44,15 @@ int cable_lay(void)
     return pair[1];
 }
 
+/* This is no attack: each side then takes the other for an older release. */
+static void rewrite_hello(struct end *end, size_t got)
+{
+    const size_t at = offsetof(struct hello, newest_version);
+    if (end->taken <= at && at < end->taken + got)
+        end->bytes[end->length + at - end->taken] = wire_version;
+    end->taken += got;
+}
+
 /* Takes in what the other side has sent. */
 static struct end *travelling_to(enum side side)
 {
@@ -48,6 +60,8 @@ static struct end *travelling_to(enum side side)
     if (!laid || end->ended || end->length == CAPACITY)
         return end;
     ssize_t got = recv(ends[other(side)].fd, end->bytes + end->length, CAPACITY - end->length, 0);
+    if (got > 0)
+        rewrite_hello(end, (size_t)got);
     if (got > 0 && !end->deaf)
         end->length += (size_t)got;
     end->ended = got == 0 && !end->deaf;

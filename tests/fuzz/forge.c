@@ -9,17 +9,45 @@ enum { CHOSEN_PAYLOAD = 12 };
 
 static struct forgery forgery;
 
-/* Only the start of a payload can mean anything to the engine. */
-static const struct forgery *assemble(struct header header, const void *start, size_t length)
+static void encode(const struct frame *frame, unsigned version, uint8_t *to)
 {
-    size_t size = header_size(header.frame.type, header.frame.flags);
-    forgery.length = size + header.frame.length;
-    memcpy(forgery.bytes, &header, size);
-    memset(forgery.bytes + size, '\n', header.frame.length);
+    if (version == WIRE_OLDEST_VERSION)
+        frame_v1_encode(frame, to);
+    else
+        frame_encode(frame,
+                     frame->flags | (frame->length > UINT16_MAX ? FRAME_HAS_LONG_LENGTH : 0U), to);
+}
+
+/* Returns the header's size, which is how many bytes the encoder wrote over two backgrounds. */
+static size_t begin_forgery(const struct frame *frame, unsigned version)
+{
+    uint8_t again[WIRE_MAX_HEADER] = { 0 };
+    size_t size = 0;
+    memset(forgery.bytes, UINT8_MAX, WIRE_MAX_HEADER);
+    encode(frame, version, forgery.bytes);
+    encode(frame, version, again);
+    while (size < WIRE_MAX_HEADER && forgery.bytes[size] == again[size])
+        size++;
+    memset(forgery.bytes + size, '\n', frame->length);
+    forgery.length = size + frame->length;
+    return size;
+}
+
+/* Only the start of a payload can mean anything to the engine. */
+static const struct forgery *assemble(const struct frame *frame, unsigned version,
+                                      const void *start, size_t length)
+{
+    size_t size = begin_forgery(frame, version);
     memcpy(forgery.bytes + size, start, length);
     if (rarely())
         garble(forgery.bytes, min_size(forgery.length, size + length));
     attacked = true;
+    return &forgery;
+}
+
+const struct forgery *forge_filler(size_t length)
+{
+    begin_forgery(&(struct frame){ .type = WEFT_SEND, .length = (uint32_t)length }, wire_version);
     return &forgery;
 }
 
@@ -28,25 +56,32 @@ static uint32_t choose_length_within(size_t limit)
     return (uint32_t)min_size(choose_length(), limit + rarely());
 }
 
-static void forge_request(struct header *header, enum side victim)
+static void forge_request(struct frame *frame, enum side victim)
 {
-    struct frame *frame = &header->frame;
     size_t room = MAX_LENGTH;
     if (frame->type != WEFT_SEND) {
         weft_remote remote = choose_remote(victim, &room);
-        header->access = (struct access){ .address = remote.address, .key = remote.key };
-        frame->flags |= FRAME_EXTENDED;
+        frame->address = remote.address;
+        frame->key = remote.key;
+        frame->flags |= FRAME_HAS_ACCESS;
     }
     uint32_t length = choose_length_within(room);
-    header->access.value = length;
-    if (request_has_payload(frame->type))
-        frame->length = frame->flags & FRAME_EXTENDED && choose(2) ? length / 2 : length;
+    bool is_placed = frame->type == WEFT_WRITE && frame->flags & FRAME_PLACED &&
+                     wire_version != WIRE_OLDEST_VERSION;
+    frame->value = length;
+    if (!request_has_payload(frame->type) || (is_placed && !rarely()))
+        return;
+    frame->length = frame->flags & FRAME_HAS_ACCESS && choose(2) ? length / 2 : length;
+    if (frame->type == WEFT_SEND && frame->length < WIRE_MIN_FRAGMENT && !rarely())
+        frame->length = (uint32_t)min_size(length, WIRE_MIN_FRAGMENT);
 }
 
 static size_t awaited_reply(const struct channel *channel)
 {
     const struct op *op = channel->conn ? conn_oldest(channel->conn) : NULL;
-    return op ? op->completion.event.length - channel->out.reply_offset : 0;
+    if (!op)
+        return 0;
+    return channel->out.reply.left ? channel->out.reply.left : op->completion.event.length;
 }
 
 static uint32_t choose_status(void)
@@ -54,22 +89,49 @@ static uint32_t choose_status(void)
     return (uint32_t)(choose(2) ? -(int)choose(64) : WEFT_OK);
 }
 
-static void forge_body(struct header *header, enum side victim, const struct channel *channel)
+static uint32_t choose_argument(unsigned type, enum side victim, const struct channel *channel)
 {
-    struct frame *frame = &header->frame;
+    size_t room = 0;
+    if (type == FRAME_REVOKE)
+        return choose_remote(other(victim), &room).key;
+    if (type == FRAME_RECEIPT)
+        return (uint32_t)choose((channel->link ? channel->link->receipts_due : 0) + 1) + rarely();
+    return choose_status();
+}
+
+static void forge_body(struct frame *frame, enum side victim, const struct channel *channel)
+{
     if (frame->type <= FRAME_LAST_REQUEST) {
-        forge_request(header, victim);
+        forge_request(frame, victim);
         return;
     }
-    frame->flags &= (uint8_t)~FRAME_EXTENDED;
+    frame->flags &= (uint8_t)~FRAME_HAS_ACCESS;
     if (frame->type == FRAME_DATA) {
         frame->length = choose_length_within(min_size(channel->in.left, MAX_LENGTH));
     } else if (frame->type == FRAME_REPLY) {
         frame->length = choose_length_within(min_size(awaited_reply(channel), MAX_LENGTH));
     } else if (frame->type >= FRAME_FIRST_CONTROL) {
         frame->length = choose_length_within(WIRE_MAX_CONTROL);
-        frame->argument = choose_status();
+        frame->argument = choose_argument(frame->type, victim, channel);
+        frame->flags |= frame->argument ? FRAME_HAS_ARGUMENT : 0;
     }
+}
+
+/* Mostly a little more than before, and at times a number at which arithmetic wraps round. */
+static uint64_t choose_total(uint64_t before)
+{
+    static const uint64_t edges[] = { 0, INT64_MAX, (uint64_t)INT64_MAX + 1, UINT64_MAX };
+    uint64_t base = rarely() ? CHOOSE_FROM(edges) : before;
+    return base + choose_length();
+}
+
+static void forge_riders(struct frame *frame, const struct outbound *out)
+{
+    frame->done = out->done + (uint32_t)min_size(choose(4), out->sent - out->done);
+    if (!(frame->flags & FRAME_HAS_CREDIT))
+        return;
+    frame->credit.limit = choose_total(out->granted.limit);
+    frame->credit.receives = choose_total(out->granted.receives);
 }
 
 static bool is_in_place(unsigned type, enum side victim, const struct channel *channel)
@@ -88,6 +150,9 @@ static bool is_in_place(unsigned type, enum side victim, const struct channel *c
         return victim == DIALLER && (channel->dial || !channel->conn);
     case FRAME_RETIRE:
         return victim == DIALLER;
+    case FRAME_RECEIPT:
+    case FRAME_REVOKE:
+        return wire_version != WIRE_OLDEST_VERSION;
     default:
         return !channel->in.left || type == FRAME_ACK || type == FRAME_CLOSE;
     }
@@ -101,7 +166,7 @@ static uint8_t choose_type(enum side victim, const struct channel *channel)
         WEFT_ATOMIC_WRITE, WEFT_FETCH_ADD, WEFT_COMPARE_SWAP, WEFT_FLUSH,   FRAME_DATA,
         FRAME_DATA,        FRAME_REPLY,    FRAME_REPLY,       FRAME_ACK,    FRAME_ACK,
         FRAME_FIN,         FRAME_CLOSE,    FRAME_CONNECT,     FRAME_ACCEPT, FRAME_REJECT,
-        FRAME_CANCEL,      FRAME_RETIRE,
+        FRAME_CANCEL,      FRAME_RETIRE,   FRAME_RECEIPT,     FRAME_REVOKE,
     };
     uint8_t type = CHOOSE_FROM(types);
     if (rarely() || is_in_place(type, victim, channel))
@@ -114,17 +179,14 @@ const struct forgery *forge_frame(enum side victim)
     static const struct channel unknown;
     const struct conn *conn = choose_conn(victim);
     const struct channel *channel = conn && conn->channel ? conn->channel : &unknown;
-    const struct outbound *out = &channel->out;
-    struct header header = { .frame = { .type = choose_type(victim, channel),
-                                        .channel = channel->id } };
+    struct frame frame = { .type = choose_type(victim, channel), .channel = channel->id };
     uint8_t start[CHOSEN_PAYLOAD] = { 0 };
-    header.frame.flags = (uint8_t)choose(FRAME_CULPRIT << 1);
-    header.frame.done = (uint16_t)(out->done + min_size(choose(4), out->sent - out->done));
-    header.frame.granted = rarely() ? out->granted : out->spent;
-    forge_body(&header, victim, channel);
-    if (header.frame.type >= FRAME_FIRST_CONTROL)
+    frame.flags = (uint8_t)choose(UINT8_MAX + 1);
+    forge_riders(&frame, &channel->out);
+    forge_body(&frame, victim, channel);
+    if (frame.type >= FRAME_FIRST_CONTROL)
         start[0] = (uint8_t)choose(8); /* an id, or a request's number */
-    return assemble(header, start, sizeof start);
+    return assemble(&frame, wire_version, start, sizeof start);
 }
 
 const struct forgery *forge_handshake_frame(void)
@@ -132,8 +194,8 @@ const struct forgery *forge_handshake_frame(void)
     static const uint8_t types[] = { FRAME_TRY, FRAME_OFFER, FRAME_USE };
     /* After a name come zeroes: the question of a host that does not know its boot id. */
     static const char starts[][WIRE_NAME_SIZE + 40] = { "shm", "tcp", "ucx", "verbs", "\033[2J" };
-    struct header header = { .frame = { .type = CHOOSE_FROM(types) } };
-    header.frame.length = choose_length_within(WIRE_MAX_CONTROL);
-    header.frame.argument = choose_status();
-    return assemble(header, CHOOSE_FROM(starts), sizeof starts[0]);
+    struct frame frame = { .type = CHOOSE_FROM(types) };
+    frame.length = choose_length_within(WIRE_MAX_CONTROL);
+    frame.argument = choose_status();
+    return assemble(&frame, WIRE_OLDEST_VERSION, CHOOSE_FROM(starts), sizeof starts[0]);
 }

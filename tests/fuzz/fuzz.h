@@ -82,6 +82,9 @@ int world_call_newest(void);
 
 /* ---- cable.c: the dialler's latest TCP connection, with the bytes that are on their way. ---- */
 
+/* The newest wire version that the hellos show, once the cable has rewritten them. */
+extern uint8_t wire_version;
+
 /* Cuts the one before. Returns the dialler's end, or -1 if nothing listens. */
 int cable_lay(void);
 void cable_remove(void);
@@ -95,7 +98,7 @@ step cable_pass_all, cable_pass_some, cable_garble, cable_drop, cable_add_noise,
 
 enum { ALLOCATED_AREA = 3 };
 
-/* Opens both sides; the listener listens and the dialler dials. */
+/* Chooses the wire version and opens both sides; the listener listens and the dialler dials. */
 void programs_open(const weft_options *dialler, const weft_options *listener);
 
 /* The same, and goes on until they have connections over `transport`, with receives posted. */
@@ -121,9 +124,12 @@ weft_remote choose_remote(enum side side, size_t *room);
 
 struct forgery {
     size_t length;
-    uint8_t bytes[sizeof(struct header) + MAX_LENGTH];
+    uint8_t bytes[WIRE_MAX_HEADER + MAX_LENGTH];
 };
 
 /* A frame for `victim` that mostly fits its state, though its peer never sent it. */
 const struct forgery *forge_frame(enum side victim);
 const struct forgery *forge_handshake_frame(void);
+
+/* A frame for no connection, which its receiver skips. */
+const struct forgery *forge_filler(size_t length);

@@ -41,6 +41,31 @@ void lane_post(struct lane *lane, weft_op *op, struct block memory)
         entry->length += op->buffers[i].length;
 }
 
+/* It places the message, drops a part of it, has too little room, lets it wait, or refuses it. */
+int lane_place(weft_placement *placement, void *unused)
+{
+    struct lane *lane = placement->user;
+    struct ledger *ledger = &lane->receives;
+    size_t length = placement->flags & WEFT_WRITTEN ? 0 : placement->length;
+    (void)unused;
+    REQUIRE(placement->conn == lane->conn && !lane->closed);
+    REQUIRE(placement->head_length == min_size(length, WEFT_HEAD_SIZE));
+    if (ledger->posted - ledger->ended == LEDGER_SIZE)
+        return WEFT_E_AGAIN;
+    if (rarely())
+        return rarely() ? WEFT_E_REJECTED : WEFT_E_AGAIN;
+    length -= length && rarely() && rarely();
+    size_t kept = rarely() ? min_size(choose_length(), length) : length;
+    struct block memory = block_lend(kept, USE_WRITE);
+    size_t first = choose(2);
+    placement->buffers[first] = (weft_buffer){ .data = memory.data, .length = kept };
+    placement->buffers[!first] = (weft_buffer){ .length = length - kept };
+    placement->id = ledger->posted;
+    ledger->entries[ledger->posted++ % LEDGER_SIZE] =
+        (struct entry){ .type = WEFT_RECV, .length = length, .memory = memory };
+    return 2;
+}
+
 static void check_operation(struct lane *lane, const weft_event *event)
 {
     REQUIRE(!lane->closed && event->id >= lane->sends.ended);

@@ -20,13 +20,16 @@ struct ledger {
 
 struct lane {
     weft_conn *conn; /* null while the lane is free */
-    weft_pool *pool;
+    weft_pool *pool; /* if it has one that lends */
     bool connected, failed, closed;
     struct ledger sends, receives;
 };
 
 /* Posts the operation and enters it, or else takes back its memory. */
 void lane_post(struct lane *lane, weft_op *op, struct block memory);
+
+/* The function of a pool that places, for connections whose `user` is their lane. */
+int lane_place(weft_placement *placement, void *unused);
 
 void lane_check_event(struct lane *lane, const weft_event *event);
 

@@ -6,9 +6,10 @@
 #define ALLOW_ALL (WEFT_ALLOW_READ | WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC)
 
 enum {
-    LANES = 4,
-    POOLED_LANE = 2,
-    FIRST_LANES = 3,
+    LANES = 5,
+    LENDING_LANE = 2,
+    PLACING_LANE = 3,
+    FIRST_LANES = 4,
     FIRST_RECEIVE = 100,
     MAX_PIECES = 3,
     SHORT_STREAM = 8,
@@ -16,7 +17,8 @@ enum {
     EVENTS_PER_POLL = 8,
     ROUNDS_PER_EXCHANGE = 2,
     SHARED_ROUNDS = 10,
-    MAX_ROUNDS = 100, /* to connect, or to come to an end */
+    /* To connect, or to come to an end. A ring full of empty frames takes 288 to read. */
+    MAX_ROUNDS = 400,
     OWN_DOMAIN = 1,
 };
 
@@ -42,7 +44,7 @@ struct area {
 static struct program {
     weft_context *context;
     weft_queue *queue;
-    weft_pool *pool;
+    weft_pool *pools[LANES];
     weft_listener *listener;
     weft_request *requests[LANES];
     size_t request_count;
@@ -60,7 +62,7 @@ static const uint8_t private_data[WEFT_MAX_PRIVATE_DATA];
 
 static struct lane *choose_lane(enum side side)
 {
-    static const size_t lanes[] = { 0, 0, 0, 0, 1, 1, 2, 3 };
+    static const size_t lanes[] = { 0, 0, 0, 0, 1, 1, LENDING_LANE, PLACING_LANE, PLACING_LANE, 4 };
     return &programs[side].lanes[CHOOSE_FROM(lanes)];
 }
 
@@ -208,11 +210,12 @@ static void open_lane(enum side side, size_t index, const weft_connect_options *
     struct lane *lane = &program->lanes[index];
     if (lane->conn || (side == LISTENER && !program->request_count))
         return;
-    *lane = (struct lane){ .pool = index == POOLED_LANE ? program->pool : NULL,
+    weft_pool *pool = program->pools[index];
+    *lane = (struct lane){ .pool = index == LENDING_LANE ? pool : NULL,
                            .sends.entries = entries[side][index][0],
                            .receives.entries = entries[side][index][1] };
     REQUIRE(weft_conn_open(program->queue,
-                           OPTIONS(conn, .user = lane, .pool = lane->pool, .domain = OWN_DOMAIN),
+                           OPTIONS(conn, .user = lane, .pool = pool, .domain = OWN_DOMAIN),
                            &lane->conn) == 0);
     if (side == DIALLER) {
         REQUIRE(weft_connect(lane->conn, ADDRESS, options) == 0);
@@ -311,11 +314,18 @@ static void prepare_to_sleep(enum side side)
     REQUIRE(weft_queue_arm(programs[side].queue) == 0);
 }
 
+static void place_waiting_messages(enum side side)
+{
+    REQUIRE(weft_pool_post(programs[side].pools[PLACING_LANE], NULL, 0) == 0);
+}
+
 void manage(enum side side)
 {
-    static step *const calls[] = { open_some_lane,   open_some_lane,   reject,
-                                   disconnect,       close_lane,       toggle_listener,
-                                   toggle_some_area, toggle_some_area, prepare_to_sleep };
+    static step *const calls[] = { open_some_lane,   open_some_lane,
+                                   reject,           disconnect,
+                                   close_lane,       toggle_listener,
+                                   toggle_some_area, toggle_some_area,
+                                   prepare_to_sleep, place_waiting_messages };
     CHOOSE_FROM(calls)(side);
 }
 
@@ -327,12 +337,15 @@ static void open_program(enum side side, const weft_options *options)
     *program = (struct program){ 0 };
     REQUIRE(weft_open(options, &program->context, &program->queue) == 0);
     REQUIRE(weft_pool_open(program->context, OPTIONS(pool, .lend_size = 256, .lend_count = 2),
-                           &program->pool) == 0);
+                           &program->pools[LENDING_LANE]) == 0);
+    REQUIRE(weft_pool_open(program->context, OPTIONS(pool, .place = lane_place),
+                           &program->pools[PLACING_LANE]) == 0);
 }
 
 void programs_open(const weft_options *dialler, const weft_options *listener)
 {
     world_begin();
+    wire_version = choose(4) == 1 ? WIRE_OLDEST_VERSION : WIRE_VERSION;
     open_program(DIALLER, dialler);
     open_program(LISTENER, listener);
     toggle_listener(LISTENER);

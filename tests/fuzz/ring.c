@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Fuzzes a live shm pipe whose peer scribbles over the shared memory, and sends false chunks and
- * notes. The memory is only bytes to this file: the engine's own writer lays them out.
+ * Fuzzes a live shm pipe whose peer scribbles over the shared memory, and sends false marks,
+ * chunks and notes.
  */
 #include "fuzz.h"
 
@@ -79,6 +79,53 @@ static void scribble(enum side side)
     check_bounds(pipe_at(other(side)));
 }
 
+/* Where the victim reads next: a chunk that nobody wrote, the end of the lap, or a later lap. */
+static void forge_mark(enum side victim)
+{
+    struct pipe *pipe = pipe_at(victim);
+    if (!pipe || wire_version == WIRE_OLDEST_VERSION)
+        return;
+    const struct ring_end *reader = &CONTAINER_OF(pipe, struct shm, pipe)->reader;
+    size_t rest = (size_t)(reader->ring->bytes + RING_BYTES - reader->at);
+    const size_t lengths[] = { 0, choose_length(), RING_LAP - 1, rest - choose(3 * CACHE_LINE) };
+    uint32_t mark = reader->tag + (uint32_t)(CHOOSE_FROM(lengths) % RING_LAP);
+    mark += rarely() ? RING_LAP : 0;
+    memcpy(reader->at, &mark, sizeof mark);
+    attacked = true;
+    poll_once(victim);
+    check_bounds(pipe_at(victim));
+}
+
+/* What the side says of itself: how many CLOSE frames it has sent, or how far it has read. */
+static void forge_counter(enum side side)
+{
+    struct pipe *pipe = pipe_at(side);
+    if (!pipe)
+        return;
+    struct ring *read = CONTAINER_OF(pipe, struct shm, pipe)->reader.ring;
+    if (choose(2))
+        garble((void *)pipe->own_epoch, sizeof *pipe->own_epoch);
+    else
+        garble((void *)&read->freed, sizeof read->freed);
+}
+
+static void send_chunk(struct pipe *pipe, const void *bytes, size_t length)
+{
+    if (pipe->ops->reserve(pipe, length))
+        pipe->ops->commit(pipe, 0, bytes, length);
+}
+
+/* No attack: it brings the end of a lap within the reach of a short input. */
+static void skip_ahead(enum side side)
+{
+    struct pipe *pipe = pipe_at(side);
+    if (!pipe || !rarely())
+        return;
+    const struct forgery *filler = forge_filler(pipe->max_payload - choose(4 * CACHE_LINE));
+    for (size_t count = RING_BYTES / pipe->max_payload - choose(4); count > 0; count--)
+        send_chunk(pipe, filler->bytes, filler->length);
+}
+
 /* A chunk need not be a whole frame. */
 static void forge_chunk(enum side side)
 {
@@ -87,8 +134,7 @@ static void forge_chunk(enum side side)
         return;
     const struct forgery *frame = forge_frame(other(side));
     size_t length = min_size(frame->length, rarely() ? 1 + choose(64) : pipe->max_payload);
-    if (pipe->ops->reserve(pipe, length))
-        pipe->ops->commit(pipe, 0, frame->bytes, length);
+    send_chunk(pipe, frame->bytes, length);
     poll_once(other(side));
 }
 
@@ -108,22 +154,24 @@ static void forge_note(enum side side)
         garble(&extent, sizeof extent);
     int fd =
         rarely() ? FD_OPEN(memfd_create("loose", 0)) : memory_create("sealed", NOTED_FILE_SIZE);
-    pipe->ops->share(pipe, &extent, sizeof extent - rarely(), rarely() ? -1 : fd);
+    size_t length = sizeof extent - rarely();
+    shm_send(CONTAINER_OF(pipe, struct shm, pipe), &extent, length, rarely() ? -1 : fd);
     fd_close(&fd);
     attacked = true;
 }
 
 static void attack(enum side side)
 {
-    static step *const kinds[] = { scribble, scribble, forge_chunk, forge_note };
+    static step *const kinds[] = { scribble,   scribble,   forge_chunk,  forge_chunk,
+                                   forge_note, forge_mark, forge_counter };
     CHOOSE_FROM(kinds)(side);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static step *const steps[] = { post_operation, post_operation, post_stream,
-                                   post_receive,   manage,         exchange,
-                                   poll_once,      pass_time,      attack };
+    static step *const steps[] = { post_operation, post_operation, post_stream, post_receive,
+                                   manage,         exchange,       poll_once,   pass_time,
+                                   attack,         skip_ahead };
     input_begin(data, size);
     programs_connect("shm");
     program_toggle_area(LISTENER, ALLOCATED_AREA);

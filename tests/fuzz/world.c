@@ -37,7 +37,7 @@ REPLACES(tcp_addresses);
 /* So far ahead of the real clock that the kernel never fires an alarm. */
 #define START_TIME (1000000000 * SECOND)
 
-enum { TIME_SCALES = 27, WATCHED_DESCRIPTORS = 64 };
+enum { TIME_SCALES = 27, WATCHED_DESCRIPTORS = 64, SLEEPS_PER_HOST = 8 };
 
 struct name {
     struct sockaddr_un address;
@@ -49,7 +49,7 @@ bool attacked;
 static int64_t now;
 static uint64_t chance;
 static struct name listener_name, newest_name;
-static int descriptors_at_start;
+static int descriptors_at_start, sleeps;
 
 /* ---- Threads and onlookers ---- */
 
@@ -106,11 +106,16 @@ void pass_time(enum side side)
     world_advance(INT64_C(1) << choose(TIME_SCALES));
 }
 
-/* Only weft_close() sleeps here, for bytes that nobody is going to read. */
+/*
+ * Only weft_close() sleeps here, for bytes that nobody is going to read. It waits for those of a
+ * send as long as the peer's host lives, so in the end that host dies.
+ */
 enum wake_cause __wrap_sleep_on(int flag_fd, int loop_fd, int64_t timeout)
 {
     (void)flag_fd, (void)loop_fd, (void)timeout;
     now += DEFAULT_CLOSE_TIMEOUT;
+    if (++sleeps == SLEEPS_PER_HOST)
+        cable_remove();
     return WOKEN_BY_TIME;
 }
 
@@ -211,6 +216,7 @@ void world_begin(void)
     attacked = false;
     now = START_TIME;
     chance = 1;
+    sleeps = 0;
     descriptors_at_start = count_descriptors();
 }
 
