@@ -412,6 +412,8 @@ int outbound_take_riders(struct channel *channel, const struct frame *frame)
     uint32_t acknowledged = frame->flags & FRAME_HAS_DONE ? frame->done - out->done : 0;
     uint64_t more_credit = 0;
     if (UNLIKELY(frame->flags & FRAME_HAS_CREDIT)) {
+        if (frame->credit.limit > INT64_MAX)
+            return link_violation("its credit is out of bounds");
         if (channel->link->version == WIRE_OLDEST_VERSION)
             acknowledged &= V1_DONE_MASK;
         more_credit = frame->credit.limit - out->granted.limit;
