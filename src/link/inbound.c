@@ -385,6 +385,10 @@ static bool is_malformed(const struct channel *channel, const struct frame *fram
     if (channel->in.left || channel->in.ended ||
         (frame->type != WEFT_SEND && !(frame->flags & FRAME_HAS_ACCESS)))
         return true;
+    /* A pool that places is promised the message's head. */
+    if (frame->type == WEFT_SEND &&
+        frame->length < min_size(payload_length(frame), WIRE_MIN_FRAGMENT))
+        return true;
     return frame->length > payload_length(frame) || payload_length(frame) > MAX_OP_LENGTH;
 }
 
