@@ -410,20 +410,21 @@ int outbound_take_riders(struct channel *channel, const struct frame *frame)
 {
     struct outbound *out = &channel->out;
     uint32_t acknowledged = frame->flags & FRAME_HAS_DONE ? frame->done - out->done : 0;
-    uint64_t more_credit = 0;
+    bool has_new_credit = false;
     if (UNLIKELY(frame->flags & FRAME_HAS_CREDIT)) {
         if (frame->credit.limit > INT64_MAX)
             return link_violation("its credit is out of bounds");
         if (channel->link->version == WIRE_OLDEST_VERSION)
             acknowledged &= V1_DONE_MASK;
-        more_credit = frame->credit.limit - out->granted.limit;
+        uint64_t more_credit = frame->credit.limit - out->granted.limit;
+        has_new_credit = more_credit || frame->credit.receives != out->granted.receives;
         out->credit = (int64_t)((uint64_t)out->credit + more_credit);
         out->granted = frame->credit;
     }
     if (UNLIKELY(acknowledged > out->sent - out->done))
         return link_violation("it acknowledged what was never sent");
     out->done += acknowledged;
-    if (acknowledged || more_credit)
+    if (acknowledged || has_new_credit)
         go_on_after_news(channel);
     return 0;
 }
