@@ -131,13 +131,13 @@ void connection_establish(struct connection *con, pscom_con_type_t type, const c
 /* Makes the socket's con_accept run. */
 void connection_offer(struct connection *con);
 
-void connection_on_closed(struct connection *con, int status);
+COLD void connection_on_closed(struct connection *con, int status);
 
 /* Ends it at once: every request fails, and con_error runs. */
-void connection_end(struct connection *con, pscom_op_t operation, pscom_err_t error);
+COLD void connection_end(struct connection *con, pscom_op_t operation, pscom_err_t error);
 
 /* The same, with a line in the log, when the stream of messages cannot go on. */
-void connection_break(struct connection *con, const char *why);
+COLD void connection_break(struct connection *con, const char *why);
 
 /* Closes it for the program. It leaves its socket once it has ended. */
 void connection_release(struct connection *con);
@@ -151,11 +151,11 @@ void connection_drop(struct connection *con);
 /* ---- handshake.c ---- */
 
 /* It may fail, and end the connection, before it returns. */
-void handshake_dial(struct connection *con);
+COLD void handshake_dial(struct connection *con);
 
-void handshake_on_request(const weft_event *event);
-void handshake_on_connected(struct connection *con, const weft_event *event);
-void handshake_on_failure(struct connection *con, const weft_event *event);
+COLD void handshake_on_request(const weft_event *event);
+COLD void handshake_on_connected(struct connection *con, const weft_event *event);
+COLD void handshake_on_failure(struct connection *con, const weft_event *event);
 
 /* Answers the waiting requests that are wanted now, or have waited too long. */
 void handshake_review_callers(void);
@@ -191,7 +191,7 @@ void input_dispatch(struct connection *con, pscom_header_net_t *header, const vo
 void input_land(struct connection *con, struct request *request);
 
 /* Passes on parked messages while one is awaited. After the last, a lost connection ends. */
-void input_unpark(struct connection *con);
+NOINLINE void input_unpark(struct connection *con);
 
 /* Has the next progress do that, because somebody has begun to wait. */
 void input_wanted(struct connection *con);
@@ -209,8 +209,8 @@ void input_stop(struct connection *con);
 /* ---- match.c ---- */
 
 /* A copy of the header, and of the data unless they are null. */
-struct message *message_create(struct connection *con, const pscom_header_net_t *header,
-                               const void *data);
+NOINLINE struct message *message_create(struct connection *con, const pscom_header_net_t *header,
+                                        const void *data);
 void message_destroy(struct message *message);
 
 void match_queue(struct message *message);
@@ -228,11 +228,11 @@ void match_post(struct request *request, enum message_type type);
 /* ---- target.c ---- */
 
 /* The request that takes a message for remote memory; null if it has broken the connection. */
-struct request *target_accept(struct connection *con, const pscom_header_net_t *header);
+NOINLINE struct request *target_accept(struct connection *con, const pscom_header_net_t *header);
 
 /* ---- region.c ---- */
 
-void region_release(struct request *request);
+NOINLINE void region_release(struct request *request);
 
 /* ---- group.c ---- */
 

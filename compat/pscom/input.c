@@ -112,7 +112,7 @@ static void listen_later(struct connection *con)
 }
 
 /* Weft takes a message whole or not at all, so what exceeds `room` goes round a scratch buffer. */
-static void post_data(struct connection *con, void *data, size_t room)
+static NOINLINE void post_data(struct connection *con, void *data, size_t room)
 {
     struct input *input = &con->input;
     weft_buffer buffers[WEFT_MAX_BUFFERS];
@@ -177,7 +177,7 @@ static void end_message(struct message *message, bool arrived)
     message_destroy(message);
 }
 
-static void end_data(struct input *input, bool arrived)
+static NOINLINE void end_data(struct input *input, bool arrived)
 {
     if (input->request)
         request_complete(input->request, arrived ? 0 : PSCOM_REQ_STATE_ERROR);
@@ -224,7 +224,7 @@ static struct message *keep(struct connection *con, const pscom_header_net_t *he
 }
 
 /* Its data get a buffer only with the next progress: a receive may follow a probe before that. */
-static void queue_unexpected(struct connection *con, struct message *message)
+static NOINLINE void queue_unexpected(struct connection *con, struct message *message)
 {
     match_queue(message);
     if (!message->split)
@@ -241,7 +241,8 @@ void input_dispatch(struct connection *con, pscom_header_net_t *header, const vo
         queue_unexpected(con, message);
 }
 
-static void park(struct connection *con, const pscom_header_net_t *header, const void *data)
+static NOINLINE void park(struct connection *con, const pscom_header_net_t *header,
+                          const void *data)
 {
     struct message *message = keep(con, header, data);
     if (!message)
@@ -308,10 +309,7 @@ static pscom_header_net_t *decode(const weft_event *event)
                       sent->xheader_len == xheader_length && sent->msg_type == type;
         return agrees && sent->data_len ? sent : NULL;
     }
-    *inbox =
-        (pscom_header_net_t){ .xheader_len = (uint16_t)xheader_length,
-                              .msg_type = type,
-                              .data_len = (event->length - xheader_length) & PSCOM_DATA_LEN_MASK };
+    header_set(inbox, xheader_length, type, event->length - xheader_length);
     return inbox;
 }
 

@@ -16,6 +16,11 @@
 #define OWNER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define LENGTH_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+/* A short message's path is inlined into the calls that it passes; what it skips stays outside. */
+#define FLATTEN __attribute__((flatten))
+#define NOINLINE __attribute__((noinline))
+#define COLD __attribute__((cold, noinline))
+
 enum { MILLISECOND = 1000, SECOND = 1000 * MILLISECOND }; /* times are in microseconds */
 
 /*
@@ -89,7 +94,7 @@ static inline void library_unlock(void)
 /* Opens the Weft context if there is none. False after logging why it could not. */
 bool library_start(void);
 
-void library_wake_threads(void);
+NOINLINE void library_wake_threads(void);
 
 static inline void library_announce(void)
 {
@@ -111,7 +116,7 @@ void library_run_tasks(void);
  * Runs the tasks that this call has caused, unless older ones are due. Those wait for the callback
  * under way: MPI's callbacks send and then post receives, which the next one must not overtake.
  */
-void library_run_own_tasks(void);
+NOINLINE void library_run_own_tasks(void);
 
 /* Whether this thread is in a callback. */
 bool library_in_task(void);

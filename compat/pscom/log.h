@@ -7,7 +7,8 @@
 enum log_level { LOG_ALWAYS, LOG_ERROR, LOG_WARNING, LOG_INFO };
 
 /* Keeps errno. */
-__attribute__((format(printf, 2, 3))) void log_line(enum log_level level, const char *format, ...);
+__attribute__((cold, noinline, format(printf, 2, 3))) void log_line(enum log_level level,
+                                                                    const char *format, ...);
 
 /* Lines begin with this name from now on. */
 void log_set_name(const char *name);

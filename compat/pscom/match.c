@@ -152,7 +152,7 @@ void match_deliver(struct request *request, struct connection *con,
     request_complete(request, 0);
 }
 
-static void take_unexpected(struct request *request, struct message *message)
+static NOINLINE void take_unexpected(struct request *request, struct message *message)
 {
     match_unqueue(message);
     if (message->data && !message->complete) {
@@ -210,7 +210,7 @@ void match_post(struct request *request, enum message_type type)
     }
 }
 
-void pscom_post_recv(pscom_request_t *request)
+FLATTEN void pscom_post_recv(pscom_request_t *request)
 {
     if (!request_may_post(request, __func__))
         return;

@@ -43,7 +43,7 @@ static void dispatch(const weft_event *event)
 }
 
 /* Ends early with any news, or when the polling thread leaves its post. */
-static void sleep_beside_poller(int64_t timeout)
+static NOINLINE void sleep_beside_poller(int64_t timeout)
 {
     library.sleepers++;
     if (timeout == WEFT_FOREVER) {
@@ -75,34 +75,34 @@ static bool try_yield(void)
 }
 
 /* weft_wait() spins without yielding, which keeps the awaited rank off a shared core. */
-static int wait_yielding(weft_queue *queue, weft_event *events, int64_t timeout)
+static NOINLINE int wait_yielding(weft_queue *queue, weft_event *events, int max, int64_t timeout)
 {
     int64_t began = monotonic_us(), spent = 0;
 
     for (;; spent = monotonic_us() - began) {
-        int count = weft_wait(queue, events, EVENT_BATCH, 0); /* a poll that sees interrupts */
+        int count = weft_wait(queue, events, max, 0); /* a poll that sees interrupts */
         if (count)
             return count;
         if (spent >= YIELD_TIME || !try_yield())
             break;
     }
-    return weft_wait(queue, events, EVENT_BATCH,
+    return weft_wait(queue, events, max,
                      timeout == WEFT_FOREVER ? timeout : pscom_max(timeout - spent, 0));
 }
 
-static int wait_for_events(weft_queue *queue, weft_event *events, int64_t timeout)
+static int wait_for_events(weft_queue *queue, weft_event *events, int max, int64_t timeout)
 {
-    return settings.sched_yield ? wait_yielding(queue, events, timeout)
-                                : weft_wait(queue, events, EVENT_BATCH, timeout);
+    return settings.sched_yield ? wait_yielding(queue, events, max, timeout)
+                                : weft_wait(queue, events, max, timeout);
 }
 
-static int wait_unlocked(weft_event *events, int64_t timeout)
+static NOINLINE int wait_unlocked(weft_event *events, int max, int64_t timeout)
 {
     weft_queue *queue = library.queue;
 
     library.polling = true;
     library_unlock();
-    int count = wait_for_events(queue, events, timeout);
+    int count = wait_for_events(queue, events, max, timeout);
     library_lock();
     library.polling = false;
     STAILQ_CONCAT(&library.tasks, &library.after_poll);
@@ -111,7 +111,7 @@ static int wait_unlocked(weft_event *events, int64_t timeout)
     return count;
 }
 
-static int take_events(weft_event *events, int64_t timeout)
+static int take_events(weft_event *events, int max, int64_t timeout)
 {
     if (library.polling || !library.queue) {
         if (timeout && library.threaded)
@@ -119,15 +119,15 @@ static int take_events(weft_event *events, int64_t timeout)
         return 0;
     }
     if (!timeout)
-        return weft_poll(library.queue, events, EVENT_BATCH);
-    return library.threaded ? wait_unlocked(events, timeout)
-                            : wait_for_events(library.queue, events, timeout);
+        return weft_poll(library.queue, events, max);
+    return library.threaded ? wait_unlocked(events, max, timeout)
+                            : wait_for_events(library.queue, events, max, timeout);
 }
 
-static int handle_events(int64_t timeout)
+static FLATTEN int handle_events(int max, int64_t timeout)
 {
     weft_event events[EVENT_BATCH];
-    int count = take_events(events, timeout);
+    int count = take_events(events, max, timeout);
 
     for (int i = 0; i < count; i++)
         dispatch(&events[i]);
@@ -138,11 +138,11 @@ void progress_begin_wait(void)
 {
     if (!library_in_task())
         return;
-    handle_events(0);
+    handle_events(EVENT_BATCH, 0);
     library.tasks_claimed = !STAILQ_EMPTY(&library.tasks);
 }
 
-bool progress(int64_t timeout)
+static bool advance(int max, int64_t timeout)
 {
     uint64_t news = library.news;
 
@@ -157,7 +157,7 @@ bool progress(int64_t timeout)
     if (library.news != news || !STAILQ_EMPTY(&library.tasks))
         timeout = 0;
 
-    int count = handle_events(timeout);
+    int count = handle_events(max, timeout);
     if (!STAILQ_EMPTY(&library.tasks))
         library_run_tasks();
 
@@ -165,6 +165,31 @@ bool progress(int64_t timeout)
     if (!worked && library.heed_by)
         refusal_review();
     return worked;
+}
+
+bool progress(int64_t timeout)
+{
+    return advance(EVENT_BATCH, timeout);
+}
+
+/*
+ * A short send on shm has its event already, and Weft hands out one event without polling. That
+ * poll would delay the program's next receive, and steal the line that the peer writes its reply
+ * in. Other transports need it to flush.
+ */
+static bool is_shm_send(const pscom_request_t *request)
+{
+    return (request->state & (PSCOM_REQ_STATE_SEND_REQUEST | PSCOM_REQ_STATE_IO_DONE)) ==
+               PSCOM_REQ_STATE_SEND_REQUEST &&
+           request->connection->type == PSCOM_CON_TYPE_SHM;
+}
+
+void request_wait(struct request *request)
+{
+    progress_begin_wait();
+    for (int max = is_shm_send(&request->public) ? 1 : EVENT_BATCH;
+         !pscom_req_is_done(&request->public); max = EVENT_BATCH)
+        advance(max, WEFT_FOREVER);
 }
 
 bool progress_poll(void)

@@ -15,13 +15,16 @@ pscom_request_t *pscom_request_create(size_t max_xheader_len, size_t user_size)
         return NULL;
     }
     size_t room = pscom_max((max_xheader_len + 7) & ~(size_t)7, sizeof(pscom_xheader_t));
-    struct request *request = malloc(sizeof *request - sizeof(pscom_xheader_t) + room + user_size);
+    size_t size = sizeof(struct request) - sizeof(pscom_xheader_t) + room;
+    struct request *request = malloc(size + user_size);
     if (!request)
         return NULL;
-    *request = (struct request){ .public = { .state = PSCOM_REQ_STATE_DONE,
-                                             .xheader_len = max_xheader_len,
-                                             .user_size = user_size,
-                                             .max_xheader_len = room } };
+    /* MPI makes one for each message, and an initialiser would become x86's slow `rep stos`. */
+    memset(request, 0, size);
+    request->public.state = PSCOM_REQ_STATE_DONE;
+    request->public.xheader_len = max_xheader_len;
+    request->public.user_size = user_size;
+    request->public.max_xheader_len = room;
     request->public.user = (void *)((char *)&request->public.xheader + room);
     return &request->public;
 }
@@ -135,13 +138,6 @@ void request_fail(struct request *request)
     if (request->asker)
         request_complete(request->asker, PSCOM_REQ_STATE_ERROR);
     request_complete(request, PSCOM_REQ_STATE_ERROR);
-}
-
-void request_wait(struct request *request)
-{
-    progress_begin_wait();
-    while (!pscom_req_is_done(&request->public))
-        progress(WEFT_FOREVER);
 }
 
 /* ---- Cancelling ---- */

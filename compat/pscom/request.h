@@ -60,6 +60,19 @@ static inline void *xheader_of(const pscom_header_net_t *header)
     return (char *)header + sizeof *header;
 }
 
+/* Stored as one word: a load of it after narrower stores would wait for the store buffer to drain.
+ */
+static inline void header_set(pscom_header_net_t *header, size_t xheader_length, unsigned type,
+                              size_t data_length)
+{
+    uint64_t word =
+        (uint16_t)xheader_length | (uint64_t)(uint8_t)type << 16 | (uint64_t)data_length << 24;
+
+    _Static_assert(sizeof *header == sizeof word && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+                   "the word has the header's layout");
+    memcpy(header, &word, sizeof word);
+}
+
 /* memcpy(), except that empty buffers may be null. */
 static inline void copy(void *to, const void *from, size_t length)
 {
@@ -93,24 +106,26 @@ bool request_is_sound(const struct request *request);
 void request_complete(struct request *request, pscom_req_state_t bits);
 
 /* Ends it with ERROR, and its asker too. */
-void request_fail(struct request *request);
+COLD void request_fail(struct request *request);
 void request_fail_all(struct requests *list);
+
+/* ---- progress.c ---- */
 
 void request_wait(struct request *request);
 
 /* ---- refusal.c ---- */
 
 /* Ends a request that cannot be carried out, so that neither side goes on waiting. */
-void refuse(struct request *request);
+COLD void refuse(struct request *request);
 
 /* Aborts the process, unless the program handles failures. */
-void refusal_escalate(void);
+COLD void refusal_escalate(void);
 
 /* Only sets ERROR, as the API demands for a put or get outside its region. */
 void refuse_silently(struct request *request);
 
 /* The program has taken an unheeded request back. Needs no lock. */
-void refusal_heed(struct request *request);
+COLD void refusal_heed(struct request *request);
 
 /* For a poll that found nothing: escalates if the program may be waiting for an unheeded request.
  */

@@ -4,8 +4,6 @@
 #include "log.h"
 
 enum {
-    /* Up to here, joining xheader and data is cheaper than a gather list. */
-    MAX_JOINED = 512,
     /*
      * Sends stay in the backlog, where they can be cancelled, only behind one of this length. All
      * others go to Weft at once, and so leave even if the program makes no further call.
@@ -16,12 +14,6 @@ enum {
 /* Only the last part of a message reports its end, and has an id. */
 enum { LAST_PART = 1 };
 
-static int post(struct connection *con, const weft_op *op)
-{
-    int posted = weft_post(con->conn, op, 1);
-    return posted < 0 ? posted : 0;
-}
-
 static uint32_t immediate_of(const pscom_header_net_t *header)
 {
     return header->msg_type | (uint32_t)header->xheader_len << WIRE_XHEADER_SHIFT;
@@ -29,28 +21,16 @@ static uint32_t immediate_of(const pscom_header_net_t *header)
 
 static int post_whole(struct connection *con, pscom_request_t *request)
 {
-    unsigned char joined[MAX_JOINED];
-    size_t length = request->xheader_len + request->data_len;
     weft_buffer parts[] = { { .data = &request->xheader, .length = request->xheader_len },
                             { .data = request->data, .length = request->data_len } };
     weft_op op = { .type = WEFT_SEND,
                    .flags = WEFT_IMMEDIATE,
                    .id = LAST_PART,
                    .buffers = parts,
-                   .count = 1,
+                   .count = request->data_len ? 2 : 1,
                    .immediate = immediate_of(&request->header) };
 
-    if (!request->data_len)
-        return post(con, &op);
-    if (length <= sizeof joined) {
-        memcpy(joined, &request->xheader, request->xheader_len);
-        memcpy(joined + request->xheader_len, request->data, request->data_len);
-        parts[0] = (weft_buffer){ .data = joined, .length = length };
-        op.flags |= WEFT_COPY;
-    } else {
-        op.count = 2;
-    }
-    return post(con, &op);
+    return weft_post(con->conn, &op, 1);
 }
 
 /* If Weft takes only some parts, the next attempt goes on from there. */
@@ -105,6 +85,13 @@ static void note_started(struct connection *con, struct request *request)
     input_wanted(con);
 }
 
+static void note_sending(struct connection *con, struct request *request)
+{
+    note_started(con, request);
+    con->sending_bulk = request->public.data_len >= BULK;
+    TAILQ_INSERT_TAIL(&con->sending, request, link);
+}
+
 /* False if the request must stay in the backlog, or the connection has ended. */
 static bool start_oldest(struct connection *con, struct request *request)
 {
@@ -122,17 +109,14 @@ static bool start_oldest(struct connection *con, struct request *request)
         return false;
     }
     TAILQ_REMOVE(&con->backlog, request, link);
-    if (status < 0) {
+    if (status < 0)
         request_fail(request);
-        return true;
-    }
-    note_started(con, request);
-    con->sending_bulk = request->public.data_len >= BULK;
-    TAILQ_INSERT_TAIL(&con->sending, request, link);
+    else
+        note_sending(con, request);
     return true;
 }
 
-void send_backlog(struct connection *con)
+NOINLINE void send_backlog(struct connection *con)
 {
     if (con->phase != PHASE_OPEN || !con->conn)
         return;
@@ -152,10 +136,11 @@ void send_on_completion(struct connection *con, const weft_event *event)
     TAILQ_REMOVE(&con->sending, request, link);
     con->sending_bulk &= !TAILQ_EMPTY(&con->sending);
     request_complete(request, event->status == WEFT_OK ? 0 : PSCOM_REQ_STATE_ERROR);
-    send_backlog(con);
+    if (!TAILQ_EMPTY(&con->backlog))
+        send_backlog(con);
 }
 
-static void loop_back(struct connection *con, struct request *request)
+static NOINLINE void loop_back(struct connection *con, struct request *request)
 {
     pscom_request_t *public = &request->public;
 
@@ -166,6 +151,16 @@ static void loop_back(struct connection *con, struct request *request)
     note_started(con, request);
     input_dispatch(con, &public->header, public->data_len ? public->data : "");
     request_complete(request, con->phase == PHASE_OPEN ? 0 : PSCOM_REQ_STATE_ERROR);
+}
+
+/* False if the request must go through the backlog, which also deals with Weft's errors. */
+static bool start_at_once(struct connection *con, struct request *request)
+{
+    if (con->phase != PHASE_OPEN || !TAILQ_EMPTY(&con->backlog) || con->sending_bulk ||
+        request->public.data_len > MAX_UNSPLIT_DATA || post_whole(con, &request->public) < 0)
+        return false;
+    note_sending(con, request);
+    return true;
 }
 
 void send_post(struct request *request, enum message_type type)
@@ -184,13 +179,13 @@ void send_post(struct request *request, enum message_type type)
         request_fail(request);
         return;
     }
-    public->header.xheader_len = (uint16_t) public->xheader_len;
-    public->header.msg_type = (uint8_t)type;
-    public->header.data_len = public->data_len & PSCOM_DATA_LEN_MASK;
+    header_set(&public->header, public->xheader_len, type, public->data_len);
     if (con->public.type == PSCOM_CON_TYPE_LOOP) {
         loop_back(con, request);
         return;
     }
+    if (type == MESSAGE_USER && start_at_once(con, request))
+        return;
     request->parts_posted = 0;
     request->cancel_from = &con->backlog;
     TAILQ_INSERT_TAIL(&con->backlog, request, link);
@@ -209,7 +204,7 @@ static void submit(struct request *request)
     library_leave();
 }
 
-void pscom_post_send(pscom_request_t *request)
+FLATTEN void pscom_post_send(pscom_request_t *request)
 {
     if (request_may_post(request, __func__))
         submit(request_of(request));

@@ -6,7 +6,7 @@
 #include "fixture.h"
 
 /* Round the lengths at which a message changes its form. */
-static const size_t lengths[] = { 0, 1, 28, 29, 508, 509, 8192, 8193, 70000, 256 * KIB, LARGE };
+static const size_t lengths[] = { 0, 1, 28, 29, 508, 8192, 8193, 70000, 256 * KIB, LARGE };
 
 static void send_each_length(void)
 {
@@ -101,6 +101,38 @@ static void an_xheader_is_copied_as_far_as_asked(void)
     assert_filled((char *)&request->xheader + 4, 28, 0);
     expect_state(request, RECEIVED);
     assert_int_equal(pscom_recv_any(here.socket, NULL, 0, data, 1), PSCOM_ERR_IOERROR);
+    part();
+}
+
+enum { CROWD = 3000 }; /* more sends than Weft's queue takes */
+
+static size_t length_in_crowd(uint32_t i)
+{
+    return i % 1000 == 500 ? LARGE : i % 3 ? 10 : 9000;
+}
+
+static void send_short_behind_others(void)
+{
+    static pscom_request_t *sends[CROWD];
+
+    for (uint32_t i = 0; i < CROWD; i++) {
+        sends[i] = post_send(here.con, i, length_in_crowd(i));
+        if (i % 100 == 0)
+            pscom_test_any();
+    }
+    peer_tell(here.peer, "posted");
+    for (uint32_t i = 0; i < CROWD; i++)
+        expect_state(sends[i], SENT);
+}
+
+static void a_short_send_overtakes_none_that_waits(void)
+{
+    pair_up(send_short_behind_others, DIRECT);
+    await_step("posted");
+    for (uint32_t i = 0; i < CROWD; i++) {
+        size_t length = length_in_crowd(i);
+        expect_message(post_receive(here.con, ANY_TAG, length), i, length);
+    }
     part();
 }
 
@@ -285,6 +317,7 @@ int main(void)
         ISOLATED_TEST(every_length_can_be_unexpected),
         ISOLATED_TEST(excess_data_are_dropped),
         ISOLATED_TEST(an_xheader_is_copied_as_far_as_asked),
+        ISOLATED_TEST(a_short_send_overtakes_none_that_waits),
         ISOLATED_TEST(the_oldest_receive_wins_whatever_its_scope),
         ISOLATED_TEST(a_wildcard_takes_unexpected_messages_in_order_of_arrival),
         ISOLATED_TEST(a_flood_waits_for_its_receives_and_keeps_its_order),
