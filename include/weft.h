@@ -239,6 +239,9 @@ WEFT_API int weft_open(const weft_options *options, weft_context **context, weft
  * Disconnects every connection, waits for that as weft_disconnect() would, and closes everything
  * in the context. No handler runs meanwhile. Posted buffers and regions must stay valid until it
  * returns. Threads in weft_wait() get WEFT_E_STALE.
+ *
+ * The process may then exit, and sends that succeeded are still delivered. While some are in this
+ * host's kernel, the call waits for as long as the peer's host lives, even if the peer is stopped.
  * Errors: WEFT_E_STATE in a handler or under weft_lock().
  */
 WEFT_API int weft_close(weft_context *context);
@@ -417,7 +420,12 @@ typedef struct weft_conn_options {
     weft_pool *pool;        /* take receives from here; none can be posted on the connection */
     uint32_t depth;         /* unfinished operations, receives apart; default 1024 */
     uint32_t domain;        /* the peer can reach regions of this domain and of domain 0 */
-    /* A disconnect aborts after this long (default 1 s) without progress. */
+    /*
+     * A disconnect aborts after this long (default 1 s) without progress: bytes moving, a sync
+     * under way, or the peer taking messages here or from its pool. Messages of a peer that has
+     * closed wait through any pause of this program. They are dropped once it has kept finding the
+     * connection's queues empty for this long, and offered no receive.
+     */
     int64_t close_timeout_us;
 } weft_conn_options;
 
@@ -499,10 +507,10 @@ WEFT_API int weft_conn_query(weft_conn *conn, weft_conn_info *info);
 
 /*
  * Starts an orderly close, after everything posted on either side. Each side then gets WEFT_CLOSED:
- * with WEFT_E_ABORTED if its work stalled past the close timeout or was left undone. It does not
- * wait for this side to post receives for the peer's messages. If the connection is not
- * established yet, and nothing but receives is posted, WEFT_CLOSED comes at once with
- * WEFT_E_CANCELLED.
+ * with WEFT_E_ABORTED if its work stalled past the close timeout or was left undone. Even then, a
+ * peer that goes on taking messages gets the sends that succeeded. The peer's messages that find no
+ * receive here are dropped, and this side still gets WEFT_OK. If the connection is not established
+ * yet, and nothing but receives is posted, WEFT_CLOSED comes at once with WEFT_E_CANCELLED.
  *
  * Unused receives end with WEFT_E_CANCELLED before that event. If the peer closed or died first,
  * and no operation failed, they stay posted, and more can be, until this call. It is never an error
@@ -513,7 +521,8 @@ WEFT_API int weft_disconnect(weft_conn *conn);
 /*
  * Frees the connection in any state. From now on its buffers are not touched and no event names it,
  * not even one that was already queued; a pool gets back the buffers of such events. What has left
- * this process still reaches the peer, whose WEFT_CLOSED has WEFT_E_ABORTED if that was not all.
+ * this process still reaches the peer, whose WEFT_CLOSED has WEFT_E_ABORTED if that was not all;
+ * call weft_close() before exiting. Nothing that the peer posts afterwards reaches this memory.
  */
 WEFT_API int weft_conn_close(weft_conn *conn);
 

@@ -54,6 +54,12 @@ static bool peer_died(const struct conn *conn)
     return conn->phase == PHASE_ORPHANED && conn->status < 0 && conn->status != WEFT_E_ABORTED;
 }
 
+/* A handler always looks idle, but a program that holds all the lent buffers still has work. */
+static bool handler_holds_buffers(const struct conn *conn)
+{
+    return conn->recv_queue->has_handler && conn->pool && conn->pool->buffers;
+}
+
 /*
  * No peer waits for an orphan, so its program may pause for as long as it likes. Only one that
  * looks for events, finds none and still posts no receive does not want the messages.
@@ -62,7 +68,8 @@ static bool orphan_is_wanted(struct conn *conn)
 {
     bool served = has_been_served(conn);
     bool came_up_empty = has_come_up_empty(conn);
-    return served || !came_up_empty || (queue_length(conn->recv_queue) && !peer_died(conn));
+    bool has_work = queue_length(conn->recv_queue) || handler_holds_buffers(conn);
+    return served || !came_up_empty || (has_work && !peer_died(conn));
 }
 
 static bool makes_progress(struct conn *conn)

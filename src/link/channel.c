@@ -11,7 +11,10 @@
 
 #include "link/dial.h"
 
-enum { CREDIT_STEP = WIRE_WINDOW / 2 };
+enum {
+    CREDIT_STEP = WIRE_WINDOW / 2,
+    MAX_IDLE_PROBES = 4, /* answered without progress; then the link's traffic is no excuse */
+};
 
 int channel_create(struct conn *conn, struct link *link, struct channel **created)
 {
@@ -235,13 +238,17 @@ bool channel_close_advances(struct conn *conn)
     struct link *link = channel->link;
     bool advanced = channel->advanced || reply_awaits_sync(channel);
     channel->advanced = false;
-    if (advanced)
+    if (advanced) {
+        channel->idle_probes = 0;
         return true;
-    if (waits_for_link(channel)) {
+    }
+    if (channel->idle_probes < MAX_IDLE_PROBES && waits_for_link(channel)) {
         uint32_t before = channel->traffic_seen;
         channel->traffic_seen = link_traffic(link);
         return channel->traffic_seen != before;
     }
+    if (channel->idle_probes < MAX_IDLE_PROBES)
+        channel->idle_probes++;
     probe(channel);
     link_defer(link);
     return false;
@@ -282,7 +289,7 @@ int channel_on_close(struct channel *channel, const struct control_frame *close)
     if (status != WEFT_OK && !status_is_error(status))
         status = WEFT_E_ABORTED;
     /* A peer that tired of waiting after its FIN has still sent everything. */
-    if (status == WEFT_E_ABORTED && channel->in.ended && channel->in.held.head)
+    if (status == WEFT_E_ABORTED && channel->in.ended)
         status = WEFT_OK;
 
     if (status == WEFT_E_ABORTED) {

@@ -24,6 +24,7 @@ struct outbound {
     uint8_t ack_reason;    /* enum ack_reason */
     bool must_ask;         /* an ACK frame is to ask for an acknowledgement */
     bool direct;           /* `next` is being copied directly */
+    bool has_copied;       /* some bytes were, since the peer's last probe */
     uint32_t asked;        /* the peer will acknowledge the requests up to this one */
     uint32_t after_direct; /* the latest request that asked with ACK_FOR_DIRECT */
     uint32_t detour; /* what has gone through the pipe of late, though it could have gone direct */
@@ -73,6 +74,7 @@ struct channel {
     /* For the close timeout. */
     bool advanced;         /* since the last check */
     bool probing;          /* the peer has not spoken since this side asked how far it is */
+    uint8_t idle_probes;   /* sent since it last advanced */
     uint32_t traffic_seen; /* link_traffic() at the last check */
 
     struct list turn; /* in the link's `turns`, or `unsent` */

@@ -77,8 +77,9 @@ void inbound_answer_probe(struct channel *channel)
     struct inbound *in = &channel->in;
     in->ack_wanted = in->held.head || in->left;
     in->ack_due = true;
-    in->busy_due =
-        reply_awaits_sync(channel) || (in->held.head && conn_receiver_is_busy(channel->conn));
+    in->busy_due = reply_awaits_sync(channel) || channel->out.has_copied ||
+                   (in->held.head && conn_receiver_is_busy(channel->conn));
+    channel->out.has_copied = false;
     channel_schedule(channel, true);
 }
 

@@ -144,6 +144,8 @@ void link_fail(struct link *link, int status)
         context_count_error(link->context, link->route, link->route->failure);
     link->retired = true;
     link->serving = true; /* nothing more is sent */
+    if (link->pipe)
+        pipe_advance_epoch(link->pipe); /* no CLOSE follows, so direct access stops for good */
     answer_withdraw_all(link, status);
     size_t position = 0;
     for (struct channel *channel = NULL; (channel = map_take_any(&link->channels, &position));) {
@@ -190,6 +192,15 @@ bool link_ask_for_receipt(struct link *link)
     return uses_receipts(link);
 }
 
+/* Whether sends that have succeeded may still be on this host. */
+static bool holds_promised(const struct link *link)
+{
+    struct pipe *pipe = link->pipe;
+    if (pipe->ops->backlog)
+        return link_arrived(link) < link->promised;
+    return link->promised && link->receipts_due && !pipe->ops->drained(pipe);
+}
+
 /*
  * Whatever the peer sends to a closed socket resets it, and the kernel then drops what it has not
  * sent. So sends that have succeeded are waited for, as long as the peer's host lives.
@@ -200,8 +211,7 @@ enum linger_state link_linger(struct link *link)
         return LINGER_DONE;
     uint32_t before = link->traffic_seen;
     link->traffic_seen = link_traffic(link);
-    bool holds_promised = link->pipe->ops->backlog && link_arrived(link) < link->promised;
-    return holds_promised || link->traffic_seen != before ? LINGER_WAIT : LINGER_STALLED;
+    return holds_promised(link) || link->traffic_seen != before ? LINGER_WAIT : LINGER_STALLED;
 }
 
 static void close_if_idle(struct timer *timer)

@@ -315,6 +315,7 @@ static enum turn copy_part(struct channel *channel, const weft_op *op, struct op
     out->offset += part;
     channel->link->output_work += part;
     channel->advanced |= !is_placed;
+    out->has_copied |= !is_placed;
     if (part < left)
         return TURN_AGAIN;
     if (op->flags & WEFT_IMMEDIATE)

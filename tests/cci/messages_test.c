@@ -194,6 +194,26 @@ static void what_was_sent_arrives_after_its_endpoint_is_destroyed(void)
     assert_ok(cci_finalize());
 }
 
+/* The pause outlasts Weft's close timeout, while most of the messages wait for a buffer. */
+static void a_receiver_may_pause_after_the_sender_has_disconnected(void)
+{
+    struct side client, server;
+
+    open_side(&client);
+    open_side(&server);
+    assert_ok(set_number(server.endpoint, CCI_OPT_ENDPT_RECV_BUF_COUNT, 2));
+    join(&client, &server, CCI_CONN_ATTR_UU);
+    for (int i = 0; i < 10; i++) {
+        assert_ok(cci_send(client.connection, &i, sizeof i, NULL, 0));
+        expect_send(&client, NULL, CCI_SUCCESS);
+    }
+    assert_ok(cci_disconnect(client.connection));
+    sleep_us(SECOND * 3 / 2);
+    for (int i = 0; i < 10; i++)
+        expect_message(&server, &i, sizeof i);
+    assert_ok(cci_finalize());
+}
+
 static void calls_are_answered_with_1_to_256_in_flight(void)
 {
     struct side client, server;
@@ -266,6 +286,7 @@ int main(void)
         ISOLATED_TEST(held_events_stall_nothing_until_all_buffers_are_held),
         ISOLATED_TEST(sends_queue_deeply_and_a_retry_needs_no_poll),
         ISOLATED_TEST(what_was_sent_arrives_after_its_endpoint_is_destroyed),
+        ISOLATED_TEST(a_receiver_may_pause_after_the_sender_has_disconnected),
         ISOLATED_TEST(calls_are_answered_with_1_to_256_in_flight),
         ISOLATED_TEST(threads_share_a_connection_and_block_on_it_together),
     };

@@ -1,4 +1,4 @@
-add_library(conformance_fixture STATIC fixture.c expect.c work_out.c)
+add_library(conformance_fixture STATIC fixture.c expect.c flags.c work_out.c)
 target_include_directories(conformance_fixture PUBLIC .)
 target_link_libraries(conformance_fixture PUBLIC weft test_support)
 
@@ -11,6 +11,14 @@ endforeach()
 foreach(topic closing connect failure flow messages placing remote streams)
   weft_add_test(conformance-${topic} ${topic}.c LIBRARIES conformance_fixture
                 TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS} ${WEFT_TEST_TLS} verbs)
+endforeach()
+
+# An adapter has no direct access, and keeps a message at the sender until it has a receive.
+weft_add_test(conformance-direct direct.c LIBRARIES conformance_fixture
+              TRANSPORTS ${WEFT_TEST_TRANSPORTS})
+foreach(topic last_word slow_peers)
+  weft_add_test(conformance-${topic} ${topic}.c LIBRARIES conformance_fixture
+                TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS} ${WEFT_TEST_TLS})
 endforeach()
 
 weft_add_test(conformance-links links.c LIBRARIES conformance_fixture TRANSPORTS tcp)

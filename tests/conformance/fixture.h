@@ -189,6 +189,16 @@ weft_remote at(weft_remote remote, size_t offset);
  */
 void work_out(void);
 
+/* A transfer whose last `width` bytes are an aligned flag. */
+struct flagged {
+    uint32_t type; /* WEFT_WRITE or WEFT_SEND */
+    size_t length, width;
+    size_t source_cut, receive_cut; /* so many last bytes lie in a second buffer */
+};
+
+/* Both sides call it. The server spins on the flag in `area`, which must land last and whole. */
+void spin_on_flag(const struct area *area, struct flagged transfer);
+
 /* ---- Expectations ---- */
 
 #define HERE __FILE__, __LINE__

@@ -430,6 +430,36 @@ static void a_listener_without_descriptors_rests_and_then_goes_on(void)
     exchange_messages(late);
 }
 
+/* Without memory for the frame that revokes one region, the link fails, and sends no CLOSE. */
+static void no_write_lands_after_the_target_has_lost_its_link(void)
+{
+    static struct shortage shortage;
+    if (UNDER_TSAN)
+        skip_because("TSan allows no stand-in for malloc()");
+    if (!expects_direct_access())
+        skip_because("only direct access can outlive a link");
+    struct area area = share(KIB, ALLOW_ALL), spare = share(KIB, ALLOW_ALL);
+    if (me.is_client) {
+        assert_ok(weft_lock(me.context)); /* so as to write before hearing of the failure */
+        meet("deaf");
+        await("failed");
+        assert_ok(weft_write(me.conn, "x", 1, area.remote, 0, 0));
+        assert_ok(weft_unlock(me.context));
+        expect(WEFT_WRITE, WEFT_E_PEER_DIED);
+        expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
+        tell("ended");
+        return;
+    }
+    meet("deaf");
+    shortage_impose(&shortage);
+    assert_ok(weft_region_close(spare.region));
+    shortage_impose(NULL);
+    expect(WEFT_CLOSED, WEFT_E_NO_MEMORY);
+    tell("failed");
+    await("ended");
+    assert_filled(area.data, KIB, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -437,6 +467,8 @@ int main(void)
         ISOLATED_TEST(memory_can_run_out_at_each_allocation),
         ISOLATED_TEST(descriptors_can_run_out_at_each_limit),
         CONNECTED_TEST(a_listener_without_descriptors_rests_and_then_goes_on),
+        PLANNED_TEST(no_write_lands_after_the_target_has_lost_its_link, "", .connected = true,
+                     .allocated = true),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Networks that lose packets, are cut, forward one port only, or have no IPv4. */
+/* Networks that lose packets, are slow or cut, forward one port only, or have no IPv4. */
 #include "raw.h"
 #include "stream.h"
 
 #include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <pthread.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -91,18 +92,33 @@ static void a_cut_amid_transfers_is_reported_within_the_peer_timeout(void)
 
 /* ---- A relay ---- */
 
+/* How the relay passes bytes on to the server. The way back is quick. */
+static struct pace {
+    size_t piece;
+    int64_t pause_us; /* before each piece */
+} relay_pace;
+
+enum { MAX_PIECE = 1000 }; /* so that frames arrive in pieces */
+
 struct hop {
     int from, to;
+    struct pace pace;
 };
 
+/* As socat does, it drops what it holds when either side refuses bytes. */
 static void *pass_bytes_on(void *arg)
 {
     const struct hop *hop = arg;
-    uint8_t bytes[1000]; /* so that frames arrive in pieces */
+    uint8_t bytes[MAX_PIECE];
     ssize_t length;
-    while ((length = recv(hop->from, bytes, sizeof(bytes), 0)) > 0 &&
-           raw_send(hop->to, bytes, (size_t)length))
-        continue;
+    while ((length = recv(hop->from, bytes, hop->pace.piece, 0)) > 0) {
+        if (hop->pace.pause_us)
+            sleep_us(hop->pace.pause_us);
+        if (!raw_send(hop->to, bytes, (size_t)length)) {
+            shutdown(hop->from, SHUT_RDWR);
+            break;
+        }
+    }
     shutdown(hop->to, SHUT_WR);
     return NULL;
 }
@@ -116,21 +132,26 @@ static void relay(struct peer *server, void *door)
     assert_true(is_readable_within(*(int *)door, PATIENCE_US));
     int outer = accept4(*(int *)door, NULL, NULL, SOCK_CLOEXEC);
     int inner = raw_dial(address);
-    assert_int_equal(pthread_create(&thread, NULL, pass_bytes_on, &(struct hop){ outer, inner }),
-                     0);
-    pass_bytes_on(&(struct hop){ inner, outer });
+    struct hop forth = { outer, inner, relay_pace };
+    assert_return_code(setsockopt(inner, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)),
+                       errno);
+    assert_int_equal(pthread_create(&thread, NULL, pass_bytes_on, &forth), 0);
+    pass_bytes_on(&(struct hop){ inner, outer, { .piece = MAX_PIECE } });
     pthread_join(thread, NULL);
 }
 
 /* The server's namespace has no route out. Only the relay has a foot in each. */
-static void everything_works_through_a_relay_of_one_port(void)
+static void open_pair_with_relay(size_t piece, int64_t pause_us)
 {
     char public_address[WEFT_ADDRESS_SIZE];
+    relay_pace = (struct pace){ piece, pause_us };
     network_isolate();
     mounts_isolate();
     mount_own_tmp();
     setenv("WEFT_SHM_DIR", "/tmp", 1);
     int door = bind_own_port(public_address);
+    /* The relay's buffer, which takes at once all that a test sends. */
+    assert_return_code(setsockopt(door, SOL_SOCKET, SO_RCVBUF, &(int){ MIB }, sizeof(int)), errno);
     assert_return_code(listen(door, 1), errno);
     side_split(false);
     if (!me.is_client)
@@ -142,7 +163,101 @@ static void everything_works_through_a_relay_of_one_port(void)
     if (forwarder)
         peer_send(forwarder, me.address, sizeof(me.address));
     memcpy(me.address, public_address, sizeof(me.address));
+}
+
+static void everything_works_through_a_relay_of_one_port(void)
+{
+    open_pair_with_relay(MAX_PIECE, 0);
     work_out();
+    side_finish();
+}
+
+static void a_flag_lands_whole_though_it_arrives_byte_by_byte(void)
+{
+    open_pair_with_relay(1, 200);
+    me.conn = establish(NULL);
+    struct area area = share(KIB, ALLOW_ALL);
+    for (size_t width = 2; width <= 8; width *= 2) {
+        spin_on_flag(&area, (struct flagged){ WEFT_WRITE, 100, width });
+        spin_on_flag(&area, (struct flagged){ WEFT_SEND, 100, width });
+        spin_on_flag(&area, (struct flagged){ WEFT_SEND, 100, width, .receive_cut = width });
+    }
+    side_finish();
+}
+
+/* ---- Closing over a slow path ---- */
+
+enum { RECORDS = 6, RECORD = 25000 }; /* within a window, so each send succeeds at once */
+
+/* The path takes half as long again as weft_close() waits for a link on which nothing moves. */
+#define PAUSE_PER_PIECE_US (SECOND * 3 / 2 / (RECORDS * RECORD / MAX_PIECE))
+
+enum { FREES_FIRST = 1, REPLIES = 2 };
+
+static void send_and_close(unsigned manner)
+{
+    for (size_t i = 0; i < RECORDS; i++) {
+        if (me.is_client)
+            assert_ok(weft_send(me.conn, scratch_pattern(RECORD, i), RECORD, i, 0));
+        else
+            assert_ok(weft_recv(me.conn, scratch(RECORD), RECORD, i));
+    }
+    for (size_t i = 0; i < RECORDS; i++) {
+        weft_event event = expect_op(me.is_client ? WEFT_SEND : WEFT_RECV, i, WEFT_OK);
+        assert_pattern(event.data, RECORD, i);
+        if (!me.is_client && manner & REPLIES && i + 1 < RECORDS)
+            assert_ok(weft_send(me.conn, "thanks", 6, 0, WEFT_SILENT));
+    }
+    if (!me.is_client && manner & REPLIES) /* the status depends on when the last reply left */
+        assert_int_equal(next_event(me.queue).type, WEFT_CLOSED);
+    else if (!me.is_client)
+        expect(WEFT_CLOSED, WEFT_OK);
+    else if (manner & FREES_FIRST)
+        assert_ok(weft_conn_close(me.conn));
+    side_close();
+    side_finish();
+}
+
+static void close_behind_a_slow_relay(unsigned manner)
+{
+    open_pair_with_relay(MAX_PIECE, PAUSE_PER_PIECE_US);
+    me.conn = establish(NULL);
+    send_and_close(manner);
+}
+
+static void a_disconnect_waits_for_a_relay_to_drain(void)
+{
+    close_behind_a_slow_relay(0);
+}
+
+static void closing_a_context_waits_for_a_relay_to_drain(void)
+{
+    close_behind_a_slow_relay(FREES_FIRST);
+}
+
+static void replies_do_not_make_a_relay_drop_what_it_holds(void)
+{
+    close_behind_a_slow_relay(FREES_FIRST | REPLIES);
+}
+
+static void closing_a_context_waits_for_a_slow_link(void)
+{
+    connect_two_hosts(0);
+    network_slow_down("700kbit");
+    meet("slow");
+    send_and_close(REPLIES);
+}
+
+/* Each answer to a probe comes later than the next check, so a probe is always under way. */
+static void a_stalled_disconnect_aborts_over_a_long_round_trip(void)
+{
+    open_pair_with_relay(MAX_PIECE, 30 * MILLISECOND);
+    me.conn = establish(OPTIONS(conn, .close_timeout_us = 80 * MILLISECOND));
+    if (me.is_client) {
+        assert_ok(weft_send(me.conn, "x", 1, 0, WEFT_SILENT));
+        assert_ok(weft_disconnect(me.conn));
+    }
+    expect(WEFT_CLOSED, WEFT_E_ABORTED);
     side_finish();
 }
 
@@ -190,6 +305,12 @@ int main(void)
         ISOLATED_TEST(packet_loss_corrupts_nothing),
         ISOLATED_TEST(a_cut_shorter_than_the_peer_timeout_is_outlived),
         ISOLATED_TEST(a_cut_amid_transfers_is_reported_within_the_peer_timeout),
+        ISOLATED_TEST(a_flag_lands_whole_though_it_arrives_byte_by_byte),
+        ISOLATED_TEST(a_disconnect_waits_for_a_relay_to_drain),
+        ISOLATED_TEST(closing_a_context_waits_for_a_relay_to_drain),
+        ISOLATED_TEST(replies_do_not_make_a_relay_drop_what_it_holds),
+        ISOLATED_TEST(closing_a_context_waits_for_a_slow_link),
+        ISOLATED_TEST(a_stalled_disconnect_aborts_over_a_long_round_trip),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     if (strcmp(transport(), "shm") != 0)

@@ -367,6 +367,29 @@ static void an_overlay_is_storage_only_if_its_upper_layer_is(void)
     assert_int_equal(dirty_bytes(writer.area.data), 0);
 }
 
+/* ---- Closing ---- */
+
+/* The sync outlasts the default close timeout of both sides. */
+static void a_slow_sync_keeps_either_sides_disconnect_alive(void)
+{
+    struct writer writers[2];
+    int fd = storage_file(LENGTH);
+    struct target target = open_target();
+    for (size_t i = 0; i < COUNT_OF(writers); i++)
+        writers[i] = dirty_writer(&target, fd, i);
+    hold_flush(&writers[0]);
+    queue_flush(&target, &writers[1]);
+    assert_ok(weft_disconnect(writers[0].conn));
+    assert_ok(weft_disconnect(writers[1].accepted));
+    check_no_event(target.queue, SECOND * 7 / 4, HERE);
+    holding = false;
+    for (size_t i = 0; i < COUNT_OF(writers); i++) {
+        expect_on(writers[i].queue, WEFT_FLUSH, WEFT_OK);
+        expect_on(writers[i].queue, WEFT_CLOSED, WEFT_OK);
+        expect_on(target.queue, WEFT_CLOSED, WEFT_OK);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -383,6 +406,7 @@ int main(void)
         ISOLATED_TEST(nor_on_a_file_without_a_name_if_the_owner_is_privileged),
         ISOLATED_TEST(the_owners_file_locks_survive),
         ISOLATED_TEST(an_overlay_is_storage_only_if_its_upper_layer_is),
+        ISOLATED_TEST(a_slow_sync_keeps_either_sides_disconnect_alive),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
