@@ -174,13 +174,14 @@ static void everything_works_through_a_relay_of_one_port(void)
 
 static void a_flag_lands_whole_though_it_arrives_byte_by_byte(void)
 {
-    open_pair_with_relay(1, 200);
+    enum { LENGTH = WEFT_HEAD_SIZE + 30 }; /* a head is taken in one piece */
+    open_pair_with_relay(1, 100);
     me.conn = establish(NULL);
     struct area area = share(KIB, ALLOW_ALL);
     for (size_t width = 2; width <= 8; width *= 2) {
-        spin_on_flag(&area, (struct flagged){ WEFT_WRITE, 100, width });
-        spin_on_flag(&area, (struct flagged){ WEFT_SEND, 100, width });
-        spin_on_flag(&area, (struct flagged){ WEFT_SEND, 100, width, .receive_cut = width });
+        spin_on_flag(&area, (struct flagged){ WEFT_WRITE, LENGTH, width });
+        spin_on_flag(&area, (struct flagged){ WEFT_SEND, LENGTH, width });
+        spin_on_flag(&area, (struct flagged){ WEFT_SEND, LENGTH, width, .receive_cut = width });
     }
     side_finish();
 }
@@ -208,9 +209,11 @@ static void send_and_close(unsigned manner)
         if (!me.is_client && manner & REPLIES && i + 1 < RECORDS)
             assert_ok(weft_send(me.conn, "thanks", 6, 0, WEFT_SILENT));
     }
+    if (me.is_client && !manner)
+        assert_ok(weft_disconnect(me.conn));
     if (!me.is_client && manner & REPLIES) /* the status depends on when the last reply left */
         assert_int_equal(next_event(me.queue).type, WEFT_CLOSED);
-    else if (!me.is_client)
+    else if (!me.is_client || !manner)
         expect(WEFT_CLOSED, WEFT_OK);
     else if (manner & FREES_FIRST)
         assert_ok(weft_conn_close(me.conn));
