@@ -108,30 +108,33 @@ static void give_up(struct conn *conn)
                  "posts no receives");
 }
 
-static void check(struct conn *conn, int64_t now)
+static bool has_timed_out(struct conn *conn, int64_t now)
 {
     conn->stall.due = now + check_period(conn);
-    if (makes_progress(conn))
-        conn->stall.stalls = 0;
-    else if (++conn->stall.stalls == CHECKS_PER_TIMEOUT)
-        give_up(conn);
+    conn->stall.stalls = makes_progress(conn) ? 0 : (uint8_t)(conn->stall.stalls + 1);
+    return conn->stall.stalls == CHECKS_PER_TIMEOUT;
 }
 
 static void sweep(struct timer *timer)
 {
     struct context *context = CONTAINER_OF(timer, struct context, closing.timer);
-    struct list unchecked;
+    struct list unchecked, timed_out;
     int64_t now = clock_now(), next = NEVER;
-    /* Ending one connection can end others, so each is popped and not walked to. */
+    list_init(&timed_out);
     list_move_all(&unchecked, &context->closing.conns);
     for (struct list *node = NULL; (node = list_pop(&unchecked));) {
         struct conn *conn = CONTAINER_OF(node, struct conn, stall.node);
-        list_append(&context->closing.conns, node);
-        if (conn->stall.due <= now)
-            check(conn, now);
-        if (list_linked(node) && conn->stall.due < next)
+        bool is_over = conn->stall.due <= now && has_timed_out(conn, now);
+        list_append(is_over ? &timed_out : &context->closing.conns, node);
+        if (!is_over && conn->stall.due < next)
             next = conn->stall.due;
     }
+    /*
+     * Only after all checks, or one's final event would pass for work that the others wait behind.
+     * Ending one connection can end others, so each is popped and not walked to.
+     */
+    for (struct list *node = NULL; (node = list_pop(&timed_out));)
+        give_up(CONTAINER_OF(node, struct conn, stall.node));
     if (next == NEVER || (timer_running(timer) && timer->deadline <= next))
         return;
     int64_t rest = (clock_now() - now) * REST_PER_SWEEP;

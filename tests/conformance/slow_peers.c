@@ -383,7 +383,9 @@ static void each_of_many_connections_ends_as_it_deserves(void)
             assert_ok(weft_send(conns[i], "x", 1, 0, WEFT_SILENT));
         assert_ok(weft_disconnect(conns[i]));
     }
+    int64_t began = now_us();
     for (size_t i = 0; i < COUNT; i++) {
+        assert_true(now_us() - began < PATIENCE_US); /* one timeout after another would be longer */
         weft_event event = next_event(me.queue);
         check_event(event, WEFT_CLOSED, *(int *)event.user, HERE);
         *(int *)event.user = 1; /* no status, so a second event fails */
