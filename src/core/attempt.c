@@ -177,6 +177,7 @@ void attempt_end(struct conn *conn)
     if (!conn->attempt)
         return;
     timer_stop(&conn->attempt->pause);
+    timer_stop(&conn->attempt->timeout);
     free(conn->attempt->passed_over);
     free(conn->attempt);
     conn->attempt = NULL;
@@ -225,7 +226,7 @@ static int check_request(const struct conn *conn, const char *text, struct addre
 
 static void time_out(struct timer *timer)
 {
-    struct conn *conn = CONTAINER_OF(timer, struct conn, timer);
+    struct conn *conn = CONTAINER_OF(timer, struct attempt, timeout)->conn;
     const char *stalled = conn->route ? conn->route->stalled : NULL;
     conn_end(conn, WEFT_E_TIMEOUT,
              stalled ? stalled
@@ -264,7 +265,7 @@ int attempt_start(struct conn *conn, const char *address, const weft_connect_opt
         return status;
     }
     conn_enter(conn, PHASE_CONNECTING);
-    loop_start_timer(&conn->context->loop, &conn->timer,
+    loop_start_timer(&conn->context->loop, &conn->attempt->timeout,
                      chosen.timeout_us ? chosen.timeout_us : DEFAULT_CONNECT_TIMEOUT, time_out);
     return 0;
 }

@@ -16,7 +16,7 @@ struct attempt {
     uint8_t steps, next_step, redials;
     int status; /* the most telling failure so far */
     int64_t retry_until, next_pause;
-    struct timer pause;
+    struct timer pause, timeout;
 
     uint16_t port, length;
     uint8_t bytes[]; /* the private data, then the host with its NUL */

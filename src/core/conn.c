@@ -168,7 +168,6 @@ void conn_detach(struct conn *conn, int status)
 {
     conn_drop_transport(conn, status);
     attempt_end(conn);
-    timer_stop(&conn->timer);
     list_remove(&conn->pool_waiter);
     durable_forget(conn);
     conn_enter(conn, PHASE_CLOSED);
@@ -237,7 +236,6 @@ void conn_establish(struct conn *conn, const void *data, size_t length)
     queue_suspect_all(conn->queue);
     conn_enter(conn, PHASE_OPEN);
     attempt_end(conn);
-    timer_stop(&conn->timer);
     if (conn->transport && conn->sends.head)
         conn->transport->doorbell(conn, conn_oldest(conn));
     if (conn->transport && conn->disconnected)
