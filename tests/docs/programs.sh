@@ -49,7 +49,7 @@ test_every_named_program_has_a_case() {
     local file
     extract "${pages[@]}"
     for file in *.c; do
-        [[ $file == *-* ]] || has "$source_dir/tests/docs/programs.sh" "\./${file%.c} "
+        [[ $file == *-* ]] || has "$source_dir/tests/docs/programs.sh" "\./${file%.c}( |\$)"
     done
 }
 
