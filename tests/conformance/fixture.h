@@ -189,6 +189,9 @@ weft_remote at(weft_remote remote, size_t offset);
  */
 void work_out(void);
 
+/* Long enough for a side to turn from sleeping to spinning and back, which is what needs fences. */
+void play_ping_pong(void);
+
 /* A transfer whose last `width` bytes are an aligned flag. */
 struct flagged {
     uint32_t type; /* WEFT_WRITE or WEFT_SEND */

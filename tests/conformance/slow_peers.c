@@ -307,6 +307,22 @@ static void a_receiver_that_only_polls_is_told_when_the_sender_is_gone(void)
     assert_contains(conn_info(conn).reason, "never received");
 }
 
+/* Both sends have succeeded by then, so only the final event can tell their sender. */
+static void a_sender_is_told_when_a_disconnect_drops_its_last_message(void)
+{
+    if (me.is_client) {
+        send_all(me.conn, 2, LENGTH);
+        tell("sent");
+        expect(WEFT_CLOSED, WEFT_E_ABORTED);
+        return;
+    }
+    await("sent");
+    receive(me.conn, 0, LENGTH);
+    await_waiting(me.conn, 1);
+    assert_ok(weft_disconnect(me.conn));
+    expect(WEFT_CLOSED, WEFT_OK);
+}
+
 /* The traffic of a neighbour on the link is not the stalled connection's progress. */
 static void a_busy_link_does_not_keep_a_stalled_disconnect_alive(void)
 {
@@ -405,6 +421,7 @@ int main(void)
         PAIR_TEST(a_handler_may_pass_lent_buffers_to_a_slow_thread),
         PAIR_TEST(a_receiver_that_only_waits_is_told_and_so_is_the_sender),
         PAIR_TEST(a_receiver_that_only_polls_is_told_when_the_sender_is_gone),
+        CONNECTED_TEST(a_sender_is_told_when_a_disconnect_drops_its_last_message),
         CONNECTED_TEST(a_busy_link_does_not_keep_a_stalled_disconnect_alive),
         PAIR_TEST(the_peers_long_writes_keep_a_disconnect_alive),
         PAIR_TEST(each_of_many_connections_ends_as_it_deserves),

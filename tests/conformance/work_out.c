@@ -59,3 +59,16 @@ void work_out(void)
     }
     expect(WEFT_CLOSED, refused_as(WEFT_E_RANGE));
 }
+
+void play_ping_pong(void)
+{
+    for (uint64_t turn = 0; turn < 5000; turn++) {
+        uint64_t ball;
+        assert_ok(weft_recv(me.conn, &ball, sizeof(ball), 0));
+        assert_ok(weft_send(me.conn, &turn, sizeof(turn), 0, WEFT_SILENT | WEFT_COPY));
+        expect(WEFT_RECV, WEFT_OK);
+        assert_int_equal(ball, turn);
+        if (turn % 1000 == 0 && me.is_client)
+            sleep_us(5 * MILLISECOND);
+    }
+}

@@ -142,20 +142,6 @@ static void shm_works_and_tells_of_a_death_under_all_restrictions_at_once(void)
 
 /* ---- Missing system calls ---- */
 
-/* Long enough for a side to turn from sleeping to spinning and back, which is what needs fences. */
-static void play_ping_pong(void)
-{
-    for (uint64_t turn = 0; turn < 5000; turn++) {
-        uint64_t ball;
-        assert_ok(weft_recv(me.conn, &ball, sizeof(ball), 0));
-        assert_ok(weft_send(me.conn, &turn, sizeof(turn), 0, WEFT_SILENT | WEFT_COPY));
-        expect(WEFT_RECV, WEFT_OK);
-        assert_int_equal(ball, turn);
-        if (turn % 1000 == 0 && me.is_client)
-            sleep_us(5 * MILLISECOND);
-    }
-}
-
 /* Returns whether this side is one of `who`. */
 static bool split_and_deny(int call, enum who who)
 {

@@ -305,6 +305,54 @@ static void such_a_sandbox_may_begin_right_after_the_open(void)
     side_close();
 }
 
+enum { SENDERS = 2, PER_SENDER = 2000 };
+
+static void *send_numbers(void *sender)
+{
+    for (uint64_t i = 0; i < PER_SENDER; i++) {
+        uint64_t message[] = { (uintptr_t)sender, i };
+        assert_ok(weft_send(me.conn, message, sizeof(message), 0, WEFT_SILENT | WEFT_COPY));
+    }
+    return NULL;
+}
+
+static void send_from_threads(void)
+{
+    pthread_t other;
+    assert_int_equal(pthread_create(&other, NULL, send_numbers, (void *)1), 0);
+    send_numbers(NULL);
+    pthread_join(other, NULL);
+}
+
+static void receive_from_threads(void)
+{
+    uint64_t next[SENDERS] = { 0 };
+    for (size_t i = 0; i < SENDERS * PER_SENDER; i++) {
+        uint64_t message[2];
+        assert_ok(weft_recv(me.conn, message, sizeof(message), 0));
+        expect(WEFT_RECV, WEFT_OK);
+        assert_in_range(message[0], 0, SENDERS - 1);
+        assert_int_equal(message[1], next[message[0]]++);
+    }
+}
+
+/* The first game leaves the lock biased and the rings without fences, which both owe the call. */
+static void a_sandbox_may_deny_membarrier_amid_traffic(void)
+{
+    side_split(false);
+    side_open(NULL);
+    side_listen(any_port());
+    me.conn = establish(OPTIONS(conn, .depth = 2 * SENDERS * PER_SENDER));
+    play_ping_pong();
+    deny_call(SYS_membarrier, EPERM);
+    if (me.is_client)
+        send_from_threads();
+    else
+        receive_from_threads();
+    play_ping_pong();
+    side_finish();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -322,6 +370,7 @@ int main(void)
         ISOLATED_TEST(a_limit_on_locked_memory_that_fits_no_thread_is_named),
         ISOLATED_TEST(a_sandbox_may_kill_on_scheduler_calls),
         ISOLATED_TEST(such_a_sandbox_may_begin_right_after_the_open),
+        ISOLATED_TEST(a_sandbox_may_deny_membarrier_amid_traffic),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
