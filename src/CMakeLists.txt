@@ -28,6 +28,14 @@ target_link_options(weft PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic)
 # Merging neighbouring fields into vectors stalls on stores that are still under way; see core/op.h.
 target_compile_options(weft PRIVATE -fno-tree-slp-vectorize)
 
+# Intel's cores from Skylake to Cascade Lake decode a jump afresh each time if it touches a 32-byte
+# boundary. That costs a stream of short messages a fifth of its rate.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-Wa,-mbranches-within-32B-boundaries can_align_branches)
+if(can_align_branches)
+  target_compile_options(weft PRIVATE -Wa,-mbranches-within-32B-boundaries)
+endif()
+
 # A message passes through several files; this lets the compiler see its whole path.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT can_optimise_across_files)

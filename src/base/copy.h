@@ -7,24 +7,36 @@
 #include "base/barrier.h"
 #include "weft.h"
 
-enum { WORD = sizeof(uint64_t) };
+enum { WORD = sizeof(uint64_t), COPY_INLINE = 256 };
 
-/* memcpy(), inline up to 32 bytes. With a length of 0 the pointers may be null. */
+/* For `length` from `size` to twice that: the two moves overlap in the middle. */
+static ALWAYS_INLINE void copy_both_ends(uint8_t *to, const uint8_t *from, size_t length,
+                                         size_t size)
+{
+    memcpy(to, from, size);
+    memcpy(to + length - size, from + length - size, size);
+}
+
+/* memcpy(), without a call up to COPY_INLINE bytes. With a length of 0 the pointers may be null. */
 static ALWAYS_INLINE void copy_bytes(void *to, const void *from, size_t length)
 {
     uint8_t *out = to;
     const uint8_t *in = from;
-    if (length >= 8 && length <= 16) {
-        memcpy(out, in, 8);
-        memcpy(out + length - 8, in + length - 8, 8);
-    } else if (length > 32) {
+    if (LIKELY(length >= 8 && length <= 16)) {
+        copy_both_ends(out, in, length, 8);
+    } else if (length > COPY_INLINE) {
         memcpy(out, in, length);
+    } else if (length > 32) {
+        for (size_t at = 0; at < length - 32; at += 32)
+            memcpy(out + at, in + at, 32);
+        memcpy(out + length - 32, in + length - 32, 32);
     } else if (length > 16) {
-        memcpy(out, in, 16);
-        memcpy(out + length - 16, in + length - 16, 16);
-    } else {
-        for (size_t i = 0; i < length; i++)
-            out[i] = in[i];
+        copy_both_ends(out, in, length, 16);
+    } else if (length >= 4) {
+        copy_both_ends(out, in, length, 4);
+    } else if (length) {
+        out[length / 2] = in[length / 2];
+        copy_both_ends(out, in, length, 1);
     }
 }
 
@@ -43,9 +55,9 @@ static ALWAYS_INLINE void copy_ordered(void *to, const void *from, size_t length
     }
     uint64_t word = 0;
     size_t body = length - WORD;
-    memcpy(&word, (const uint8_t *)from + body, WORD);
     if (body)
         copy_bytes(to, from, body);
+    memcpy(&word, (const uint8_t *)from + body, WORD);
     __atomic_store_n((uint64_t *)(void *)((uint8_t *)to + body), word, __ATOMIC_RELEASE);
 }
 

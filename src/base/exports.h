@@ -13,8 +13,8 @@
 #define conn_blame weft_private_conn_blame
 #define conn_end weft_private_conn_end
 #define conn_establish weft_private_conn_establish
-#define conn_note_lent weft_private_conn_note_lent
 #define conn_refuse weft_private_conn_refuse
+#define conn_report_special_receive weft_private_conn_report_special_receive
 #define conn_set_route weft_private_conn_set_route
 #define cursor_scatter weft_private_cursor_scatter
 #define endpoint_format weft_private_endpoint_format

@@ -106,22 +106,31 @@ static ALWAYS_INLINE void *handle_object(const void *handle, enum handle_kind ki
 }
 
 /*
- * Takes the lock of an open handle and returns its object; or returns null. Entering a lock that is
- * biased to this thread cannot block, so there the handle is checked only once, afterwards.
+ * As handle_lock(), but only if the lock is biased to this thread, whose slot it then gives. That
+ * cannot block, so the handle need be checked only once, afterwards. It makes no call.
  */
-static ALWAYS_INLINE void *handle_lock(const void *handle, enum handle_kind kind)
+static ALWAYS_INLINE void *handle_lock_quickly(const void *handle, enum handle_kind kind,
+                                               struct thread_slot **slot)
 {
     struct handle_cell *chunk = handle_chunk(handle);
     if (UNLIKELY(!chunk))
         return NULL;
     struct handle_cell *cell = handle_cell_in(chunk, handle);
-    struct lock *lock = LOAD_ACQUIRE(cell->lock);
-    if (UNLIKELY(!lock_acquire_quickly(lock)))
-        return handle_lock_slowly(handle, kind);
+    *slot = lock_acquire_quickly(LOAD_ACQUIRE(cell->lock));
+    if (UNLIKELY(!*slot))
+        return NULL;
     if (UNLIKELY(!handle_matches(cell, handle, kind))) {
-        lock_release(lock);
+        lock_release_slot(*slot);
         return NULL;
     }
     ASSUME(cell->object);
     return cell->object;
+}
+
+/* Takes the lock of an open handle and returns its object; or returns null. */
+static ALWAYS_INLINE void *handle_lock(const void *handle, enum handle_kind kind)
+{
+    struct thread_slot *slot = NULL;
+    void *object = handle_lock_quickly(handle, kind, &slot);
+    return LIKELY(object) ? object : handle_lock_slowly(handle, kind);
 }

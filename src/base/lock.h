@@ -78,22 +78,23 @@ static inline bool lock_is_uncontested(const struct lock *lock)
     return LOAD_RELAXED(lock->held_by) != &lock->mutex_owner || lock->streak > 0;
 }
 
-/* False, with nothing done, unless the lock is biased to this thread. */
-static ALWAYS_INLINE bool lock_acquire_quickly(struct lock *lock)
+/* Gives the thread's slot; or null, with nothing done, unless the lock is biased to this thread. */
+static ALWAYS_INLINE struct thread_slot *lock_acquire_quickly(struct lock *lock)
 {
     struct thread_slot *slot = LOAD_ACQUIRE(lock->bias);
     if (UNLIKELY(LOAD_RELAXED(slot->thread) != thread_self()))
-        return false;
+        return NULL;
     unsigned depth = LOAD_RELAXED(slot->depth);
     STORE_RELAXED(slot->depth, depth + 1);
     /* Orders the store before the load, together with the revoker's barrier_threads(). */
     compiler_barrier();
     if (UNLIKELY(LOAD_ACQUIRE(lock->bias) != slot)) {
         STORE_RELEASE(slot->depth, depth);
-        return false;
+        return NULL;
     }
     STORE_RELEASE(lock->held_by, slot);
-    return true;
+    ASSUME(slot);
+    return slot;
 }
 
 static ALWAYS_INLINE void lock_acquire(struct lock *lock)
@@ -102,14 +103,20 @@ static ALWAYS_INLINE void lock_acquire(struct lock *lock)
         lock_acquire_slowly(lock);
 }
 
+/* Undoes lock_acquire_quickly(). */
+static ALWAYS_INLINE void lock_release_slot(struct thread_slot *slot)
+{
+    /* Publishes the section to a revoker that waits for this depth. */
+    STORE_RELEASE(slot->depth, LOAD_RELAXED(slot->depth) - 1);
+}
+
 /* False, with nothing done, if it is held through the mutex. */
 static ALWAYS_INLINE bool lock_release_quickly(struct lock *lock)
 {
     struct thread_slot *slot = LOAD_RELAXED(lock->held_by);
     if (UNLIKELY(slot == &lock->mutex_owner))
         return false;
-    /* Publishes the section to a revoker that waits for this depth. */
-    STORE_RELEASE(slot->depth, LOAD_RELAXED(slot->depth) - 1);
+    lock_release_slot(slot);
     return true;
 }
 

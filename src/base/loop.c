@@ -58,7 +58,7 @@ void loop_close_watch(struct loop *loop, struct watch *watch)
     fd_close(&watch->fd);
 }
 
-bool loop_look(struct loop *loop)
+NOINLINE bool loop_look(struct loop *loop)
 {
     struct epoll_event events[EVENTS_PER_LOOK];
     int count = epoll_wait(loop->epoll_fd, events, EVENTS_PER_LOOK, 0);
@@ -126,7 +126,7 @@ static void unlink_source(struct loop *loop, struct source *source)
     list_remove(&source->node);
 }
 
-void loop_move_to_hot(struct loop *loop, struct source *source)
+NOINLINE void loop_move_to_hot(struct loop *loop, struct source *source)
 {
     if (source->state == SOURCE_COLD) {
         unlink_source(loop, source);
@@ -136,7 +136,7 @@ void loop_move_to_hot(struct loop *loop, struct source *source)
     source->idle_ticks = 0;
 }
 
-static void cool(struct loop *loop, struct source *source)
+static NOINLINE void cool(struct loop *loop, struct source *source)
 {
     unlink_source(loop, source);
     if (source->in_memory)
@@ -168,29 +168,37 @@ static ALWAYS_INLINE bool serve(struct loop *loop, struct source *source)
         return true;
     if (worked) {
         source->idle_ticks = 0;
-        loop_heat(loop, source);
+        if (source->state != SOURCE_HOT)
+            loop_move_to_hot(loop, source);
     } else if (UNLIKELY(source->state == SOURCE_ARMED)) {
         cool(loop, source);
     }
     return worked;
 }
 
-static ALWAYS_INLINE bool serve_hot(struct loop *loop)
+bool loop_serve_hot(struct loop *loop, struct list *first)
 {
     bool worked = false;
-    for (struct list *at = loop->hot.next; at != &loop->hot; at = loop->up_next) {
+    for (struct list *at = first; at != &loop->hot; at = loop_skip_quiet(loop, loop->up_next)) {
         loop->up_next = at->next;
         worked |= serve(loop, CONTAINER_OF(at, struct source, node));
     }
+    loop->was_idle = !worked;
     return worked;
 }
 
+static bool serve_hot(struct loop *loop)
+{
+    return loop_serve_hot(loop, loop_skip_quiet(loop, loop->hot.next));
+}
+
 /* Finds a quiet peer's message long before its bell would, at a cost that peers do not add to. */
-static bool serve_one_cold(struct loop *loop)
+static NOINLINE bool serve_one_cold(struct loop *loop)
 {
     struct list *node = list_pop(&loop->cold);
     list_append(&loop->cold, node);
-    return serve(loop, CONTAINER_OF(node, struct source, node));
+    struct source *source = CONTAINER_OF(node, struct source, node);
+    return !source_is_quiet(source) && serve(loop, source);
 }
 
 bool loop_poll(struct loop *loop)
@@ -211,6 +219,7 @@ static void arm_idle(struct loop *loop, unsigned idle_ticks)
         struct source *source = CONTAINER_OF(node, struct source, node);
         if (source->idle_ticks >= idle_ticks) {
             source->state = SOURCE_ARMED;
+            source->mark = NULL; /* it cools only in a service */
             needs_barrier |= source->arm(source);
         }
     }

@@ -21,8 +21,13 @@ enum source_state {
     SOURCE_ARMED, /* hot; cold if the next service finds nothing */
 };
 
+enum { SOURCE_TAG_UNIT = 1 << 18 }; /* the lowest bit of a tag */
+
 struct source {
     struct list node;
+    /* If not null, `serve` would find nothing until this word's upper bits are `tag`. */
+    const _Atomic uint32_t *mark;
+    uint32_t tag;
     enum source_state state;
     unsigned idle_ticks;
     /* It is so cheap to look at that polls visit it even when cold, one such source each. */
@@ -40,6 +45,7 @@ struct loop {
     struct list *up_next;   /* in `hot`, while it is being walked */
 
     /* Traffic comes through watched sockets too, so polls must look at the epoll set. */
+    bool was_idle; /* the latest poll found no work in a hot source */
     unsigned sockets;
     /* Sources that need no epoll. While there are any, looks that find nothing get rarer. */
     unsigned quick_sources;
@@ -78,8 +84,73 @@ void loop_move_to_hot(struct loop *loop, struct source *source);
 /* Has `source` served by the next poll. */
 static inline void loop_heat(struct loop *loop, struct source *source)
 {
+    source->mark = NULL;
     if (source->state != SOURCE_HOT)
         loop_move_to_hot(loop, source);
+}
+
+/* For the end of a service: polls need only read `mark`, until loop_heat() comes. */
+static inline void source_await_mark(struct source *source, const _Atomic uint32_t *mark,
+                                     uint32_t tag)
+{
+    source->mark = mark;
+    source->tag = tag;
+}
+
+static inline void source_forget_mark(struct source *source)
+{
+    source->mark = NULL;
+}
+
+/* For the end of a service that found nothing: a watch will tell of new work. */
+static inline void source_let_cool(struct source *source)
+{
+    source->state = SOURCE_ARMED;
+}
+
+static ALWAYS_INLINE bool source_is_quiet(const struct source *source)
+{
+    return source->mark && (LOAD_RELAXED(*source->mark) ^ source->tag) >= SOURCE_TAG_UNIT;
+}
+
+/* Whether loop_poll() comes down to loop_serve_hot(). */
+static ALWAYS_INLINE bool loop_has_only_hot(const struct loop *loop)
+{
+    return !loop->sockets && list_empty(&loop->cold);
+}
+
+/* From `at` on, the first hot source that may have work, or the head of their list. */
+static ALWAYS_INLINE struct list *loop_skip_quiet(const struct loop *loop, struct list *at)
+{
+    while (at != &loop->hot && source_is_quiet(CONTAINER_OF(at, struct source, node)))
+        at = at->next;
+    return at;
+}
+
+/* For a poll that ends with loop_skip_quiet(), having found all quiet. */
+static inline void loop_note_idle(struct loop *loop)
+{
+    loop->was_idle = true;
+}
+
+/* A pipe's traffic begins or ceases to come through a socket in the epoll set. */
+static inline void loop_count_sockets(struct loop *loop, int change)
+{
+    loop->sockets += (unsigned)change;
+}
+
+/* A source that is not in memory begins or ceases to be polled without epoll. */
+static inline void loop_count_quick_sources(struct loop *loop, int change)
+{
+    loop->quick_sources += (unsigned)change;
+}
+
+/* `reader` has just read from its socket. True if the read before that was its own too. */
+static inline bool loop_note_reader(struct loop *loop, const void *reader)
+{
+    bool is_same = loop->last_reader == reader;
+    loop->last_reader = reader;
+    return is_same;
 }
 
 static inline bool loop_is_cold(const struct loop *loop)
@@ -95,6 +166,9 @@ static inline bool loop_has_one_source(const struct loop *loop)
 
 /* Runs the watches and timers that are ready: one system call. True if there were any. */
 bool loop_look(struct loop *loop);
+
+/* Serves the hot sources, from one that loop_skip_quiet() gave. True if there was work. */
+bool loop_serve_hot(struct loop *loop, struct list *first);
 
 /* Serves the sources, and looks now and then. True if there was work. */
 bool loop_poll(struct loop *loop);

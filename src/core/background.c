@@ -117,8 +117,12 @@ static void step_in(struct background *self)
         progress->watchers = 1;
         STORE_RELAXED(progress->background_watches, true);
     }
+    bool program_polls = !unwatched && progress->caller_polled;
     work(self);
-    adjust_patience(self, unwatched && urgent != progress->urgent + context->regions.accesses);
+    bool was_needed = urgent != progress->urgent + context->regions.accesses;
+    adjust_patience(self, unwatched && was_needed);
+    if (program_polls && !was_needed && progress->watchers)
+        progress_count_needless_wake(context);
     STORE_RELAXED(progress->ticking, !progress->watchers || !context_is_quiet(context));
     lock_release(context->lock);
 }

@@ -26,7 +26,9 @@ void conn_enter(struct conn *conn, enum phase phase)
     conn->context->live_conns -= conn_is_live(conn);
     conn->phase = (uint8_t)phase;
     conn->context->live_conns += conn_is_live(conn);
-    conn->starts_in_post = phase == PHASE_OPEN && conn->transport && conn->transport->has_start;
+    conn->starts_in_post = phase == PHASE_OPEN && conn->transport && conn->transport->start;
+    conn->starts_quickly = conn->starts_in_post && conn->transport->starts_quickly(conn);
+    conn->checks_receives |= phase == PHASE_CLOSED;
     if (phase == PHASE_OPEN || phase == PHASE_CLOSED)
         stall_unwatch(conn);
     else if (phase > PHASE_OPEN)

@@ -32,6 +32,7 @@ static int apply_options(struct conn *conn, const weft_conn_options *options)
     conn->pool = handle_object(chosen.pool, HANDLE_POOL, conn->context->lock);
     if (chosen.pool && !conn->pool)
         return handle_error(chosen.pool, HANDLE_POOL);
+    conn->checks_receives = conn->pool != NULL;
     conn->user = chosen.user;
     conn->depth = chosen.depth ? chosen.depth : DEFAULT_DEPTH;
     conn->domain = chosen.domain;
@@ -171,7 +172,7 @@ void conn_detach(struct conn *conn, int status)
     list_remove(&conn->pool_waiter);
     durable_forget(conn);
     conn_enter(conn, PHASE_CLOSED);
-    if (conn->filling && conn->filling->pool) {
+    if (conn->filling && conn->filling->from_pool) {
         pool_put_back(conn->pool, conn->filling);
         conn->filling = NULL;
     }

@@ -52,9 +52,12 @@ struct conn {
     struct op *filling;       /* the receive that a message is arriving in, piece by piece */
     struct pool *pool;
     struct queue *recv_queue;
-    uint32_t waiting;    /* the peer's operations that are held up for want of a receive */
-    bool takes_receives; /* the transport hands them to an adapter in advance */
-    bool starts_in_post; /* the connection is open, and its transport has transport_start() */
+    /* While any of these three is set, posting a receive has more to do. */
+    uint32_t waiting;         /* the peer's operations that are held up for want of a receive */
+    uint16_t takes_receives;  /* the transport hands them to an adapter in advance */
+    uint16_t checks_receives; /* it has a pool or is closed, so it may have to refuse one */
+    bool starts_in_post;      /* it is open, and its transport has a `start` */
+    bool starts_quickly;      /* and link_start_quickly() can stand in for that */
     uint32_t domain;
 
     uint8_t phase;      /* enum phase */
@@ -150,8 +153,8 @@ void conn_orphan(struct conn *conn, int status, const char *reason);
 /* Whether the program has been working its way to the waiting messages, since the last call. */
 bool conn_receiver_is_busy(struct conn *conn);
 
-int conn_claim_from_pool(struct conn *conn, struct arrival arrival, struct op **receive);
-void conn_note_lent(struct conn *conn, struct op *receive);
+int conn_claim_from_pool(struct conn *conn, const struct arrival *arrival, struct op **receive);
+void conn_report_special_receive(struct conn *conn, struct op *receive);
 
 static inline void conn_set_channel(struct conn *conn, void *channel)
 {
@@ -239,19 +242,21 @@ static ALWAYS_INLINE void conn_finish_oldest(struct conn *conn)
  * Takes the receive for a message. With WEFT_E_AGAIN there is none, and receive_ready() will tell
  * of one; any other error must fail the connection.
  */
-static ALWAYS_INLINE int conn_claim_receive(struct conn *conn, struct arrival arrival,
+static ALWAYS_INLINE int conn_claim_receive(struct conn *conn, const struct arrival *arrival,
                                             struct op **receive)
 {
     struct op *claimed = op_of(fifo_pop(&conn->receives));
     if (UNLIKELY(!claimed)) {
         struct op *pooled = NULL;
-        int status = conn->pool ? conn_claim_from_pool(conn, arrival, &pooled) : WEFT_E_AGAIN;
+        struct arrival copy = { arrival->length, arrival->flags, arrival->immediate, arrival->head,
+                                arrival->head_length }; /* the original can stay in registers */
+        int status = conn->pool ? conn_claim_from_pool(conn, &copy, &pooled) : WEFT_E_AGAIN;
         if (status < 0)
             return status;
         claimed = pooled;
     }
-    if (arrival.flags)
-        op_set_immediate(claimed, arrival.flags, arrival.immediate);
+    if (arrival->flags)
+        op_set_immediate(claimed, arrival->flags, arrival->immediate);
     *receive = claimed;
     return 0;
 }
@@ -267,9 +272,10 @@ static ALWAYS_INLINE void conn_finish_receive(struct conn *conn, struct op *rece
     } else {
         receive->completion.event.status = status;
     }
-    if (UNLIKELY(receive->pool))
-        conn_note_lent(conn, receive);
-    conn_report_op(conn, conn->recv_queue, receive);
+    if (UNLIKELY(receive->spilled || receive->from_pool))
+        conn_report_special_receive(conn, receive);
+    else
+        conn_report(conn, conn->recv_queue, &receive->completion);
 }
 
 /* A claimed receive outlasts this call of the transport's; it fails if the connection ends. */

@@ -50,21 +50,21 @@ static int copy_payload(struct op *op, struct cursor from)
         return WEFT_E_NO_MEMORY;
     op->buffers[0] = (weft_buffer){ .data = op->buffers + 1, .length = length };
     op->count = 1;
+    op->names_regions = false;
     cursor_gather(&from, op->buffers->data, length);
     return 0;
 }
 
-NOINLINE int op_copy_buffers(struct op *op, weft_buffer first, const weft_buffer *rest,
-                             uint32_t count)
+NOINLINE int op_copy_buffers(struct op *op, const weft_buffer *rest)
 {
+    weft_buffer first = op->inline_buffers[0];
     if (op->completion.event.flags & WEFT_COPY)
         return copy_payload(op, (struct cursor){ first.data, first.length, rest });
-    if (make_room(op, count * sizeof first) < 0)
+    if (make_room(op, op->count * sizeof first) < 0)
         return WEFT_E_NO_MEMORY;
     op->buffers[0] = first;
-    for (uint32_t i = 1; i < count; i++)
+    for (uint32_t i = 1; i < op->count; i++)
         op->buffers[i] = rest[i - 1];
-    op->count = count;
     return 0;
 }
 

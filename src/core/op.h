@@ -13,8 +13,8 @@
 /* An entry of a queue. A connection event is just this, from malloc(). */
 struct completion {
     struct fifo_node node;
-    weft_event event;
     struct queue *queue; /* set while it waits for a handler */
+    weft_event event;
 };
 
 enum { OP_INLINE_BUFFERS = 4 };
@@ -22,12 +22,13 @@ enum { OP_INLINE_BUFFERS = 4 };
 /* Until it ends, the event's `length` is that of all the buffers. */
 struct op {
     struct completion completion;
+    uint8_t spilled;   /* `buffers` is a block from malloc(), and not `inline_buffers` */
+    uint8_t from_pool; /* a receive that `pool` takes back if its event is dropped */
+    uint16_t names_regions;
     uint32_t count;
-    bool names_regions;
-    bool spilled;         /* `buffers` is a block from malloc(), and not `inline_buffers` */
-    weft_pool *pool;      /* of a receive: the pool that takes it back if its event is dropped */
+    weft_buffer inline_buffers[OP_INLINE_BUFFERS]; /* the first is valid even if it has spilled */
     weft_buffer *buffers; /* with WEFT_COPY there is one, and the bytes lie right behind it */
-    weft_buffer inline_buffers[OP_INLINE_BUFFERS];
+    weft_pool *pool;
     weft_remote remote;
     uint64_t operand, compare;
 
@@ -37,14 +38,22 @@ struct op {
 };
 
 /*
- * An operation that has passed its checks, during the call that posts it. The first buffer is a
- * copy, so that weft_send() needs no array, and all of this can stay in registers.
+ * An operation as the engine passes it around. It points to nothing on the stack, so the compiler
+ * can keep it in registers, and drop the fields that a type does not use.
  */
 struct work_request {
-    const weft_op *op; /* its `buffers` are read from the second on */
-    weft_buffer first; /* zero if there is none */
-    size_t length;     /* of all the buffers */
+    uint32_t type, flags;
+    uint64_t id;
+    weft_buffer first;       /* zero if there is none */
+    uint32_t count;          /* of buffers */
+    const weft_buffer *rest; /* those after the first */
+    size_t length;           /* of them all */
+    size_t limit;            /* for a quick post: the most that it takes */
+    uint32_t immediate;
+    weft_remote remote;
+    uint64_t operand, compare;
     bool names_regions;
+    bool may_drop; /* a buffer may be null whatever its length */
 };
 
 /* Spare records, so that steady traffic allocates nothing. */
@@ -63,8 +72,8 @@ int op_cache_refill(struct op_cache *cache);
 void op_cache_destroy(struct op_cache *cache);
 void op_free_slowly(struct op *op);
 
-/* Gives `op` its own copy of a list of buffers or, for WEFT_COPY, of their bytes. */
-int op_copy_buffers(struct op *op, weft_buffer first, const weft_buffer *rest, uint32_t count);
+/* Gives `op` a copy of the buffers after its first or, for WEFT_COPY, of the bytes of all. */
+int op_copy_buffers(struct op *op, const weft_buffer *rest);
 
 /* Makes a receive that has ended ready for another message. */
 void op_reset_receive(struct op *op);
@@ -91,23 +100,17 @@ static ALWAYS_INLINE bool op_usable(const struct op *op)
 {
     if (LIKELY(!op->names_regions))
         return true;
-    const weft_buffer *buffer = op->buffers;
-    do {
+    if (LIKELY(op->count == 1))
+        return handle_is_open(op->inline_buffers[0].region);
+    for (const weft_buffer *buffer = op->buffers; buffer < op->buffers + op->count; buffer++)
         if (buffer->region && !handle_is_open(buffer->region))
             return false;
-    } while (++buffer != op->buffers + op->count);
     return true;
-}
-
-static ALWAYS_INLINE const weft_buffer *work_request_rest(const struct work_request *request)
-{
-    return request->op->count > 1 ? request->op->buffers + 1 : NULL;
 }
 
 static ALWAYS_INLINE struct cursor work_request_cursor(const struct work_request *request)
 {
-    return (struct cursor){ request->first.data, request->first.length,
-                            work_request_rest(request) };
+    return (struct cursor){ request->first.data, request->first.length, request->rest };
 }
 
 /* Makes sure that there is a spare record. */
@@ -151,30 +154,36 @@ static ALWAYS_INLINE struct op *op_take(struct op_cache *cache, const struct wor
 {
     struct op *op = op_cache_take(cache);
     weft_event *event = &op->completion.event;
-    event->type = (uint16_t)request->op->type;
-    event->flags = (uint16_t)request->op->flags;
+    event->type = (uint16_t)request->type;
+    event->flags = (uint16_t)request->flags;
     event->status = WEFT_OK;
-    event->id = request->op->id;
+    event->id = request->id;
     event->data = request->first.data;
     event->length = request->length;
-    event->immediate = request->op->immediate;
+    event->immediate = request->immediate;
     return op;
+}
+
+/* Whether op_take_with_buffers() makes no call, and so cannot fail. */
+static ALWAYS_INLINE bool work_request_is_simple(const struct work_request *request)
+{
+    return request->count == 1 && !(request->flags & WEFT_COPY);
 }
 
 /* op_take() for an operation that needs its buffers after the post. Null if memory has run out. */
 static ALWAYS_INLINE struct op *op_take_with_buffers(struct op_cache *cache,
                                                      const struct work_request *request)
 {
-    uint32_t count = request->op->count;
-    bool copies = request->op->flags & WEFT_COPY;
+    bool is_simple = work_request_is_simple(request);
+    uint32_t count = request->count;
     struct op *op = op_take(cache, request);
-    op->names_regions = request->names_regions && !copies;
-    if (LIKELY(count == 1 && !copies)) {
-        op->inline_buffers[0].data = request->first.data;
-        op->inline_buffers[0].length = request->first.length;
-        op->inline_buffers[0].region = request->first.region;
-        op->count = 1;
-    } else if (op_copy_buffers(op, request->first, work_request_rest(request), count) < 0) {
+    op->spilled = op->from_pool = false;
+    op->names_regions = request->names_regions;
+    op->count = count;
+    op->inline_buffers[0].data = request->first.data;
+    op->inline_buffers[0].length = request->first.length;
+    op->inline_buffers[0].region = request->first.region;
+    if (UNLIKELY(!is_simple) && op_copy_buffers(op, request->rest) < 0) {
         op_free(cache, op);
         return NULL;
     }

@@ -46,20 +46,19 @@ static int place(struct conn *conn, const struct arrival *arrival, struct op **r
                      ? post_create_receive(conn->context, &op, true, receive)
                      : FAIL(WEFT_E_INVALID, "%d buffers are too many; there is room for %d", count,
                             WEFT_PLACED_BUFFERS);
-    if (status == 0)
-        (*receive)->pool = NULL; /* it is for this message alone */
-    else
+    if (status < 0)
         log_line(&conn->context->settings, LOG_WARN, "a pool's place function went wrong: %s",
                  weft_last_error());
     return status;
 }
 
-NOINLINE int conn_claim_from_pool(struct conn *conn, struct arrival arrival, struct op **receive)
+NOINLINE int conn_claim_from_pool(struct conn *conn, const struct arrival *arrival,
+                                  struct op **receive)
 {
     struct pool *pool = conn->pool;
     int status = 0;
     if (pool->place)
-        status = place(conn, &arrival, receive);
+        status = place(conn, arrival, receive);
     else if (!(*receive = pool_take_oldest(pool)))
         status = WEFT_E_AGAIN;
     if (status == WEFT_E_AGAIN && !list_linked(&conn->pool_waiter))
@@ -81,15 +80,19 @@ static size_t index_of(const struct pool *pool, const void *buffer)
     return ((uintptr_t)buffer - (uintptr_t)pool->buffers) / pool->stride;
 }
 
-NOINLINE void conn_note_lent(struct conn *conn, struct op *receive)
+static void note_lent(struct pool *pool, const struct op *receive)
 {
-    struct pool *pool = conn->pool;
     const weft_event *event = &receive->completion.event;
-    if (!pool->buffers)
-        return;
     bool filled = event->status == WEFT_OK && !(event->flags & WEFT_WRITTEN);
     ((uint8_t *)event->data)[filled ? event->length : 0] = 0;
     pool->lent[index_of(pool, event->data)] = true;
+}
+
+NOINLINE void conn_report_special_receive(struct conn *conn, struct op *receive)
+{
+    if (receive->from_pool && conn->pool->buffers)
+        note_lent(conn->pool, receive);
+    conn_report_op(conn, conn->recv_queue, receive);
 }
 
 static void serve_next(struct list *waiters)
@@ -134,6 +137,12 @@ void pool_put_back(struct pool *pool, struct op *receive)
 
 /* ---- Taking receives ---- */
 
+static void mark_as_own(const struct pool *pool, struct op *receive)
+{
+    receive->from_pool = true;
+    receive->pool = pool->handle;
+}
+
 static int post(struct pool *pool, const weft_op *ops, int count)
 {
     int status = post_check_batch(ops, count);
@@ -148,7 +157,7 @@ static int post(struct pool *pool, const weft_op *ops, int count)
         status = post_create_receive(pool->context, &ops[posted], false, &receive);
         if (status < 0)
             break;
-        receive->pool = pool->handle;
+        mark_as_own(pool, receive);
         fifo_push(&pool->receives, &receive->completion.node);
     }
     serve_waiters(pool);
@@ -163,7 +172,7 @@ static int post_own(struct pool *pool, size_t index)
     struct op *receive = NULL;
     if (post_create_receive(pool->context, &wanted, false, &receive) < 0)
         return WEFT_E_NO_MEMORY;
-    receive->pool = pool->handle;
+    mark_as_own(pool, receive);
     pool->lent[index] = false;
     fifo_push_front(&pool->receives, &receive->completion.node);
     return 0;

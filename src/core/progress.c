@@ -15,6 +15,7 @@ enum {
     TURNS_PER_CLOCK = 16,
     MAX_SPIN_PENALTY = 127,
     POLLS_PER_SLEEP = 64, /* a caller that sleeps here needs no other watcher either */
+    POLLS_PER_WAKE = MIN_PATIENCE / 2,
     SETTLE_TRIES = 3,
     MAX_POLLS_PER_CLOCK = 64,
     TICKS_UNTIL_OVERDUE = 4,
@@ -93,6 +94,12 @@ static bool count_watched_polls(struct progress *progress, unsigned polls)
     return false;
 }
 
+void progress_count_needless_wake(struct context *context)
+{
+    count_watched_polls(&context->progress, POLLS_PER_WAKE);
+    context->progress.caller_polled = false;
+}
+
 static bool try_to_settle(struct loop *loop)
 {
     for (int tries = 0; tries < SETTLE_TRIES && !loop_is_cold(loop); tries++)
@@ -100,7 +107,7 @@ static bool try_to_settle(struct loop *loop)
     return loop_is_cold(loop);
 }
 
-void progress_poll_watched(struct context *context)
+NOINLINE void progress_poll_watched(struct context *context)
 {
     /* This poll may have used up a bell that was meant for a watcher. */
     if (count_watched_polls(&context->progress, 1))
@@ -113,7 +120,7 @@ static bool caller_is_real_time(void)
     return sched_getparam(0, &parameters) == 0 && parameters.sched_priority > 0;
 }
 
-void progress_check_clock(struct context *context)
+NOINLINE void progress_check_clock(struct context *context)
 {
     struct progress *progress = &context->progress;
     bool overdue = clock_now() >= progress->tick_overdue_at;
@@ -130,7 +137,13 @@ void progress_check_clock(struct context *context)
     STORE_RELAXED(progress->attention, ATTENTION_TICK | ATTENTION_LOOK);
 }
 
-void progress_attend(struct context *context)
+NOINLINE void progress_count_backlog(struct context *context, size_t events)
+{
+    if (events)
+        count_watched_polls(&context->progress, (unsigned)min_size(events, MIN_PATIENCE));
+}
+
+NOINLINE void progress_attend(struct context *context)
 {
     context->progress.tick_overdue_at = clock_after(TICKS_UNTIL_OVERDUE * TICK);
     if (atomic_exchange_explicit(&context->progress.attention, 0, memory_order_relaxed) &

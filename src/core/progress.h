@@ -70,6 +70,9 @@ enum { MIN_PATIENCE = 256, MAX_PATIENCE = MIN_PATIENCE << 10 };
 bool spin_goes_on(struct spin *spin, struct spin_policy *policy, bool worked);
 void spin_paid_off(const struct spin *spin, struct spin_policy *policy);
 
+/* A watcher was woken for work that could have waited for the program, which is polling. */
+void progress_count_needless_wake(struct context *context);
+
 void progress_init(struct progress *progress);
 void progress_destroy(struct progress *progress);
 
@@ -77,6 +80,12 @@ void progress_destroy(struct progress *progress);
 void progress_check_clock(struct context *context);
 void progress_attend(struct context *context);
 void progress_poll_watched(struct context *context);
+
+/*
+ * A caller takes events that a watcher has queued. Each counts as a poll, or a watcher that keeps
+ * the queue full would never be dismissed.
+ */
+void progress_count_backlog(struct context *context, size_t events);
 
 /* Restores the rule at the top of this file. */
 void progress_ensure(struct context *context);

@@ -18,9 +18,8 @@ static void discard(struct context *context, struct completion *completion)
         return;
     }
     struct op *op = op_of(&completion->node);
-    struct pool *pool = op->completion.event.type == WEFT_RECV
-                            ? handle_object(op->pool, HANDLE_POOL, context->lock)
-                            : NULL;
+    bool is_pooled = completion->event.type == WEFT_RECV && op->from_pool;
+    struct pool *pool = is_pooled ? handle_object(op->pool, HANDLE_POOL, context->lock) : NULL;
     if (pool)
         pool_put_back(pool, op);
     else
@@ -53,7 +52,7 @@ NOINLINE int queue_take_checked(struct queue *queue, weft_event *events, int max
 }
 
 /* Events that the handlers themselves cause could go on for ever, so only some of them are run. */
-void queue_dispatch(struct context *context)
+NOINLINE void queue_dispatch(struct context *context)
 {
     enum { MAX_CHAINED = 256 };
     const struct fifo_node *last = context->for_handlers.tail;
@@ -87,6 +86,7 @@ NOINLINE void queue_push_and_notify(struct queue *queue, struct completion *comp
 {
     if (queue->has_handler) {
         completion->queue = queue;
+        queue->context->progress.urgent++;
         fifo_push(&queue->context->for_handlers, &completion->node);
         return;
     }

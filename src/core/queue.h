@@ -13,11 +13,11 @@ struct queue {
      * something that has been closed, or own memory. The lazy check keeps closing O(1).
      */
     uint64_t suspect;
-    uint32_t found_empty; /* how often a call has looked for events in vain */
+    uint64_t found_empty; /* how often a call has looked for events in vain */
 
     /* While any of these three is set, a push has more to do. */
-    uint16_t armed, has_handler;
     unsigned sleepers;
+    uint16_t armed, has_handler;
 
     void (*handler)(const weft_event *event, void *user);
     void *handler_user;
@@ -48,7 +48,7 @@ static inline uint64_t queue_length(const struct queue *queue)
 /* Whether the program is waiting for events here, so that one would reach it at once. */
 static inline bool queue_is_awaited(const struct queue *queue)
 {
-    return queue->armed || queue->has_handler || queue->sleepers;
+    return queue->sleepers || queue->armed || queue->has_handler;
 }
 
 /* Has the completions that it now holds checked as they are taken. */
@@ -82,14 +82,14 @@ static ALWAYS_INLINE int queue_take(struct queue *queue, weft_event *events, int
     }
     if (UNLIKELY(queue->taken < queue->suspect || cache->count >= MAX_SPARE_OPS || !max))
         return queue_take_checked(queue, events, max);
-    size_t count = min_size(queue_length(queue), (size_t)max);
-    struct fifo_node *last = first;
-    for (const weft_event *end = events + count;; last = last->next) {
-        *events = op_of(last)->completion.event;
-        if (++events == end)
-            break;
-    }
-    queue->completions.head = last->next;
+    struct fifo_node *last = NULL, *next = first;
+    size_t count = 0;
+    do {
+        last = next;
+        next = last->next;
+        *events++ = op_of(last)->completion.event;
+    } while (++count != (size_t)max && next);
+    queue->completions.head = next;
     queue->taken += count;
     op_cache_give(cache, first, last, count);
     return (int)count;

@@ -29,7 +29,7 @@ static bool has_changed(uint32_t *seen, uint64_t count)
 static bool has_come_up_empty(struct conn *conn)
 {
     const struct queue *own = conn->queue, *sends = conn->send_queue, *receives = conn->recv_queue;
-    uint32_t looks = own->found_empty + sends->found_empty + receives->found_empty;
+    uint64_t looks = own->found_empty + sends->found_empty + receives->found_empty;
     return has_changed(&conn->stall.found_empty, looks) || queue_is_awaited(own) ||
            queue_is_awaited(sends) || queue_is_awaited(receives);
 }

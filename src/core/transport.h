@@ -24,19 +24,21 @@ struct transport {
     const struct transport_ops *ops;
 };
 
-/* The result of transport_start(): 0 if it did nothing, or else some of these. */
+/* The result of `start`: 0 if it did nothing, or else some of these. */
 enum start {
     START_SENT = 1 << 0,           /* the operation's buffers are not needed any more */
     START_ENDED = 1 << 1,          /* and it has succeeded, with none unfinished before it */
     START_NEEDS_DOORBELL = 1 << 2, /* its bytes leave only once `doorbell` has been called */
 };
 
+enum { START_QUICK_LIMIT = 16 * KIB };
+
 /*
- * Starts an operation from within its post, if all of it can be handed over now. Unless it has
- * ended, `record` then becomes its record. This is the one slot that is no pointer: links define
- * it, and a direct call lets the compiler inline it into each posting function.
+ * The `start` of links, cut down to shm and to operations of at most START_QUICK_LIMIT bytes; it
+ * leaves the rest to the slot. The core names it, so that it is inlined into each posting function.
  */
-unsigned transport_start(struct conn *conn, const struct work_request *request, struct op *record);
+unsigned link_start_quickly(struct conn *conn, const struct work_request *request,
+                            struct op *record);
 
 /* What closing a transport now would do to sends that have succeeded, from harmless to worst. */
 enum linger_state {
@@ -73,8 +75,14 @@ struct transport_ops {
     /* Fails only for its data. After this or an accept succeeds, the request's `origin` is gone. */
     int (*reject)(struct request *request, int status, const void *data, size_t length);
 
-    bool has_start;      /* transport_start() works on its connections */
     bool shows_arrivals; /* it claims a receive only once it has the message's first bytes */
+    /*
+     * Optional; only links have it. Starts an operation from within its post, if all of it can be
+     * handed over now. Unless it has ended, `record` then becomes its record.
+     */
+    unsigned (*start)(struct conn *conn, const struct work_request *request, struct op *record);
+    /* Goes with `start`. Whether link_start_quickly() serves a connection that has just opened. */
+    bool (*starts_quickly)(const struct conn *conn);
     /*
      * Ends a batch of posts. `first`, unless null, and those after it in `conn->sends` have not
      * started. May finish or fail any operation.

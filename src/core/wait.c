@@ -32,6 +32,8 @@ static ALWAYS_INLINE bool work_is_due(const struct queue *queue, int max)
 {
     if (UNLIKELY(--queue->context->progress.polls_until_clock == 0))
         progress_check_clock(queue->context); /* which may raise `attention` */
+    if (UNLIKELY(queue->context->progress.watchers))
+        progress_count_backlog(queue->context, min_size(queue_length(queue), (size_t)max));
     return queue_length(queue) < (uint64_t)max || !max ||
            UNLIKELY(LOAD_RELAXED(queue->context->progress.attention));
 }
@@ -52,20 +54,71 @@ static ALWAYS_INLINE int check_room(const weft_event *events, int max)
     return UNLIKELY(max && !events) ? FAIL_NULL("events") : 0;
 }
 
-int weft_poll(weft_queue *queue, weft_event *events, int max)
+static ALWAYS_INLINE int take_and_leave(struct context *context, struct queue *queue,
+                                        weft_queue *handle, weft_event *events, int max)
+{
+    if (!run_handlers(context, handle))
+        return context_leave(context, handle_error(handle, HANDLE_QUEUE));
+    return context_leave(context, queue_take(queue, events, max));
+}
+
+static NOINLINE FLATTEN int poll_and_leave(struct queue *queue, weft_event *events, int max)
+{
+    struct context *context = queue->context;
+    if (work_is_due(queue, max))
+        do_work(context);
+    return take_and_leave(context, queue, queue->handle, events, max);
+}
+
+/* The same where only hot sources, from `first` on, may have work. */
+static NOINLINE FLATTEN int serve_and_leave(struct queue *queue, weft_event *events, int max,
+                                            struct list *first)
+{
+    struct context *context = queue->context;
+    if (queue_length(queue) < (uint64_t)max)
+        loop_serve_hot(&context->loop, first);
+    return take_and_leave(context, queue, queue->handle, events, max);
+}
+
+static NOINLINE int lock_and_poll(weft_queue *handle, weft_event *events, int max)
 {
     int status = check_room(events, max);
     if (status < 0)
         return status;
-    struct queue *self = handle_lock(queue, HANDLE_QUEUE);
+    struct queue *queue = handle_lock(handle, HANDLE_QUEUE);
+    return queue ? poll_and_leave(queue, events, max) : handle_error(handle, HANDLE_QUEUE);
+}
+
+/* Whether a poll has nothing to see to but the hot sources and its queue. */
+static ALWAYS_INLINE bool is_routine(const struct context *context)
+{
+    const struct progress *progress = &context->progress;
+    return progress->polls_until_clock > 1 && !LOAD_RELAXED(progress->attention) &&
+           !progress->watchers && !context->for_handlers.head && loop_has_only_hot(&context->loop);
+}
+
+/*
+ * Most polls find nothing, and those make no call. The marks are read last, so that no other check
+ * stands between a message's arrival and its event.
+ */
+int weft_poll(weft_queue *queue, weft_event *events, int max)
+{
+    struct thread_slot *slot = NULL;
+    struct queue *self =
+        LIKELY(events && max > 0) ? handle_lock_quickly(queue, HANDLE_QUEUE, &slot) : NULL;
     if (UNLIKELY(!self))
-        return handle_error(queue, HANDLE_QUEUE);
+        return lock_and_poll(queue, events, max);
     struct context *context = self->context;
-    if (work_is_due(self, max))
-        do_work(context);
-    if (!run_handlers(context, queue))
-        return context_leave(context, handle_error(queue, HANDLE_QUEUE));
-    return context_leave(context, queue_take(self, events, max));
+    if (UNLIKELY(!is_routine(context)))
+        return poll_and_leave(self, events, max);
+    context->progress.polls_until_clock--;
+    struct list *first = loop_skip_quiet(&context->loop, context->loop.hot.next);
+    if (first != &context->loop.hot || self->completions.head)
+        return serve_and_leave(self, events, max, first);
+    self->found_empty++;
+    loop_note_idle(&context->loop);
+    lock_release_slot(slot);
+    return 0;
 }
 
 /* Negative if there is no limit. */

@@ -76,26 +76,39 @@ static void add_credit(const struct channel *channel, struct frame *frame)
     frame->credit.receives = conn->pool ? conn->tally.received : conn->receives_posted;
 }
 
-NOINLINE uint8_t *channel_begin_v1_frame(struct channel *channel, struct frame frame,
-                                         size_t *header_size)
+NOINLINE bool channel_begin_v1_frame(struct channel *channel, const struct frame *frame,
+                                     struct chunk *chunk)
 {
-    struct pipe *pipe = channel->link->pipe;
-    *header_size = frame_v1_header_size(frame.type, frame.flags);
-    uint8_t *chunk = pipe->ops->reserve(pipe, *header_size + frame.length);
-    add_credit(channel, &frame);
-    if (chunk)
-        frame_v1_encode(&frame, chunk);
-    return chunk;
+    struct frame with_credit = *frame;
+    add_credit(channel, &with_credit);
+    chunk->header_size = frame_v1_header_size(frame->type, frame->flags);
+    chunk->bytes = chunk->pipe->ops->reserve(chunk->pipe, chunk->header_size + frame->length);
+    if (chunk->bytes)
+        frame_v1_encode(&with_credit, chunk->bytes);
+    return chunk->bytes != NULL;
 }
 
-NOINLINE bool channel_send_frame(struct channel *channel, struct frame frame,
+NOINLINE bool channel_send_frame(struct channel *channel, struct frame *frame,
                                  struct cursor *payload)
 {
     struct cursor none = { 0 };
-    return channel_send(channel, &frame, payload ? payload : &none, false);
+    struct chunk chunk;
+    if (!channel_begin_frame(channel, frame, &chunk, false))
+        return false;
+    channel_end_frame(&chunk, payload ? payload : &none, frame->length, false);
+    return true;
 }
 
 /* An ACK or a FIN, with all that the peer is owed. */
+/* A message that has a receive needs no credit. So more can wait until half are used. */
+static uint16_t count_covered(const struct channel *channel, uint64_t receives)
+{
+    enum { MAX_LEAD = 2048 }; /* the count wraps round */
+    uint64_t received = channel->conn->tally.received;
+    size_t lead = channel->link->version == WIRE_OLDEST_VERSION ? 0 : receives - received;
+    return (uint16_t)(received + min_size(lead, MAX_LEAD) / 2);
+}
+
 static bool send_bare(struct channel *channel, uint8_t type, bool want_ack)
 {
     struct inbound *in = &channel->in;
@@ -103,11 +116,12 @@ static bool send_bare(struct channel *channel, uint8_t type, bool want_ack)
     frame.flags |= (want_ack ? FRAME_WANT_ACK : 0) | (in->busy_due ? FRAME_BUSY : 0);
     if (in->credit_due)
         add_credit(channel, &frame);
-    if (!channel_send_frame(channel, frame, NULL))
+    if (!channel_send_frame(channel, &frame, NULL))
         return false;
     if (in->credit_due) {
         in->granted = cost_started(in);
         in->until_credit = CREDIT_STEP;
+        in->covered = count_covered(channel, frame.credit.receives);
     }
     in->credit_due = in->busy_due = false;
     if (want_ack) {

@@ -44,13 +44,14 @@ struct inbound {
     uint32_t done, done_told; /* requests that have been carried out */
     bool ack_wanted;          /* each request is to be acknowledged as it is done */
     bool ack_due, credit_due, busy_due;
-    bool ended; /* FIN has come */
+    bool ended;       /* FIN has come */
+    uint8_t type;     /* of the request below */
+    uint16_t covered; /* until so many messages have ended, the peer has ample receives to go on */
     uint32_t held_cost;
     uint32_t replies_made, replies_sent;
     uint64_t granted; /* the cost of the started requests, when `until_credit` was last set */
 
     /* The send or write that has started, and is arriving piece by piece. */
-    uint8_t type;
     uint64_t length;
     struct sink sink;
     weft_buffer target; /* of a write */
@@ -135,67 +136,99 @@ static inline void channel_schedule(struct channel *channel, bool urgent)
 
 /* ---- Writing frames ---- */
 
+/*
+ * Whether the peer has a use for an acknowledgement, if a message of this side's were to carry one.
+ * A peer that maps regions has, since it goes direct only once all its requests are done.
+ */
+static ALWAYS_INLINE bool channel_has_ack_to_ride(const struct channel *channel)
+{
+    return channel->in.ack_due || channel->link->offered.count;
+}
+
 /* Addresses a frame, and lets the acknowledgement ride on it if that has changed. */
 static ALWAYS_INLINE void channel_stamp(const struct channel *channel, struct frame *frame)
 {
     frame->channel = channel->peer_id;
     frame->done = channel->in.done;
-    if (frame->done != channel->in.done_told)
+    if ((frame->type != WEFT_SEND || channel_has_ack_to_ride(channel)) &&
+        frame->done != channel->in.done_told)
         frame->flags |= FRAME_HAS_DONE;
 }
 
-uint8_t *channel_begin_v1_frame(struct channel *channel, struct frame frame, size_t *header_size);
+/* Where a frame is being written. */
+struct chunk {
+    struct pipe *pipe;
+    uint8_t *bytes;
+    size_t header_size;
+};
+
+bool channel_begin_v1_frame(struct channel *channel, const struct frame *frame,
+                            struct chunk *chunk);
+
+static ALWAYS_INLINE bool chunk_begin(struct chunk *chunk, const struct frame *frame,
+                                      unsigned flags, bool quick)
+{
+    struct pipe *pipe = chunk->pipe;
+    chunk->header_size = frame_header_size(frame->type, flags);
+    size_t size = chunk->header_size + frame->length;
+    chunk->bytes = quick ? shm_reserve_quickly(pipe, size) : pipe->ops->reserve(pipe, size);
+    if (UNLIKELY(!chunk->bytes))
+        return false;
+    frame_encode(frame, flags, chunk->bytes);
+    return true;
+}
 
 /*
- * The one frame writer: stamps the frame, and sends it with its `length` bytes from `payload`.
- * False, with nothing done, if the pipe is full. `on_shm` is a constant, and true only if
- * pipe_is_shm().
+ * The one frame writer: stamps the frame and writes its header, for channel_end_frame() to send.
+ * False, with nothing done, if the pipe is full. `quick` is a constant. If it is set, the pipe is
+ * shm, its slots are inlined, and the caller rings the doorbell.
  */
-static ALWAYS_INLINE bool channel_send(struct channel *channel, struct frame *frame,
-                                       struct cursor *payload, bool on_shm)
+static ALWAYS_INLINE bool channel_begin_frame(struct channel *channel, struct frame *frame,
+                                              struct chunk *chunk, bool quick)
 {
-    struct pipe *pipe = channel->link->pipe;
-    size_t length = frame->length;
-    size_t size = 0;
-    uint8_t *chunk = NULL;
+    chunk->pipe = channel->link->pipe;
     channel_stamp(channel, frame);
-    if (on_shm || LIKELY(channel->link->version != WIRE_OLDEST_VERSION)) {
-        unsigned flags = frame_wire_flags(frame);
-        size = frame_header_size(frame->type, flags);
-        chunk = on_shm ? shm_reserve(pipe, size + length) : pipe->ops->reserve(pipe, size + length);
-        if (LIKELY(chunk))
-            frame_encode(frame, flags, chunk);
-    } else {
-        chunk = channel_begin_v1_frame(channel, *frame, &size);
-    }
-    if (UNLIKELY(!chunk))
+    unsigned flags = frame_wire_flags(frame);
+    if (!quick && UNLIKELY(channel->link->version == WIRE_OLDEST_VERSION)) {
+        if (!channel_begin_v1_frame(channel, frame, chunk))
+            return false;
+    } else if (!(flags & FRAME_OPTIONAL_FIELDS)) { /* lets the compiler drop the tests for them */
+        return chunk_begin(chunk, frame, flags & ~(unsigned)FRAME_OPTIONAL_FIELDS, quick);
+    } else if (!chunk_begin(chunk, frame, flags, quick)) {
         return false;
+    }
+    channel->in.ack_due &= !(flags & FRAME_HAS_DONE);
+    channel->in.done_told = frame->done;
+    return true;
+}
 
-    /* A payload that lies together is left to the pipe, which may not need to copy it. */
+/* Adds `length` bytes from `payload`. One that lies together is left to the pipe to copy, or not.
+ */
+static ALWAYS_INLINE void channel_end_frame(const struct chunk *chunk, struct cursor *payload,
+                                            size_t length, bool quick)
+{
     const uint8_t *tail = payload->data;
+    size_t filled = chunk->header_size;
     if (UNLIKELY(payload->length < length)) {
-        cursor_gather(payload, chunk + size, length);
-        size += length;
+        cursor_gather(payload, chunk->bytes + filled, length);
+        filled += length;
         length = 0;
     } else if (length) {
         cursor_advance(payload, length);
     }
-    if (on_shm)
-        shm_commit(pipe, chunk, size, tail, length);
+    if (quick)
+        shm_commit_quickly(chunk->pipe, chunk->bytes, filled, tail, length);
     else
-        pipe->ops->commit(pipe, size, tail, length);
-    if (frame->flags & FRAME_HAS_DONE) {
-        channel->in.done_told = frame->done;
-        channel->in.ack_due = false;
-    }
-    return true;
+        chunk->pipe->ops->commit(chunk->pipe, filled, tail, length);
 }
 
-/* channel_send() for any pipe, and not inline. `payload` may be null for a frame that has none. */
-bool channel_send_frame(struct channel *channel, struct frame frame, struct cursor *payload);
+/* Both, for any pipe. `payload` may be null for a frame that has none. */
+bool channel_send_frame(struct channel *channel, struct frame *frame, struct cursor *payload);
 
 /* ---- outbound.c ---- */
 
+unsigned outbound_start(struct conn *conn, const struct work_request *request, struct op *record);
+bool outbound_starts_quickly(const struct conn *conn);
 void outbound_doorbell(struct conn *conn, struct op *first);
 enum turn outbound_send(struct channel *channel);
 
@@ -205,6 +238,9 @@ void outbound_complete(struct channel *channel);
 /* Takes the acknowledgement and credit that ride on a frame. Taking them twice does no harm. */
 int outbound_take_riders(struct channel *channel, const struct frame *frame);
 
+/* The same for only the acknowledgement, on wire version 2. */
+int outbound_take_ack(struct channel *channel, uint32_t done);
+
 /* A reply: checks its frame; where its bytes go, or null to discard them; that some have come. */
 int outbound_begin_reply(struct channel *channel, size_t length);
 struct sink *outbound_reply_sink(struct channel *channel);
@@ -213,7 +249,7 @@ void outbound_reply_arrived(struct channel *channel);
 /* ---- inbound.c ---- */
 
 /* The request is left in the pipe, for the program to post a receive first. */
-enum { INBOUND_LATER = 1 };
+enum { INBOUND_LATER = WEFT_E_AGAIN };
 
 /* Takes a request's first frame, with the `present` bytes of its payload that have come. */
 int inbound_request(struct channel *channel, const struct frame *frame, const uint8_t *bytes,

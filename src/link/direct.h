@@ -37,19 +37,19 @@ void direct_forget_all(struct link *link);
  * heard of, and that may be this one.
  */
 static ALWAYS_INLINE const struct mapping *direct_find(const struct channel *channel,
-                                                       const weft_op *op, size_t length)
+                                                       const struct work_request *request)
 {
     struct link *link = channel->link;
     const struct mapping *mapping = link->recent;
-    if (!mapping || mapping->extent.key != op->remote.key) {
-        mapping = link->recent = map_get(&link->mappings, op->remote.key);
+    if (!mapping || mapping->extent.key != request->remote.key) {
+        mapping = link->recent = map_get(&link->mappings, request->remote.key);
         if (!mapping)
             return NULL;
     }
-    bool allowed = !(op->flags & WEFT_DURABLE) && !LOAD_ACQUIRE(*mapping->revoked) &&
+    bool allowed = !(request->flags & WEFT_DURABLE) && !LOAD_ACQUIRE(*mapping->revoked) &&
                    pipe_peer_epoch(link->pipe) == link->closes_seen &&
-                   extent_check(&mapping->extent, channel->peer_domain, op->type, op->flags,
-                                op->remote.address, length) == 0;
+                   extent_check(&mapping->extent, channel->peer_domain, request->type,
+                                request->flags, request->remote.address, request->length) == 0;
     return LIKELY(allowed) ? mapping : NULL;
 }
 
@@ -59,26 +59,27 @@ void direct_gather(uint8_t *to, struct cursor *from, size_t length);
  * Carries out `length` bytes of an operation, from `offset` on. False if what it read may be from a
  * closed region.
  */
-static ALWAYS_INLINE bool direct_apply(const struct mapping *mapping, const weft_op *op,
-                                       uint64_t offset, struct cursor *cursor, size_t length)
+static ALWAYS_INLINE bool direct_apply(const struct mapping *mapping,
+                                       const struct work_request *request, uint64_t offset,
+                                       struct cursor *cursor, size_t length)
 {
-    uint8_t *remote = mapping->data + (op->remote.address - mapping->extent.address) + offset;
-    if (op->type == WEFT_WRITE && LIKELY(cursor->length == length)) {
+    uint8_t *remote = mapping->data + (request->remote.address - mapping->extent.address) + offset;
+    if (request->type == WEFT_WRITE && LIKELY(cursor->length == length)) {
         copy_ordered(remote, cursor->data, length);
         cursor->length = 0;
         return true;
     }
     struct cursor rest = *cursor; /* a copy, so that the caller's can stay in registers */
-    if (op->type == WEFT_WRITE) {
+    if (request->type == WEFT_WRITE) {
         direct_gather(remote, &rest, length);
-    } else if (op->type == WEFT_FLUSH || op->type == WEFT_READ) {
+    } else if (request->type == WEFT_FLUSH || request->type == WEFT_READ) {
         barrier_full(); /* the writes before it leave this core's store buffer */
         cursor_scatter(&rest, remote, length);
     } else {
-        uint64_t old = word_apply(remote, op->type, op->operand, op->compare);
+        uint64_t old = word_apply(remote, request->type, request->operand, request->compare);
         cursor_scatter(&rest, (const uint8_t *)&old, length);
     }
     *cursor = rest;
     barrier_loads(); /* the data is read before the word that vouches for it */
-    return op->type == WEFT_WRITE || !LOAD_RELAXED(*mapping->revoked);
+    return request->type == WEFT_WRITE || !LOAD_RELAXED(*mapping->revoked);
 }

@@ -45,8 +45,11 @@ static ALWAYS_INLINE void owe_ack(struct channel *channel)
 
 static NOINLINE void owe_credit(struct channel *channel)
 {
+    if ((int16_t)(channel->in.covered - channel->conn->tally.received) > 0)
+        return;
     channel->in.credit_due = true;
-    channel_schedule(channel, true);
+    /* While the peer has much left, the program's reply may go first. */
+    channel_schedule(channel, channel->in.until_credit < -WIRE_WINDOW / 4);
 }
 
 /* A request's whole cost is granted as it starts, so that a long payload streams on. */
@@ -150,7 +153,7 @@ static void begin_payload(struct channel *channel, const struct frame *frame,
                           const weft_buffer *buffers, const uint8_t *bytes, size_t present)
 {
     struct inbound *in = &channel->in;
-    in->type = frame->type;
+    in->type = (uint8_t)frame->type;
     in->length = request_length(frame);
     in->sink = sink_into(cursor_at_start(buffers), payload_length(frame));
     in->ack_wanted |= (frame->flags & FRAME_WANT_ACK) != 0;
@@ -276,7 +279,7 @@ static ALWAYS_INLINE int claim_receive(struct channel *channel, const struct fra
         arrival.flags = WEFT_IMMEDIATE | (is_write ? WEFT_WRITTEN : 0);
         arrival.immediate = frame->argument;
     }
-    int status = conn_claim_receive(channel->conn, arrival, receive);
+    int status = conn_claim_receive(channel->conn, &arrival, receive);
     if (UNLIKELY(status < 0) && status != WEFT_E_AGAIN)
         fail(channel, status);
     return status;
@@ -405,22 +408,29 @@ NOINLINE int inbound_request(struct channel *channel, const struct frame *frame,
     return 0;
 }
 
-/* It needs no sink if it fits the receive's first buffer, and then ends here. */
+/* What inbound_whole_message() leaves to others takes a frame in memory. */
+#define IN_MEMORY(frame)                                                                           \
+    (&(struct frame){ WEFT_SEND, (frame)->flags, .length = (frame)->length,                        \
+                      .argument = (frame)->argument })
+
+/* If it fits the receive's first buffer, it ends here. */
 int inbound_whole_message(struct channel *channel, const struct frame *frame, const uint8_t *bytes)
 {
+    struct conn *conn = channel->conn;
+    struct link *link = channel->link;
     struct op *receive = NULL;
     size_t length = frame->length;
     int status = claim_receive(channel, frame, false, bytes, length, &receive);
     if (UNLIKELY(status < 0))
-        return status == WEFT_E_AGAIN ? hold(channel, frame, bytes, length) : 0;
-    const weft_buffer *first = receive->buffers;
+        return status == WEFT_E_AGAIN ? hold(channel, IN_MEMORY(frame), bytes, length) : 0;
+    const weft_buffer *first = receive->inline_buffers;
     if (LIKELY(length <= first->length) && LIKELY(first->data) && LIKELY(op_usable(receive))) {
         copy_ordered(first->data, bytes, length);
-        conn_finish_receive(channel->conn, receive, WEFT_OK, length);
-        channel->link->delivered = true;
+        conn_finish_receive(conn, receive, WEFT_OK, length);
+        link->delivered = true;
         count_done(channel, frame->flags & FRAME_WANT_ACK);
     } else {
-        start_message(channel, frame, receive, bytes, length);
+        start_message(channel, IN_MEMORY(frame), receive, bytes, length);
     }
     grant(channel, length);
     return 0;

@@ -9,6 +9,7 @@ enum {
     PASS_LIMIT = MIB,     /* bytes of work; then other links, and the program, get their turn */
     FRAME_WORK = 4 * KIB, /* what a frame counts for, on top of its payload */
     STRAIGHT_FROM = 8 * KIB,
+    USUAL_FLAGS = FRAME_WANT_ACK | FRAME_HAS_ARGUMENT | FRAME_HAS_DONE, /* of a message */
 };
 
 _Static_assert(WIRE_MAX_HEADER + WIRE_MAX_CONTROL <= PIPE_MAX_NEED, "it is taken in one piece");
@@ -22,12 +23,11 @@ static int pipe_outcome(const struct pipe *pipe)
 /* ---- Headers. Each field is copied once, so it stays as checked whatever the peer does. ---- */
 
 /* Reads a header whose first WIRE_MIN_HEADER bytes are there. Its size, or 0 if more must come. */
-static ALWAYS_INLINE size_t read_header(struct link *link, struct frame *frame, bool on_shm)
+static size_t read_header(struct link *link, struct frame *frame)
 {
     struct pipe *pipe = link->pipe;
-    bool is_v1 = !on_shm && UNLIKELY(link->version == WIRE_OLDEST_VERSION);
+    bool is_v1 = link->version == WIRE_OLDEST_VERSION;
     frame_decode_start(frame, pipe->in);
-    compiler_barrier();
     if (!is_v1 && !(frame->flags & FRAME_OPTIONAL_FIELDS))
         return WIRE_MIN_HEADER;
     size_t size = is_v1 ? frame_v1_header_size(frame->type, frame->flags)
@@ -49,7 +49,7 @@ int link_take_control(struct link *link, struct control_frame *control)
     struct pipe *pipe = link->pipe;
     struct frame *frame = &control->frame;
     *frame = (struct frame){ 0 };
-    size_t size = pipe_has(pipe, WIRE_MIN_HEADER) ? read_header(link, frame, false) : 0;
+    size_t size = pipe_has(pipe, WIRE_MIN_HEADER) ? read_header(link, frame) : 0;
     if (!size)
         return pipe_outcome(pipe);
     if (frame->type < FRAME_FIRST_CONTROL || frame->length > WIRE_MAX_CONTROL)
@@ -95,7 +95,7 @@ static int dispatch_control(struct link *link, const struct control_frame *contr
     return 0;
 }
 
-/* Results as for take_any_frame(). */
+/* Results as for take_frame(). */
 static NOINLINE int take_control(struct link *link)
 {
     struct control_frame control;
@@ -203,114 +203,178 @@ static int dispatch(struct channel *channel, const struct frame *frame, const ui
     }
 }
 
-/*
- * Takes a frame of a channel, with as much of its payload as has come. A frame for a channel that
- * has ended is skipped. Returns the work done, 0 if the frame must stay in the pipe, or an error.
- */
-static NOINLINE ssize_t take_any_frame(struct link *link, const struct frame *frame, size_t size)
-{
-    struct pipe *pipe = link->pipe;
-    struct channel *channel = link->in_channel;
-    if (frame->type >= FRAME_FIRST_CONTROL)
-        return take_control(link);
-    if (frame->length > WIRE_MAX_PAYLOAD)
-        return link_violation("a frame is too long");
-    if (!pipe_has(pipe, size + min_size(frame->length, WEFT_HEAD_SIZE)))
-        return pipe_outcome(pipe);
-    if (channel && channel->dial)
-        return link_violation("it used a connection before accepting it");
-    if (channel && channel_is_failing(channel) && !channel->peers_fault)
-        channel = link->in_channel = NULL; /* replies could not be matched to operations any more */
-    size_t present = min_size(frame->length, pipe->in_length - size);
-    int status = channel ? outbound_take_riders(channel, frame) : 0;
-    if (channel && status == 0)
-        status = dispatch(channel, frame, pipe->in + size, present);
-    if (status)
-        return status == INBOUND_LATER ? 0 : status;
-    pipe_consume(pipe, size + present);
-    link->in_left = frame->length - present;
-    link->in_reply = frame->type == FRAME_REPLY;
-    return (ssize_t)(FRAME_WORK + present);
-}
-
 /* Frames come in runs, and `in_channel` is cleared when its channel ends. */
-static ALWAYS_INLINE struct channel *find_channel(struct link *link, uint32_t id)
+static struct channel *find_channel(struct link *link, uint32_t id)
 {
-    if (UNLIKELY(!link->in_channel || link->in_channel->id != id))
+    if (!link->in_channel || link->in_channel->id != id)
         link->in_channel = map_get(&link->channels, id);
     return link->in_channel;
 }
 
-/* Whether none of the checks of take_any_frame() and inbound_request() can apply. */
-static ALWAYS_INLINE bool is_whole_message(const struct link *link, const struct channel *channel,
-                                           const struct frame *frame, size_t size)
-{
-    return LIKELY(frame->type == WEFT_SEND) && LIKELY(!(frame->flags & FRAME_HAS_ACCESS)) &&
-           LIKELY(size + frame->length <= link->pipe->in_length) && LIKELY(channel) &&
-           LIKELY(channel->conn->phase == PHASE_OPEN) && LIKELY(!channel->in.left) &&
-           LIKELY(!channel->in.held.head);
-}
-
-/* Results as for take_any_frame(). */
-static ALWAYS_INLINE ssize_t take_frame(struct link *link, bool on_shm)
+/*
+ * Takes the next frame, with as much of its payload as has come. A frame for a channel that has
+ * ended is skipped. Returns the work done, 0 if the frame must stay in the pipe, or an error.
+ */
+static NOINLINE ssize_t take_frame(struct link *link)
 {
     struct pipe *pipe = link->pipe;
     struct frame frame;
-    size_t size = read_header(link, &frame, on_shm);
-    if (UNLIKELY(!size))
+    size_t size = read_header(link, &frame);
+    if (!size)
+        return pipe_outcome(pipe);
+    if (frame.type >= FRAME_FIRST_CONTROL)
+        return take_control(link);
+    if (frame.length > WIRE_MAX_PAYLOAD)
+        return link_violation("a frame is too long");
+    if (!pipe_has(pipe, size + min_size(frame.length, WEFT_HEAD_SIZE)))
         return pipe_outcome(pipe);
     struct channel *channel = find_channel(link, frame.channel);
-    if (!is_whole_message(link, channel, &frame, size))
-        return take_any_frame(link, &frame, size);
-    if (frame.flags & (FRAME_HAS_DONE | FRAME_HAS_CREDIT) &&
-        UNLIKELY(outbound_take_riders(channel, &frame) < 0))
-        return WEFT_E_PROTOCOL;
-    int status = inbound_whole_message(channel, &frame, pipe->in + size);
-    if (UNLIKELY(status))
+    if (channel && channel->dial)
+        return link_violation("it used a connection before accepting it");
+    if (channel && channel_is_failing(channel) && !channel->peers_fault)
+        channel = link->in_channel = NULL; /* replies could not be matched to operations any more */
+    size_t present = min_size(frame.length, pipe->in_length - size);
+    int status = channel ? outbound_take_riders(channel, &frame) : 0;
+    if (channel && status == 0)
+        status = dispatch(channel, &frame, pipe->in + size, present);
+    if (status)
         return status == INBOUND_LATER ? 0 : status;
-    pipe_consume(pipe, size + frame.length);
-    return FRAME_WORK + frame.length;
+    pipe_consume(pipe, size + present);
+    link->in_left = frame.length - present;
+    link->in_reply = frame.type == FRAME_REPLY;
+    return (ssize_t)(FRAME_WORK + present);
+}
+
+/* Whether a message for this channel can start at once, with none of take_frame()'s checks. */
+static ALWAYS_INLINE bool expects_message(const struct channel *channel)
+{
+    return LIKELY(channel->conn->phase == PHASE_OPEN) && LIKELY(!channel->in.left) &&
+           LIKELY(!channel->in.held.head);
+}
+
+/*
+ * If `available` bytes begin with a whole message, in wire version 2, takes it and returns its
+ * size. Such a message needs no state between frames, so its header stays in registers. Returns 0,
+ * having changed nothing, if the frame is for take_frame(); otherwise INBOUND_LATER or an error.
+ */
+static ALWAYS_INLINE ssize_t take_message(struct link *link, const uint8_t *bytes, size_t available,
+                                          unsigned usual_flags)
+{
+    struct channel *channel = link->in_channel;
+    struct frame frame = { 0 };
+    size_t size = WIRE_MIN_HEADER;
+    if (UNLIKELY(!frame_decode_start_if(&frame, bytes, WEFT_SEND, usual_flags)))
+        return 0;
+    if (UNLIKELY(!channel || channel->id != frame.channel) &&
+        !(channel = link->in_channel = map_get(&link->channels, frame.channel)))
+        return 0;
+    if (!expects_message(channel))
+        return 0;
+    if (frame.flags & FRAME_OPTIONAL_FIELDS) {
+        size = frame_header_size(WEFT_SEND, frame.flags);
+        if (UNLIKELY(size > available))
+            return 0;
+        frame_decode_rest(&frame, bytes);
+        /* Taking it twice does no harm, should take_frame() follow. */
+        if (frame.flags & FRAME_HAS_DONE && UNLIKELY(outbound_take_ack(channel, frame.done) < 0))
+            return WEFT_E_PROTOCOL;
+    }
+    if (UNLIKELY(size + frame.length > available))
+        return 0;
+    int status = inbound_whole_message(channel, &frame, bytes + size);
+    return LIKELY(status == 0) ? (ssize_t)(size + frame.length) : status;
+}
+
+/* A faulty frame is left in the ring, for the next service to fail the link. */
+void link_take_credit(struct link *link, struct channel *channel)
+{
+    struct pipe *pipe = link->pipe;
+    struct frame frame = { 0 };
+    size_t length = 0;
+    if (link->serving || link->in_left || pipe->in_length || channel->conn->phase != PHASE_OPEN)
+        return;
+    for (const uint8_t *chunk = NULL; (chunk = shm_peek(pipe, &length));) {
+        if (!frame_decode_start_if(&frame, chunk, FRAME_ACK, FRAME_HAS_CREDIT | FRAME_HAS_DONE) ||
+            frame.channel != channel->id || frame.length ||
+            length != frame_header_size(FRAME_ACK, frame.flags))
+            return;
+        frame_decode_rest(&frame, chunk);
+        if (outbound_take_riders(channel, &frame) < 0)
+            return;
+        shm_skip(pipe, chunk, length);
+        source_forget_mark(&pipe->source);
+    }
 }
 
 /* ---- A pass ---- */
 
-static ALWAYS_INLINE bool has_header(struct pipe *pipe, bool on_shm)
+/* Each takes whole messages while it finds them, and adds to `*work`. 0, or as take_message(). */
+static ALWAYS_INLINE int take_messages_from_ring(struct link *link, struct pipe *pipe, size_t *work,
+                                                 size_t limit)
 {
-    if (on_shm && LIKELY(!pipe->in_length))
-        return shm_fill(pipe, WIRE_MIN_HEADER);
-    return pipe_has(pipe, WIRE_MIN_HEADER);
+    size_t length = 0;
+    for (const uint8_t *chunk = NULL; *work < limit && (chunk = shm_peek(pipe, &length));) {
+        bool has_flags = chunk[1]; /* only chooses the copy; each reads the header itself */
+        ssize_t size = has_flags ? take_message(link, chunk, length, USUAL_FLAGS)
+                                 : take_message(link, chunk, length, 0);
+        if (UNLIKELY(size <= 0))
+            return (int)size;
+        shm_skip(pipe, chunk, length);
+        *work += FRAME_WORK + length;
+    }
+    return 0;
 }
 
-/* `on_shm` is a constant, and true only if pipe_is_shm(). */
-static ALWAYS_INLINE int take_all(struct link *link, bool on_shm)
+static NOINLINE FLATTEN int take_messages_from_buffer(struct link *link, size_t *work)
 {
-    ssize_t work = 0;
-    do {
-        ssize_t step = 0;
-        if (UNLIKELY(link->in_left))
-            step = take_payload(link);
-        else if (has_header(link->pipe, on_shm))
-            step = take_frame(link, on_shm);
-        else if (!work) /* otherwise a failure waits until the program has had these events */
-            step = pipe_outcome(link->pipe);
-        if (step <= 0)
-            return step < 0 ? (int)step : work > 0;
-        work += step;
-    } while (work < PASS_LIMIT);
-    return 1;
+    struct pipe *pipe = link->pipe;
+    while (*work < PASS_LIMIT && pipe->in_length >= WIRE_MIN_HEADER) {
+        ssize_t size = take_message(link, pipe->in, pipe->in_length, USUAL_FLAGS);
+        if (UNLIKELY(size <= 0))
+            return (int)size;
+        pipe_consume(pipe, (size_t)size);
+        *work += FRAME_WORK + (size_t)size;
+    }
+    return 0;
 }
 
-static NOINLINE FLATTEN int take_all_from_shm(struct link *link)
+/* Takes a piece of payload, a run of messages, or another frame. Results as for take_frame(). */
+static NOINLINE FLATTEN ssize_t take_next(struct link *link, bool has_worked)
 {
-    return take_all(link, true);
+    size_t work = 0;
+    if (link->in_left)
+        return take_payload(link);
+    if (pipe_is_shm(link->pipe) && !link->pipe->in_length) {
+        int status = take_messages_from_ring(link, link->pipe, &work, PASS_LIMIT);
+        if (status || work)
+            return status < 0 && status != INBOUND_LATER ? status : (ssize_t)work;
+    }
+    if (!pipe_has(link->pipe, WIRE_MIN_HEADER)) /* a failure waits until events have been taken */
+        return has_worked ? 0 : pipe_outcome(link->pipe);
+    int status = link->version == WIRE_OLDEST_VERSION ? 0 : take_messages_from_buffer(link, &work);
+    if (status == INBOUND_LATER)
+        return (ssize_t)work;
+    return status < 0 ? status : work ? (ssize_t)work : take_frame(link);
 }
 
-static NOINLINE FLATTEN int take_all_from_any(struct link *link)
+/*
+ * A message that ends a wait is most likely alone. A look for a second would miss the cache, and
+ * hold up the program's reply.
+ */
+int link_input_messages(struct link *link, struct pipe *pipe)
 {
-    return take_all(link, false);
+    size_t work = 0;
+    shm_prepare_reply(pipe);
+    int status =
+        take_messages_from_ring(link, pipe, &work, pipe->host.loop->was_idle ? 1 : PASS_LIMIT);
+    return status == 0 || status == INBOUND_LATER ? work > 0 : status;
 }
 
-int link_input(struct link *link)
+NOINLINE int link_input(struct link *link)
 {
-    return pipe_is_shm(link->pipe) ? take_all_from_shm(link) : take_all_from_any(link);
+    size_t work = 0;
+    for (ssize_t step = 1; step && work < PASS_LIMIT; work += (size_t)step)
+        if ((step = take_next(link, work > 0)) < 0)
+            return (int)step;
+    return work > 0;
 }

@@ -44,11 +44,12 @@ static bool uses_receipts(const struct link *link)
  * An acknowledgement in a packet of its own would nearly triple a round trip. So after a message is
  * delivered, output waits for the program's reply to carry it, or else for the next service.
  */
-static NOINLINE bool serve_link(struct link *link)
+static NOINLINE bool serve_all(struct link *link)
 {
     if (UNLIKELY(!link->ready))
         return handshake_serve(link);
     bool worked = false;
+    source_forget_mark(&link->pipe->source);
     link->serving = true;
     if (link->pending)
         worked = link_output(link);
@@ -65,16 +66,42 @@ static NOINLINE bool serve_link(struct link *link)
         link_fail(link, FAIL(link->doom, "%s", link->route->failure));
     else if (UNLIKELY(input < 0))
         link_fail(link, input);
+    else if (pipe_is_shm(link->pipe) && !link->pending && !link->in_left)
+        shm_await_mark(link->pipe);
     return worked || input;
 }
 
-static bool serve(struct source *source)
+/* `input` is the result of link_input_messages(). */
+static NOINLINE bool serve_rest(struct link *link, int input)
+{
+    if (input < 0) {
+        link_fail(link, input);
+    } else if (!input || link->urgent) {
+        return serve_all(link) || input;
+    } else {
+        link->delivered = false;
+        source_forget_mark(&link->pipe->source);
+    }
+    return true;
+}
+
+/*
+ * A link that awaits a mark has nothing to do but to read its ring. If it finds messages it ends
+ * with them, since the program is waiting for their events.
+ */
+static FLATTEN bool serve(struct source *source)
 {
     struct pipe *pipe = pipe_of(source);
     struct link *link = pipe->host.owner;
-    if (pipe_is_shm(pipe) && shm_is_idle(pipe) && !link->pending && link->ready)
-        return false;
-    return serve_link(link);
+    if (!source->mark)
+        return serve_all(link);
+    int input = link_input_messages(link, pipe);
+    link->passes += input > 0;
+    if (UNLIKELY(input <= 0 || link->pending))
+        return serve_rest(link, input);
+    link->delivered = false;
+    shm_await_next_mark(pipe);
+    return true;
 }
 
 struct pipe_host link_host(struct link *link)

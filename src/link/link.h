@@ -141,6 +141,15 @@ int link_violation(const char *what) COLD;
 /* One pass over what has arrived: 1 if there was anything, 0 if not, or the link's error. */
 int link_input(struct link *link);
 
+/* The same for only the whole messages that a shm pipe offers next, between frames. */
+int link_input_messages(struct link *link, struct pipe *pipe);
+
+/*
+ * For a post on shm: takes the channel's acknowledgements and credit, if they are next in the ring.
+ * A sender that is busy with its events would otherwise see them only once it has stalled.
+ */
+void link_take_credit(struct link *link, struct channel *channel);
+
 /* A whole control frame, in memory that the peer cannot change. */
 struct control_frame {
     struct frame frame;
@@ -169,4 +178,10 @@ static inline void link_defer(struct link *link)
 {
     link->pending = true;
     pipe_has_news(link->pipe);
+}
+
+/* Whether link_push() would change nothing: what was just committed waits with earlier output. */
+static inline bool link_joins_burst(const struct link *link)
+{
+    return link->holding && link->pending && link->departed == link->pipe->departed;
 }

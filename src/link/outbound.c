@@ -7,6 +7,8 @@
 #include "link/channel.h"
 #include "link/direct.h"
 
+_Static_assert((int)START_QUICK_LIMIT <= SHM_MAX_PAYLOAD, "what starts quickly fits one frame");
+
 enum {
     GATHER_LIMIT = 16 * KIB, /* a longer buffer gets a frame to itself, and is not copied here */
     /*
@@ -56,60 +58,62 @@ static ALWAYS_INLINE bool wants_ack(const struct channel *channel, unsigned type
            channel->conn->posted >= channel->conn->depth / 2;
 }
 
-static ALWAYS_INLINE struct frame request_frame(const weft_op *op, size_t length, size_t part)
+static ALWAYS_INLINE void describe_access(struct frame *frame, const struct work_request *request)
 {
-    struct frame frame = { .type = (uint8_t)op->type, .length = (uint32_t)part };
-    if (op->flags & WEFT_IMMEDIATE) {
-        frame.flags |= FRAME_HAS_ARGUMENT;
-        frame.argument = op->immediate;
-    }
-    if (op->type == WEFT_SEND && part == length)
-        return frame;
-    frame.flags |= FRAME_HAS_ACCESS | (op->flags & WEFT_DURABLE ? FRAME_DURABLE : 0);
-    frame.key = op->remote.key;
-    frame.address = op->remote.address;
-    frame.value = op->type >= WEFT_ATOMIC_WRITE ? op->operand : length;
-    frame.compare = op->compare;
-    return frame;
+    frame->flags |= FRAME_HAS_ACCESS | (request->flags & WEFT_DURABLE ? FRAME_DURABLE : 0);
+    frame->key = request->remote.key;
+    frame->address = request->remote.address;
+    frame->value = request->type >= WEFT_ATOMIC_WRITE ? request->operand : request->length;
+    frame->compare = request->compare;
 }
 
 /* A reply brings the acknowledgement of all before it. */
-static ALWAYS_INLINE void note_asking(struct outbound *out, const weft_op *op, bool asks)
+static ALWAYS_INLINE void note_asking(struct outbound *out, const struct work_request *request,
+                                      bool asks)
 {
-    if (asks || request_has_reply(op->type)) {
+    if (asks || request_has_reply(request->type)) {
         out->asked = out->sent + 1;
         if (out->ack_reason == ACK_FOR_DIRECT)
             out->after_direct = out->asked;
         out->ack_reason = ACK_FOR_NOTHING;
-    } else if (!ends_on_departure(op->type, op->flags)) {
+    } else if (!ends_on_departure(request->type, request->flags)) {
         out->ack_reason = ACK_FOR_EARLIER;
     }
 }
 
-/* Sends the first frame of an operation on `length` bytes, with `part` of them. */
-static ALWAYS_INLINE bool send_request(struct channel *channel, const weft_op *op, size_t length,
-                                       struct cursor *payload, size_t part, unsigned more_flags,
-                                       bool on_shm)
+/* Sends a request's first frame, with `part` bytes of its payload; see channel_begin_frame(). */
+static ALWAYS_INLINE bool send_request(struct channel *channel, const struct work_request *request,
+                                       struct cursor *payload, size_t part, unsigned flags,
+                                       bool quick)
 {
     struct outbound *out = &channel->out;
-    struct frame frame = request_frame(op, length, part);
-    bool asks = more_flags & FRAME_WANT_ACK || wants_ack(channel, op->type, op->flags);
-    frame.flags |= (uint8_t)(more_flags | (asks ? FRAME_WANT_ACK : 0));
-    if (UNLIKELY(!channel_send(channel, &frame, payload, on_shm)))
+    struct frame frame = { .type = request->type, .flags = flags, .length = (uint32_t)part };
+    if (wants_ack(channel, request->type, request->flags))
+        frame.flags |= FRAME_WANT_ACK;
+    if (UNLIKELY(request->flags & WEFT_IMMEDIATE)) {
+        frame.flags |= FRAME_HAS_ARGUMENT;
+        frame.argument = request->immediate;
+    }
+    if (request->type != WEFT_SEND || part != request->length)
+        describe_access(&frame, request);
+    struct chunk chunk;
+    if (UNLIKELY(!channel_begin_frame(channel, &frame, &chunk, quick)))
         return false;
     out->credit -= (int64_t)(WIRE_REQUEST_COST + part);
-    out->messages += needs_receive(op->type, op->flags);
-    note_asking(out, op, asks);
+    out->messages += needs_receive(request->type, request->flags);
+    note_asking(out, request, frame.flags & FRAME_WANT_ACK);
+    out->sent += quick; /* its frame is its last */
+    channel_end_frame(&chunk, payload, part, quick);
     return true;
 }
 
 /* Its last byte has been committed. True if its bytes have also left this process. */
-static ALWAYS_INLINE bool note_sent(struct channel *channel, struct op *record, bool on_shm)
+static bool note_sent(struct channel *channel, struct op *record)
 {
     struct link *link = channel->link;
     record->sequence = ++channel->out.sent;
-    record->mark = on_shm ? 0 : link->pipe->committed;
-    if (on_shm || record->mark <= link->pipe->departed)
+    record->mark = link->pipe->committed;
+    if (record->mark <= link->pipe->departed)
         return true;
     if (!list_linked(&channel->departing))
         list_append(&link->departing, &channel->departing);
@@ -118,34 +122,43 @@ static ALWAYS_INLINE bool note_sent(struct channel *channel, struct op *record, 
 
 /* ---- Starting within the post ---- */
 
-static ALWAYS_INLINE unsigned start_in_pipe(struct channel *channel, const weft_op *op,
-                                            struct cursor payload, size_t length, struct op *record,
-                                            bool on_shm)
+/* The program may be answering what the peer sent after a read, so that reply must go first. */
+static ALWAYS_INLINE bool may_send_now(const struct channel *channel,
+                                       const struct work_request *request)
 {
-    /* The program may be answering what the peer sent after a read, so that reply must go first. */
     if (UNLIKELY(channel->link->blocked || channel->in.replies.head) ||
-        UNLIKELY(op->flags & WEFT_FENCE && channel->out.unanswered) ||
-        UNLIKELY(next_part(channel, payload, length) < length))
-        return 0;
-    if (UNLIKELY(channel->out.credit < (int64_t)(WIRE_REQUEST_COST + length)) &&
-        !is_expected(channel, needs_receive(op->type, op->flags)))
-        return 0;
-    if (UNLIKELY(!send_request(channel, op, length, &payload, length, 0, on_shm)))
-        return 0;
-    bool has_left = note_sent(channel, record, on_shm);
-    unsigned started = START_SENT | (has_left ? 0 : START_NEEDS_DOORBELL);
-    if (!ends_on_departure(op->type, op->flags) || channel->conn->sends.head ||
-        !(has_left || op->flags & WEFT_SILENT))
-        return started;
-    if (!on_shm)
-        channel->link->promised = record->mark;
-    return started | START_ENDED;
+        UNLIKELY(request->flags & WEFT_FENCE && channel->out.unanswered) ||
+        next_part(channel, work_request_cursor(request), request->length) < request->length)
+        return false;
+    return LIKELY(channel->out.credit >= (int64_t)(WIRE_REQUEST_COST + request->length)) ||
+           is_expected(channel, needs_receive(request->type, request->flags));
 }
 
-static NOINLINE unsigned start_in_any_pipe(struct channel *channel, weft_op op,
-                                           struct cursor payload, size_t length, struct op *record)
+static ALWAYS_INLINE unsigned start_in_pipe(struct conn *conn, const struct work_request *request,
+                                            struct op *record, bool quick)
 {
-    return start_in_pipe(channel, &op, payload, length, record, false);
+    struct channel *channel = conn->channel;
+    struct pipe *pipe = channel->link->pipe;
+    struct cursor payload = work_request_cursor(request);
+    bool may_end = ends_on_departure(request->type, request->flags) && !conn->sends.head;
+    if (UNLIKELY(!may_send_now(channel, request)) ||
+        UNLIKELY(!send_request(channel, request, &payload, request->length, 0, quick)))
+        return 0;
+    if (quick) { /* a ring holds nothing back */
+        if (!may_end) {
+            record->sequence = channel->out.sent;
+            record->mark = 0;
+        }
+        unsigned started = may_end ? START_SENT | START_ENDED : START_SENT;
+        return shm_needs_doorbell(pipe) ? started | START_NEEDS_DOORBELL : started;
+    }
+    bool has_left = note_sent(channel, record);
+    unsigned started =
+        START_SENT | (has_left || link_joins_burst(channel->link) ? 0 : START_NEEDS_DOORBELL);
+    if (!may_end || !(has_left || request->flags & WEFT_SILENT))
+        return started;
+    channel->link->promised = record->mark;
+    return started | START_ENDED;
 }
 
 static ALWAYS_INLINE bool all_is_done(const struct channel *channel)
@@ -162,74 +175,87 @@ static ALWAYS_INLINE void note_direct(struct channel *channel)
 static ALWAYS_INLINE unsigned start_direct(struct channel *channel, const struct mapping *mapping,
                                            const struct work_request *request)
 {
-    const weft_op *op = request->op;
     struct cursor cursor = work_request_cursor(request);
     if (!all_is_done(channel) || channel->conn->sends.head || request->length > DIRECT_STEP ||
-        op->flags & WEFT_IMMEDIATE || !direct_apply(mapping, op, 0, &cursor, request->length))
+        request->flags & WEFT_IMMEDIATE ||
+        !direct_apply(mapping, request, 0, &cursor, request->length))
         return 0;
     note_direct(channel);
     return START_SENT | START_ENDED;
 }
 
-unsigned transport_start(struct conn *conn, const struct work_request *request, struct op *record)
+static ALWAYS_INLINE unsigned start(struct conn *conn, const struct work_request *request,
+                                    struct op *record, bool quick)
 {
     struct channel *channel = conn->channel;
-    const weft_op *op = request->op;
-    if (UNLIKELY(channel->out.next))
+    if (conn->sends.head && UNLIKELY(channel->out.next))
         return 0;
-    if (op->type != WEFT_SEND) {
-        const struct mapping *mapping = direct_find(channel, op, request->length);
+    if (request->type != WEFT_SEND) {
+        const struct mapping *mapping = direct_find(channel, request);
         if (mapping)
             return start_direct(channel, mapping, request);
-        if (request_has_reply(op->type))
+        if (request_has_reply(request->type))
             return 0; /* its buffers are needed after the post */
     }
-    struct cursor payload = work_request_cursor(request);
-    if (LIKELY(pipe_is_shm(channel->link->pipe)))
-        return start_in_pipe(channel, op, payload, request->length, record, true);
-    return start_in_any_pipe(channel, *op, payload, request->length, record);
+    return start_in_pipe(conn, request, record, quick);
+}
+
+unsigned outbound_start(struct conn *conn, const struct work_request *request, struct op *record)
+{
+    return start(conn, request, record, false);
+}
+
+bool outbound_starts_quickly(const struct conn *conn)
+{
+    const struct channel *channel = conn->channel;
+    return pipe_is_shm(channel->link->pipe);
+}
+
+unsigned link_start_quickly(struct conn *conn, const struct work_request *request,
+                            struct op *record)
+{
+    const struct channel *channel = conn->channel;
+    ASSUME(request->length <= request->limit);
+    /* NOLINTNEXTLINE(bugprone-branch-clone): in the first copy the header's shape is a constant */
+    if (LIKELY(!channel->out.ack_reason && !channel_has_ack_to_ride(channel)))
+        return start(conn, request, record, true);
+    return start(conn, request, record, true);
 }
 
 /* ---- Going on in turns ---- */
 
-static void move_to(struct outbound *out, struct op *op)
+static void move_to(struct outbound *out, struct op *request)
 {
-    out->next = op;
+    out->next = request;
     out->offset = 0;
     out->direct = false;
-    if (op)
-        out->cursor = cursor_at_start(op->buffers);
+    if (request)
+        out->cursor = cursor_at_start(request->buffers);
 }
 
 void outbound_doorbell(struct conn *conn, struct op *first)
 {
     struct channel *channel = conn->channel;
-    for (struct op *op = first; op; op = op_next(op))
-        op->after = channel->in.replies_made;
+    for (struct op *record = first; record; record = op_next(record))
+        record->after = channel->in.replies_made;
     if (first && !channel->out.next)
         move_to(&channel->out, first);
     if (first)
         channel_schedule(channel, true);
+    if (pipe_is_shm(channel->link->pipe)) {
+        shm_ring_doorbell(channel->link->pipe); /* for what link_start_quickly() has sent */
+        if (first)
+            link_take_credit(channel->link, channel);
+    }
     link_push(channel->link);
 }
 
-static weft_op describe(const struct op *record)
-{
-    const weft_event *event = &record->completion.event;
-    return (weft_op){ .type = event->type,
-                      .flags = event->flags,
-                      .immediate = event->immediate,
-                      .remote = record->remote,
-                      .operand = record->operand,
-                      .compare = record->compare };
-}
-
 /* Cuts `*part` down to the credit. False if it is better to wait for more. */
-static bool fit_to_credit(const struct channel *channel, const weft_op *op, bool first,
-                          size_t *part)
+static bool fit_to_credit(const struct channel *channel, const struct work_request *request,
+                          bool first, size_t *part)
 {
     int64_t room = channel->out.credit - (first ? WIRE_REQUEST_COST : 0);
-    if (is_expected(channel, first && needs_receive(op->type, op->flags)))
+    if (is_expected(channel, first && needs_receive(request->type, request->flags)))
         return true;
     if (room < (int64_t)min_size(*part, WIRE_MIN_FRAGMENT))
         return false;
@@ -242,41 +268,43 @@ static enum turn finish_sending(struct channel *channel, struct op *record)
     struct outbound *out = &channel->out;
     out->unanswered += request_has_reply(record->completion.event.type);
     move_to(out, op_next(record));
-    if (note_sent(channel, record, false))
+    if (note_sent(channel, record))
         outbound_complete(channel);
     return out->next ? TURN_AGAIN : TURN_IDLE;
 }
 
-static bool send_first_frame(struct channel *channel, const weft_op *op, struct op *record,
-                             size_t part, unsigned flags)
+static bool send_first_frame(struct channel *channel, const struct work_request *request,
+                             struct op *record, size_t part, unsigned flags)
 {
     /* In a close, each acknowledgement shows that the peer makes progress. */
     if (conn_closes_in_order(channel->conn))
         flags |= FRAME_WANT_ACK;
     record->sequence = channel->out.sent + 1;
-    return send_request(channel, op, record->completion.event.length, &channel->out.cursor, part,
-                        flags, false);
+    return send_request(channel, request, &channel->out.cursor, part, flags, false);
 }
 
 static bool send_data(struct channel *channel, size_t part)
 {
     struct frame frame = { .type = FRAME_DATA, .length = (uint32_t)part };
-    if (!channel_send_frame(channel, frame, &channel->out.cursor))
+    if (!channel_send_frame(channel, &frame, &channel->out.cursor))
         return false;
     channel->out.credit -= (int64_t)part;
     return true;
 }
 
-static enum turn send_part(struct channel *channel, const weft_op *op, struct op *record)
+static enum turn send_part(struct channel *channel, const struct work_request *request,
+                           struct op *record)
 {
     struct outbound *out = &channel->out;
-    size_t left = request_has_payload(op->type) ? record->completion.event.length - out->offset : 0;
+    size_t left =
+        request_has_payload(request->type) ? record->completion.event.length - out->offset : 0;
     size_t part = next_part(channel, out->cursor, left);
-    if (!fit_to_credit(channel, op, !out->offset, &part))
+    if (!fit_to_credit(channel, request, !out->offset, &part))
         return TURN_IDLE;
     if (part)
         cursor_span(&out->cursor);
-    if (!(out->offset ? send_data(channel, part) : send_first_frame(channel, op, record, part, 0)))
+    if (!(out->offset ? send_data(channel, part)
+                      : send_first_frame(channel, request, record, part, 0)))
         return TURN_FULL;
     out->offset += part;
     out->tail = channel->link->pipe->committed;
@@ -286,29 +314,32 @@ static enum turn send_part(struct channel *channel, const weft_op *op, struct op
 }
 
 /* The bytes of a write with an immediate are in place. Its frame then only uses up a receive. */
-static enum turn announce_placed(struct channel *channel, const weft_op *op, struct op *record)
+static enum turn announce_placed(struct channel *channel, const struct work_request *request,
+                                 struct op *record)
 {
     size_t nothing = 0;
     channel->out.ack_reason = ACK_FOR_DIRECT;
-    if (!fit_to_credit(channel, op, true, &nothing))
+    if (!fit_to_credit(channel, request, true, &nothing))
         return TURN_IDLE;
-    if (!send_first_frame(channel, op, record, 0, FRAME_PLACED))
+    if (!send_first_frame(channel, request, record, 0, FRAME_PLACED))
         return TURN_FULL;
     note_direct(channel);
     return finish_sending(channel, record);
 }
 
 /* A region that is revoked on the way sends the operation through the pipe, to fail there. */
-static enum turn copy_part(struct channel *channel, const weft_op *op, struct op *record)
+static enum turn copy_part(struct channel *channel, const struct work_request *request,
+                           struct op *record)
 {
     struct outbound *out = &channel->out;
     size_t length = record->completion.event.length;
     size_t left = length - out->offset;
     /* The last step is never shorter than a word, which must land whole. */
     size_t part = left < DIRECT_STEP + WORD ? left : DIRECT_STEP;
-    const struct mapping *mapping = direct_find(channel, op, length);
+    const struct mapping *mapping = direct_find(channel, request);
     bool is_placed = out->offset && !left;
-    if (!is_placed && (!mapping || !direct_apply(mapping, op, out->offset, &out->cursor, part))) {
+    if (!is_placed &&
+        (!mapping || !direct_apply(mapping, request, out->offset, &out->cursor, part))) {
         move_to(out, record);
         return TURN_AGAIN;
     }
@@ -318,8 +349,8 @@ static enum turn copy_part(struct channel *channel, const weft_op *op, struct op
     out->has_copied |= !is_placed;
     if (part < left)
         return TURN_AGAIN;
-    if (op->flags & WEFT_IMMEDIATE)
-        return announce_placed(channel, op, record);
+    if (request->flags & WEFT_IMMEDIATE)
+        return announce_placed(channel, request, record);
     move_to(out, op_next(record));
     note_direct(channel);
     conn_finish_oldest(channel->conn);
@@ -341,15 +372,16 @@ static bool takes_detour(const struct channel *channel, const struct op *record)
 }
 
 /* Chooses the way for an operation that has not started. False if it must wait. */
-static bool may_start(struct channel *channel, const weft_op *op, const struct op *record)
+static bool may_start(struct channel *channel, const struct work_request *request,
+                      const struct op *record)
 {
     struct outbound *out = &channel->out;
     size_t length = record->completion.event.length;
     if ((int32_t)(record->after - channel->in.replies_sent) > 0 ||
-        (op->flags & WEFT_FENCE && out->unanswered) ||
-        (request_has_reply(op->type) && out->unanswered == WIRE_MAX_REPLIES))
+        (request->flags & WEFT_FENCE && out->unanswered) ||
+        (request_has_reply(request->type) && out->unanswered == WIRE_MAX_REPLIES))
         return false;
-    if (op->type == WEFT_SEND || !direct_find(channel, op, length))
+    if (request->type == WEFT_SEND || !direct_find(channel, request))
         return true;
     out->direct = record == conn_oldest(channel->conn) && all_is_done(channel);
     if (out->direct) {
@@ -368,14 +400,22 @@ static bool may_start(struct channel *channel, const weft_op *op, const struct o
 enum turn outbound_send(struct channel *channel)
 {
     struct op *record = channel->out.next;
-    const weft_op op = describe(record);
-    if (!channel->out.offset && !may_start(channel, &op, record))
+    const weft_event *event = &record->completion.event;
+    const struct work_request request = { .type = event->type,
+                                          .flags = event->flags,
+                                          .length = event->length,
+                                          .immediate = event->immediate,
+                                          .remote = record->remote,
+                                          .operand = record->operand,
+                                          .compare = record->compare };
+    if (!channel->out.offset && !may_start(channel, &request, record))
         return TURN_IDLE;
     if (UNLIKELY(!op_usable(record))) {
         channel_fail_own(channel, record, WEFT_E_STALE);
         return TURN_IDLE;
     }
-    return channel->out.direct ? copy_part(channel, &op, record) : send_part(channel, &op, record);
+    return channel->out.direct ? copy_part(channel, &request, record)
+                               : send_part(channel, &request, record);
 }
 
 /* ---- Completion ---- */
@@ -398,7 +438,7 @@ void outbound_complete(struct channel *channel)
 }
 
 /* Something that an operation or the close may have been waiting for has come. */
-static void go_on_after_news(struct channel *channel)
+static NOINLINE void go_on_after_news(struct channel *channel)
 {
     channel->advanced = true;
     if (channel->conn->sends.head)
@@ -407,27 +447,34 @@ static void go_on_after_news(struct channel *channel)
         channel_schedule(channel, true);
 }
 
+int outbound_take_ack(struct channel *channel, uint32_t done)
+{
+    struct outbound *out = &channel->out;
+    if (UNLIKELY(done - out->done > out->sent - out->done))
+        return link_violation("it acknowledged what was never sent");
+    bool is_news = done != out->done;
+    out->done = done;
+    if (is_news && (channel->conn->sends.head || channel->conn->phase != PHASE_OPEN))
+        go_on_after_news(channel);
+    return 0;
+}
+
 int outbound_take_riders(struct channel *channel, const struct frame *frame)
 {
     struct outbound *out = &channel->out;
-    uint32_t acknowledged = frame->flags & FRAME_HAS_DONE ? frame->done - out->done : 0;
-    bool has_new_credit = false;
-    if (UNLIKELY(frame->flags & FRAME_HAS_CREDIT)) {
+    if (frame->flags & FRAME_HAS_CREDIT) {
         if (frame->credit.limit > INT64_MAX)
             return link_violation("its credit is out of bounds");
-        if (channel->link->version == WIRE_OLDEST_VERSION)
-            acknowledged &= V1_DONE_MASK;
-        uint64_t more_credit = frame->credit.limit - out->granted.limit;
-        has_new_credit = more_credit || frame->credit.receives != out->granted.receives;
-        out->credit = (int64_t)((uint64_t)out->credit + more_credit);
+        uint64_t more = frame->credit.limit - out->granted.limit;
+        bool is_news = more || frame->credit.receives != out->granted.receives;
+        out->credit = (int64_t)((uint64_t)out->credit + more);
         out->granted = frame->credit;
+        if (is_news && out->next)
+            go_on_after_news(channel);
     }
-    if (UNLIKELY(acknowledged > out->sent - out->done))
-        return link_violation("it acknowledged what was never sent");
-    out->done += acknowledged;
-    if (acknowledged || has_new_credit)
-        go_on_after_news(channel);
-    return 0;
+    if (channel->link->version == WIRE_OLDEST_VERSION)
+        return outbound_take_ack(channel, out->done + ((frame->done - out->done) & V1_DONE_MASK));
+    return frame->flags & FRAME_HAS_DONE ? outbound_take_ack(channel, frame->done) : 0;
 }
 
 /* Its frame has acknowledged all before it, so a reply is always for the oldest operation. */

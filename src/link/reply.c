@@ -97,7 +97,7 @@ enum turn reply_send(struct channel *channel)
     }
     size_t part = min_size(source->length, channel->link->pipe->max_payload);
     struct frame frame = { .type = FRAME_REPLY, .length = (uint32_t)part };
-    if (!channel_send_frame(channel, frame, &(struct cursor){ source->data, part }))
+    if (!channel_send_frame(channel, &frame, &(struct cursor){ source->data, part }))
         return TURN_FULL;
     channel->link->output_work += part;
     channel->advanced = true;

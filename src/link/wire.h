@@ -87,9 +87,9 @@ struct credit {
 
 /* A frame's header. The fields from `done` on are set only if a flag says so. */
 struct frame {
-    uint8_t type, flags;
-    uint32_t channel; /* the receiver's id for the connection */
-    uint32_t length;  /* of the payload */
+    uint32_t type, flags; /* 8 bits each on the wire */
+    uint32_t channel;     /* the receiver's id for the connection */
+    uint32_t length;      /* of the payload */
 
     uint32_t done;     /* the receiver's requests that the sender has carried out */
     uint32_t argument; /* an immediate or a status */
@@ -146,8 +146,7 @@ static ALWAYS_INLINE size_t frame_header_size(unsigned type, unsigned flags)
 /* `flags` are from frame_wire_flags(). */
 static ALWAYS_INLINE void frame_encode(const struct frame *frame, unsigned flags, uint8_t *to)
 {
-    WIRE_PUT(to, uint16_t, (uint16_t)(frame->type | flags << 8));
-    WIRE_PUT(to, uint16_t, (uint16_t)frame->length);
+    WIRE_PUT(to, uint32_t, frame->type | flags << 8 | frame->length << 16);
     WIRE_PUT(to, uint32_t, frame->channel);
     if (!(flags & FRAME_OPTIONAL_FIELDS))
         return;
@@ -170,15 +169,33 @@ static ALWAYS_INLINE void frame_encode(const struct frame *frame, unsigned flags
     }
 }
 
-/* The first WIRE_MIN_HEADER bytes, which tell how many follow. */
-static ALWAYS_INLINE void frame_decode_start(struct frame *frame, const uint8_t *from)
+/*
+ * Decodes the first WIRE_MIN_HEADER bytes, which tell how many follow; but only if the frame has
+ * that type, and no other flags than `flags`.
+ */
+static ALWAYS_INLINE bool frame_decode_start_if(struct frame *frame, const uint8_t *from,
+                                                unsigned type, unsigned flags)
 {
-    uint16_t length = 0;
-    WIRE_GET(from, frame->type);
-    WIRE_GET(from, frame->flags);
-    WIRE_GET(from, length);
-    WIRE_GET(from, frame->channel);
-    frame->length = length;
+    uint32_t word = 0, channel = 0;
+    WIRE_GET(from, word);
+    WIRE_GET(from, channel);
+    compiler_barrier(); /* the copies are what gets checked, whatever the peer does to the ring */
+    if ((word & UINT16_MAX & ~(flags << 8)) != type)
+        return false;
+    frame->type = type;
+    frame->flags = word >> 8 & flags;
+    frame->length = word >> 16;
+    frame->channel = channel;
+    return true;
+}
+
+/* The same for any frame. */
+static inline void frame_decode_start(struct frame *frame, const uint8_t *from)
+{
+    uint8_t start[WIRE_MIN_HEADER];
+    memcpy(start, from, sizeof start);
+    compiler_barrier();
+    frame_decode_start_if(frame, start, start[0], UINT8_MAX);
 }
 
 /* `from` is the start of the header again. */
@@ -201,6 +218,7 @@ static ALWAYS_INLINE void frame_decode_rest(struct frame *frame, const uint8_t *
         if (frame->type == WEFT_COMPARE_SWAP)
             WIRE_GET(from, frame->compare);
     }
+    compiler_barrier(); /* as above */
 }
 
 /* ---- Version 1 ---- */

@@ -45,7 +45,7 @@ void frame_v1_encode(const struct frame *frame, uint8_t *to)
 void frame_v1_decode_rest(struct frame *frame, const uint8_t *from, uint32_t window)
 {
     uint64_t granted = 0, key = 0;
-    frame->flags = (uint8_t)((frame->flags & common_flags(frame->type)) | V1_ALWAYS_RIDES);
+    frame->flags = (frame->flags & common_flags(frame->type)) | V1_ALWAYS_RIDES;
     frame->done = frame->length; /* it lies where version 2 has the length */
     from += WIRE_MIN_HEADER;
     WIRE_GET(from, granted);

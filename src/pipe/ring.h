@@ -17,6 +17,8 @@ enum {
     RING_BYTES = 576 * KIB,
     RING_MAX_CHUNK = 128 * KIB,
     RING_FREE_STEP = 32 * KIB,   /* the reader publishes its position about this often */
+    RING_AHEAD = KIB,            /* how far a writer that streams fetches lines in advance */
+    RING_SHORT_CHUNK = 2 * KIB,  /* for longer ones, the CPU's own prefetcher does as well */
     RING_APART = 2 * CACHE_LINE, /* CPUs fetch lines in pairs */
     RING_LAP = 1 << 18,          /* a mark's lower bits are the length; 0 there ends the lap */
 };
@@ -34,6 +36,7 @@ struct ring_end {
     uint8_t *at;    /* where the next run begins */
     uint8_t *limit; /* a run that ends here or beyond needs the slow path */
     uint32_t tag;
+    bool is_streaming; /* a writer has published, and nothing has come the other way since */
     struct ring *ring;
     uint64_t lap_start; /* the position of `bytes` in this lap */
 };
@@ -41,7 +44,7 @@ struct ring_end {
 /* The tags start above 0, so that new, zeroed memory holds no mark. */
 static inline struct ring_end ring_end_at_start(struct ring *ring)
 {
-    return (struct ring_end){ ring->bytes, ring->bytes, RING_LAP, ring, 0 };
+    return (struct ring_end){ ring->bytes, ring->bytes, RING_LAP, .ring = ring };
 }
 
 static inline void ring_begin_lap(struct ring_end *end)
@@ -96,6 +99,21 @@ static ALWAYS_INLINE void ring_publish(struct ring_end *writer, uint8_t *chunk, 
     /* Release: the chunk, the word behind it and any direct write are there when the mark is. */
     STORE_RELEASE(*ring_mark_at(run), tag | (uint32_t)length);
     writer->at = next;
+    if (writer->is_streaming && length < RING_AHEAD)
+        do
+            prefetch_for_writing(run + RING_AHEAD);
+        while ((run += CACHE_LINE) != next);
+    writer->is_streaming = true;
+}
+
+/* A chunk of `length` bytes has come the other way: fetches the lines for a reply of that size. */
+static ALWAYS_INLINE void ring_prepare_reply(struct ring_end *writer, size_t length)
+{
+    writer->is_streaming = false;
+    prefetch_for_writing(writer->at);
+    for (size_t at = CACHE_LINE; at < length + sizeof(uint32_t) && at < RING_SHORT_CHUNK;
+         at += CACHE_LINE)
+        prefetch_for_writing(writer->at + at);
 }
 
 /* A lap's first line holds a mark of the lap before, so it needs no check. */
@@ -111,6 +129,14 @@ static inline void ring_publish_end_of_lap(struct ring_end *writer)
 static ALWAYS_INLINE size_t ring_peek(const struct ring_end *reader)
 {
     return LOAD_ACQUIRE(*ring_mark_at(reader->at)) ^ reader->tag;
+}
+
+/* Lets the misses on the next chunk's lines overlap the work on its header. */
+static ALWAYS_INLINE void ring_prefetch(const struct ring_end *reader, size_t length)
+{
+    if (UNLIKELY(ring_run_size(length) > CACHE_LINE) && length <= RING_SHORT_CHUNK)
+        for (size_t at = CACHE_LINE; at < ring_run_size(length); at += CACHE_LINE)
+            __builtin_prefetch(reader->at + at);
 }
 
 /* Gives the writer all before `at`. That is rare, to keep the line out of the writer's way. */

@@ -21,12 +21,11 @@
 #include "base/memory.h"
 
 enum {
-    MAX_PAYLOAD = 16 * KIB, /* small enough that the two copies of a message overlap */
     CHUNKS_TO_GO_FENCELESS = 256,
     DOORBELL_LENGTH = 1, /* a longer message is a note */
 };
 
-_Static_assert(MAX_PAYLOAD + PIPE_MAX_HEADER <= RING_MAX_CHUNK, "a chunk must fit the ring");
+_Static_assert(SHM_MAX_PAYLOAD + PIPE_MAX_HEADER <= RING_MAX_CHUNK, "a chunk must fit the ring");
 
 /* ---- The socket ---- */
 
@@ -130,7 +129,7 @@ void shm_ask_for_room(struct shm *shm)
     barrier_full(); /* the reader either sees the flag, or its freeing is seen by the next look */
 }
 
-NOINLINE bool shm_make_room(struct shm *shm, size_t size)
+static void make_room(struct shm *shm, size_t size)
 {
     struct ring_end *writer = &shm->writer;
     if (!ring_within_lap(writer, size)) {
@@ -142,18 +141,20 @@ NOINLINE bool shm_make_room(struct shm *shm, size_t size)
         shm_ask_for_room(shm);
         ring_update_limit(writer);
     }
-    return ring_within_limit(writer, size);
 }
 
 static uint8_t *reserve(struct pipe *pipe, size_t size)
 {
-    return shm_reserve(pipe, size);
+    if (!ring_within_limit(&shm_of(pipe)->writer, size))
+        make_room(shm_of(pipe), size);
+    return shm_reserve_quickly(pipe, size);
 }
 
 static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length)
 {
     uint8_t *chunk = ring_next_chunk(&shm_of(pipe)->writer, filled + tail_length);
-    shm_commit(pipe, chunk, filled, tail, tail_length);
+    shm_commit_quickly(pipe, chunk, filled, tail, tail_length);
+    shm_ring_doorbell(pipe);
 }
 
 /* The ring outlives this process. */
@@ -194,26 +195,28 @@ bool shm_no_input(struct shm *shm, bool garbled)
     return false;
 }
 
-NOINLINE bool shm_fill_slowly(struct shm *shm, size_t need)
-{
-    struct ring_end *reader = &shm->reader;
-    size_t length = ring_peek(reader);
-    if (length == 0) {
-        ring_begin_lap(reader);
-        length = ring_peek(reader);
-    }
-    free_room(shm);
-    bool is_there = length < RING_LAP;
-    if (!is_there || length < need || !ring_within_lap(reader, length))
-        return shm_no_input(shm, is_there);
-    shm_offer_chunk(shm, length);
-    return true;
-}
-
 /* What belongs together is in one chunk, so none may be needed while another is half used. */
 static bool fill(struct pipe *pipe, size_t need)
 {
-    return pipe->in_length ? shm_no_input(shm_of(pipe), true) : shm_fill(pipe, need);
+    struct shm *shm = shm_of(pipe);
+    struct ring_end *reader = &shm->reader;
+    if (pipe->in_length)
+        return shm_no_input(shm, true);
+    size_t length = ring_peek(reader);
+    if (length == 0) {
+        ring_begin_lap(reader);
+        free_room(shm);
+        length = ring_peek(reader);
+    }
+    bool is_there = length < RING_LAP;
+    if (!is_there || length < need || !ring_within_lap(reader, length))
+        return shm_no_input(shm, is_there);
+    if (!ring_within_limit(reader, length))
+        free_room(shm);
+    pipe->in = ring_next_chunk(reader, length);
+    pipe->in_length = length;
+    shm_skip(pipe, pipe->in, length);
+    return true;
 }
 
 /* ---- Life cycle ---- */
@@ -247,7 +250,7 @@ struct shm *shm_create(const struct pipe_host *host)
         return NULL;
     *shm = (struct shm){
         .pipe = { .ops = &unopened_ops,
-                  .max_payload = MAX_PAYLOAD,
+                  .max_payload = SHM_MAX_PAYLOAD,
                   .source = { .in_memory = true, .serve = host->serve, .arm = arm },
                   .host = *host },
         .socket = { .fd = -1 },

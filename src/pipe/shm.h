@@ -14,6 +14,8 @@
 
 #define SHM_SIZE (2 * sizeof(struct ring))
 
+enum { SHM_MAX_PAYLOAD = 16 * KIB }; /* small enough that the two copies of a message overlap */
+
 extern const struct pipe_kind shm_kind;
 extern const struct pipe_ops shm_ops;
 
@@ -57,61 +59,86 @@ static ALWAYS_INLINE bool pipe_is_shm(const struct pipe *pipe)
     return pipe->ops == &shm_ops;
 }
 
-bool shm_make_room(struct shm *shm, size_t size);
 void shm_wake_peer(struct shm *shm);
-bool shm_fill_slowly(struct shm *shm, size_t need);
 
-static ALWAYS_INLINE uint8_t *shm_reserve(struct pipe *pipe, size_t size)
+/* As reserve(), but null also if it would first have to look for more room. */
+static ALWAYS_INLINE uint8_t *shm_reserve_quickly(struct pipe *pipe, size_t size)
 {
-    struct shm *shm = shm_of(pipe);
-    if (UNLIKELY(!ring_within_limit(&shm->writer, size)) && !shm_make_room(shm, size))
+    struct ring_end *writer = &shm_of(pipe)->writer;
+    if (UNLIKELY(!ring_within_limit(writer, size)))
         return NULL;
-    uint8_t *chunk = ring_next_chunk(&shm->writer, size);
+    uint8_t *chunk = ring_next_chunk(writer, size);
     ASSUME(chunk);
     return chunk;
 }
 
-static ALWAYS_INLINE void shm_commit(struct pipe *pipe, uint8_t *chunk, size_t filled,
-                                     const void *tail, size_t tail_length)
+/* As commit(), for the `chunk` that was reserved; but shm_ring_doorbell() is left to the caller. */
+static ALWAYS_INLINE void shm_commit_quickly(struct pipe *pipe, uint8_t *chunk, size_t filled,
+                                             const void *tail, size_t tail_length)
 {
-    struct shm *shm = shm_of(pipe);
     if (tail_length < BULK_COPY_FROM)
         copy_bytes(chunk + filled, tail, tail_length);
     else
-        bulk_copy(&shm->copier, chunk + filled, tail, tail_length);
-    ring_publish(&shm->writer, chunk, filled + tail_length);
-    compiler_barrier(); /* enough to order the mark before this load, while the reader is fenceless
-                         */
-    if (UNLIKELY(LOAD_RELAXED(shm->writer.ring->reader_state) != READER_FENCELESS))
-        shm_wake_peer(shm);
+        bulk_copy(&shm_of(pipe)->copier, chunk + filled, tail, tail_length);
+    ring_publish(&shm_of(pipe)->writer, chunk, filled + tail_length);
 }
 
-/* Whether fill() would find neither input nor a failure. */
-static ALWAYS_INLINE bool shm_is_idle(struct pipe *pipe)
+static ALWAYS_INLINE bool shm_needs_doorbell(struct pipe *pipe)
 {
-    return ring_peek(&shm_of(pipe)->reader) >= RING_LAP && !pipe->in_length &&
-           !shm_of(pipe)->hung_up;
+    compiler_barrier(); /* enough to order the mark before this load, for a fenceless reader */
+    return UNLIKELY(LOAD_RELAXED(shm_of(pipe)->writer.ring->reader_state) != READER_FENCELESS);
 }
 
-static ALWAYS_INLINE void shm_offer_chunk(struct shm *shm, size_t length)
+static inline void shm_ring_doorbell(struct pipe *pipe)
 {
-    shm->pipe.in = ring_next_chunk(&shm->reader, length);
-    shm->pipe.in_length = length;
-    shm->reader.at += ring_run_size(length);
-    shm->chunks_read++;
+    if (shm_needs_doorbell(pipe))
+        shm_wake_peer(shm_of(pipe));
 }
 
-/* With `in` empty. */
-static ALWAYS_INLINE bool shm_fill(struct pipe *pipe, size_t need)
+_Static_assert((int)RING_LAP == SOURCE_TAG_UNIT, "the loop can tell when a mark has come");
+
+/* For the end of a service that began with a mark awaited, and has used only shm_skip(). */
+static ALWAYS_INLINE void shm_await_next_mark(struct pipe *pipe)
+{
+    const struct ring_end *reader = &shm_of(pipe)->reader;
+    source_await_mark(&pipe->source, ring_mark_at(reader->at), reader->tag);
+}
+
+/* For the end of any service: if only the ring can have news, polls need watch only that. */
+static inline void shm_await_mark(struct pipe *pipe)
+{
+    if (!pipe->in_length && !shm_of(pipe)->hung_up)
+        shm_await_next_mark(pipe);
+}
+
+/* For the start of a service that has found a mark. */
+static ALWAYS_INLINE void shm_prepare_reply(struct pipe *pipe)
 {
     struct shm *shm = shm_of(pipe);
-    size_t length = ring_peek(&shm->reader);
-    if (length >= RING_LAP && LIKELY(!shm->hung_up))
-        return false;
-    if (UNLIKELY(length < need || !ring_within_limit(&shm->reader, length)))
-        return shm_fill_slowly(shm, need);
-    shm_offer_chunk(shm, length);
-    return true;
+    if (shm->writer.is_streaming)
+        ring_prepare_reply(&shm->writer, ring_peek(&shm->reader));
+}
+
+/*
+ * With `in` empty: the next chunk, which stays in the ring until shm_skip(). Null if there is none,
+ * or if fill() has more to do first. A chunk that it gives has 8 bytes at least.
+ */
+static ALWAYS_INLINE const uint8_t *shm_peek(struct pipe *pipe, size_t *length)
+{
+    struct ring_end *reader = &shm_of(pipe)->reader;
+    *length = ring_peek(reader);
+    if (!ring_within_limit(reader, *length) || UNLIKELY(*length < sizeof(uint64_t)))
+        return NULL;
+    const uint8_t *chunk = ring_next_chunk(reader, *length);
+    ring_prefetch(reader, *length);
+    ASSUME(chunk);
+    return chunk;
+}
+
+static ALWAYS_INLINE void shm_skip(struct pipe *pipe, const uint8_t *chunk, size_t length)
+{
+    shm_of(pipe)->reader.at = (uint8_t *)chunk + length;
+    shm_of(pipe)->chunks_read++;
 }
 
 /* ---- Between shm.c, which runs the pipe, shm_v1.c, and shm_meet.c, which sets it up ---- */

@@ -92,7 +92,7 @@ static struct meeting *begin_meeting(const struct pipe_host *host, const struct 
     }
     *meeting = (struct meeting){ .shm = shm, .offer = *offer, .door = { .fd = -1 }, .memfd = -1 };
     shm->meeting = meeting;
-    host->loop->sockets++; /* so that polls see each step at once */
+    loop_count_sockets(host->loop, 1); /* so that polls see each step at once */
     build_name(meeting);
     return meeting;
 }
@@ -106,7 +106,7 @@ void shm_end_meeting(struct shm *shm)
         unlink(meeting->name.sun_path);
     loop_close_watch(shm->pipe.host.loop, &meeting->door);
     fd_close(&meeting->memfd);
-    shm->pipe.host.loop->sockets--;
+    loop_count_sockets(shm->pipe.host.loop, -1);
     shm->meeting = NULL;
     free(meeting);
 }

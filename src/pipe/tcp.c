@@ -57,10 +57,10 @@ static struct tcp *tcp_of(struct pipe *pipe)
 static void set_direct(struct tcp *tcp, bool direct)
 {
     struct loop *loop = tcp->pipe.host.loop;
-    unsigned change = (unsigned)direct - (unsigned)tcp->direct;
+    int change = direct - tcp->direct;
     uint32_t events = EPOLLIN | (tcp->blocked ? EPOLLOUT : 0);
-    loop->quick_sources += change;
-    loop->sockets -= change;
+    loop_count_quick_sources(loop, change);
+    loop_count_sockets(loop, -change);
     tcp->direct = direct;
     tcp->reads = 0;
     int status = loop_watch(loop, &tcp->watch, direct ? 0 : events);
@@ -71,8 +71,7 @@ static void set_direct(struct tcp *tcp, bool direct)
 static void count_read(struct tcp *tcp)
 {
     struct loop *loop = tcp->pipe.host.loop;
-    tcp->reads = loop->last_reader == tcp ? tcp->reads + 1 : 0;
-    loop->last_reader = tcp;
+    tcp->reads = loop_note_reader(loop, tcp) ? tcp->reads + 1 : 0;
     if (!tcp->direct && !tcp->blocked && tcp->reads >= READS_TO_GO_DIRECT)
         set_direct(tcp, true);
 }
@@ -295,9 +294,9 @@ static void close_pipe(struct pipe *pipe)
     struct tcp *tcp = tcp_of(pipe);
     struct loop *loop = pipe->host.loop;
     if (tcp->direct)
-        loop->quick_sources--;
+        loop_count_quick_sources(loop, -1);
     else
-        loop->sockets--;
+        loop_count_sockets(loop, -1);
     timer_stop(&tcp->silence_check);
     loop_remove_source(loop, &pipe->source);
     loop_close_watch(loop, &tcp->watch);
@@ -332,7 +331,7 @@ static int create(const struct pipe_host *host, int fd, bool open, struct pipe *
     tcp->watch = (struct watch){ .fd = fd, .ready = on_ready };
     socket_tune(fd, host->settings->peer_timeout);
     loop_add_source(host->loop, &tcp->pipe.source);
-    host->loop->sockets++;
+    loop_count_sockets(host->loop, 1);
     int status = loop_watch(host->loop, &tcp->watch, open ? EPOLLIN : EPOLLOUT);
     if (status < 0)
         close_pipe(&tcp->pipe);

@@ -26,6 +26,7 @@ struct end {
     weft_context *context;
     weft_queue *queue;
     weft_conn *conn;
+    int events; /* taken from the queue, and not yet waited for */
     uint64_t in;
     weft_region *region; /* holds `in` */
 };
@@ -72,8 +73,7 @@ static int must(int result)
     return result;
 }
 
-/* Polls once, and returns the number of events. */
-static int take(struct end *end)
+static void take(struct end *end)
 {
     weft_event events[BURST];
     int count = must(weft_poll(end->queue, events, BURST));
@@ -82,14 +82,15 @@ static int take(struct end *end)
             errx(1, "an event has %zu bytes: %s", events[i].length,
                  weft_strerror(events[i].status));
     }
-    return count;
+    end->events += count;
 }
 
 /* Lets `helper` work for as long as `end` has fewer than `count` events. */
 static void complete(struct end *end, int count, struct end *helper)
 {
-    while ((count -= take(end)) > 0)
+    for (take(end); end->events < count; take(end))
         take(helper);
+    end->events -= count;
 }
 
 static void pass(struct end *from, struct end *to)

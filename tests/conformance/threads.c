@@ -92,7 +92,7 @@ struct lane {
     weft_conn *conn;
 };
 
-static void play_ping_pong(size_t index, void *lanes)
+static void play_in_lane(size_t index, void *lanes)
 {
     const struct lane *lane = (struct lane *)lanes + index;
     for (uint64_t i = 0; i < SCALED(300, 50); i++) {
@@ -115,7 +115,7 @@ static void threads_wait_on_queues_of_their_own(void)
         assert_ok(weft_queue_open(me.context, NULL, &lanes[i].queue));
         lanes[i].conn = establish_on(lanes[i].queue, NULL);
     }
-    on_threads(play_ping_pong, lanes);
+    on_threads(play_in_lane, lanes);
 }
 
 /* Makes and closes one object of each kind, and uses them for a write to itself. */

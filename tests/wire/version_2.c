@@ -92,8 +92,8 @@ static void messages_are_sent(void)
     receive(client);
     POST(client.conn, .type = WEFT_SEND, .flags = WEFT_IMMEDIATE | WEFT_DELIVERED,
          .immediate = IMMEDIATE, BUFFER(text, LONG_SIZE));
-    HEAR(client, HEADER(SEND, WANT_ACK | DONE | ARGUMENT | LONG_LENGTH, LONG_SIZE, CLIENT_ID),
-         U32(1), U32(IMMEDIATE), U32(LONG_SIZE), BYTES(text, LONG_SIZE));
+    HEAR(client, HEADER(SEND, WANT_ACK | ARGUMENT | LONG_LENGTH, LONG_SIZE, CLIENT_ID),
+         U32(IMMEDIATE), U32(LONG_SIZE), BYTES(text, LONG_SIZE));
     expect_quiet();
     SAY(client, HEADER(ACK, DONE, 0, client.id), U32(2));
     expect(WEFT_SEND, WEFT_OK);
@@ -249,6 +249,27 @@ static void a_receiver_takes_expected_messages_and_writes_beyond_its_window(void
     client_leave(client);
 }
 
+static void credit_waits_until_half_the_announced_receives_are_used(void)
+{
+    enum { RECEIVES = 8, COST = WINDOW + REQUEST_COST };
+    const uint8_t *text = scratch_pattern(WINDOW, 1);
+    struct client client = client_connect(WINDOW);
+    for (size_t i = 0; i < RECEIVES; i++)
+        assert_ok(weft_recv(client.conn, scratch(WINDOW), WINDOW, 0));
+    for (uint32_t sent = 0; sent < RECEIVES; sent++) {
+        SAY(client, HEADER(SEND, EXTENDED, FRAGMENT, client.id), U32(0), U64(0), U64(WINDOW),
+            BYTES(text, FRAGMENT));
+        if (sent == 0 || sent == 4 || sent >= 6)
+            HEAR(client, HEADER(ACK, DONE | CREDIT, 0, CLIENT_ID), U32(sent),
+                 U64(WINDOW + (sent + 1) * COST), U64(RECEIVES));
+        SAY(client, HEADER(DATA, LONG_LENGTH, 0, client.id), U32(WINDOW - FRAGMENT),
+            BYTES(text + FRAGMENT, WINDOW - FRAGMENT));
+        check_data(expect(WEFT_RECV, WEFT_OK), text, WINDOW);
+        ask_how_far(client, sent + 1);
+    }
+    client_leave(client);
+}
+
 static void hear_messages(struct client client, size_t count, const uint8_t *text, size_t length)
 {
     while (count--)
@@ -340,6 +361,7 @@ int main(void)
         SOLO_TEST(a_receiver_that_takes_messages_says_that_it_is_busy),
         SOLO_TEST(a_receiver_that_posts_nothing_holds_only_its_window),
         SOLO_TEST(a_receiver_takes_expected_messages_and_writes_beyond_its_window),
+        SOLO_TEST(credit_waits_until_half_the_announced_receives_are_used),
         SOLO_TEST(a_sender_needs_credit_only_for_messages_that_may_wait),
         SOLO_TEST(a_malformed_frame_ends_only_its_link),
     };

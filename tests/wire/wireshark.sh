@@ -69,7 +69,7 @@ type=35 flags=0x00 length=0 channel=1 status=0
 type=35 flags=0x04 ARGUMENT length=7 channel=2 status=-18 private_data=67:6f:20:61:77:61:79
 type=34 .* channel=3 sender_channel=1 domain=7 private_data=[0-9a-f:]{47}
 type=1 flags=0x00 length=4 channel=1 data=70:69:6e:67
-type=1 flags=0x44 IMMEDIATE ARGUMENT DONE length=4 channel=3 done=1 immediate=0x11223344 data=70:6f:6e:67
+type=1 flags=0x04 IMMEDIATE ARGUMENT length=4 channel=3 immediate=0x11223344 data=70:6f:6e:67
 type=1 .* EXTENDED WANT_ACK .*length=16384 .* whole_length=16388 data=73:73:.*
 type=16 flags=0x00 length=4 channel=1 data=74:61:69:6c
 type=18 flags=0x40 DONE length=0 channel=3 done=2

@@ -90,7 +90,7 @@ static bool flush_carrier(struct tls *tls)
 static bool pass_news_on(struct source *source)
 {
     pipe_has_news(pipe_of(source)->host.owner);
-    source->state = SOURCE_ARMED;
+    source_let_cool(source);
     return false;
 }
 

@@ -241,7 +241,7 @@ static bool fill(struct pipe *pipe, size_t need)
 static void set_polled(struct ucx *ucx, bool polled)
 {
     struct loop *loop = ucx->pipe.host.loop;
-    loop->quick_sources += (unsigned)polled - (unsigned)ucx->polled;
+    loop_count_quick_sources(loop, polled - ucx->polled);
     ucx->polled = polled;
     int status = loop_watch(loop, &ucx->events, polled ? 0 : EPOLLIN);
     if (status < 0)
@@ -336,7 +336,7 @@ static void close_pipe(struct pipe *pipe)
     struct loop *loop = pipe->host.loop;
     if (ucx->lifeline)
         ucx->lifeline->ops->close(ucx->lifeline);
-    loop->quick_sources -= ucx->polled;
+    loop_count_quick_sources(loop, -ucx->polled);
     timer_stop(&ucx->retry);
     timer_stop(&ucx->deadline);
     loop_remove_source(loop, &pipe->source);
