@@ -29,3 +29,27 @@ if(WEFT_SANITIZE)
     add_compile_options(-Wno-tsan)
   endif()
 endif()
+
+include(CheckCCompilerFlag)
+include(CheckIPOSupported)
+check_c_compiler_flag(-Wa,-mbranches-within-32B-boundaries can_align_branches)
+check_ipo_supported(RESULT can_optimise_across_files)
+
+# For a target that messages pass through.
+function(weft_compile_for_speed target)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition -fno-plt)
+
+  # Merging neighbouring fields into vectors stalls on stores that are still under way.
+  target_compile_options(${target} PRIVATE -fno-tree-slp-vectorize)
+
+  # Intel's cores from Skylake to Cascade Lake decode a jump afresh each time if it touches a
+  # 32-byte boundary. That costs a stream of short messages a fifth of its rate.
+  if(can_align_branches)
+    target_compile_options(${target} PRIVATE -Wa,-mbranches-within-32B-boundaries)
+  endif()
+
+  # A message passes through several files; this lets the compiler see its whole path.
+  if(can_optimise_across_files AND NOT WEFT_SANITIZE)
+    set_target_properties(${target} PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+  endif()
+endfunction()

@@ -18,30 +18,12 @@ target_include_directories(weft PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(weft PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
   C_VISIBILITY_PRESET default LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libweft.map)
-target_compile_options(weft PRIVATE -fno-semantic-interposition -fno-plt)
+weft_compile_for_speed(weft)
 target_link_options(weft PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libweft.map)
 weft_install(lib weft)
 
 # The hooks for fork() and the table of handles must outlive a dlclose().
 target_link_options(weft PRIVATE LINKER:-z,nodelete LINKER:-Bsymbolic)
-
-# Merging neighbouring fields into vectors stalls on stores that are still under way; see core/op.h.
-target_compile_options(weft PRIVATE -fno-tree-slp-vectorize)
-
-# Intel's cores from Skylake to Cascade Lake decode a jump afresh each time if it touches a 32-byte
-# boundary. That costs a stream of short messages a fifth of its rate.
-include(CheckCCompilerFlag)
-check_c_compiler_flag(-Wa,-mbranches-within-32B-boundaries can_align_branches)
-if(can_align_branches)
-  target_compile_options(weft PRIVATE -Wa,-mbranches-within-32B-boundaries)
-endif()
-
-# A message passes through several files; this lets the compiler see its whole path.
-include(CheckIPOSupported)
-check_ipo_supported(RESULT can_optimise_across_files)
-if(can_optimise_across_files AND NOT WEFT_SANITIZE)
-  set_target_properties(weft PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
-endif()
 
 find_path(PMEM2_INCLUDE_DIR libpmem2.h)
 if(PMEM2_INCLUDE_DIR)

@@ -236,8 +236,8 @@ static int send_buffers(cci_connection_t *api, const weft_buffer *buffers, uint3
                      &(struct order){ &message, 1, .context = context, .flags = flags });
 }
 
-int cci_send(cci_connection_t *connection, const void *msg_ptr, uint32_t msg_len,
-             const void *context, int flags)
+__attribute__((flatten)) int cci_send(cci_connection_t *connection, const void *msg_ptr,
+                                      uint32_t msg_len, const void *context, int flags)
 {
     const weft_buffer buffer = { .data = (void *)msg_ptr, .length = msg_len };
 

@@ -24,7 +24,7 @@ function(weft_add_drop_in target)
     SOVERSION ${ARG_SOVERSION}
     C_VISIBILITY_PRESET default
     LINK_DEPENDS ${exports})
-  target_compile_options(${target} PRIVATE -fno-semantic-interposition -fno-plt)
+  weft_compile_for_speed(${target})
   target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
   target_include_directories(${target} PUBLIC include)
   target_link_libraries(${target} PRIVATE weft_compat weft Threads::Threads)

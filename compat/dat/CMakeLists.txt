@@ -5,7 +5,7 @@ add_library(dat_provider OBJECT
   ep.c evd.c extension.c ia.c lmr.c object.c place.c pz.c rmr.c sp.c srq.c status.c
   unimplemented.c wait.c wire.c)
 set_target_properties(dat_provider PROPERTIES C_VISIBILITY_PRESET default)
-target_compile_options(dat_provider PRIVATE -fno-semantic-interposition -fno-plt)
+weft_compile_for_speed(dat_provider)
 target_include_directories(dat_provider PRIVATE include)
 target_link_libraries(dat_provider PRIVATE weft_compat)
 
@@ -21,6 +21,7 @@ set(plugin_exports ${CMAKE_CURRENT_SOURCE_DIR}/plugin.map)
 add_library(daplweft SHARED plugin.c $<TARGET_OBJECTS:dat_provider>)
 set_target_properties(daplweft PROPERTIES
   SOVERSION 2 C_VISIBILITY_PRESET default LINK_DEPENDS ${plugin_exports})
+weft_compile_for_speed(daplweft)
 target_link_options(daplweft PRIVATE LINKER:--version-script=${plugin_exports},-z,nodelete)
 target_link_libraries(daplweft PRIVATE weft_dat2 weft_compat weft Threads::Threads)
 weft_install(lib daplweft)

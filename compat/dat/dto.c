@@ -169,8 +169,10 @@ DAT_RETURN dto_post(DAT_EP_HANDLE ep_handle, weft_op *op, const struct dto *dto)
     return status;
 }
 
-DAT_RETURN dat_ep_post_send(DAT_EP_HANDLE ep_handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
-                            DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+__attribute__((flatten)) DAT_RETURN dat_ep_post_send(DAT_EP_HANDLE ep_handle, DAT_COUNT count,
+                                                     DAT_LMR_TRIPLET *segments,
+                                                     DAT_DTO_COOKIE cookie,
+                                                     DAT_COMPLETION_FLAGS flags)
 {
     weft_op op = { .type = WEFT_SEND, .flags = WEFT_DELIVERED };
 
@@ -208,8 +210,10 @@ static DAT_RETURN check_can_receive(const struct ep *ep)
     return ep->receives < ep->attr.max_recv_dtos ? DAT_SUCCESS : QUEUE_IS_FULL;
 }
 
-DAT_RETURN dat_ep_post_recv(DAT_EP_HANDLE ep_handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
-                            DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags)
+__attribute__((flatten)) DAT_RETURN dat_ep_post_recv(DAT_EP_HANDLE ep_handle, DAT_COUNT count,
+                                                     DAT_LMR_TRIPLET *segments,
+                                                     DAT_DTO_COOKIE cookie,
+                                                     DAT_COMPLETION_FLAGS flags)
 {
     HELD held = hold(ep_handle);
     struct ep *ep = find(held, ep_handle, KIND_EP);

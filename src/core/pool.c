@@ -95,7 +95,7 @@ NOINLINE void conn_report_special_receive(struct conn *conn, struct op *receive)
     conn_report_op(conn, conn->recv_queue, receive);
 }
 
-static void serve_next(struct list *waiters)
+static NOINLINE void serve_next(struct list *waiters)
 {
     struct conn *conn = CONTAINER_OF(list_pop(waiters), struct conn, pool_waiter);
     if (conn->waiting)
@@ -167,11 +167,13 @@ static int post(struct pool *pool, const weft_op *ops, int count)
 /* At the front: the buffer used last is the one still in the cache, and the rest stay untouched. */
 static int post_own(struct pool *pool, size_t index)
 {
+    struct op_cache *cache = &pool->context->ops;
     weft_buffer buffer = { .data = pool->buffers + index * pool->stride, .length = pool->size };
-    weft_op wanted = { .type = WEFT_RECV, .buffers = &buffer, .count = 1 };
-    struct op *receive = NULL;
-    if (post_create_receive(pool->context, &wanted, false, &receive) < 0)
+    const struct work_request request = { WEFT_RECV, .first = buffer, .count = 1,
+                                          .length = buffer.length };
+    if (op_cache_reserve(cache) < 0)
         return WEFT_E_NO_MEMORY;
+    struct op *receive = op_take_with_buffers(cache, &request);
     mark_as_own(pool, receive);
     pool->lent[index] = false;
     fifo_push_front(&pool->receives, &receive->completion.node);
@@ -198,7 +200,7 @@ int weft_pool_post(weft_pool *pool, const weft_op *ops, int count)
     return context_leave(self->context, post(self, ops, count));
 }
 
-int weft_pool_release(weft_pool *pool, void *data)
+FLATTEN int weft_pool_release(weft_pool *pool, void *data)
 {
     struct pool *self = handle_lock(pool, HANDLE_POOL);
     if (!self)

@@ -11,7 +11,7 @@
 #include "core/sized.h"
 
 /* A receive that nobody will hear of goes back to its pool. */
-static void discard(struct context *context, struct completion *completion)
+static NOINLINE void discard(struct context *context, struct completion *completion)
 {
     if (completion->event.type >= WEFT_REQUEST) {
         free(completion);
@@ -27,7 +27,7 @@ static void discard(struct context *context, struct completion *completion)
 }
 
 /* Frees a completion; true if its event is still to be given. */
-static bool retire_completion(struct context *context, struct completion *completion)
+static ALWAYS_INLINE bool retire_completion(struct context *context, struct completion *completion)
 {
     const weft_event *event = &completion->event;
     bool live = event->type == WEFT_REQUEST ? request_hand_out(context, event->request)

@@ -28,14 +28,18 @@ static ALWAYS_INLINE bool do_work(struct context *context)
 }
 
 /* A caller with a backlog takes it first: that lets it post receives before more messages come. */
+static ALWAYS_INLINE bool has_backlog(const struct queue *queue, int max)
+{
+    return queue_length(queue) >= (uint64_t)max && max;
+}
+
 static ALWAYS_INLINE bool work_is_due(const struct queue *queue, int max)
 {
     if (UNLIKELY(--queue->context->progress.polls_until_clock == 0))
         progress_check_clock(queue->context); /* which may raise `attention` */
     if (UNLIKELY(queue->context->progress.watchers))
         progress_count_backlog(queue->context, min_size(queue_length(queue), (size_t)max));
-    return queue_length(queue) < (uint64_t)max || !max ||
-           UNLIKELY(LOAD_RELAXED(queue->context->progress.attention));
+    return !has_backlog(queue, max) || UNLIKELY(LOAD_RELAXED(queue->context->progress.attention));
 }
 
 /* False if one of them closed the queue. */
@@ -75,7 +79,7 @@ static NOINLINE FLATTEN int serve_and_leave(struct queue *queue, weft_event *eve
                                             struct list *first)
 {
     struct context *context = queue->context;
-    if (queue_length(queue) < (uint64_t)max)
+    if (!has_backlog(queue, max))
         loop_serve_hot(&context->loop, first);
     return take_and_leave(context, queue, queue->handle, events, max);
 }
@@ -105,7 +109,7 @@ int weft_poll(weft_queue *queue, weft_event *events, int max)
 {
     struct thread_slot *slot = NULL;
     struct queue *self =
-        LIKELY(events && max > 0) ? handle_lock_quickly(queue, HANDLE_QUEUE, &slot) : NULL;
+        LIKELY(events ? max >= 0 : !max) ? handle_lock_quickly(queue, HANDLE_QUEUE, &slot) : NULL;
     if (UNLIKELY(!self))
         return lock_and_poll(queue, events, max);
     struct context *context = self->context;
