@@ -353,7 +353,8 @@ static ALWAYS_INLINE int post_short(struct conn *conn, struct work_request reque
     return post(conn, &request, batch, true);
 }
 
-static ALWAYS_INLINE int post_short_op(struct conn *conn, const weft_op *op, struct batch *batch)
+static ALWAYS_INLINE int post_short_op(struct conn *conn, const weft_op *op, struct batch *batch,
+                                       bool is_alone)
 {
     if (UNLIKELY(op->count != 1 || !op->buffers))
         return GIVE_UP;
@@ -362,6 +363,8 @@ static ALWAYS_INLINE int post_short_op(struct conn *conn, const weft_op *op, str
         return post_short(conn, request, 0, batch);
     if (op->type != WEFT_SEND)
         return GIVE_UP;
+    if (is_alone && conn->starts_quickly)
+        link_prepare_start(conn);
     request.type = WEFT_SEND;
     request.immediate = op->immediate;
     return post_short(conn, request, WEFT_SILENT | WEFT_DELIVERED | WEFT_COPY, batch);
@@ -371,7 +374,7 @@ static NOINLINE FLATTEN int post_batch(struct conn *conn, const weft_op *ops, in
 {
     struct batch batch = { 0 };
     for (const weft_op *op = ops, *end = ops + count; op != end; op++)
-        if (UNLIKELY(post_short_op(conn, op, &batch) < 0))
+        if (UNLIKELY(post_short_op(conn, op, &batch, false) < 0))
             return post_wider(conn, ops, count, op, batch.needs);
     return end_batch_and_leave(conn, batch, count);
 }
@@ -380,7 +383,7 @@ static NOINLINE FLATTEN int post_single(struct conn *conn, const weft_op *op,
                                         struct thread_slot *slot)
 {
     struct batch batch = { 0 };
-    if (UNLIKELY(post_short_op(conn, op, &batch) < 0))
+    if (UNLIKELY(post_short_op(conn, op, &batch, true) < 0))
         return post_wider(conn, op, 1, op, 0);
     return leave_quickly(conn, slot, batch, 1);
 }

@@ -40,6 +40,9 @@ enum { START_QUICK_LIMIT = 16 * KIB };
 unsigned link_start_quickly(struct conn *conn, const struct work_request *request,
                             struct op *record);
 
+/* Where `starts_quickly` is set: fetches the line for the next frame, while a send is checked. */
+void link_prepare_start(const struct conn *conn);
+
 /* What closing a transport now would do to sends that have succeeded, from harmless to worst. */
 enum linger_state {
     LINGER_DONE,    /* nothing */

@@ -211,6 +211,12 @@ bool outbound_starts_quickly(const struct conn *conn)
     return pipe_is_shm(channel->link->pipe);
 }
 
+void link_prepare_start(const struct conn *conn)
+{
+    const struct channel *channel = conn->channel;
+    shm_prepare_write(channel->link->pipe);
+}
+
 unsigned link_start_quickly(struct conn *conn, const struct work_request *request,
                             struct op *record)
 {

@@ -61,6 +61,11 @@ static ALWAYS_INLINE bool pipe_is_shm(const struct pipe *pipe)
 
 void shm_wake_peer(struct shm *shm);
 
+static ALWAYS_INLINE void shm_prepare_write(struct pipe *pipe)
+{
+    prefetch_for_writing(shm_of(pipe)->writer.at);
+}
+
 /* As reserve(), but null also if it would first have to look for more room. */
 static ALWAYS_INLINE uint8_t *shm_reserve_quickly(struct pipe *pipe, size_t size)
 {
