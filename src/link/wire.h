@@ -169,33 +169,29 @@ static ALWAYS_INLINE void frame_encode(const struct frame *frame, unsigned flags
     }
 }
 
-/*
- * Decodes the first WIRE_MIN_HEADER bytes, which tell how many follow; but only if the frame has
- * that type, and no other flags than `flags`.
- */
-static ALWAYS_INLINE bool frame_decode_start_if(struct frame *frame, const uint8_t *from,
-                                                unsigned type, unsigned flags)
+/* Decodes the first WIRE_MIN_HEADER bytes, which tell how many follow. Returns the first word. */
+static ALWAYS_INLINE uint32_t frame_decode_start(struct frame *frame, const uint8_t *from)
 {
-    uint32_t word = 0, channel = 0;
+    uint32_t word = 0;
+    uint32_t channel = 0;
     WIRE_GET(from, word);
     WIRE_GET(from, channel);
     compiler_barrier(); /* the copies are what gets checked, whatever the peer does to the ring */
-    if ((word & UINT16_MAX & ~(flags << 8)) != type)
-        return false;
-    frame->type = type;
-    frame->flags = word >> 8 & flags;
+    frame->type = word & UINT8_MAX;
+    frame->flags = word >> 8 & UINT8_MAX;
     frame->length = word >> 16;
     frame->channel = channel;
-    return true;
+    return word;
 }
 
-/* The same for any frame. */
-static inline void frame_decode_start(struct frame *frame, const uint8_t *from)
+/* The same, and whether the frame has that type and no other flags than `flags`. */
+static ALWAYS_INLINE bool frame_decode_start_if(struct frame *frame, const uint8_t *from,
+                                                unsigned type, unsigned flags)
 {
-    uint8_t start[WIRE_MIN_HEADER];
-    memcpy(start, from, sizeof start);
-    compiler_barrier();
-    frame_decode_start_if(frame, start, start[0], UINT8_MAX);
+    uint32_t word = frame_decode_start(frame, from);
+    frame->type = type; /* these two let the compiler drop the tests for all else */
+    frame->flags &= flags;
+    return (word & UINT16_MAX & ~(flags << 8)) == type;
 }
 
 /* `from` is the start of the header again. */
