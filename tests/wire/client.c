@@ -18,7 +18,7 @@ static uint8_t *lay_out(const struct field *fields, size_t *length)
     for (const struct field *field = fields; field->size; field++)
         for (size_t i = 0; i < field->size; i++)
             *at++ =
-                field->data ? ((const uint8_t *)field->data)[i] : (uint8_t)(field->number >> 8 * i);
+                (uint8_t)(field->data ? ((const uint8_t *)field->data)[i] : field->number >> 8 * i);
     return bytes;
 }
 
