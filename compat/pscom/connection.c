@@ -26,6 +26,8 @@ struct connection *connection_create(struct sock *sock)
     TAILQ_INIT(&con->asking);
     TAILQ_INIT(&con->audience.receives);
     TAILQ_INIT(&con->unexpected);
+    TAILQ_INIT(&con->input.matched);
+    STAILQ_INIT(&con->input.arriving);
     TAILQ_INIT(&con->input.parked);
     TAILQ_INSERT_TAIL(&sock->connections, con, link);
     return con;
@@ -54,15 +56,17 @@ pscom_con_info_t connection_local_info(const struct connection *con)
 }
 
 /* Closing waits until the peer has read everything; pscom_close_socket() sets the limit. */
-int connection_attach(struct connection *con)
+int connection_attach(struct connection *con, bool may_use_adapter)
 {
     weft_conn_options options = { .size = sizeof options,
                                   .user = con,
                                   .close_timeout_us = WEFT_FOREVER };
 
     connection_detach(con);
-    if (!input_start(con))
-        return WEFT_E_NO_MEMORY;
+    int status = may_use_adapter ? inbox_start(con) : arrival_open_pool();
+    if (status < 0)
+        return status;
+    options.pool = may_use_adapter ? NULL : library.pool;
     return weft_conn_open(library.queue, &options, &con->conn);
 }
 
@@ -78,6 +82,8 @@ void connection_establish(struct connection *con, pscom_con_type_t type, const c
 {
     con->phase = PHASE_OPEN;
     con->public.type = type;
+    if (type != PSCOM_CON_TYPE_SHM && type != PSCOM_CON_TYPE_LOOP)
+        __atomic_store_n(&library.beyond_shm, true, __ATOMIC_RELAXED);
     con->public.state = con->released ? PSCOM_CON_STATE_CLOSING : PSCOM_CON_STATE_RW;
     log_line(settings.log_connections ? LOG_ALWAYS : LOG_INFO, "%s %s via %s", how,
              pscom_con_str(&con->public), pscom_con_type_str(type));

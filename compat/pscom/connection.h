@@ -17,10 +17,11 @@ struct sock {
     pscom_socket_t public; /* last: the user's bytes extend it */
 };
 
-/* A message that has arrived, and that no receive has taken yet. */
+/* A message in memory of the library, because no receive took it as it arrived. */
 struct message {
     TAILQ_ENTRY(message) link;         /* among its connection's parked or unexpected ones */
     TAILQ_ENTRY(message) arrival_link; /* among all unexpected ones */
+    STAILQ_ENTRY(message) arriving_link;
     struct connection *con;
     void *data;  /* behind the xheader; of a split message, allocated, or null so far */
     size_t size; /* of its allocation */
@@ -32,25 +33,32 @@ struct message {
 };
 
 /*
- * Messages arrive in two inboxes by turns, so one can be posted again after the program has
- * replied. As pscom does, a connection matches messages only while somebody waits for one; until
- * then they are parked, and beyond a limit they stay with Weft, which holds up the sender.
+ * As pscom does, a connection matches messages only while somebody waits for one; until then they
+ * are parked, and beyond a limit they stay with Weft, which holds up the sender.
  */
 struct input {
-    char *inboxes;   /* each begins with room for the header, which is rebuilt there */
-    unsigned posted; /* inboxes */
-    bool second_is_next;
-    bool filler_due;
+    struct inboxes *inboxes; /* null if the connection uses library.pool */
+
+    /* Weft has these buffers, and their events are due in this order. */
+    struct requests matched;
+    STAILQ_HEAD(, message) arriving;
+    size_t undecided_bytes; /* of those that are not matched yet, which none may overtake */
+
     struct messages parked;
     size_t parked_bytes;
     bool waiting; /* it is in library.waiting */
+    bool held_up; /* a message waits in Weft because too much is parked */
 
     /* The data of a split message. They go to `request`, or to `message`, or nowhere. */
     enum { DATA_NONE, DATA_DUE, DATA_LANDING } stage;
     size_t length;
     struct request *request;
     struct message *message;
-    void *scratch; /* takes what is dropped */
+
+    /* Any thread that places uses these, under Weft's lock alone. */
+    size_t announced; /* the length of data that have no buffer yet, or 0 */
+    weft_buffer target;
+    bool has_target; /* atomic */
 };
 
 enum phase {
@@ -81,12 +89,13 @@ struct connection {
     struct requests sending;
     struct requests asking; /* remote operations that await their answers */
     bool sending_bulk;
+    bool send_task_due;
 
     struct audience audience;
     struct messages unexpected;
     struct input input;
 
-    struct task accept_task, error_task, release_task;
+    struct task accept_task, send_task, error_task, release_task;
     pscom_connection_t public; /* last: the user's bytes extend it */
 };
 
@@ -122,7 +131,7 @@ struct connection *connection_create(struct sock *sock);
 pscom_con_info_t connection_local_info(const struct connection *con);
 
 /* Gives it a new Weft connection in place of any that it has. Returns a weft_status. */
-int connection_attach(struct connection *con);
+int connection_attach(struct connection *con, bool may_use_adapter);
 void connection_detach(struct connection *con);
 
 /* `how` is for the log. */
@@ -171,24 +180,55 @@ void send_backlog(struct connection *con);
 
 void send_on_completion(struct connection *con, const weft_event *event);
 
-/* ---- input.c ---- */
+/* ---- arrival.c ---- */
 
-/* Allocates the inboxes. False if memory is short. */
-bool input_start(struct connection *con);
+/* Opens library.pool if there is none. Returns a weft_status. */
+int arrival_open_pool(void);
+
+/* Places the messages that wait in Weft, as far as they can be now. */
+NOINLINE void arrival_ask_again(void);
+
+/* Answers as a pool's place function does. arrival_end() must follow once the bytes are there. */
+int arrival_place_first_part(struct connection *con, weft_placement *part);
+void arrival_end(struct connection *con, uint64_t id);
+
+/* Fails what has been placed and has not ended. */
+void arrival_stop(struct connection *con);
+
+/* ---- inbox.c ---- */
+
+/* Returns a weft_status. */
+int inbox_start(struct connection *con);
+void inbox_stop(struct connection *con);
 
 /* Posts the inboxes that are due. */
-void input_listen(struct connection *con);
+NOINLINE void inbox_listen(struct connection *con);
 
-/* Does that for library.to_refill. */
-void input_refill(void);
+void inbox_post_data(struct connection *con, void *data, size_t room);
+NOINLINE void inbox_on_receive(struct connection *con, const weft_event *event);
+
+/* ---- input.c ---- */
+
+/* Whether somebody waits for a message that this connection could bring. */
+bool input_is_wanted(struct connection *con);
+
+/* Whether further messages must stay with Weft. */
+bool input_is_full(const struct input *input);
+
+/* Lets them come if there is room. */
+void input_listen(struct connection *con);
 
 void input_on_receive(struct connection *con, const weft_event *event);
 
-/* Passes on a message whose data are at `data`, or are still due if that is null. */
-void input_dispatch(struct connection *con, pscom_header_net_t *header, const void *data);
+/* Passes on or parks a message that no receive has seen yet. */
+void input_take(struct connection *con, struct message *message);
+
+/* Passes on a message that the connection has sent to itself. */
+void input_loop_back(struct connection *con, pscom_header_net_t *header, const void *data);
 
 /* Has the due data land in `request`, as far as it has room, and then ends it. */
 void input_land(struct connection *con, struct request *request);
+void input_end_data(struct connection *con, bool arrived);
 
 /* Passes on parked messages while one is awaited. After the last, a lost connection ends. */
 NOINLINE void input_unpark(struct connection *con);
@@ -203,15 +243,18 @@ void input_review_waiting(void);
 void input_drop_parked(struct connection *con);
 void input_drop_unexpected(struct connection *con);
 
-/* Weft has let go of the buffers: drops the message that was on its way, and the inboxes. */
+/* Weft has let go of the buffers: drops the messages that were on their way. */
 void input_stop(struct connection *con);
 
 /* ---- match.c ---- */
 
-/* A copy of the header, and of the data unless they are null. */
-NOINLINE struct message *message_create(struct connection *con, const pscom_header_net_t *header,
-                                        const void *data);
+/* A copy of the header, with room for the xheader and, unless it is split, for the data. */
+NOINLINE struct message *message_allocate(struct connection *con, const pscom_header_net_t *header,
+                                          bool split);
 void message_destroy(struct message *message);
+
+/* Its data are all there, or never will be. Frees it unless it stays unexpected. */
+void message_end(struct message *message, bool arrived);
 
 void match_queue(struct message *message);
 void match_unqueue(struct message *message);
@@ -219,7 +262,10 @@ void match_unqueue(struct message *message);
 /* Takes the request that gets this message from default_recv or the posted ones; or null. */
 struct request *match_arrival(struct connection *con, pscom_header_net_t *header);
 
-/* Gives a request its message, with `data` as for input_dispatch(). */
+/* Gives a request the headers of its message. */
+void match_begin(struct request *request, struct connection *con, const pscom_header_net_t *header);
+
+/* Gives it the whole message, whose data are at `data`, or are still due if that is null. */
 void match_deliver(struct request *request, struct connection *con,
                    const pscom_header_net_t *header, const void *data);
 

@@ -134,7 +134,8 @@ static void dial(struct connection *con)
         fail_dial(con, WEFT_E_NO_TRANSPORT, "the sockets' type masks leave no transport");
         return;
     }
-    int status = connection_attach(con);
+    bool same_node = con->public.remote_con_info.node_id == pscom_get_nodeid();
+    int status = connection_attach(con, transport_may_be_adapter(con->types, same_node));
     if (status == 0)
         status = weft_connect(con->conn, endpoint_address(&con->public.remote_con_info, address),
                               &options);
@@ -198,7 +199,7 @@ static bool accept_onto(struct connection *con, struct caller *caller)
 {
     struct hello hello = hello_of(con);
 
-    if (connection_attach(con) < 0 ||
+    if (connection_attach(con, caller->type == PSCOM_CON_TYPE_OPENIB) < 0 ||
         weft_accept(caller->request, con->conn, &hello, sizeof hello) < 0) {
         log_line(LOG_ERROR, "cannot accept a connection: %s", weft_last_error());
         reject(caller);

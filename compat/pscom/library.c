@@ -14,7 +14,11 @@ enum { MAX_NESTING = 16 };
 
 struct library library;
 
-static _Thread_local unsigned nesting;
+struct per_thread *library_thread_storage(void)
+{
+    static _Thread_local struct per_thread own;
+    return &own;
+}
 
 /* ---- Tasks ---- */
 
@@ -27,25 +31,27 @@ void library_wake_threads(void)
 
 void library_run_tasks(void)
 {
-    nesting++;
+    struct per_thread *thread = library_thread();
+
+    thread->nesting++;
     for (struct task *task = NULL; (task = STAILQ_FIRST(&library.tasks));) {
         STAILQ_REMOVE_HEAD(&library.tasks, link);
         library.tasks_claimed = !STAILQ_EMPTY(&library.tasks);
         task->run(task);
         library_announce(); /* only now: what a thread waits for is often the callback's doing */
     }
-    nesting--;
+    thread->nesting--;
 }
 
 void library_run_own_tasks(void)
 {
-    if (!library.tasks_claimed && nesting < MAX_NESTING)
+    if (!library.tasks_claimed && !library.matching && library_thread()->nesting < MAX_NESTING)
         library_run_tasks();
 }
 
 bool library_in_task(void)
 {
-    return nesting > 0;
+    return library_thread()->nesting > 0;
 }
 
 /* ---- Life cycle ---- */
@@ -80,7 +86,7 @@ static bool lock_is_available(void)
 
 static void finish(void)
 {
-    if (!lock_is_available())
+    if (!lock_is_available() || library.matching)
         return;
     pscom_close_socket(NULL);
     library_lock();
@@ -88,6 +94,7 @@ static void finish(void)
         weft_close(library.context);
     library.context = NULL;
     library.queue = NULL;
+    library.pool = NULL;
     library_unlock();
 }
 

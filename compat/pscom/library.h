@@ -21,6 +21,10 @@
 #define NOINLINE __attribute__((noinline))
 #define COLD __attribute__((cold, noinline))
 
+/* Behind a chain of checks, gcc would take that path for a rare one, and compile it for size. */
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
 enum { MILLISECOND = 1000, SECOND = 1000 * MILLISECOND }; /* times are in microseconds */
 
 /*
@@ -43,10 +47,25 @@ struct audience {
     unsigned probes;
 };
 
+/* The thread that is in a call on Weft during which messages may be matched. */
+struct poller {
+    void *thread; /* or null; atomic, since any thread that places asks whether it is that one */
+};
+
+/* What each thread has of its own. */
+struct per_thread {
+    unsigned nesting;   /* of callbacks */
+    uint64_t news_seen; /* by its last pscom_wait_any() */
+};
+
 struct library {
     bool threaded; /* otherwise the lock is not used */
     weft_context *context;
     weft_queue *queue; /* has every event; null until the first socket */
+    weft_pool *pool;   /* places the messages; null until the first connection that uses it */
+    bool ask_again;    /* a message that waits in Weft can be placed now; atomic */
+    bool matching;     /* recv_accept or default_recv runs, perhaps under Weft's lock */
+    bool beyond_shm;   /* it has used another transport, so a poll may be a system call; atomic */
     struct tasks tasks;
     bool tasks_claimed; /* by a call that is in a callback now, and will run them after it */
     uint64_t news;      /* counts what a waiting thread may be waiting for */
@@ -55,16 +74,20 @@ struct library {
     bool polling;
     struct tasks after_poll; /* would free what the events in that thread's hands may name */
     unsigned sleepers;
+    struct poller locked_poller;   /* has kept the library's lock */
+    struct poller unlocked_poller; /* has dropped it, to wait */
+    struct per_thread only_thread; /* unless `threaded` */
 
     struct audience audience;
-    struct messages unexpected;   /* in order of arrival */
-    struct connections waiting;   /* whose input waits for a receive or a buffer */
-    struct connection *to_refill; /* has an inbox to post again */
-    bool review_waiting;          /* some of them may be able to go on */
+    struct messages unexpected; /* in order of arrival */
+    struct connections waiting; /* whose input waits for a receive or a buffer */
+    bool review_waiting;        /* some of them may be able to go on */
 
     TAILQ_HEAD(, sock) sockets;
     TAILQ_HEAD(, caller) callers; /* requests to connect that cannot be answered yet */
     struct connections orphans;   /* outlived their sockets, until the program closes them */
+
+    struct request *spare_request; /* freed, and kept for the next; not if `threaded` */
 
     unsigned unheeded; /* requests with that flag; atomic, because freeing one takes no lock */
     int64_t heed_by;   /* when they count as overlooked, or 0 */
@@ -81,14 +104,37 @@ extern struct library library;
 
 static inline void library_lock(void)
 {
-    if (library.threaded)
+    if (UNLIKELY(library.threaded))
         pthread_mutex_lock(&library.mutex);
 }
 
 static inline void library_unlock(void)
 {
-    if (library.threaded)
+    if (UNLIKELY(library.threaded))
         pthread_mutex_unlock(&library.mutex);
+}
+
+NOINLINE struct per_thread *library_thread_storage(void);
+
+/* Thread-local storage costs a shared library a call each time. */
+static inline struct per_thread *library_thread(void)
+{
+    return library.threaded ? library_thread_storage() : &library.only_thread;
+}
+
+static inline void poller_begin(struct poller *poller)
+{
+    __atomic_store_n(&poller->thread, __builtin_thread_pointer(), __ATOMIC_RELAXED);
+}
+
+static inline void poller_end(struct poller *poller)
+{
+    __atomic_store_n(&poller->thread, NULL, __ATOMIC_RELAXED);
+}
+
+static inline bool poller_is_self(const struct poller *poller)
+{
+    return __atomic_load_n(&poller->thread, __ATOMIC_RELAXED) == __builtin_thread_pointer();
 }
 
 /* Opens the Weft context if there is none. False after logging why it could not. */

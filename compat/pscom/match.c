@@ -7,26 +7,21 @@
 
 /* ---- Messages ---- */
 
-struct message *message_create(struct connection *con, const pscom_header_net_t *header,
-                               const void *data)
+struct message *message_allocate(struct connection *con, const pscom_header_net_t *header,
+                                 bool split)
 {
     /* recv_accept functions read their own kind of xheader before they look at its length. */
     size_t room = pscom_max((size_t)header->xheader_len, sizeof(pscom_xheader_t));
-    size_t length = data ? header->data_len : 0;
-    struct message *message = malloc(sizeof *message + room + length);
+    size_t size = sizeof(struct message) + room + (split ? 0 : (size_t)header->data_len);
+    struct message *message = malloc(size);
 
     if (!message)
         return NULL;
-    *message = (struct message){ .con = con,
-                                 .size = sizeof *message + room + length,
-                                 .split = !data,
-                                 .complete = data != NULL,
-                                 .header = *header };
+    *message = (struct message){ .con = con, .size = size, .split = split, .header = *header };
     char *xheader = xheader_of(&message->header);
     memset(xheader, 0, sizeof(pscom_xheader_t));
-    memcpy(xheader, xheader_of(header), header->xheader_len);
-    if (data)
-        message->data = memcpy(xheader + room, data, length);
+    if (!split)
+        message->data = xheader + room;
     return message;
 }
 
@@ -35,6 +30,22 @@ void message_destroy(struct message *message)
     if (message->split)
         free(message->data);
     free(message);
+}
+
+void message_end(struct message *message, bool arrived)
+{
+    struct request *taker = message->taker;
+
+    message->complete = true;
+    if (message->queued && arrived)
+        return;
+    if (message->queued)
+        match_unqueue(message);
+    if (taker && arrived)
+        match_deliver(taker, message->con, &message->header, message->data);
+    else if (taker)
+        request_fail(taker);
+    message_destroy(message);
 }
 
 void match_queue(struct message *message)
@@ -58,17 +69,26 @@ void match_unqueue(struct message *message)
 static bool accepts(struct request *request, struct connection *con, pscom_header_net_t *header)
 {
     pscom_request_t *public = &request->public;
-    return request->wants == header->msg_type &&
-           (!public->ops.recv_accept || public->ops.recv_accept(public, &con->public, header));
+    bool was_matching = library.matching;
+
+    if (request->wants != header->msg_type)
+        return false;
+    library.matching = true;
+    bool agrees = !public->ops.recv_accept || public->ops.recv_accept(public, &con->public, header);
+    library.matching = was_matching;
+    return agrees;
 }
 
 static struct request *ask_default_recv(struct connection *con, pscom_header_net_t *header)
 {
     pscom_socket_t *socket = con->public.socket;
+    bool was_matching = library.matching;
 
     if (!socket->ops.default_recv || header->msg_type != MESSAGE_USER)
         return NULL;
+    library.matching = true;
     pscom_request_t *public = socket->ops.default_recv(&con->public, header);
+    library.matching = was_matching;
     if (!public || !request_is_idle(public, "the result of default_recv"))
         return NULL;
     public->socket = socket;
@@ -132,8 +152,7 @@ static void copy_headers(struct request *request, struct connection *con,
         request_mark(request, PSCOM_REQ_STATE_TRUNCATED);
 }
 
-void match_deliver(struct request *request, struct connection *con,
-                   const pscom_header_net_t *header, const void *data)
+void match_begin(struct request *request, struct connection *con, const pscom_header_net_t *header)
 {
     pscom_request_t *public = &request->public;
 
@@ -144,6 +163,14 @@ void match_deliver(struct request *request, struct connection *con,
     }
     copy_headers(request, con, header);
     request_mark(request, PSCOM_REQ_STATE_IO_STARTED);
+}
+
+void match_deliver(struct request *request, struct connection *con,
+                   const pscom_header_net_t *header, const void *data)
+{
+    pscom_request_t *public = &request->public;
+
+    match_begin(request, con, header);
     if (!data) {
         input_land(con, request);
         return;
@@ -156,8 +183,7 @@ static NOINLINE void take_unexpected(struct request *request, struct message *me
 {
     match_unqueue(message);
     if (message->data && !message->complete) {
-        copy_headers(request, message->con, &message->header);
-        request_mark(request, PSCOM_REQ_STATE_IO_STARTED);
+        match_begin(request, message->con, &message->header);
         message->taker = request;
         return;
     }
@@ -179,9 +205,14 @@ static void unpark_for(struct connection *source)
 {
     struct connection *next = NULL;
 
+    if (source ? !source->input.waiting : TAILQ_EMPTY(&library.waiting))
+        return;
+    if (library.matching) { /* unparking calls Weft */
+        library.review_waiting = true;
+        return;
+    }
     if (source) {
-        if (source->input.waiting)
-            input_unpark(source);
+        input_unpark(source);
         return;
     }
     for (struct connection *con = TAILQ_FIRST(&library.waiting); con; con = next) {

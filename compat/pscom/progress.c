@@ -9,6 +9,7 @@
 
 enum {
     EVENT_BATCH = 32,
+    QUICK_POLLS = 128, /* before a wait, whose own turns are longer and so see a reply later */
     /* Programs loop on pscom_wait_any() for things that it cannot see, such as the time. */
     NAP = 10 * MILLISECOND,
 };
@@ -28,9 +29,9 @@ static void dispatch(const weft_event *event)
 
     if (event->type == WEFT_REQUEST)
         handshake_on_request(event);
-    else if (event->conn != con->conn)
+    else if (UNLIKELY(event->conn != con->conn))
         return; /* closed since the event was taken */
-    else if (event->type == WEFT_RECV)
+    else if (LIKELY(event->type == WEFT_RECV))
         input_on_receive(con, event);
     else if (event->type == WEFT_SEND)
         send_on_completion(con, event);
@@ -92,8 +93,16 @@ static NOINLINE int wait_yielding(weft_queue *queue, weft_event *events, int max
 
 static int wait_for_events(weft_queue *queue, weft_event *events, int max, int64_t timeout)
 {
-    return settings.sched_yield ? wait_yielding(queue, events, max, timeout)
-                                : weft_wait(queue, events, max, timeout);
+    int polls = __atomic_load_n(&library.beyond_shm, __ATOMIC_RELAXED) ? 0 : QUICK_POLLS;
+
+    if (settings.sched_yield)
+        return wait_yielding(queue, events, max, timeout);
+    for (int i = 0; i < polls; i++) {
+        int count = weft_poll(queue, events, max);
+        if (count)
+            return count;
+    }
+    return weft_wait(queue, events, max, timeout);
 }
 
 static NOINLINE int wait_unlocked(weft_event *events, int max, int64_t timeout)
@@ -102,7 +111,9 @@ static NOINLINE int wait_unlocked(weft_event *events, int max, int64_t timeout)
 
     library.polling = true;
     library_unlock();
+    poller_begin(&library.unlocked_poller);
     int count = wait_for_events(queue, events, max, timeout);
+    poller_end(&library.unlocked_poller);
     library_lock();
     library.polling = false;
     STAILQ_CONCAT(&library.tasks, &library.after_poll);
@@ -118,13 +129,16 @@ static int take_events(weft_event *events, int max, int64_t timeout)
             sleep_beside_poller(timeout);
         return 0;
     }
-    if (!timeout)
-        return weft_poll(library.queue, events, max);
-    return library.threaded ? wait_unlocked(events, max, timeout)
-                            : wait_for_events(library.queue, events, max, timeout);
+    if (timeout && library.threaded)
+        return wait_unlocked(events, max, timeout);
+    poller_begin(&library.locked_poller);
+    int count = timeout ? wait_for_events(library.queue, events, max, timeout)
+                        : weft_poll(library.queue, events, max);
+    poller_end(&library.locked_poller);
+    return count;
 }
 
-static FLATTEN int handle_events(int max, int64_t timeout)
+static int handle_events(int max, int64_t timeout)
 {
     weft_event events[EVENT_BATCH];
     int count = take_events(events, max, timeout);
@@ -142,14 +156,14 @@ void progress_begin_wait(void)
     library.tasks_claimed = !STAILQ_EMPTY(&library.tasks);
 }
 
-static bool advance(int max, int64_t timeout)
+static FLATTEN bool advance(int max, int64_t timeout)
 {
     uint64_t news = library.news;
 
-    if (library.to_refill)
-        input_refill();
     if (library.review_waiting)
         input_review_waiting();
+    if (__atomic_load_n(&library.ask_again, __ATOMIC_RELAXED))
+        arrival_ask_again();
     if (!TAILQ_EMPTY(&library.callers)) {
         handshake_review_callers();
         timeout = timeout == WEFT_FOREVER ? NAP : pscom_min(timeout, NAP);
@@ -215,12 +229,12 @@ int pscom_test_any(void)
 
 void pscom_wait_any(void)
 {
-    /* The caller tests a flag and then calls, so it must not sleep through news in between. */
-    static _Thread_local uint64_t news_seen;
+    struct per_thread *thread = library_thread();
 
     library_lock();
-    progress(library.news == news_seen ? NAP : 0);
-    news_seen = library.news;
+    /* The caller tests a flag and then calls, so it must not sleep through news in between. */
+    progress(library.news == thread->news_seen ? NAP : 0);
+    thread->news_seen = library.news;
     library_unlock();
 }
 

@@ -8,6 +8,23 @@
 #include "connection.h"
 #include "log.h"
 
+/* MPI frees a request and makes another between each arrival and its reply, so one is kept. */
+#ifdef __SANITIZE_ADDRESS__
+enum { MAX_RECYCLED_SIZE = 0 }; /* it would hide a use after free */
+#else
+enum { MAX_RECYCLED_SIZE = 1024 };
+#endif
+
+static struct request *allocate(size_t size)
+{
+    struct request *spare = library.spare_request;
+
+    if (library.threaded || !spare || spare->recyclable_size != size)
+        return malloc(size);
+    library.spare_request = NULL;
+    return spare;
+}
+
 pscom_request_t *pscom_request_create(size_t max_xheader_len, size_t user_size)
 {
     if (max_xheader_len > SIZE_MAX / 4 || user_size > SIZE_MAX / 4) {
@@ -16,11 +33,13 @@ pscom_request_t *pscom_request_create(size_t max_xheader_len, size_t user_size)
     }
     size_t room = pscom_max((max_xheader_len + 7) & ~(size_t)7, sizeof(pscom_xheader_t));
     size_t size = sizeof(struct request) - sizeof(pscom_xheader_t) + room;
-    struct request *request = malloc(size + user_size);
+    size_t total = size + user_size;
+    struct request *request = allocate(total);
     if (!request)
         return NULL;
     /* MPI makes one for each message, and an initialiser would become x86's slow `rep stos`. */
     memset(request, 0, size);
+    request->recyclable_size = total <= MAX_RECYCLED_SIZE ? (uint32_t)total : 0;
     request->public.state = PSCOM_REQ_STATE_DONE;
     request->public.xheader_len = max_xheader_len;
     request->public.user_size = user_size;
@@ -43,12 +62,19 @@ struct request *request_create(const void *xheader, size_t xheader_length, size_
 
 void request_destroy(struct request *request)
 {
-    free(request);
+    if (library.threaded || !request->recyclable_size) {
+        free(request);
+        return;
+    }
+    struct request *older = library.spare_request;
+    library.spare_request = request;
+    if (older)
+        free(older);
 }
 
 bool request_is_idle(pscom_request_t *request, const char *call)
 {
-    if (request && pscom_req_is_done(request)) {
+    if (LIKELY(request && pscom_req_is_done(request))) {
         if (request_of(request)->unheeded)
             refusal_heed(request_of(request));
         return true;

@@ -20,7 +20,7 @@ enum message_type {
 /*
  * On the wire, a message with little data is one Weft message: the xheader, then the data. A
  * longer one is split in three: the header with the xheader; an empty filler, which uses up the
- * peer's spare inbox; and the data alone, for which the peer posts a receive once it knows where
+ * spare inbox of a peer that has inboxes; and the data alone, which wait until the peer knows where
  * they belong. The first part has this immediate.
  */
 enum {
@@ -40,6 +40,7 @@ struct request {
     uint8_t wants;                /* the message_type that a receive matches */
     uint8_t parts_posted;         /* of a split send */
     bool unheeded;                /* refused without its io_done, and not freed or posted since */
+    uint32_t recyclable_size;     /* of its allocation if that is small, otherwise 0 */
     struct task task;
 
     /* For the library's own requests. */
@@ -73,10 +74,18 @@ static inline void header_set(pscom_header_net_t *header, size_t xheader_length,
     memcpy(header, &word, sizeof word);
 }
 
-/* memcpy(), except that empty buffers may be null. */
+static inline void copy_ends(char *to, const char *from, size_t length, size_t width)
+{
+    memcpy(to, from, width);
+    memcpy(to + length - width, from + length - width, width);
+}
+
+/* memcpy(), except that empty buffers may be null. An xheader or a word needs no call. */
 static inline void copy(void *to, const void *from, size_t length)
 {
-    if (length)
+    if (length >= 8 && length <= 16)
+        copy_ends(to, from, length, 8);
+    else if (length)
         memcpy(to, from, length);
 }
 

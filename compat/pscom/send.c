@@ -26,8 +26,8 @@ static int post_whole(struct connection *con, pscom_request_t *request)
     weft_op op = { .type = WEFT_SEND,
                    .flags = WEFT_IMMEDIATE,
                    .id = LAST_PART,
-                   .buffers = parts,
-                   .count = request->data_len ? 2 : 1,
+                   .buffers = request->xheader_len ? &parts[0] : &parts[1],
+                   .count = request->xheader_len && request->data_len ? 2 : 1,
                    .immediate = immediate_of(&request->header) };
 
     return weft_post(con->conn, &op, 1);
@@ -149,15 +149,41 @@ static NOINLINE void loop_back(struct connection *con, struct request *request)
         return;
     }
     note_started(con, request);
-    input_dispatch(con, &public->header, public->data_len ? public->data : "");
+    input_loop_back(con, &public->header, public->data_len ? public->data : "");
     request_complete(request, con->phase == PHASE_OPEN ? 0 : PSCOM_REQ_STATE_ERROR);
+}
+
+static void resume(struct connection *con)
+{
+    if (con->phase == PHASE_IDLE)
+        handshake_dial(con);
+    else
+        send_backlog(con);
+}
+
+static void resume_as_task(struct task *task)
+{
+    struct connection *con = OWNER_OF(task, struct connection, send_task);
+
+    con->send_task_due = false;
+    if (!TAILQ_EMPTY(&con->backlog))
+        resume(con);
+}
+
+/* Weft takes no post while it asks where a message goes. */
+static COLD void resume_after_matching(struct connection *con)
+{
+    if (!con->send_task_due)
+        library_defer(&con->send_task, resume_as_task);
+    con->send_task_due = true;
 }
 
 /* False if the request must go through the backlog, which also deals with Weft's errors. */
 static bool start_at_once(struct connection *con, struct request *request)
 {
-    if (con->phase != PHASE_OPEN || !TAILQ_EMPTY(&con->backlog) || con->sending_bulk ||
-        request->public.data_len > MAX_UNSPLIT_DATA || post_whole(con, &request->public) < 0)
+    if (UNLIKELY(con->phase != PHASE_OPEN || !TAILQ_EMPTY(&con->backlog) || con->sending_bulk ||
+                 request->public.data_len > MAX_UNSPLIT_DATA ||
+                 post_whole(con, &request->public) < 0))
         return false;
     note_sending(con, request);
     return true;
@@ -184,15 +210,15 @@ void send_post(struct request *request, enum message_type type)
         loop_back(con, request);
         return;
     }
-    if (type == MESSAGE_USER && start_at_once(con, request))
+    if (type == MESSAGE_USER && !library.matching && start_at_once(con, request))
         return;
     request->parts_posted = 0;
     request->cancel_from = &con->backlog;
     TAILQ_INSERT_TAIL(&con->backlog, request, link);
-    if (con->phase == PHASE_IDLE)
-        handshake_dial(con);
+    if (library.matching)
+        resume_after_matching(con);
     else
-        send_backlog(con);
+        resume(con);
 }
 
 /* ---- The API ---- */

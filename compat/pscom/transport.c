@@ -2,23 +2,27 @@
 /* The table of transports, and the lists that Weft takes. */
 #include "transport.h"
 
+#include <stdlib.h>
+#include <unistd.h>
+
 #include "library.h"
 #include "settings.h"
 
-/* In order of preference among equals. */
+enum { SHM, VERBS, UCX, TCP, TRANSPORTS }; /* in order of preference among equals */
+
 static const struct transport {
     const char *name;
     pscom_con_type_t type;
     const char *setting;
     int priority; /* unless the setting gives one; 0 is off */
 } transports[] = {
-    { "shm", PSCOM_CON_TYPE_SHM, "PSP_SHM", 1 },
-    { "verbs", PSCOM_CON_TYPE_OPENIB, "PSP_OPENIB", 1 },
-    { "ucx", PSCOM_CON_TYPE_UCP, "PSP_UCP", 0 },
-    { "tcp", PSCOM_CON_TYPE_TCP, "PSP_TCP", 1 },
+    [SHM] = { "shm", PSCOM_CON_TYPE_SHM, "PSP_SHM", 1 },
+    [VERBS] = { "verbs", PSCOM_CON_TYPE_OPENIB, "PSP_OPENIB", 1 },
+    [UCX] = { "ucx", PSCOM_CON_TYPE_UCP, "PSP_UCP", 0 },
+    [TCP] = { "tcp", PSCOM_CON_TYPE_TCP, "PSP_TCP", 1 },
 };
 
-enum { TRANSPORTS = LENGTH_OF(transports) };
+static int set_priorities[TRANSPORTS]; /* as transport_settings() has found them */
 
 /* Highest priority first. Uses the priorities up. */
 static const char *write_list(int priorities[TRANSPORTS], char list[TRANSPORT_LIST_SIZE])
@@ -44,7 +48,8 @@ const char *transport_settings(char list[TRANSPORT_LIST_SIZE])
     bool chosen = false;
 
     for (size_t i = 0; i < TRANSPORTS; i++) {
-        priorities[i] = settings_number(transports[i].setting, transports[i].priority);
+        set_priorities[i] = priorities[i] =
+            settings_number(transports[i].setting, transports[i].priority);
         chosen |= priorities[i] != transports[i].priority;
     }
     if (!chosen)
@@ -62,6 +67,25 @@ const char *transport_masked(uint64_t mask, char list[TRANSPORT_LIST_SIZE])
         all = all && allowed[i];
     }
     return all ? NULL : write_list(allowed, list);
+}
+
+static bool is_allowed(size_t transport, uint64_t mask)
+{
+    return set_priorities[transport] && mask & TYPE_BIT(transports[transport].type);
+}
+
+/* TCP must be there for a neighbour that shm cannot reach, such as one in a container. */
+static bool neighbours_use_shm(uint64_t mask)
+{
+    return is_allowed(SHM, mask) && is_allowed(TCP, mask) &&
+           set_priorities[SHM] >= set_priorities[VERBS] && !getenv("WEFT_TRANSPORT");
+}
+
+/* No adapter opens without that folder. Asking Weft would load every transport's library. */
+bool transport_may_be_adapter(uint64_t mask, bool same_node)
+{
+    return is_allowed(VERBS, mask) && !(same_node && neighbours_use_shm(mask)) &&
+           access("/dev/infiniband", F_OK) == 0;
 }
 
 pscom_con_type_t transport_type(const char *name)

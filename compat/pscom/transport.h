@@ -4,6 +4,7 @@
 #define PSCOM_TRANSPORT_H
 
 #include <pscom.h>
+#include <stdbool.h>
 
 enum { TRANSPORT_LIST_SIZE = sizeof "shm,verbs,ucx,tcp," };
 
@@ -17,5 +18,8 @@ const char *transport_settings(char list[TRANSPORT_LIST_SIZE]);
 const char *transport_masked(uint64_t mask, char list[TRANSPORT_LIST_SIZE]);
 
 pscom_con_type_t transport_type(const char *name);
+
+/* Whether a dial with this mask may use an RDMA adapter. transport_settings() must have run. */
+bool transport_may_be_adapter(uint64_t mask, bool same_node);
 
 #endif

@@ -24,7 +24,9 @@ static void note_error(pscom_connection_t *con, pscom_op_t operation, pscom_err_
 
 pscom_socket_t *open_socket(const char *name, uint64_t flags)
 {
-    setenv("PSP_NETWORK", "127.0.0.0", false);
+    const char *adapter = getenv("RDMA_ADDR");
+
+    setenv("PSP_NETWORK", adapter ? adapter : "127.0.0.0", false);
     assert_int_equal(pscom_init(PSCOM_VERSION), PSCOM_SUCCESS);
     pscom_socket_t *socket = pscom_open_socket(0, 0, PSCOM_RANK_UNDEFINED, flags);
     assert_non_null(socket);
@@ -125,6 +127,8 @@ pscom_con_type_t expected_type(void)
     const char *transport = getenv("WEFT_TRANSPORT");
     if (transport && strcmp(transport, "ucx") == 0)
         return PSCOM_CON_TYPE_UCP;
+    if (transport && strcmp(transport, "verbs") == 0)
+        return PSCOM_CON_TYPE_OPENIB;
     return !transport || strcmp(transport, "shm") == 0 ? PSCOM_CON_TYPE_SHM : PSCOM_CON_TYPE_TCP;
 }
 

@@ -146,6 +146,25 @@ static void a_new_request_is_done_and_has_its_room(void)
     assert_null(pscom_request_create(0, SIZE_MAX));
 }
 
+static void a_new_request_keeps_nothing_of_a_freed_one(void)
+{
+    pscom_request_t *old = pscom_request_create(64, 8);
+
+    old->data = old;
+    old->ops.io_done = pscom_request_free;
+    memset(&old->xheader, 1, sizeof old->xheader);
+    pscom_request_free(old);
+    pscom_request_t *request = pscom_request_create(32, 40); /* as large in all */
+    assert_null(request->data);
+    assert_true(request->ops.io_done == NULL);
+    assert_filled(&request->xheader, sizeof request->xheader, 0);
+    assert_ptr_equal(request->user, (char *)&request->xheader + 32);
+    pscom_request_t *another = pscom_request_create(32, 40);
+    assert_ptr_not_equal(another, request);
+    pscom_request_free(request);
+    pscom_request_free(another);
+}
+
 static void texts_are_the_originals(void)
 {
     pscom_con_info_t info = { .tcp.portno = 71, .node_id = 0x0a000102, .rank = 3 };
@@ -222,6 +241,7 @@ int main(void)
         ISOLATED_TEST(every_name_is_exported),
         ISOLATED_TEST(only_this_abi_is_accepted),
         ISOLATED_TEST(a_new_request_is_done_and_has_its_room),
+        ISOLATED_TEST(a_new_request_keeps_nothing_of_a_freed_one),
         ISOLATED_TEST(texts_are_the_originals),
         ISOLATED_TEST(dumps_describe_what_is_pending),
         ISOLATED_TEST(addresses_are_converted),

@@ -104,6 +104,12 @@ static void an_xheader_is_copied_as_far_as_asked(void)
     part();
 }
 
+/* On an adapter, most messages of a burst wait for a retry. */
+static uint32_t burst_of(uint32_t count)
+{
+    return expected_type() == PSCOM_CON_TYPE_OPENIB ? pscom_min(count, 1200U) : count;
+}
+
 enum { CROWD = 3000 }; /* more sends than Weft's queue takes */
 
 static size_t length_in_crowd(uint32_t i)
@@ -115,13 +121,13 @@ static void send_short_behind_others(void)
 {
     static pscom_request_t *sends[CROWD];
 
-    for (uint32_t i = 0; i < CROWD; i++) {
+    for (uint32_t i = 0; i < burst_of(CROWD); i++) {
         sends[i] = post_send(here.con, i, length_in_crowd(i));
         if (i % 100 == 0)
             pscom_test_any();
     }
     peer_tell(here.peer, "posted");
-    for (uint32_t i = 0; i < CROWD; i++)
+    for (uint32_t i = 0; i < burst_of(CROWD); i++)
         expect_state(sends[i], SENT);
 }
 
@@ -129,7 +135,7 @@ static void a_short_send_overtakes_none_that_waits(void)
 {
     pair_up(send_short_behind_others, DIRECT);
     await_step("posted");
-    for (uint32_t i = 0; i < CROWD; i++) {
+    for (uint32_t i = 0; i < burst_of(CROWD); i++) {
         size_t length = length_in_crowd(i);
         expect_message(post_receive(here.con, ANY_TAG, length), i, length);
     }
@@ -190,14 +196,14 @@ enum { FLOOD = 20000 };
 
 static size_t flood_length(uint32_t tag)
 {
-    return tag > FLOOD / 2 && tag % 7 == 0 ? 9000 : 100;
+    return tag > burst_of(FLOOD) / 2 && tag % 7 == 0 ? 9000 : 100;
 }
 
 static void flood(void)
 {
     char data[9000];
 
-    for (uint32_t tag = 0; tag < FLOOD; tag++) {
+    for (uint32_t tag = 0; tag < burst_of(FLOOD); tag++) {
         pattern_fill(data, flood_length(tag), tag);
         pscom_send(here.con, &tag, sizeof tag, data, flood_length(tag));
     }
@@ -209,7 +215,7 @@ static void a_flood_waits_for_its_receives_and_keeps_its_order(void)
     pair_up(flood, DIRECT);
     await_step("posted");
     progress_a_while();
-    for (uint32_t tag = 0; tag < FLOOD; tag++)
+    for (uint32_t tag = 0; tag < burst_of(FLOOD); tag++)
         expect_message(post_receive(here.con, ANY_TAG, flood_length(tag)), tag, flood_length(tag));
     part();
 }

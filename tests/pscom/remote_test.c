@@ -218,6 +218,35 @@ static void updates_take_effect_in_order_and_return_the_old_value(void)
     end();
 }
 
+/* The target is stopped, so that it finds them all in one poll. */
+static void put_behind_accumulate(size_t length)
+{
+    static uint64_t operands[2 * KIB] = { 1 }, value, sum;
+
+    pattern_fill(&value, sizeof value, 0);
+    peer_stop(here.peer);
+    pscom_request_t *requests[] = { new_access(operands, memory, length, NULL),
+                                    new_access(&value, memory, sizeof value, NULL),
+                                    new_access(&sum, memory, sizeof sum, NULL), NULL };
+    pscom_post_rma_accumulate(requests[0]);
+    pscom_post_rma_put(requests[1]);
+    pscom_post_rma_get(requests[2]);
+    pscom_test_any();
+    peer_resume(here.peer);
+    pscom_wait_all(requests);
+    assert_int_equal(sum, value);
+    for (pscom_request_t **request = requests; *request; request++)
+        pscom_request_free(*request);
+}
+
+static void a_put_does_not_overtake_an_accumulate(void)
+{
+    begin();
+    put_behind_accumulate(sizeof(uint64_t));
+    put_behind_accumulate(9 * KIB); /* its data travel apart from its header */
+    end();
+}
+
 static void a_loop_serves_remote_memory_too(void)
 {
     here.socket = open_listening("self");
@@ -372,6 +401,7 @@ int main(void)
         ISOLATED_TEST(each_put_and_get_has_its_callback),
         ISOLATED_TEST(an_empty_region_opens_all_memory),
         ISOLATED_TEST(updates_take_effect_in_order_and_return_the_old_value),
+        ISOLATED_TEST(a_put_does_not_overtake_an_accumulate),
         ISOLATED_TEST(a_loop_serves_remote_memory_too),
         ISOLATED_TEST(the_origin_checks_the_range),
         ISOLATED_TEST(the_target_refuses_a_key_that_is_no_longer_valid),

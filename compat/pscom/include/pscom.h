@@ -4,8 +4,9 @@
  *
  * Requests end, and callbacks run, only inside calls. After pscom_init_thread() any thread may
  * call. recv_accept and default_recv then run under the library's lock, and may call nothing but
- * pscom_request_create() and pscom_request_free(); all other callbacks may make any call. Callbacks
- * run in order, and posting a request from one never starts another that was due before.
+ * pscom_request_create() and pscom_request_free(); without threads they may also post and cancel
+ * requests. All other callbacks may make any call. Callbacks run in order, and posting a request
+ * from one never starts another that was due before.
  *
  * A wrong request is refused, and ends with ERROR. If no socket has a con_error, its connection
  * ends too, or the process is aborted where the program might not notice.
