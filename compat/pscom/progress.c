@@ -124,7 +124,7 @@ static NOINLINE int wait_unlocked(weft_event *events, int max, int64_t timeout)
 
 static int take_events(weft_event *events, int max, int64_t timeout)
 {
-    if (library.polling || !library.queue) {
+    if (UNLIKELY(library.polling || !library.queue)) {
         if (timeout && library.threaded)
             sleep_beside_poller(timeout);
         return 0;
@@ -160,11 +160,11 @@ static FLATTEN bool advance(int max, int64_t timeout)
 {
     uint64_t news = library.news;
 
-    if (library.review_waiting)
+    if (UNLIKELY(library.review_waiting))
         input_review_waiting();
-    if (__atomic_load_n(&library.ask_again, __ATOMIC_RELAXED))
+    if (UNLIKELY(__atomic_load_n(&library.ask_again, __ATOMIC_RELAXED)))
         arrival_ask_again();
-    if (!TAILQ_EMPTY(&library.callers)) {
+    if (UNLIKELY(!TAILQ_EMPTY(&library.callers))) {
         handshake_review_callers();
         timeout = timeout == WEFT_FOREVER ? NAP : pscom_min(timeout, NAP);
     }
@@ -206,20 +206,22 @@ void request_wait(struct request *request)
         advance(max, WEFT_FOREVER);
 }
 
-bool progress_poll(void)
+static NOINLINE bool yield_after_poll(void)
 {
-    bool worked = progress(0);
-
-    if (worked || !settings.sched_yield)
-        return worked;
     uint64_t news = library.news;
+
     library_unlock();
     bool yielded = try_yield();
     library_lock();
     return library.news != news || (!yielded && progress(SHORT_NAP));
 }
 
-int pscom_test_any(void)
+bool progress_poll(void)
+{
+    return progress(0) || (UNLIKELY(settings.sched_yield) && yield_after_poll());
+}
+
+FLATTEN int pscom_test_any(void)
 {
     library_lock();
     bool worked = progress_poll();
