@@ -63,7 +63,7 @@ static inline void lock_set_sealed(struct lock *lock, bool sealed)
 
 static inline bool lock_is_sealed_by_self(const struct lock *lock)
 {
-    return LOAD_RELAXED(LOAD_RELAXED(lock->held_by)->thread) == (thread_self() | 1);
+    return LOAD_RELAXED(LOAD_ACQUIRE(lock->held_by)->thread) == (thread_self() | 1);
 }
 
 /* For the holder: whether it has acquired it more than once. */

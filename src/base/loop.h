@@ -43,9 +43,9 @@ struct loop {
     struct list cold;       /* those in memory only */
     struct source *serving; /* null once that source has been removed */
     struct list *up_next;   /* in `hot`, while it is being walked */
+    bool was_idle;          /* the latest poll found no work in a hot source */
 
     /* Traffic comes through watched sockets too, so polls must look at the epoll set. */
-    bool was_idle; /* the latest poll found no work in a hot source */
     unsigned sockets;
     /* Sources that need no epoll. While there are any, looks that find nothing get rarer. */
     unsigned quick_sources;

@@ -99,7 +99,6 @@ NOINLINE bool channel_send_frame(struct channel *channel, struct frame *frame,
     return true;
 }
 
-/* An ACK or a FIN, with all that the peer is owed. */
 /* A message that has a receive needs no credit. So more can wait until half are used. */
 static uint16_t count_covered(const struct channel *channel, uint64_t receives)
 {
@@ -109,6 +108,7 @@ static uint16_t count_covered(const struct channel *channel, uint64_t receives)
     return (uint16_t)(received + min_size(lead, MAX_LEAD) / 2);
 }
 
+/* An ACK or a FIN, with all that the peer is owed. */
 static bool send_bare(struct channel *channel, uint8_t type, bool want_ack)
 {
     struct inbound *in = &channel->in;

@@ -70,7 +70,9 @@ struct channel {
     uint32_t failed_request; /* in PHASE_FAILING, the number of the peer's request that failed */
     bool peers_fault;        /* and whether it was one of the peer's at all */
     uint8_t dial;            /* enum dial_step */
-    bool old_link; /* it was up before this connect, so its peer may have been long gone */
+    bool done_rides; /* on messages too: the peer has sent more than plain ones, so it has a use for
+                        it */
+    bool old_link;   /* it was up before this connect, so its peer may have been long gone */
 
     /* For the close timeout. */
     bool advanced;         /* since the last check */
@@ -136,22 +138,12 @@ static inline void channel_schedule(struct channel *channel, bool urgent)
 
 /* ---- Writing frames ---- */
 
-/*
- * Whether the peer has a use for an acknowledgement, if a message of this side's were to carry one.
- * A peer that maps regions has, since it goes direct only once all its requests are done.
- */
-static ALWAYS_INLINE bool channel_has_ack_to_ride(const struct channel *channel)
-{
-    return channel->in.ack_due || channel->link->offered.count;
-}
-
 /* Addresses a frame, and lets the acknowledgement ride on it if that has changed. */
 static ALWAYS_INLINE void channel_stamp(const struct channel *channel, struct frame *frame)
 {
     frame->channel = channel->peer_id;
     frame->done = channel->in.done;
-    if ((frame->type != WEFT_SEND || channel_has_ack_to_ride(channel)) &&
-        frame->done != channel->in.done_told)
+    if ((frame->type != WEFT_SEND || channel->done_rides) && frame->done != channel->in.done_told)
         frame->flags |= FRAME_HAS_DONE;
 }
 
@@ -162,6 +154,7 @@ struct chunk {
     size_t header_size;
 };
 
+/* Each reserves a chunk of `chunk->pipe` and writes the header; or is false if the pipe is full. */
 bool channel_begin_v1_frame(struct channel *channel, const struct frame *frame,
                             struct chunk *chunk);
 
@@ -197,8 +190,10 @@ static ALWAYS_INLINE bool channel_begin_frame(struct channel *channel, struct fr
     } else if (!chunk_begin(chunk, frame, flags, quick)) {
         return false;
     }
-    channel->in.ack_due &= !(flags & FRAME_HAS_DONE);
-    channel->in.done_told = frame->done;
+    if (flags & FRAME_HAS_DONE) {
+        channel->in.ack_due = false;
+        channel->in.done_told = frame->done;
+    }
     return true;
 }
 

@@ -40,7 +40,7 @@ static ALWAYS_INLINE void owe_ack(struct channel *channel)
 {
     if (!channel->in.ack_due)
         channel_schedule(channel, false);
-    channel->in.ack_due = true;
+    channel->in.ack_due = channel->done_rides = true;
 }
 
 static NOINLINE void owe_credit(struct channel *channel)
@@ -79,7 +79,7 @@ void inbound_answer_probe(struct channel *channel)
 {
     struct inbound *in = &channel->in;
     in->ack_wanted = in->held.head || in->left;
-    in->ack_due = true;
+    in->ack_due = channel->done_rides = true;
     in->busy_due = reply_awaits_sync(channel) || channel->out.has_copied ||
                    (in->held.head && conn_receiver_is_busy(channel->conn));
     channel->out.has_copied = false;
@@ -301,6 +301,7 @@ static NOINLINE bool start(struct channel *channel, const struct frame *frame, c
         start_message(channel, frame, receive, bytes, present);
         return true;
     }
+    channel->done_rides = true;
     conn_begin_filling(channel->conn, receive);
     start_access(channel, frame, bytes, present);
     return true;

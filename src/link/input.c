@@ -254,8 +254,8 @@ static ALWAYS_INLINE bool expects_message(const struct channel *channel)
 
 /*
  * If `available` bytes begin with a whole message, in wire version 2, takes it and returns its
- * size. Such a message needs no state between frames, so its header stays in registers. Returns 0,
- * having changed nothing, if the frame is for take_frame(); otherwise INBOUND_LATER or an error.
+ * size. Such a message needs no state between frames, so its header stays in registers. Returns 0
+ * if the frame is left for take_frame(); otherwise INBOUND_LATER or an error.
  */
 static ALWAYS_INLINE ssize_t take_message(struct link *link, const uint8_t *bytes, size_t available,
                                           unsigned usual_flags)

@@ -61,7 +61,7 @@ static NOINLINE bool serve_all(struct link *link)
         confirm_input(link);
     if (input && link->pending && (link->urgent || !link->delivered))
         link_output(link);
-    link->serving = link->delivered = false;
+    link->serving = false;
     if (UNLIKELY(link->doom))
         link_fail(link, FAIL(link->doom, "%s", link->route->failure));
     else if (UNLIKELY(input < 0))
@@ -74,14 +74,12 @@ static NOINLINE bool serve_all(struct link *link)
 /* `input` is the result of link_input_messages(). */
 static NOINLINE bool serve_rest(struct link *link, int input)
 {
-    if (input < 0) {
+    if (input < 0)
         link_fail(link, input);
-    } else if (!input || link->urgent) {
+    else if (!input || link->urgent)
         return serve_all(link) || input;
-    } else {
-        link->delivered = false;
+    else
         source_forget_mark(&link->pipe->source);
-    }
     return true;
 }
 
@@ -93,13 +91,13 @@ static FLATTEN bool serve(struct source *source)
 {
     struct pipe *pipe = pipe_of(source);
     struct link *link = pipe->host.owner;
+    link->delivered = false;
     if (!source->mark)
         return serve_all(link);
     int input = link_input_messages(link, pipe);
     link->passes += input > 0;
     if (UNLIKELY(input <= 0 || link->pending))
         return serve_rest(link, input);
-    link->delivered = false;
     shm_await_next_mark(pipe);
     return true;
 }

@@ -59,7 +59,7 @@ struct link {
     uint32_t peer_window;
 
     /* Input. */
-    bool delivered; /* a receive has ended since the last pass */
+    bool delivered; /* in a service: a receive has ended since it began */
     bool in_reply;
     struct channel *in_channel; /* of the latest frame; null to discard its payload */
     size_t in_left;
@@ -141,7 +141,7 @@ int link_violation(const char *what) COLD;
 /* One pass over what has arrived: 1 if there was anything, 0 if not, or the link's error. */
 int link_input(struct link *link);
 
-/* The same for only the whole messages that a shm pipe offers next, between frames. */
+/* The same for the whole messages that a shm pipe offers next; only one after an idle poll. */
 int link_input_messages(struct link *link, struct pipe *pipe);
 
 /*

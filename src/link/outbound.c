@@ -48,13 +48,17 @@ static ALWAYS_INLINE size_t next_part(const struct channel *channel, struct curs
     return min_size(part, max_size(cursor_span(&payload), GATHER_LIMIT));
 }
 
-/* Silent operations ask only when the queue begins to fill. */
+/*
+ * Silent operations ask only when the queue begins to fill. A connection's first does too, since
+ * the peer's messages carry acknowledgements only from then on.
+ */
 static ALWAYS_INLINE bool wants_ack(const struct channel *channel, unsigned type, unsigned flags)
 {
     unsigned reason = channel->out.ack_reason;
     if (request_has_reply(type) || (ends_on_departure(type, flags) && LIKELY(!reason)))
         return false;
     return !(flags & WEFT_SILENT) || reason == ACK_FOR_DIRECT ||
+           (type == WEFT_SEND && !channel->out.asked) ||
            channel->conn->posted >= channel->conn->depth / 2;
 }
 
@@ -223,7 +227,7 @@ unsigned link_start_quickly(struct conn *conn, const struct work_request *reques
     const struct channel *channel = conn->channel;
     ASSUME(request->length <= request->limit);
     /* NOLINTNEXTLINE(bugprone-branch-clone): in the first copy the header's shape is a constant */
-    if (LIKELY(!channel->out.ack_reason && !channel_has_ack_to_ride(channel)))
+    if (LIKELY(!channel->out.ack_reason && !channel->done_rides))
         return start(conn, request, record, true);
     return start(conn, request, record, true);
 }

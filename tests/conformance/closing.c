@@ -205,6 +205,30 @@ static void what_has_left_survives_the_freeing_of_its_connection(void)
     }
 }
 
+/* Each kind of answer has another header, and none may count as the acknowledgement that it lacks.
+ */
+static void a_peer_that_answers_and_frees_has_received_everything(void)
+{
+    const weft_buffer parts[] = { { scratch(20 * KIB), 20 * KIB }, { scratch(1), 1 } };
+    const weft_op answers[] = { { .type = WEFT_SEND, .flags = WEFT_IMMEDIATE },
+                                { .type = WEFT_SEND, .buffers = parts, .count = 2 },
+                                { .type = WEFT_SEND, BUFFER(scratch(100 * KIB), 100 * KIB) } };
+    for (size_t i = 0; i < COUNT_OF(answers); i++) {
+        weft_conn *conn = establish(NULL);
+        assert_ok(weft_recv(conn, scratch(100 * KIB), 100 * KIB, 0));
+        if (me.is_client)
+            POST(conn, .type = WEFT_SEND, .flags = WEFT_SILENT);
+        expect(WEFT_RECV, WEFT_OK);
+        if (!me.is_client) {
+            assert_status(weft_post(conn, &answers[i], 1), 1);
+            expect(WEFT_SEND, WEFT_OK);
+        } else {
+            expect(WEFT_CLOSED, WEFT_OK);
+        }
+        assert_ok(weft_conn_close(conn));
+    }
+}
+
 static void freeing_with_work_undone_tells_the_peer(void)
 {
     weft_conn *conn = establish(NULL);
@@ -302,6 +326,7 @@ int main(void)
         PAIR_TEST(a_slow_disconnect_goes_on_while_there_is_progress),
         PAIR_TEST(a_disconnect_does_not_wait_for_its_own_receives),
         CONNECTED_TEST(what_has_left_survives_the_freeing_of_its_connection),
+        PAIR_TEST(a_peer_that_answers_and_frees_has_received_everything),
         CONNECTED_TEST(freeing_with_work_undone_tells_the_peer),
         CONNECTED_TEST(a_freed_connection_has_no_events_and_touches_no_buffer),
         SOLO_TEST(a_connection_can_be_freed_in_any_state),

@@ -181,6 +181,27 @@ static void an_acknowledgement_never_trails_the_reply(void)
     }
 }
 
+/* Otherwise they would hold up later sends, and fail if the server died after its answer. */
+static void a_reply_acknowledges_silent_operations(void)
+{
+    if (on_adapter())
+        skip_because("an adapter acknowledges by itself");
+    weft_conn *conns[] = { establish(NULL), establish(NULL) };
+    const weft_op asks[] = { { .type = WEFT_SEND, .flags = WEFT_SILENT | WEFT_DELIVERED },
+                             { .type = WEFT_WRITE, .flags = WEFT_SILENT | WEFT_IMMEDIATE } };
+    for (size_t i = 0; i < 3 * COUNT_OF(conns); i++) {
+        weft_conn *conn = conns[i % 2];
+        POST(conn, .type = WEFT_RECV);
+        if (me.is_client)
+            assert_status(weft_post(conn, &asks[i % 2], 1), 1);
+        expect(WEFT_RECV, WEFT_OK);
+        if (me.is_client)
+            assert_int_equal(conn_info(conn).operations, i / 2 + 1);
+        else
+            POST(conn, .type = WEFT_SEND, .flags = WEFT_SILENT);
+    }
+}
+
 static size_t mixed_length(size_t index)
 {
     static const size_t lengths[] = { 8, 0, 70000, 33, 1, 4096, 300, 9 };
@@ -313,6 +334,7 @@ int main(void)
         CONNECTED_TEST(a_copied_send_frees_its_buffer_at_once),
         CONNECTED_TEST(a_send_ends_on_leaving_or_if_asked_on_delivery),
         CONNECTED_TEST(an_acknowledgement_never_trails_the_reply),
+        PAIR_TEST(a_reply_acknowledges_silent_operations),
         CONNECTED_TEST(batches_keep_their_order_both_ways_at_once),
         PAIR_TEST(a_full_send_queue_is_an_ordinary_result),
         CONNECTED_TEST(a_batch_stops_at_its_first_bad_operation),

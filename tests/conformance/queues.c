@@ -235,6 +235,53 @@ static void an_event_loop_misses_no_message(void)
     }
 }
 
+static void ask_for_message(void)
+{
+    tell("next");
+    await("sent");
+}
+
+/* A link that has just been busy rings no doorbell, so arming alone must find the second message.
+ */
+static void arming_finds_a_message_behind_one_that_waited(void)
+{
+    enum { BUSY_MESSAGES = 40, MANY_POLLS = 5000 };
+    int fd = weft_queue_fd(me.queue);
+    weft_event event;
+    if (on_adapter())
+        skip_because("an adapter does not show which messages wait");
+    if (me.is_client) {
+        for (int i = 0; i < BUSY_MESSAGES + 2; i++) {
+            await("next");
+            POST(me.conn, .type = WEFT_SEND);
+            expect(WEFT_SEND, WEFT_OK);
+            tell("sent");
+        }
+        return;
+    }
+    assert_ok(weft_lock(me.context));
+    for (int i = 0; i < MANY_POLLS; i++)
+        assert_status(weft_poll(me.queue, &event, 1), 0);
+    for (int i = 0; i < BUSY_MESSAGES; i++) {
+        POST(me.conn, .type = WEFT_RECV);
+        ask_for_message();
+        WAIT_UNTIL(weft_poll(me.queue, &event, 1) == 1);
+    }
+    ask_for_message();
+    WAIT_UNTIL(weft_poll(me.queue, &event, 1) == 0 && conn_info(me.conn).waiting);
+    assert_status(weft_poll(me.queue, &event, 1), 0);
+    ask_for_message();
+    for (int i = 0; i < 2; i++) {
+        POST(me.conn, .type = WEFT_RECV);
+        assert_ok(weft_queue_arm(me.queue));
+        if (i == 0)
+            assert_status(weft_poll(me.queue, &event, 1), 1);
+    }
+    assert_ok(weft_unlock(me.context));
+    assert_true(is_readable_within(fd, PATIENCE_US));
+    expect(WEFT_RECV, WEFT_OK);
+}
+
 static void sends_receives_and_connection_events_can_go_apart(void)
 {
     weft_queue *sends;
@@ -295,6 +342,7 @@ int main(void)
         SOLO_TEST(the_descriptor_is_readable_from_an_event_until_the_next_arming),
         SOLO_TEST(arming_with_events_left_makes_a_new_edge),
         CONNECTED_TEST(an_event_loop_misses_no_message),
+        CONNECTED_TEST(arming_finds_a_message_behind_one_that_waited),
         PAIR_TEST(sends_receives_and_connection_events_can_go_apart),
         SOLO_TEST(a_queue_in_use_cannot_be_closed),
     };

@@ -102,7 +102,7 @@ static void messages_are_sent(void)
     POST(client.conn, .type = WEFT_SEND, .flags = WEFT_SILENT, .buffers = parts, .count = 2);
     HEAR(client, HEADER(SEND, EXTENDED, PIECE, CLIENT_ID), U32(0), U64(0), U64(PIECE + 3),
          BYTES(text, PIECE));
-    HEAR(client, HEADER(DATA, 0, 3, CLIENT_ID), BYTES(text, 3));
+    HEAR(client, HEADER(DATA, DONE, 3, CLIENT_ID), U32(1), BYTES(text, 3));
     client_leave(client);
 }
 
