@@ -4,9 +4,3 @@ weft_add_drop_in(weft_pscom NAME pscom SOVERSION 5 EXPORTS libpscom.map
           send.c settings.c socket.c target.c text.c transport.c
   HEADERS pscom.h
   PKG_CONFIG pscom VERSION 6.0 DESCRIPTION "The pscom API on Weft")
-
-# A message passes through many small functions in several files, as in the engine.
-get_target_property(across_files weft INTERPROCEDURAL_OPTIMIZATION)
-if(across_files)
-  set_target_properties(weft_pscom PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
-endif()
