@@ -331,9 +331,10 @@ static void run_trial(struct peer *test, void *arg)
     play();
     shortage_impose(NULL);
     limit_descriptors(PLENTY);
-    assert_int_equal(count_descriptors(), descriptors);
-    assert_int_equal(count_mappings("weft-r"), 0);
+    /* A lookup that was given up may still be reading its files. */
     WAIT_UNTIL(count_threads() == 1 || UNDER_TSAN);
+    WAIT_UNTIL(count_descriptors() == descriptors);
+    assert_int_equal(count_mappings("weft-r"), 0);
     if (!me.is_parent)
         peer_exit();
 }
