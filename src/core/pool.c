@@ -32,7 +32,8 @@ static int ask_program(struct conn *conn, const struct arrival *arrival, weft_pl
     return result;
 }
 
-static int place(struct conn *conn, const struct arrival *arrival, struct op **receive)
+static NOINLINE FLATTEN int place(struct conn *conn, const struct arrival *arrival,
+                                  struct op **receive)
 {
     weft_buffer buffers[WEFT_PLACED_BUFFERS];
     weft_placement placement = { .size = sizeof placement, .buffers = buffers };
