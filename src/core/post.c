@@ -367,8 +367,8 @@ static ALWAYS_INLINE int post_short_op(struct conn *conn, const weft_op *op, str
         link_prepare_start(conn);
     request.type = WEFT_SEND;
     request.immediate = op->immediate;
-    return post_short(conn, request, WEFT_SILENT | WEFT_DELIVERED | WEFT_COPY | WEFT_IMMEDIATE,
-                      batch);
+    uint32_t flags = WEFT_SILENT | WEFT_DELIVERED | WEFT_COPY | (is_alone ? WEFT_IMMEDIATE : 0);
+    return post_short(conn, request, flags, batch);
 }
 
 static NOINLINE FLATTEN int post_batch(struct conn *conn, const weft_op *ops, int count)
