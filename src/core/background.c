@@ -16,7 +16,7 @@ enum {
     BRIEF_POLLING_TICKS = 4,
     STEADY_POLLING_TICKS = 16,
     PATIENCE_GROWTH = 4,
-    TURNS_PER_LOOK = 64, /* no tick comes while it works, yet timers and deaths must be seen */
+    TURNS_PER_CLOCK = 64,
 };
 
 struct background {
@@ -77,6 +77,16 @@ static bool callers_are_back(const struct progress *progress)
     return progress->caller_polled || !progress->watchers || LOAD_RELAXED(progress->stopping);
 }
 
+/* No tick comes while this thread works, yet timers and deaths must be seen. */
+static void look_if_due(struct loop *loop, int64_t *due)
+{
+    int64_t now = clock_now();
+    if (now < *due)
+        return;
+    *due = now + TICK;
+    loop_look(loop);
+}
+
 /*
  * Until the loop is cold, or callers take over. It spins only for peers that use remote memory, and
  * only while the program makes no calls: one that does may need this core to answer.
@@ -86,11 +96,12 @@ static void work(struct background *self)
     struct context *context = self->context;
     uint64_t accesses = context->regions.accesses;
     struct spin spin = { 0 };
+    int64_t look_at = 0;
     bool program_is_passive = lock_is_uncontested(context->lock);
     context->progress.caller_polled = false;
     for (unsigned turn = 0; !turn || !callers_are_back(&context->progress); turn++) {
-        if (turn % TURNS_PER_LOOK == 0)
-            loop_look(&context->loop);
+        if (turn % TURNS_PER_CLOCK == 0)
+            look_if_due(&context->loop, &look_at);
         bool worked = loop_poll(&context->loop);
         bool again = program_is_passive && accesses != context->regions.accesses
                          ? spin_goes_on(&spin, &self->spin_policy, worked)

@@ -6,8 +6,9 @@
 #include "link/direct.h"
 
 enum {
-    PASS_LIMIT = MIB,     /* bytes of work; then other links, and the program, get their turn */
-    FRAME_WORK = 4 * KIB, /* what a frame counts for, on top of its payload */
+    PASS_LIMIT = MIB, /* bytes of work; then other links, and the program, get their turn */
+    DELIVERY_LIMIT = 64 * KIB, /* the same, once the program has a message to take */
+    FRAME_WORK = 4 * KIB,      /* what a frame counts for, on top of its payload */
     STRAIGHT_FROM = 8 * KIB,
     USUAL_FLAGS = FRAME_WANT_ACK | FRAME_HAS_ARGUMENT | FRAME_HAS_DONE, /* of a message */
 };
@@ -373,7 +374,8 @@ int link_input_messages(struct link *link, struct pipe *pipe)
 NOINLINE int link_input(struct link *link)
 {
     size_t work = 0;
-    for (ssize_t step = 1; step && work < PASS_LIMIT; work += (size_t)step)
+    for (ssize_t step = 1; step && work < (link->delivered ? DELIVERY_LIMIT : PASS_LIMIT);
+         work += (size_t)step)
         if ((step = take_next(link, work > 0)) < 0)
             return (int)step;
     return work > 0;

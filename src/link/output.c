@@ -4,9 +4,10 @@
 #include "link/channel.h"
 
 enum {
-    PASS_LIMIT = 2 * MIB, /* bytes of work; then input, and the program, get their turn */
-    TURN_WORK = KIB,      /* what a turn counts for, on top of its payload */
-    BURST_GAP_US = 20,    /* posts this close to a flush are a burst */
+    SERVICE_LIMIT = 256 * KIB, /* bytes of work; then input, and the program, get their turn */
+    POST_LIMIT = 640 * KIB,    /* enough to fill a shm ring, since the program may not poll soon */
+    TURN_WORK = KIB,           /* what a turn counts for, on top of its payload */
+    BURST_GAP_US = 20,         /* posts this close to a flush are a burst */
 };
 
 struct control {
@@ -102,11 +103,11 @@ static bool has_frames(const struct link *link)
     return link->control.head || !list_empty(&link->turns);
 }
 
-static bool fill_pipe(struct link *link)
+static bool fill_pipe(struct link *link, size_t limit)
 {
     enum turn turn = TURN_IDLE;
     link->output_work = 0;
-    while (has_frames(link) && link->output_work < PASS_LIMIT && !link->doom) {
+    while (has_frames(link) && link->output_work < limit && !link->doom) {
         turn = link->control.head ? send_control(link) : give_turn(link);
         if (turn == TURN_FULL)
             break;
@@ -144,7 +145,7 @@ static bool conclude(struct link *link, bool flush)
 
 bool link_output(struct link *link)
 {
-    bool worked = fill_pipe(link);
+    bool worked = fill_pipe(link, SERVICE_LIMIT);
     return conclude(link, true) || worked;
 }
 
@@ -171,7 +172,7 @@ void link_push(struct link *link)
         return;
     if (has_frames(link)) {
         link->serving = true;
-        fill_pipe(link);
+        fill_pipe(link, POST_LIMIT);
         link->serving = false;
     }
     if (link->pipe->holds) {
