@@ -219,7 +219,7 @@ static void arm_idle(struct loop *loop, unsigned idle_ticks)
         struct source *source = CONTAINER_OF(node, struct source, node);
         if (source->idle_ticks >= idle_ticks) {
             source->state = SOURCE_ARMED;
-            source->mark = NULL; /* it cools only in a service */
+            source_forget_mark(source); /* it cools only in a service */
             needs_barrier |= source->arm(source);
         }
     }

@@ -412,8 +412,8 @@ bool handshake_serve(struct link *link)
     int result = take_step(link);
     if (link->pending && !link->ready)
         link_output(link);
-    if (link->doom && !link->ready)
-        result = FAIL(link->doom, "%s", link->route->failure);
+    if (link->pending_error && !link->ready)
+        result = FAIL(link->pending_error, "%s", link->route->failure);
     if (result < 0)
         link_fail(link, result);
     else if (result == ADVANCED)

@@ -62,8 +62,8 @@ static NOINLINE bool serve_all(struct link *link)
     if (input && link->pending && (link->urgent || !link->delivered))
         link_output(link);
     link->serving = false;
-    if (UNLIKELY(link->doom))
-        link_fail(link, FAIL(link->doom, "%s", link->route->failure));
+    if (UNLIKELY(link->pending_error))
+        link_fail(link, FAIL(link->pending_error, "%s", link->route->failure));
     else if (UNLIKELY(input < 0))
         link_fail(link, input);
     else if (pipe_is_shm(link->pipe) && !link->pending && !link->in_left)
@@ -183,11 +183,11 @@ void link_fail(struct link *link, int status)
     link_destroy(link);
 }
 
-void link_doom(struct link *link, int status)
+void link_fail_later(struct link *link, int status)
 {
-    if (link->doom)
+    if (link->pending_error)
         return;
-    link->doom = status;
+    link->pending_error = status;
     link->blocked = link->pending = true;
     text_copy(link->route->failure, sizeof link->route->failure, weft_last_error());
     pipe_has_news(link->pipe);

@@ -91,7 +91,7 @@ struct link {
     uint32_t unanswered; /* connects, on either side */
     struct port *port;   /* listener: null once that is closed */
 
-    int doom; /* negative if it must fail at its next service */
+    int pending_error; /* negative if it must fail at its next service */
     int64_t made_at;
     struct handshake *handshake;
     struct route *route;
@@ -111,7 +111,7 @@ struct pipe_host link_host(struct link *link);
 void link_fail(struct link *link, int status);
 
 /* The same from anywhere: it happens at the next service. */
-void link_doom(struct link *link, int status);
+void link_fail_later(struct link *link, int status);
 
 void link_destroy(struct link *link);
 

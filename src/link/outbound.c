@@ -49,8 +49,8 @@ static ALWAYS_INLINE size_t next_part(const struct channel *channel, struct curs
 }
 
 /*
- * Silent operations ask only when the queue begins to fill. A connection's first does too, since
- * the peer's messages carry acknowledgements only from then on.
+ * Silent operations ask only when the queue begins to fill. A connection's first send does too,
+ * since the peer's messages carry acknowledgements only from then on.
  */
 static ALWAYS_INLINE bool wants_ack(const struct channel *channel, unsigned type, unsigned flags)
 {
@@ -234,13 +234,13 @@ unsigned link_start_quickly(struct conn *conn, const struct work_request *reques
 
 /* ---- Going on in turns ---- */
 
-static void move_to(struct outbound *out, struct op *request)
+static void move_to(struct outbound *out, struct op *record)
 {
-    out->next = request;
+    out->next = record;
     out->offset = 0;
     out->direct = false;
-    if (request)
-        out->cursor = cursor_at_start(request->buffers);
+    if (record)
+        out->cursor = cursor_at_start(record->buffers);
 }
 
 void outbound_doorbell(struct conn *conn, struct op *first)

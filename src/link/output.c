@@ -57,12 +57,12 @@ void link_send_control(struct link *link, struct frame frame, const void *head, 
         pipe_advance_epoch(link->pipe); /* the peer's direct access pauses until it has read this */
     if (link->links->control_bytes > MAX_CONTROL_BYTES &&
         link->control_bytes > FREE_CONTROL_BYTES) {
-        link_doom(link, FAIL(WEFT_E_LIMIT, "the peer has stopped reading its link"));
+        link_fail_later(link, FAIL(WEFT_E_LIMIT, "the peer has stopped reading its link"));
         return;
     }
     struct control *control = malloc(sizeof *control + length);
     if (!control) {
-        link_doom(link, fail_with(WEFT_E_NO_MEMORY));
+        link_fail_later(link, fail_with(WEFT_E_NO_MEMORY));
         return;
     }
     control->length = length;
@@ -107,13 +107,13 @@ static bool fill_pipe(struct link *link, size_t limit)
 {
     enum turn turn = TURN_IDLE;
     link->output_work = 0;
-    while (has_frames(link) && link->output_work < limit && !link->doom) {
+    while (has_frames(link) && link->output_work < limit && !link->pending_error) {
         turn = link->control.head ? send_control(link) : give_turn(link);
         if (turn == TURN_FULL)
             break;
         link->output_work += TURN_WORK;
     }
-    link->blocked = turn == TURN_FULL || link->control.head || link->doom;
+    link->blocked = turn == TURN_FULL || link->control.head || link->pending_error;
     link->urgent = false;
     return link->output_work > 0;
 }
@@ -179,7 +179,7 @@ void link_push(struct link *link)
         flush_or_hold(link);
         return;
     }
-    link->pending = has_frames(link) || link->doom;
+    link->pending = has_frames(link) || link->pending_error;
     if (link->pending)
         link_defer(link);
 }

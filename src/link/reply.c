@@ -22,7 +22,7 @@ static struct reply *add_reply(struct channel *channel)
     *reply = (struct reply){ .channel = channel, .request = in->done + 1 };
     fifo_push(&in->replies, &reply->node);
     if (++in->replies_made - in->replies_sent > WIRE_MAX_REPLIES && channel->link)
-        link_doom(channel->link, link_violation("it has too many unanswered requests"));
+        link_fail_later(channel->link, link_violation("it has too many unanswered requests"));
     channel_schedule(channel, true);
     return reply;
 }

@@ -25,7 +25,7 @@ int session_open(const uint8_t key[KEY_SIZE], bool dialler, struct session_wire 
                  struct session **session);
 void session_close(struct session *session);
 
-/* These give WEFT_E_AGAIN if the wire has nothing more for now. Any other error is final. */
+/* These give WEFT_E_AGAIN if no more bytes have come. Any other error is final. */
 int session_shake_hands(struct session *session);
 int session_decrypt(struct session *session, void *to, size_t size, size_t *length);
 
