@@ -5,6 +5,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_compile_options(-fno-plt)
 
 add_library(bench_pair STATIC pair.c turns.c)
+target_link_libraries(bench_pair PUBLIC Threads::Threads)
 add_library(bench_native STATIC native.c traffic.c)
 target_link_libraries(bench_native PUBLIC bench_pair weft)
 add_custom_target(bench_programs DEPENDS weft_command)
@@ -20,6 +21,7 @@ endfunction()
 
 bench_program(bare bare.c)
 bench_program(scenario scenario.c LIBRARIES bench_native)
+bench_program(service service.c service_sockets.c service_weft.c LIBRARIES weft)
 bench_program(steps steps.c LIBRARIES bench_native)
 
 find_package(PkgConfig REQUIRED)

@@ -2,6 +2,8 @@
 /* Processes, CPUs and the clock of the benchmark programs. */
 #include "pair.h"
 
+#include <errno.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_CHILDREN = 16, BATCHES = 50, WARM_UP_SHARE = 6 };
+enum { MAX_CHILDREN = 32, BATCHES = 50, WARM_UP_SHARE = 6 };
 
 static pid_t children[MAX_CHILDREN];
 static int child_count;
@@ -55,6 +57,13 @@ void pin(int which)
     CPU_ZERO(&cpus);
     CPU_SET(cpu, &cpus);
     check(sched_setaffinity(0, sizeof cpus, &cpus) == 0, "sched_setaffinity");
+}
+
+void start_thread(void *(*run)(void *argument), void *argument)
+{
+    pthread_t thread;
+    errno = pthread_create(&thread, NULL, run, argument);
+    check(errno == 0, "pthread_create");
 }
 
 /* The child has said why. Its parent may be spinning on memory, and would never notice. */

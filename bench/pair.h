@@ -31,6 +31,9 @@ uint64_t now_ns(void);
 /* Keeps this process to the first (0) or second (1) of the CPUs that it may use. */
 void pin(int which);
 
+/* Starts a thread that runs until the process ends. */
+void start_thread(void *(*run)(void *argument), void *argument);
+
 /* Forks a process that ends with this one, and must not end sooner. Returns true in the parent. */
 bool split(void);
 

@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* An echo service with several threads and its client, written once on Weft and once on sockets. */
+#ifndef WEFT_BENCH_SERVICE_H
+#define WEFT_BENCH_SERVICE_H
+
+#include "pair.h"
+
+#include <sys/socket.h>
+#include <weft.h>
+
+enum { WORKERS = 3, CLIENTS = 8, MESSAGE_SIZE = 100 };
+
+/* The sockets' side heeds only `transport`. */
+struct setup {
+    const char *transport; /* "tcp", or "shm", which is compared with Unix sockets */
+    bool one_context;      /* the workers share a context, with a queue each */
+    bool event_loop;       /* they sleep in poll() on the queue's descriptor, not in weft_wait() */
+    bool posted;           /* they post receives, in place of a pool that lends */
+};
+
+/* Where one worker listens. */
+union endpoint {
+    char text[WEFT_ADDRESS_SIZE];
+    struct {
+        struct sockaddr_storage address;
+        socklen_t length;
+    };
+};
+
+/* A process is either the server or one client. */
+struct service {
+    const char *name;
+    /* Starts the workers, which run until the process ends. */
+    void (*serve)(const struct setup *setup, union endpoint endpoints[WORKERS]);
+    void (*connect)(const struct setup *setup, const union endpoint *endpoint);
+    /* Sends MESSAGE_SIZE bytes, and blocks until as many have come back. */
+    void (*call)(const void *request, void *reply);
+};
+
+extern const struct service weft_service, socket_service;
+
+#endif
