@@ -385,6 +385,14 @@ typedef struct weft_listen_options {
     void *user; /* comes back in each WEFT_REQUEST event */
     /* After this long (default 60 s) without an answer, a requester gets WEFT_E_TIMEOUT. */
     int64_t answer_timeout_us;
+    /*
+     * If not 0, other listeners of the same user, in any context or process, may listen at the same
+     * address and port (SO_REUSEPORT). Each must set this, or it gets WEFT_E_IN_USE. Port 0 picks a
+     * port that nobody has. The kernel spreads the dialling contexts over the listeners, and all
+     * connections of one dialling context go to one of them, since they share a link. Callers over
+     * an RDMA adapter all go to the first listener.
+     */
+    uint64_t shared;
 } weft_listen_options;
 
 typedef struct weft_listener_info {
@@ -406,7 +414,7 @@ WEFT_API int weft_listener_query(weft_listener *listener, weft_listener_info *in
 
 /*
  * Frees the port at once. Connections live on, and requests already taken from the queue can still
- * be answered; the others are rejected.
+ * be answered; the others are rejected or, on a shared port, go to the listeners that remain.
  */
 WEFT_API int weft_listener_close(weft_listener *listener);
 

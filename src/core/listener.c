@@ -134,9 +134,9 @@ int weft_accept(weft_request *request, weft_conn *conn, const void *data, size_t
                                        : handle_error(conn, HANDLE_CONN));
 }
 
-static int reject(struct request *request, const void *data, size_t length)
+static int reject(struct request *request, int reason, const void *data, size_t length)
 {
-    int status = refuse(request, WEFT_E_REJECTED, data, length);
+    int status = refuse(request, reason, data, length);
     if (status == 0)
         free_request(request);
     return status;
@@ -150,7 +150,7 @@ int weft_reject(weft_request *request, const void *data, size_t length)
     struct context *context = self->context;
     int status = check_private_data(data, length);
     if (status == 0)
-        status = reject(self, data, length);
+        status = reject(self, WEFT_E_REJECTED, data, length);
     return context_leave(context, status);
 }
 
@@ -210,6 +210,7 @@ static int create(struct queue *queue, const struct address *address,
         .user = options->user,
         .answer_timeout =
             options->answer_timeout_us ? options->answer_timeout_us : DEFAULT_ANSWER_TIMEOUT,
+        .shared = options->shared != 0,
         .handle = handle_open(HANDLE_LISTENER, listener, context->lock),
     };
     int status = listener->handle ? open_ports(listener, endpoints) : WEFT_E_NO_MEMORY;
@@ -227,10 +228,12 @@ static int create(struct queue *queue, const struct address *address,
 
 static void destroy(struct listener *listener)
 {
+    /* A caller that is refused dials again, and so finds another listener of a shared port. */
+    int reason = listener->shared ? WEFT_E_REFUSED : WEFT_E_REJECTED;
     LIST_FOR_EACH (node, &listener->context->requests) {
         struct request *request = CONTAINER_OF(node, struct request, member);
         if (request->listener == listener)
-            reject(request, NULL, 0);
+            reject(request, reason, NULL, 0);
     }
     for (size_t i = 0; i < listener->context->transport_count; i++)
         if (listener->ports[i])
@@ -246,7 +249,7 @@ void listener_destroy_all(struct context *context)
     LIST_FOR_EACH (node, &context->listeners)
         destroy(CONTAINER_OF(node, struct listener, member));
     LIST_FOR_EACH (node, &context->requests)
-        reject(CONTAINER_OF(node, struct request, member), NULL, 0);
+        reject(CONTAINER_OF(node, struct request, member), WEFT_E_REJECTED, NULL, 0);
 }
 
 int weft_listen(weft_queue *queue, const char *address, const weft_listen_options *options,

@@ -15,6 +15,7 @@ struct listener {
     struct queue *queue;
     void *user;
     int64_t answer_timeout;
+    bool shared; /* other listeners may have the same port */
 
     void *ports[MAX_TRANSPORTS]; /* each transport's, in the context's order; null if it failed */
     union endpoint bound;        /* set by the transport */

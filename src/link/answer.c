@@ -135,8 +135,9 @@ int answer_listen(struct transport *transport, struct listener *listener,
         return fail_with(WEFT_E_NO_MEMORY);
     *port = (struct port){ .listener = listener,
                            .links = CONTAINER_OF(transport, struct links, transport),
-                           .socket = { .fd = socket_listen(endpoints, &listener->bound),
-                                       .ready = on_callers } };
+                           .socket = {
+                               .fd = socket_listen(endpoints, listener->shared, &listener->bound),
+                               .ready = on_callers } };
     int status = port->socket.fd < 0 ? port->socket.fd
                                      : loop_watch(&listener->context->loop, &port->socket, EPOLLIN);
     if (status < 0) {
@@ -148,9 +149,22 @@ int answer_listen(struct transport *transport, struct listener *listener,
     return 0;
 }
 
+/*
+ * The kernel resets the callers in a closed socket's backlog, even if other sockets share the port.
+ * Once admitted, they are told that this listener is gone, and dial again.
+ */
+static void admit_backlog(struct port *port)
+{
+    int status = 0;
+    while (status == 0 && port->handshakes < MAX_HANDSHAKES)
+        status = admit(port);
+}
+
 void answer_unlisten(void *opened)
 {
     struct port *port = opened;
+    if (port->listener->shared)
+        admit_backlog(port);
     /* A child that is between fork() and exec() has the socket too, and must not keep the port. */
     shutdown(port->socket.fd, SHUT_RDWR);
     loop_close_watch(&port->links->context->loop, &port->socket);

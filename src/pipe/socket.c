@@ -30,7 +30,7 @@ static int open_socket(const union endpoint *endpoint)
     return FD_OPEN(socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
-static int listen_error(const union endpoint *endpoint)
+static int listen_error(const union endpoint *endpoint, bool shared)
 {
     char text[WEFT_ADDRESS_SIZE];
     int error = errno;
@@ -38,7 +38,10 @@ static int listen_error(const union endpoint *endpoint)
     errno = error;
     switch (error) {
     case EADDRINUSE:
-        return FAIL(WEFT_E_IN_USE, "cannot listen at %s: %s", text, weft_strerror(WEFT_E_IN_USE));
+        return FAIL(WEFT_E_IN_USE, "cannot listen at %s: %s", text,
+                    shared ? "the port is in use, and not shared; every listener there must set "
+                             "'shared', and belong to the same user"
+                           : weft_strerror(WEFT_E_IN_USE));
     case EADDRNOTAVAIL:
     case EAFNOSUPPORT:
         return FAIL(WEFT_E_ADDRESS,
@@ -53,29 +56,39 @@ static int listen_error(const union endpoint *endpoint)
     }
 }
 
-static int listen_at(const union endpoint *endpoint, union endpoint *bound)
+/* Port 0 is bound unshared, so that the kernel cannot pick a port that others share already. */
+static bool bind_to(int fd, const union endpoint *endpoint, bool shared)
+{
+    set_option(fd, SOL_SOCKET, SO_REUSEPORT, shared && endpoint_port(endpoint));
+    if (bind(fd, &endpoint->any, endpoint_size(endpoint)) < 0)
+        return false;
+    set_option(fd, SOL_SOCKET, SO_REUSEPORT, shared);
+    return true;
+}
+
+static int listen_at(const union endpoint *endpoint, bool shared, union endpoint *bound)
 {
     socklen_t size = sizeof *bound;
     int fd = open_socket(endpoint);
     if (fd < 0)
-        return listen_error(endpoint);
+        return listen_error(endpoint, shared);
     set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     if (endpoint->any.sa_family == AF_INET6)
         set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    if (bind(fd, &endpoint->any, endpoint_size(endpoint)) < 0 || listen(fd, SOMAXCONN) < 0 ||
+    if (!bind_to(fd, endpoint, shared) || listen(fd, SOMAXCONN) < 0 ||
         getsockname(fd, &bound->any, &size) < 0) {
         fd_close(&fd);
-        return listen_error(endpoint);
+        return listen_error(endpoint, shared);
     }
     return fd;
 }
 
-int socket_listen(const struct endpoints *choices, union endpoint *bound)
+int socket_listen(const struct endpoints *choices, bool shared, union endpoint *bound)
 {
     /* Only an address that this host lacks is passed over: a port in use must not be hidden. */
     int result = WEFT_E_ADDRESS;
     for (size_t i = 0; i < choices->count && result == WEFT_E_ADDRESS; i++)
-        result = listen_at(&choices->at[i], bound);
+        result = listen_at(&choices->at[i], shared, bound);
     return result;
 }
 

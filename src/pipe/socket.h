@@ -4,8 +4,8 @@
 
 #include "base/address.h"
 
-/* Each returns a non-blocking descriptor. */
-int socket_listen(const struct endpoints *choices, union endpoint *bound);
+/* Each returns a non-blocking descriptor. `shared` is as in weft_listen_options. */
+int socket_listen(const struct endpoints *choices, bool shared, union endpoint *bound);
 int socket_connect(const union endpoint *to);
 
 /* Returns WEFT_E_AGAIN if nobody is there. Also serves Unix sockets. */

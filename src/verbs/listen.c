@@ -142,14 +142,16 @@ int listen_accept(struct request *request, struct conn *conn, const void *data, 
 
 /* ---- Listeners ---- */
 
-static int listen_error(const union endpoint *endpoint)
+static int listen_error(const union endpoint *endpoint, bool shared)
 {
     char text[WEFT_ADDRESS_SIZE];
     int error = errno;
     endpoint_format(endpoint, text);
     if (error == EADDRINUSE)
         return FAIL(WEFT_E_IN_USE, "cannot listen at %s over verbs: %s", text,
-                    weft_strerror(WEFT_E_IN_USE));
+                    shared ? "the port is in use, and an RDMA adapter cannot share one; allow tcp "
+                             "too, or choose another"
+                           : weft_strerror(WEFT_E_IN_USE));
     if (error == EADDRNOTAVAIL || error == ENODEV || error == EAFNOSUPPORT || error == ENOENT)
         return FAIL(
             WEFT_E_ADDRESS,
@@ -179,7 +181,7 @@ static int listen_at(struct port *port, union endpoint endpoint)
     int reuse = 1;
     rdma_set_option(port->id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &reuse, sizeof reuse);
     if (!bind_to(port, &endpoint) || rdma_listen(port->id, 0) < 0) {
-        int status = listen_error(&endpoint);
+        int status = listen_error(&endpoint, port->listener->shared);
         rdma_destroy_id(port->id);
         return status;
     }

@@ -252,6 +252,157 @@ static void a_server_restarted_after_a_kill_is_reached(void)
     side_finish();
 }
 
+/* ---- Shared ports ---- */
+
+#define SHARED OPTIONS(listen, .shared = 1)
+
+/* A context with one queue, which may listen. */
+struct worker {
+    weft_context *context;
+    weft_queue *queue;
+    weft_listener *listener;
+};
+
+static struct worker open_worker(void)
+{
+    struct worker worker = { 0 };
+    assert_ok(weft_open(NULL, &worker.context, &worker.queue));
+    return worker;
+}
+
+/* Two workers that listen at me.address. */
+static void open_workers(struct worker workers[2])
+{
+    if (on_adapter())
+        skip_because("an RDMA adapter cannot share a port");
+    snprintf(me.address, sizeof(me.address), "%s", any_port());
+    for (int i = 0; i < 2; i++) {
+        workers[i] = open_worker();
+        assert_ok(weft_listen(workers[i].queue, me.address, SHARED, &workers[i].listener));
+        memcpy(me.address, listener_info(workers[i].listener).address, sizeof(me.address));
+    }
+}
+
+static void close_workers(struct worker workers[2])
+{
+    for (int i = 0; i < 2; i++)
+        assert_ok(weft_close(workers[i].context));
+}
+
+static bool accept_if_asked(const struct worker *worker)
+{
+    weft_event event;
+    weft_conn *conn;
+    if (weft_poll(worker->queue, &event, 1) != 1 || event.type != WEFT_REQUEST)
+        return false;
+    assert_ok(weft_conn_open(worker->queue, NULL, &conn));
+    assert_ok(weft_accept(event.request, conn, NULL, 0));
+    return true;
+}
+
+/* Connects from `queue`, and tells which worker accepted. */
+static int dial_workers(weft_queue *queue, const struct worker workers[2])
+{
+    int turn = 0;
+    weft_conn *conn;
+    assert_ok(weft_dial(queue, me.address, &conn));
+    WAIT_UNTIL(accept_if_asked(&workers[turn ^= 1]));
+    expect_on(queue, WEFT_CONNECTED, WEFT_OK);
+    return turn;
+}
+
+static void a_shared_port_spreads_contexts_but_not_their_connections(void)
+{
+    struct worker workers[2];
+    bool reached[2] = { false, false };
+    open_workers(workers);
+    for (int round = 0; round < 40 && !(reached[0] && reached[1]); round++) {
+        struct worker client = open_worker();
+        int chosen = dial_workers(client.queue, workers);
+        reached[chosen] = true;
+        for (int i = 0; i < 4; i++)
+            assert_int_equal(dial_workers(client.queue, workers), chosen);
+        assert_ok(weft_close(client.context));
+    }
+    assert_true(reached[0] && reached[1]);
+    close_workers(workers);
+}
+
+static void a_live_link_does_not_hide_the_listeners_that_remain(void)
+{
+    struct worker workers[2];
+    struct worker client = open_worker();
+    open_workers(workers);
+    int first = dial_workers(client.queue, workers);
+    assert_ok(weft_listener_close(workers[first].listener));
+    assert_int_equal(dial_workers(client.queue, workers), !first);
+    assert_ok(weft_close(client.context));
+    close_workers(workers);
+}
+
+/* The listener that a caller has reached closes, and one that opened later must get the request. */
+static void hand_over_a_caller(bool from_backlog)
+{
+    struct worker workers[2];
+    struct worker client = open_worker();
+    weft_conn *conn;
+    open_workers(workers);
+    assert_ok(weft_listener_close(workers[1].listener));
+    int fd = weft_queue_fd(workers[0].queue);
+    assert_ok(weft_queue_arm(workers[0].queue));
+    if (from_backlog)
+        assert_ok(weft_lock(workers[0].context));
+    assert_ok(weft_dial(client.queue, me.address, &conn));
+    if (from_backlog)
+        expect_quiet_on(client.queue);
+    else
+        assert_true(is_readable_within(fd, PATIENCE_US));
+
+    assert_ok(weft_listen(workers[1].queue, me.address, SHARED, &workers[1].listener));
+    assert_ok(weft_listener_close(workers[0].listener));
+    if (from_backlog)
+        assert_ok(weft_unlock(workers[0].context));
+    WAIT_UNTIL(accept_if_asked(&workers[1]) || conn_info(conn).state == WEFT_STATE_CLOSED);
+    expect_on(client.queue, WEFT_CONNECTED, WEFT_OK);
+    assert_ok(weft_close(client.context));
+    close_workers(workers);
+}
+
+static void a_request_not_taken_goes_to_a_listener_that_remains(void)
+{
+    hand_over_a_caller(false);
+}
+
+static void a_caller_in_the_backlog_goes_to_a_listener_that_remains(void)
+{
+    hand_over_a_caller(true);
+}
+
+static void every_listener_of_a_port_must_share_it(void)
+{
+    weft_listener *first;
+    weft_listener *second;
+    assert_ok(weft_listen(me.queue, any_port(), NULL, &first));
+    assert_error(weft_listen(me.queue, listener_info(first).address, SHARED, &second),
+                 WEFT_E_IN_USE, "share");
+    assert_ok(weft_listen(me.queue, any_port(), SHARED, &first));
+    assert_status(weft_listen(me.queue, listener_info(first).address, NULL, &second),
+                  WEFT_E_IN_USE);
+    assert_status(weft_listen(me.queue, listener_info(first).address, SHARED, &second),
+                  on_adapter() ? WEFT_E_IN_USE : WEFT_OK);
+}
+
+/* Of so many picks among the kernel's ports, some would meet if they were allowed to. */
+static void port_zero_never_joins_a_shared_port(void)
+{
+    uint8_t *taken = scratch(UINT16_MAX + 1);
+    for (int i = 0; i < SCALED(500, 5); i++) {
+        weft_listener *listener;
+        assert_ok(weft_listen(me.queue, any_port(), SHARED, &listener));
+        assert_int_equal(taken[listener_info(listener).port]++, 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -269,6 +420,12 @@ int main(void)
         CONNECTED_TEST(a_request_that_crosses_a_reopening_dials_afresh),
         CONNECTED_TEST(a_server_that_reopens_its_context_is_reached),
         ISOLATED_TEST(a_server_restarted_after_a_kill_is_reached),
+        SOLO_TEST(a_shared_port_spreads_contexts_but_not_their_connections),
+        SOLO_TEST(a_live_link_does_not_hide_the_listeners_that_remain),
+        SOLO_TEST(a_request_not_taken_goes_to_a_listener_that_remains),
+        SOLO_TEST(a_caller_in_the_backlog_goes_to_a_listener_that_remains),
+        SOLO_TEST(every_listener_of_a_port_must_share_it),
+        SOLO_TEST(port_zero_never_joins_a_shared_port),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -155,8 +155,9 @@ int __wrap_connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t size)
     return __real_connect(fd, (struct sockaddr *)&name.address, name.size);
 }
 
-int __wrap_socket_listen(const struct endpoints *choices, union endpoint *bound)
+int __wrap_socket_listen(const struct endpoints *choices, bool shared, union endpoint *bound)
 {
+    (void)shared;
     int fd = FD_OPEN(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0));
     *bound = choices->at[0];
     REQUIRE(bind(fd, &bound->any, endpoint_size(bound)) == 0 && listen(fd, SOMAXCONN) == 0);
