@@ -43,6 +43,8 @@ function distance(cores) {
 }
 
 function unit(row) {
+    if (test[row] ~ /-switches$/)
+        return "switches"
     return test[row] ~ /-rate$/ ? "M/s" : test[row] ~ /-bw$/ ? "GB/s" : "us"
 }
 
@@ -59,7 +61,7 @@ function last_size(text) {
 
 function keep_best(row, round, side, value,    at) {
     at = row SUBSEP round SUBSEP side
-    if (!(at in best) || (unit(row) == "us" ? value < best[at] : value > best[at]))
+    if (!(at in best) || (unit(row) ~ /\/s$/ ? value > best[at] : value < best[at]))
         best[at] = value
 }
 
@@ -90,6 +92,8 @@ function figure(row, cores, side,    list, count, round) {
 function reference(row) {
     if (part[row] == "perftest")
         return test[row] == "send-lat" ? "libfabric" : "ucx"
+    if (part[row] == "services")
+        return "sockets"
     return part[row] == "table" ? "ucx" : part[row] == "steps" ? "before" : "lone"
 }
 

@@ -67,7 +67,7 @@ function print_heading(title, columns,    rule) {
 }
 
 function middle_cells(row) {
-    if (part[row] == "scenarios")
+    if (part[row] == "scenarios" || part[row] == "services")
         return pair_cells(row, "")
     if (part[row] != "perftest")
         return pair_cells(row, "near") pair_cells(row, "far")
@@ -126,6 +126,7 @@ function print_markdown(    i) {
     print_steps()
     print_part("drop-ins", "The drop-ins",
                "API | Size | Near: drop-in | Native | Ratio | Far: drop-in | Native | Ratio")
+    print_part("services", "A service, against sockets", "Test | Size | Weft | Sockets | Ratio")
     print_part("perftest", "Each library's own benchmark",
                "Test | Size | Weft | UCX | libfabric | Bare | Ratio")
     print_part("scenarios", "Beyond a lone ping-pong", "Scenario | Size | Weft | Lone | Ratio")
@@ -146,7 +147,7 @@ function member(name, value) {
 }
 
 function figure_members(row, cores,    text, sides, count, i) {
-    count = split("weft ucx libfabric bare lone before", sides, " ")
+    count = split("weft ucx libfabric bare lone before sockets", sides, " ")
     for (i = 1; i <= count; i++)
         text = text member(sides[i], figure(row, cores, sides[i]))
     return text member("ratio", ratio(row, cores)) member("step", step(row, cores))

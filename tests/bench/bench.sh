@@ -122,6 +122,22 @@ test_every_scenario_and_drop_in_gives_a_figure() {
         "\| $figure \| $figure \| [0-9.]+ \("
 }
 
+test_every_service_gives_its_own_figure() {
+    needs_to_measure
+    local value="($figure|[0-9.]+ switches)"
+    expect 0 env PARTS=services "${run[@]}"
+    has_lines out "$(grep -c '^services ' "$source_dir/bench/rows.txt")" \
+        "\| 100 B \| $value \| $value \| [0-9.]+ \("
+    has results/report.json '"contexts-switches", .*"unit": "switches", "weft": .*, "sockets": .*"ratio"'
+    # Rows that share a run take different columns of it.
+    [[ $(awk '$2 == "shm" && $3 ~ /^contexts/ { all[$3] = all[$3] " " $8 }
+        END { for (test in all) print all[test] }' results/samples.tsv | sort -u | wc -l) == 3 ]]
+
+    expect 0 "$build/bench/service" tcp queues-poll posted 0.001
+    has_lines out 3 '^median (weft|sockets|ratio)( +[0-9.e+-]+){5}$'
+    refuses 'usage: service shm' "$build/bench/service" shm threads pool 0.001
+}
+
 test_the_duel_gives_figures_and_a_chart() {
     needs_to_measure
     [[ -x $build/bench/duel && -n $(command -v gnuplot) ]] || skip "it needs libucx-dev and gnuplot"
