@@ -13,6 +13,7 @@
 #include "core/route.h"
 #include "core/stall.h"
 #include "core/transport.h"
+#include "core/trim.h"
 
 struct regions {
     struct map by_key;
@@ -35,6 +36,7 @@ struct context {
     struct list queues, listeners, requests, conns, pools;
     size_t live_conns; /* neither new nor closed */
     struct stall_watch closing;
+    struct trim trim;
 
     struct transport *transports[MAX_TRANSPORTS]; /* each once, links first */
     size_t transport_count;
@@ -57,6 +59,14 @@ struct transport *context_transport(const struct context *context, const char *n
 
 /* A connection has ended badly, or a caller was turned away. `route` may be null. */
 void context_count_error(struct context *context, struct route *route, const char *reason);
+
+/* Call it after free() of memory that grows with traffic, so that the system gets it back. */
+static inline void context_note_freed(struct context *context, size_t bytes)
+{
+    context->trim.freed += bytes;
+    if (UNLIKELY(context->trim.freed >= TRIM_THRESHOLD) && !timer_running(&context->trim.timer))
+        trim_begin(context, bytes);
+}
 
 int context_leave_slowly(struct context *context, int result);
 

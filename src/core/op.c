@@ -2,9 +2,11 @@
 /* The memory of operations' records. */
 #include "core/op.h"
 
+#include <malloc.h>
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "core/context.h"
 
 NOINLINE int op_cache_refill(struct op_cache *cache)
 {
@@ -23,11 +25,15 @@ void op_cache_destroy(struct op_cache *cache)
         free(op_cache_take(cache));
 }
 
-NOINLINE void op_free_slowly(struct op *op)
+NOINLINE void op_free_slowly(struct op_cache *cache, struct op *op)
 {
-    if (op->spilled)
+    size_t bytes = sizeof *op;
+    if (op->spilled) {
+        bytes += malloc_usable_size(op->buffers);
         free(op->buffers);
+    }
     free(op);
+    context_note_freed(CONTAINER_OF(cache, struct context, ops), bytes);
 }
 
 /* Makes `size` bytes of room at `buffers`. */

@@ -70,7 +70,7 @@ enum { MAX_SPARE_OPS = 4096 };
 
 int op_cache_refill(struct op_cache *cache);
 void op_cache_destroy(struct op_cache *cache);
-void op_free_slowly(struct op *op);
+void op_free_slowly(struct op_cache *cache, struct op *op);
 
 /* Gives `op` a copy of the buffers after its first or, for WEFT_COPY, of the bytes of all. */
 int op_copy_buffers(struct op *op, const weft_buffer *rest);
@@ -140,7 +140,7 @@ static inline void op_cache_give(struct op_cache *cache, struct fifo_node *first
 static inline void op_free(struct op_cache *cache, struct op *op)
 {
     if (UNLIKELY(op->spilled || cache->count >= MAX_SPARE_OPS))
-        op_free_slowly(op);
+        op_free_slowly(cache, op);
     else
         op_cache_give(cache, &op->completion.node, &op->completion.node, 1);
 }

@@ -22,6 +22,7 @@ foreach(topic last_word slow_peers)
 endforeach()
 
 weft_add_test(conformance-links links.c LIBRARIES conformance_fixture TRANSPORTS tcp)
+weft_add_test(conformance-trim trim.c LIBRARIES conformance_fixture ${CMAKE_DL_LIBS} TRANSPORTS shm)
 
 # Each takes 5 GiB of memory.
 list(TRANSFORM WEFT_NATIVE_TEST_TRANSPORTS PREPEND conformance-scale. OUTPUT_VARIABLE scale_tests)

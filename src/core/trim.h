@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Giving freed memory back to the system once a burst is over. */
+#pragma once
+
+#include "base/timer.h"
+
+struct context;
+
+/* Ready when zeroed. */
+struct trim {
+    size_t freed;   /* bytes since the timer last started or expired */
+    size_t busiest; /* the most that one period of this burst has freed */
+    struct timer timer;
+};
+
+enum { TRIM_THRESHOLD = 4 << 20 }; /* bytes freed that make a burst */
+
+/* Starts to watch for the end of a burst. `bytes` are those of the free that began it. */
+void trim_begin(struct context *context, size_t bytes);
