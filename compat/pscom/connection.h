@@ -166,8 +166,11 @@ COLD void handshake_on_request(const weft_event *event);
 COLD void handshake_on_connected(struct connection *con, const weft_event *event);
 COLD void handshake_on_failure(struct connection *con, const weft_event *event);
 
-/* Answers the waiting requests that are wanted now, or have waited too long. */
-void handshake_review_callers(void);
+/*
+ * Answers the waiting requests that are wanted now, or have waited too long. Returns the time until
+ * the next one will have, or WEFT_FOREVER.
+ */
+int64_t handshake_review_callers(void);
 void handshake_reject_callers(struct sock *sock);
 
 /* ---- send.c ---- */

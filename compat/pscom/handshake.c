@@ -336,9 +336,16 @@ static void sweep_callers(const struct sock *closing)
     }
 }
 
-void handshake_review_callers(void)
+int64_t handshake_review_callers(void)
 {
+    int64_t now = monotonic_us();
+    struct caller *caller = NULL;
+
     sweep_callers(NULL);
+    TAILQ_FOREACH(caller, &library.callers, link)
+    if (caller->deadline > now)
+        return caller->deadline - now;
+    return WEFT_FOREVER;
 }
 
 void handshake_reject_callers(struct sock *sock)

@@ -56,6 +56,7 @@ struct poller {
 struct per_thread {
     unsigned nesting;   /* of callbacks */
     uint64_t news_seen; /* by its last pscom_wait_any() */
+    int64_t idle_time;  /* spent in that call since the latest news */
 };
 
 struct library {

@@ -10,9 +10,13 @@
 enum {
     EVENT_BATCH = 32,
     QUICK_POLLS = 128, /* before a wait, whose own turns are longer and so see a reply later */
-    /* Programs loop on pscom_wait_any() for things that it cannot see, such as the time. */
-    NAP = 10 * MILLISECOND,
 };
+
+/*
+ * Programs loop on pscom_wait_any() for things that it cannot see: the time, a signal, or another
+ * thread's MPI_Grequest_complete(). So it returns even without news, ever more rarely while idle.
+ */
+enum { FIRST_NAP = 10 * MILLISECOND, LONGEST_NAP = SECOND, IDLE_TIME_PER_NAP = 8 };
 
 /* For PSP_SCHED_YIELD. */
 enum {
@@ -156,6 +160,11 @@ void progress_begin_wait(void)
     library.tasks_claimed = !STAILQ_EMPTY(&library.tasks);
 }
 
+static int64_t shorter(int64_t timeout, int64_t other)
+{
+    return timeout == WEFT_FOREVER || (other != WEFT_FOREVER && other < timeout) ? other : timeout;
+}
+
 static FLATTEN bool advance(int max, int64_t timeout)
 {
     uint64_t news = library.news;
@@ -164,10 +173,8 @@ static FLATTEN bool advance(int max, int64_t timeout)
         input_review_waiting();
     if (UNLIKELY(__atomic_load_n(&library.ask_again, __ATOMIC_RELAXED)))
         arrival_ask_again();
-    if (UNLIKELY(!TAILQ_EMPTY(&library.callers))) {
-        handshake_review_callers();
-        timeout = timeout == WEFT_FOREVER ? NAP : pscom_min(timeout, NAP);
-    }
+    if (UNLIKELY(!TAILQ_EMPTY(&library.callers)))
+        timeout = shorter(timeout, handshake_review_callers());
     if (library.news != news || !STAILQ_EMPTY(&library.tasks))
         timeout = 0;
 
@@ -234,8 +241,10 @@ void pscom_wait_any(void)
     struct per_thread *thread = library_thread();
 
     library_lock();
+    int64_t nap = pscom_min(FIRST_NAP + thread->idle_time / IDLE_TIME_PER_NAP, LONGEST_NAP);
     /* The caller tests a flag and then calls, so it must not sleep through news in between. */
-    progress(library.news == thread->news_seen ? NAP : 0);
+    progress(library.news == thread->news_seen ? nap : 0);
+    thread->idle_time = library.news == thread->news_seen ? thread->idle_time + nap : 0;
     thread->news_seen = library.news;
     library_unlock();
 }

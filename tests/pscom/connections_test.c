@@ -116,6 +116,39 @@ static void a_direct_connect_waits_until_the_peer_listens_again(void)
     part();
 }
 
+static void wait_without_listening(void)
+{
+    pscom_request_t *receive = post_receive(here.con, 1, 1);
+
+    pscom_suspend_listen(here.socket);
+    peer_tell(here.peer, "suspended");
+    pscom_wait(receive);
+    expect_message(receive, 1, 1);
+}
+
+static void a_peer_that_is_asleep_refuses_a_caller_whose_time_is_up(void)
+{
+    setenv("PSP_RETRY", "2", true);
+    setenv("PSP_PRECON_TCP_RECONNECT_TIMEOUT", "100", true);
+    capture_log();
+    pair_up(wait_without_listening, DIRECT);
+    peer_await(here.peer, "suspended");
+    assert_int_equal(pscom_connect(pscom_open_connection(here.socket), here.far.text, 0, DIRECT),
+                     PSCOM_ERR_CONNECTION_REFUSED);
+    send_message(1, 1);
+    part();
+}
+
+static void an_idle_wait_returns_ever_more_rarely(void)
+{
+    int returns = 0;
+
+    open_listening("idle");
+    for (int64_t until = now_us() + 600 * MILLISECOND; now_us() < until; returns++)
+        pscom_wait_any();
+    assert_in_range(returns, 1, 30); /* naps of a fixed 10 ms would make 60 */
+}
+
 static void a_socket_connects_to_itself_by_a_loop(void)
 {
     pscom_socket_t *socket = open_listening("self");
@@ -283,6 +316,8 @@ int main(void)
         ISOLATED_TEST(bad_connects_give_the_original_errors),
         ISOLATED_TEST(a_direct_connection_knows_its_peer),
         ISOLATED_TEST(a_direct_connect_waits_until_the_peer_listens_again),
+        ISOLATED_TEST(a_peer_that_is_asleep_refuses_a_caller_whose_time_is_up),
+        ISOLATED_TEST(an_idle_wait_returns_ever_more_rarely),
         ISOLATED_TEST(a_socket_connects_to_itself_by_a_loop),
         ISOLATED_TEST(the_first_send_dials_even_a_suspended_socket),
         ISOLATED_TEST(simultaneous_first_sends_yield_one_connection),
