@@ -152,6 +152,7 @@ static int start(struct connection *connection, const struct order *order, struc
     }
     STAILQ_INSERT_TAIL(&connection->operations, event, queued);
     connection->unfinished++;
+    watchdog_note_operation(connection);
     return CCI_SUCCESS;
 }
 

@@ -76,14 +76,16 @@ static int64_t keep_alive(struct connection *connection, int64_t now)
 
 static int64_t time_sends(struct connection *connection, int64_t now)
 {
-    uint32_t timeout = connection->deadlines.send_timeout;
+    struct deadlines *deadlines = &connection->deadlines;
+    uint32_t timeout = deadlines->send_timeout;
 
     if (!timeout || !connection->native)
         return NEVER;
     /* Only the end of the connection makes Weft give an operation's buffers back. */
-    if (is_overdue(connection, &connection->deadlines.send_since, timeout, now))
+    if (is_overdue(connection, &deadlines->send_since, timeout, now))
         connection_end(connection, CCI_ETIMEDOUT);
-    return next_look(now, timeout);
+    deadlines->idle = !connection->unfinished && connection->finished == deadlines->finished_seen;
+    return deadlines->idle ? NEVER : next_look(now, timeout);
 }
 
 static int64_t look_at(struct connection *connection, int64_t now)
@@ -207,6 +209,14 @@ void watchdog_note_established(struct connection *connection)
 {
     if (connection->deadlines.send_timeout || connection->deadlines.keepalive)
         watchdog_rouse(connection_endpoint(connection));
+}
+
+void watchdog_note_operation(struct connection *connection)
+{
+    if (!connection->deadlines.idle)
+        return;
+    connection->deadlines.idle = false;
+    watchdog_rouse(connection_endpoint(connection));
 }
 
 void watchdog_restart(struct connection *connection, cci_opt_name_t name)

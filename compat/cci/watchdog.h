@@ -32,6 +32,7 @@ struct deadlines {
     int64_t send_since;     /* when the oldest operation was first seen unfinished */
     int64_t quiet_since;    /* the same, but begun anew when the keepalive is set */
     uint32_t finished_seen; /* the connection's count at the latest look */
+    bool idle;              /* it has no sends to time, so the next one must rouse the thread */
 };
 
 /* Makes the thread look at the deadlines once the lock is free; starts it if need be. */
@@ -50,6 +51,7 @@ void watchdog_note_connect(struct connection *connection, int64_t timeout);
 void watchdog_await_timeout(struct connection *connection);
 
 void watchdog_note_established(struct connection *connection);
+void watchdog_note_operation(struct connection *connection);
 
 /* The connection's option of that name has been set, and counts from now. */
 void watchdog_restart(struct connection *connection, cci_opt_name_t name);

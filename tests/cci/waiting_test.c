@@ -3,6 +3,7 @@
 #include "fixture.h"
 
 #include <pthread.h>
+#include <sys/resource.h>
 
 enum { TIMEOUT = 40 * MILLISECOND };
 
@@ -144,6 +145,35 @@ static void sends_to_a_stopped_peer_time_out(void)
     assert_ok(cci_finalize());
 }
 
+static long count_sleeps(void)
+{
+    struct rusage usage;
+
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_nvcsw;
+}
+
+static bool sleeps_undisturbed(const struct side *side)
+{
+    long before = count_sleeps();
+
+    assert_false(is_readable_within(side->fd, 5 * TIMEOUT));
+    return count_sleeps() - before < 8; /* looks by the clock would make 18 */
+}
+
+static void an_idle_connection_wakes_nobody_and_still_times_its_next_send(void)
+{
+    struct side client;
+    struct peer *server = open_with_idle_server(&client);
+
+    assert_ok(set_number(client.connection, CCI_OPT_CONN_SEND_TIMEOUT, TIMEOUT));
+    WAIT_UNTIL(sleeps_undisturbed(&client));
+    peer_stop(server);
+    assert_int_equal(cci_send(client.connection, "?", 1, NULL, CCI_FLAG_BLOCKING), CCI_ETIMEDOUT);
+    peer_kill(server);
+    assert_ok(cci_finalize());
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -154,6 +184,7 @@ int main(void)
         ISOLATED_TEST(a_keepalive_fires_once_and_leaves_the_connection_open),
         ISOLATED_TEST(neither_program_sees_a_keepalive_that_is_answered),
         ISOLATED_TEST(sends_to_a_stopped_peer_time_out),
+        ISOLATED_TEST(an_idle_connection_wakes_nobody_and_still_times_its_next_send),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
