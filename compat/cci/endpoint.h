@@ -8,6 +8,7 @@
 #define CCI_ENDPOINT_H
 
 #include "beacon.h"
+#include "condition.h"
 #include "device.h"
 #include "event.h"
 #include "region.h"
@@ -19,7 +20,8 @@ struct endpoint {
     struct cci_endpoint api;
     weft_context *context;
     weft_queue *queue;
-    weft_pool *pool; /* made for the first connection */
+    weft_pool *pool;                  /* made for the first connection */
+    struct condition spare_condition; /* the next blocking call takes it, and puts it back */
 
     struct event_queue ready; /* for cci_get_event() */
     struct event_store store;

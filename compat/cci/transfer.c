@@ -12,7 +12,7 @@ enum { LAST_PART, FIRST_PART };
 
 /* A thread in a blocking call. */
 struct waiter {
-    weft_queue *bell; /* never holds an event: the thread waits on it until it is interrupted */
+    struct condition ended;
     int status;
     bool done;
 };
@@ -27,7 +27,7 @@ static void report(struct event *event)
     if (waiter) {
         waiter->status = (int)event->api.send.status;
         waiter->done = true;
-        weft_queue_interrupt(waiter->bell);
+        condition_signal(&waiter->ended);
     }
     if (waiter || event->operation.silent)
         event_free(event);
@@ -160,20 +160,17 @@ static int start(struct connection *connection, const struct order *order, struc
 static int start_and_wait(struct connection *connection, const struct order *order)
 {
     struct endpoint *endpoint = connection_endpoint(connection);
-    weft_context *context = endpoint->context;
-    struct waiter waiter = { 0 };
+    struct waiter waiter = { .ended = endpoint->spare_condition };
 
-    int status = weft_queue_open(context, NULL, &waiter.bell);
-    if (status < 0)
-        return endpoint_leave(endpoint, native_failure(status));
-    status = start(connection, order, &waiter);
+    endpoint->spare_condition = (struct condition){ 0 };
+    int status = condition_open(&waiter.ended, endpoint->context);
+    status = status < 0 ? native_failure(status) : start(connection, order, &waiter);
     while (!status && !waiter.done) {
-        weft_unlock(context);
-        weft_wait(waiter.bell, NULL, 0, WEFT_FOREVER);
-        if (weft_lock(context) < 0) /* another thread has destroyed the endpoint */
-            return CCI_ERR_DISCONNECTED;
+        if (condition_wait(&waiter.ended, endpoint->context, WEFT_FOREVER) == WEFT_E_STALE)
+            return CCI_ERR_DISCONNECTED; /* another thread has destroyed the endpoint */
     }
-    weft_queue_close(waiter.bell);
+    condition_close(&endpoint->spare_condition);
+    endpoint->spare_condition = waiter.ended;
     return endpoint_leave(endpoint, status ? status : waiter.status);
 }
 

@@ -10,7 +10,7 @@ struct cno {
     struct object base;     /* its users are its dispatchers and its waiters */
     DAT_EVD_HANDLE trigger; /* null while it is not triggered */
     DAT_OS_WAIT_PROXY_AGENT agent;
-    weft_queue *bell;
+    struct condition triggered;
     struct beacon beacon; /* lit while it is triggered */
 };
 
@@ -23,8 +23,7 @@ void cno_trigger(struct cno *cno, DAT_EVD_HANDLE evd)
     if (cno->trigger)
         return;
     cno->trigger = evd;
-    if (cno->bell)
-        weft_queue_interrupt(cno->bell);
+    condition_signal(&cno->triggered);
     beacon_light(&cno->beacon);
 }
 
@@ -144,7 +143,8 @@ DAT_RETURN dat_cno_wait(DAT_CNO_HANDLE cno_handle, DAT_TIMEOUT timeout, DAT_EVD_
     *evd_handle = DAT_HANDLE_NULL;
     if (!cno->trigger) {
         cno->base.users++;
-        status = wait_for(&held, &(struct wait){ &cno->base, &cno->bell, is_triggered, timeout });
+        status =
+            wait_for(&held, &(struct wait){ &cno->base, &cno->triggered, is_triggered, timeout });
         if (status == WAIT_ABORTED)
             return status;
         cno->base.users--;
@@ -169,8 +169,7 @@ DAT_RETURN dat_cno_free(DAT_CNO_HANDLE cno_handle)
         return BAD_HANDLE(CNO);
     if (cno->base.users)
         return BAD_STATE(CNO_IN_USE);
-    if (cno->bell)
-        weft_queue_close(cno->bell);
+    condition_close(&cno->triggered);
     object_free(&cno->base);
     return DAT_SUCCESS;
 }

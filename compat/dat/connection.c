@@ -75,7 +75,7 @@ static void finish(struct ep *ep)
     DAT_EVENT_NUMBER ending = ep->ending;
     const weft_event *flushed;
 
-    while ((flushed = ring_pop(&ep->too_late)))
+    while ((flushed = ring_pop(&ep->late_posts)))
         dto_complete(ep, flushed);
     ep->state = DAT_EP_STATE_DISCONNECTED;
     ep->ending = 0;

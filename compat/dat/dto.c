@@ -3,6 +3,7 @@
 #include "dto.h"
 
 #include "counters.h"
+#include "late_post.h"
 
 #define LENGTH_ERROR FAILURE(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE)
 #define QUEUE_IS_FULL FAILURE(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_TEP)
@@ -63,22 +64,14 @@ DAT_RETURN dto_prepare(weft_op *op, weft_buffer *buffers, const struct dto *dto,
 
 static DAT_RETURN flush(struct ep *ep, const weft_op *op)
 {
-    weft_event event = { .type = (uint16_t)op->type,
-                         .flags = (uint16_t)op->flags,
-                         .status = WEFT_E_CANCELLED,
-                         .id = op->id };
-
     if (ep->state == DAT_EP_STATE_DISCONNECTED) {
+        const weft_event event = late_post_event(op);
         dto_complete(ep, &event);
         return DAT_SUCCESS;
     }
-    if (ep->too_late.count >= (size_t)ep->attr.max_request_dtos + (size_t)ep->attr.max_recv_dtos)
+    if (ep->late_posts.count >= (size_t)ep->attr.max_request_dtos + (size_t)ep->attr.max_recv_dtos)
         return QUEUE_IS_FULL;
-    weft_event *entry = ring_push(&ep->too_late);
-    if (!entry)
-        return NO_MEMORY;
-    *entry = event;
-    return DAT_SUCCESS;
+    return late_post_keep(&ep->late_posts, op) ? DAT_SUCCESS : NO_MEMORY;
 }
 
 DAT_RETURN dto_submit(struct ep *ep, const weft_op *op)

@@ -157,7 +157,7 @@ static void dispose(void *object)
     struct ep *ep = object;
 
     ring_free(&ep->binds);
-    ring_free(&ep->too_late);
+    ring_free(&ep->late_posts);
 }
 
 static DAT_RETURN ep_new(const struct ep *wanted, struct ep **made)
@@ -173,7 +173,7 @@ static DAT_RETURN ep_new(const struct ep *wanted, struct ep **made)
     }
     ep->base.dispose = dispose;
     ep->binds = RING_OF(struct pending_bind);
-    ep->too_late = RING_OF(weft_event);
+    ep->late_posts = RING_OF(weft_event);
     adopt(ep, wanted);
     ep->base.ia->counters[DCNT_IA_EP_CREATE]++;
     *made = ep;

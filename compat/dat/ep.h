@@ -31,7 +31,7 @@ struct ep {
     DAT_CONN_QUAL local_qualifier;
     struct bytes rejection; /* the private data for `ending` */
     struct ring binds;      /* of struct pending_bind */
-    struct ring too_late;   /* of weft_event: what was posted while the connection closed */
+    struct ring late_posts; /* of weft_event: what was posted while the connection closed */
 
     weft_pool *pool; /* the receives of a datagram endpoint that has no SRQ */
     LIST_HEAD(, route) routes;

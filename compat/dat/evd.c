@@ -24,6 +24,7 @@ struct evd *evd_new(struct ia *ia, DAT_COUNT qlen, DAT_EVD_FLAGS flags)
     evd->events = RING_OF(DAT_EVENT);
     evd->qlen = (size_t)qlen;
     evd->flags = flags;
+    evd->ready.interruptible = flags & DAT_EVD_DTO_FLAG;
     if (!ring_reserve(&evd->events, evd->qlen)) {
         object_free(&evd->base);
         return NULL;
@@ -49,7 +50,7 @@ static void notify(struct evd *evd)
 {
     if (evd->threshold) {
         if (evd->events.count == evd->threshold)
-            weft_queue_interrupt(evd->bell);
+            condition_signal(&evd->ready);
     } else if (evd->cno && !evd->disabled && evd->events.count > 0) {
         cno_trigger(evd->cno, evd->base.handle);
     }
@@ -152,8 +153,8 @@ static bool wait_is_over(const void *object)
 
 static DAT_RETURN block(weft_context **held, struct evd *evd, size_t threshold, DAT_TIMEOUT timeout)
 {
-    struct wait wait = { &evd->base, &evd->bell, wait_is_over, timeout,
-                         .interruptible = evd->flags & DAT_EVD_DTO_FLAG && !evd->cno };
+    struct wait wait = { &evd->base, &evd->ready, wait_is_over, timeout,
+                         .interruptible = evd->ready.interruptible && !evd->cno };
 
     evd->counters[DCNT_EVD_WAIT_BLOCKED]++;
     evd->threshold = threshold;
@@ -320,7 +321,7 @@ static DAT_RETURN set_unwaitable(DAT_EVD_HANDLE evd_handle, bool unwaitable)
     evd->unwaitable = unwaitable;
     if (unwaitable && evd->threshold) {
         evd->evicted = true;
-        weft_queue_interrupt(evd->bell);
+        condition_signal(&evd->ready);
     }
     return DAT_SUCCESS;
 }
@@ -346,8 +347,7 @@ DAT_RETURN dat_evd_free(DAT_EVD_HANDLE evd_handle)
         return BAD_STATE(EVD_ASYNC);
     if (evd->base.users)
         return BAD_STATE(EVD_IN_USE);
-    if (evd->bell)
-        weft_queue_close(evd->bell); /* which ends a wait */
+    condition_close(&evd->ready);
     attach(evd, NULL);
     evd->base.ia->counters[DCNT_IA_EVD_FREE]++;
     object_free(&evd->base);

@@ -3,6 +3,7 @@
 #ifndef DAT_EVD_H
 #define DAT_EVD_H
 
+#include "condition.h"
 #include "ia.h"
 #include "ring.h"
 
@@ -11,7 +12,7 @@ struct evd {
     struct ring events; /* of DAT_EVENT; may outgrow `qlen` */
     size_t qlen;
     size_t threshold; /* what its waiter waits for; 0 if it has none */
-    weft_queue *bell;
+    struct condition ready;
     struct cno *cno;
     DAT_EVD_FLAGS flags;
     bool disabled;

@@ -3,11 +3,12 @@
 #ifndef DAT_WAIT_H
 #define DAT_WAIT_H
 
+#include "condition.h"
 #include "ia.h"
 
 struct wait {
     struct object *object;
-    weft_queue **bell; /* opened on first use; whoever makes the object ready interrupts it */
+    struct condition *ready; /* the object's own */
     bool (*is_over)(const void *object);
     DAT_TIMEOUT timeout;
     bool interruptible; /* by a signal */

@@ -5,32 +5,15 @@
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <unistd.h>
-
-enum { NAP_US = 50 };
 
 void channel_init(struct channel *channel, struct rpma_peer *peer, struct ring events)
 {
-    *channel = (struct channel){ .peer = peer, .events = events };
-}
-
-static void dismiss_sleepers(struct channel *channel)
-{
-    channel->closing = true;
-    while (channel->sleepers) {
-        weft_queue_interrupt(channel->bell);
-        peer_unlock(channel->peer);
-        usleep(NAP_US); /* a yield would not let a lower priority run */
-        peer_lock(channel->peer);
-    }
-    channel->closing = false;
+    *channel = (struct channel){ .peer = peer, .events = events, .pushed.interruptible = true };
 }
 
 void channel_destroy(struct channel *channel)
 {
-    dismiss_sleepers(channel);
-    if (channel->bell)
-        weft_queue_close(channel->bell);
+    condition_close(&channel->pushed);
     if (channel->for_completions && channel->beacon.has_fd)
         channel->peer->watched_cqs--;
     beacon_close(&channel->beacon);
@@ -43,8 +26,7 @@ void *channel_push(struct channel *channel)
 
     if (event) {
         beacon_light(&channel->beacon);
-        if (channel->sleepers)
-            weft_queue_interrupt(channel->bell);
+        condition_signal(&channel->pushed);
     }
     return event;
 }
@@ -55,8 +37,8 @@ void *channel_pop(struct channel *channel)
 
     if (channel->events.count == 0)
         beacon_clear(&channel->beacon);
-    else if (channel->sleepers) /* interruptions do not add up, so pass this one on */
-        weft_queue_interrupt(channel->bell);
+    else
+        condition_signal(&channel->pushed);
     return event;
 }
 
@@ -85,51 +67,44 @@ static bool handlers_ask_for_restart(void)
     return true;
 }
 
-int channel_sleep(struct channel *channel)
+int channel_block(struct channel *channel)
 {
-    if (!channel->bell) {
-        const weft_queue_options options = { .size = sizeof options, .interruptible = 1 };
-        int status = weft_queue_open(channel->peer->context, &options, &channel->bell);
-        if (status < 0)
-            return FAIL_NATIVE(status);
+    int status = 0;
+
+    while (channel->events.count == 0 && status == 0) {
+        status = condition_wait(&channel->pushed, channel->peer->context, WEFT_FOREVER);
+        if (status == WEFT_E_STALE)
+            return FAIL(RPMA_E_PROVIDER,
+                        "another thread deleted the object that this one waited on");
+        if (status == WEFT_E_SIGNAL && handlers_ask_for_restart())
+            status = 0;
     }
-
-    channel->sleepers++;
-    peer_unlock(channel->peer);
-    int status = weft_wait(channel->bell, NULL, 0, WEFT_FOREVER);
-    peer_lock(channel->peer);
-    channel->sleepers--;
-
-    if (channel->closing)
-        return FAIL(RPMA_E_PROVIDER, "another thread deleted the object that this one waited on");
-    if (status == WEFT_E_INTERRUPTED || (status == WEFT_E_SIGNAL && handlers_ask_for_restart()))
+    if (status == 0)
         return 0;
-    if (status != WEFT_E_SIGNAL)
-        return FAIL(RPMA_E_PROVIDER, "cannot wait: %s", weft_strerror(status));
-    errno = EINTR;
-    return RPMA_E_PROVIDER;
+    int error = status == WEFT_E_SIGNAL ? RPMA_E_PROVIDER : FAIL_NATIVE(status);
+    channel_unlock(channel);
+    if (status == WEFT_E_SIGNAL)
+        errno = EINTR;
+    return error;
 }
 
 int channel_await(struct channel *channel)
 {
-    if (channel_must_block(channel)) {
-        do {
-            int error = channel_sleep(channel);
-            if (error)
-                return error;
-        } while (channel->events.count == 0);
-    }
-    return channel->events.count ? 0 : RPMA_E_NO_EVENT;
+    if (channel_must_block(channel))
+        return channel_block(channel);
+    if (channel->events.count)
+        return 0;
+    channel_unlock(channel);
+    return RPMA_E_NO_EVENT;
 }
 
 void channel_outwait(struct channel *channel, const bool *done)
 {
-    dismiss_sleepers(channel);
-    while (!*done) {
-        errno = 0;
-        if (channel_sleep(channel) && errno != EINTR)
-            return;
-    }
+    int status = 0;
+
+    condition_close(&channel->pushed);
+    while (!*done && (status == 0 || status == WEFT_E_SIGNAL))
+        status = condition_wait(&channel->pushed, channel->peer->context, WEFT_FOREVER);
 }
 
 void channel_unlock(struct channel *channel)

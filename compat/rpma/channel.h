@@ -8,6 +8,7 @@
 #define RPMA_CHANNEL_H
 
 #include "beacon.h"
+#include "condition.h"
 #include "peer.h"
 #include "ring.h"
 
@@ -15,10 +16,8 @@ struct channel {
     struct rpma_peer *peer;
     struct ring events;
     struct beacon beacon;
-    weft_queue *bell;  /* never holds an event: sleepers wait on it, and a push interrupts them */
-    unsigned sleepers; /* threads that have released the lock to wait */
+    struct condition pushed;
     bool for_completions;
-    bool closing;
 };
 
 /* Takes the size of an event from `events`, an empty ring. */
@@ -40,12 +39,12 @@ void *channel_pop(struct channel *channel);
 bool channel_must_block(struct channel *channel);
 
 /*
- * Blocks, with the lock released, until the next push or a little sooner. RPMA_E_PROVIDER if a
- * signal or the channel's end cut that short.
+ * Blocks until there is an event; RPMA_E_PROVIDER if a signal or the channel's end cuts that short.
+ * A failure releases the lock, and the channel may be gone by then.
  */
-int channel_sleep(struct channel *channel);
+int channel_block(struct channel *channel);
 
-/* Blocks until there is an event, if it must. Errors as above, or RPMA_E_NO_EVENT. */
+/* channel_block(), if it must block. RPMA_E_NO_EVENT is a failure too. */
 int channel_await(struct channel *channel);
 
 /* Turns other waiters away, and blocks until `done` is set along with a push; signals or not. */

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Turns Weft's events into work completions and connection events. Runs under the peer's lock. */
 #include "conn.h"
+#include "late_post.h"
 #include "mr.h"
 
 #include <arpa/inet.h>
@@ -70,12 +71,12 @@ static void complete(struct rpma_conn *conn, const weft_event *event)
 }
 
 /* Only after Weft's final event, so that they follow everything that was posted before them. */
-static void complete_refused(struct rpma_conn *conn)
+static void complete_late_posts(struct rpma_conn *conn)
 {
-    if (conn->refused.count == 0)
+    if (conn->late_posts.count == 0)
         return;
-    while (conn->refused.count)
-        complete(conn, ring_pop(&conn->refused));
+    while (conn->late_posts.count)
+        complete(conn, ring_pop(&conn->late_posts));
     /* A failed operation flushes the receives, which the other side's disconnect left posted. */
     weft_disconnect(conn->native);
 }
@@ -86,14 +87,12 @@ int conn_fail_late_post(struct rpma_conn *conn, const weft_op *op)
     if (error)
         return error;
 
-    weft_event *event = ring_push(&conn->refused);
-    if (event)
-        *event = (weft_event){ .type = (uint16_t)op->type, .status = WEFT_E_CLOSED, .id = op->id };
+    bool kept = late_post_keep(&conn->late_posts, op);
     peer_progress(conn->peer);
     if (conn->closed)
-        complete_refused(conn);
+        complete_late_posts(conn);
     channel_unlock(&conn->events);
-    return event ? 0 : RPMA_E_NOMEM;
+    return kept ? 0 : RPMA_E_NOMEM;
 }
 
 static enum rpma_conn_event final_event(const struct rpma_conn *conn, int status)
@@ -136,7 +135,7 @@ void conn_handle_event(const weft_event *event, void *unused)
         raise_event(conn, RPMA_CONN_ESTABLISHED);
     } else if (event->type == WEFT_CLOSED) {
         conn->closed = true;
-        complete_refused(conn);
+        complete_late_posts(conn);
         raise_event(conn, final_event(conn, event->status));
     } else {
         complete(conn, event);

@@ -32,7 +32,7 @@ static void destroy(struct rpma_conn *conn)
         cq_destroy(conn->rcq);
     if (conn->srq)
         srq_release(conn->srq);
-    ring_free(&conn->refused);
+    ring_free(&conn->late_posts);
     free(conn);
 }
 
@@ -90,7 +90,7 @@ int conn_open(struct rpma_peer *peer, const struct rpma_conn_cfg *cfg, struct rp
     struct rpma_conn *conn = &request->conn;
     conn->peer = peer;
     conn->qp_num = next_qp_num();
-    conn->refused = RING_OF(weft_event);
+    conn->late_posts = RING_OF(weft_event);
     request->timeout_ms = cfg->timeout_ms;
     error = open_queues(conn, cfg);
     if (!error)
@@ -168,16 +168,13 @@ int rpma_conn_next_event(struct rpma_conn *conn, enum rpma_conn_event *event)
     if (!conn || !event)
         return RPMA_E_INVAL;
     int error = peer_lock(conn->peer);
-    if (error)
+    if (error || (error = channel_await(&conn->events)))
         return error;
 
-    error = channel_await(&conn->events);
-    if (!error) {
-        *event = *(enum rpma_conn_event *)channel_pop(&conn->events);
-        log_event(conn, *event);
-    }
+    *event = *(enum rpma_conn_event *)channel_pop(&conn->events);
+    log_event(conn, *event);
     channel_unlock(&conn->events);
-    return error;
+    return 0;
 }
 
 int rpma_conn_get_event_fd(const struct rpma_conn *conn, int *fd)

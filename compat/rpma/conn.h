@@ -21,8 +21,8 @@ struct rpma_conn {
     /* The peer's lock guards the rest. */
     struct rpma_cq cq;
     struct rpma_cq own_rcq;
-    struct channel events; /* enum rpma_conn_event */
-    struct ring refused;   /* weft_event: posts that came too late, until `closed` */
+    struct channel events;  /* enum rpma_conn_event */
+    struct ring late_posts; /* weft_event; kept until `closed` */
     bool established;
     bool disconnected; /* by this side's program */
     bool failed;       /* an operation has */

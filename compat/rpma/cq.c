@@ -62,15 +62,14 @@ static bool announce_late(struct rpma_cq *cq)
 int cq_wait(struct rpma_cq *cq, struct rpma_cq **ready)
 {
     struct channel *channel = cq->channel;
-    int error = peer_lock(cq->peer);
-    if (error)
+
+    if (peer_lock(cq->peer))
+        return RPMA_E_NO_COMPLETION;
+    if (channel_must_block(channel) && !announce_late(cq) && !announce_late(cq->sibling) &&
+        channel_block(channel))
         return RPMA_E_NO_COMPLETION;
 
-    if (channel_must_block(channel) && !announce_late(cq) && !announce_late(cq->sibling)) {
-        while (!error && channel->events.count == 0)
-            error = channel_sleep(channel);
-    }
-    struct rpma_cq **event = error ? NULL : channel_pop(channel);
+    struct rpma_cq **event = channel_pop(channel);
     if (event) {
         *ready = *event;
         (*ready)->armed = true;

@@ -102,12 +102,10 @@ int rpma_ep_next_conn_req(struct rpma_ep *ep, const struct rpma_conn_cfg *cfg,
     if (!ep || !req_ptr)
         return RPMA_E_INVAL;
     int error = peer_lock(ep->peer);
-    if (error)
+    if (error || (error = channel_await(&ep->requests)))
         return error;
 
-    error = channel_await(&ep->requests);
-    if (!error)
-        error = request_from_event(ep->peer, channel_pop(&ep->requests), cfg, req_ptr);
+    error = request_from_event(ep->peer, channel_pop(&ep->requests), cfg, req_ptr);
     channel_unlock(&ep->requests);
     return error;
 }
