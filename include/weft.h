@@ -500,7 +500,7 @@ WEFT_API int weft_dial(weft_queue *queue, const char *address, weft_conn **conn)
  * Establishes `conn`, a new connection of the same context, and ends the request. WEFT_CONNECTED is
  * queued before the peer hears of it, and WEFT_CLOSED follows if the peer has given up meanwhile.
  * Errors: WEFT_E_STATE unless the connection is new; WEFT_E_UNSUPPORTED if the request came over an
- * RDMA adapter and the connection has a pool that places.
+ * RDMA adapter and the connection has a pool that places, or that has a `lend_total`.
  */
 WEFT_API int weft_accept(weft_request *request, weft_conn *conn, const void *data, size_t length);
 
@@ -609,11 +609,30 @@ typedef struct weft_pool_options {
      */
     int (*place)(weft_placement *placement, void *user);
     void *user; /* for `place` */
+    /*
+     * If not 0, the pool fits its buffers: `lend_size` is the largest message, each message is lent
+     * a buffer of its own length, and `lend_count` must be 0. At most this many bytes are lent or
+     * being filled at once; a buffer counts as its message and up to 512 bytes more. Memory is
+     * allocated as messages come, and given back after a burst.
+     *
+     * A message that finds no room waits its turn. Others pass it, as far as an eighth of the total
+     * allows. A longer one than `lend_size` fails with WEFT_E_TOO_LONG, and an empty buffer. Like
+     * one that places, such a pool cannot serve a connection over an RDMA adapter.
+     */
+    size_t lend_total;
+    /*
+     * The part of `lend_total` that one connection can hold; its further messages wait. It must
+     * have room for a largest message. The default is an eighth, or one largest message if that is
+     * more. With the default, four stopped peers cannot starve a fifth, and for that the total must
+     * have room for six largest messages.
+     */
+    size_t lend_share;
 } weft_pool_options;
 
 /*
  * Opens a pool of receives for many connections. A receive ends on the queue of the connection that
  * used it, and is never cancelled.
+ * Errors: WEFT_E_INVALID if the options contradict each other.
  */
 WEFT_API int weft_pool_open(weft_context *context, const weft_pool_options *options,
                             weft_pool **pool);
@@ -625,7 +644,10 @@ WEFT_API int weft_pool_open(weft_context *context, const weft_pool_options *opti
  */
 WEFT_API int weft_pool_post(weft_pool *pool, const weft_op *ops, int count);
 
-/* Gives a lent buffer back; any order will do. */
+/*
+ * Gives a lent buffer back: in any order, and also after its connection is closed.
+ * Errors: WEFT_E_INVALID unless the pool has lent `data`, and does not have it back.
+ */
 WEFT_API int weft_pool_release(weft_pool *pool, void *data);
 
 /*

@@ -7,7 +7,9 @@ add_library(weft SHARED
   base/sleep.c base/text.c base/timer.c
   core/attempt.c core/background.c core/census.c core/closing.c core/conn.c core/context.c
   core/describe.c core/durable.c core/file.c core/inspect.c core/peephole.c
-  core/listener.c core/op.c core/pmem.c core/pool.c core/post.c core/progress.c core/queue.c
+  core/listener.c core/loan.c core/op.c core/pmem.c
+  core/pool.c core/pool_fitting.c core/pool_fixed.c core/pool_placing.c
+  core/post.c core/progress.c core/queue.c
   core/region.c core/sized.c core/stall.c core/storage.c core/trim.c core/vma.c core/wait.c
   link/answer.c link/channel.c link/dial.c link/direct.c link/handshake.c link/inbound.c
   link/input.c link/link.c link/outbound.c link/output.c link/reach.c link/reply.c link/transport.c

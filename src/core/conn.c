@@ -75,7 +75,8 @@ static int create(struct queue *queue, const weft_conn_options *options, struct 
         free_memory(conn);
         return fail_with(WEFT_E_NO_MEMORY);
     }
-    list_init(&conn->pool_waiter);
+    if (conn->pool)
+        pool_join(conn);
     list_init(&conn->stall.node);
     list_append(&conn->context->conns, &conn->member);
     count_uses(conn, 1);
@@ -169,7 +170,8 @@ void conn_detach(struct conn *conn, int status)
 {
     conn_drop_transport(conn, status);
     attempt_end(conn);
-    list_remove(&conn->pool_waiter);
+    if (conn->pool)
+        pool_leave(conn);
     durable_forget(conn);
     conn_enter(conn, PHASE_CLOSED);
     if (conn->filling && conn->filling->from_pool) {

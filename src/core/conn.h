@@ -78,7 +78,11 @@ struct conn {
     int64_t close_timeout;
     struct stall_check stall;
     struct timer timer; /* the connect timeout */
-    struct list member, pool_waiter;
+    struct list member;
+    union {                        /* the pool's state for this connection */
+        struct list pool_waiter;   /* in its `waiters` */
+        struct borrower *borrower; /* instead, if it fits buffers; null until the first message */
+    };
 };
 
 /* A message that needs a receive, as a transport first sees it. */

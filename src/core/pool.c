@@ -1,65 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Receive pools. */
+/* Receive pools: their calls, and handing out receives. pool.h lists the kinds. */
 #include "core/pool.h"
 
-#include <sys/mman.h>
-
 #include "base/error.h"
-#include "core/conn.h"
+#include "core/pool_kinds.h"
 #include "core/post.h"
 #include "core/sized.h"
 
-enum { DEFAULT_LEND_COUNT = 1024 };
-
 /* ---- Handing out receives ---- */
-
-static int ask_program(struct conn *conn, const struct arrival *arrival, weft_placement *placement)
-{
-    _Alignas(max_align_t) uint8_t head[WEFT_HEAD_SIZE]; /* a copy, which the peer cannot change */
-    struct pool *pool = conn->pool;
-    placement->conn = conn->handle;
-    placement->user = conn->user;
-    placement->length = arrival->length;
-    placement->head = head;
-    placement->head_length = min_size(arrival->head_length, sizeof head);
-    placement->flags = arrival->flags;
-    placement->immediate = arrival->immediate;
-    copy_bytes(head, arrival->head, placement->head_length);
-    lock_set_sealed(conn->context->lock, true);
-    int result = pool->place(placement, pool->place_user);
-    lock_set_sealed(conn->context->lock, false);
-    placement->head = NULL;
-    return result;
-}
-
-static NOINLINE FLATTEN int place(struct conn *conn, const struct arrival *arrival,
-                                  struct op **receive)
-{
-    weft_buffer buffers[WEFT_PLACED_BUFFERS];
-    weft_placement placement = { .size = sizeof placement, .buffers = buffers };
-    int count = ask_program(conn, arrival, &placement);
-    if (count < 0)
-        return status_is_error(count) ? count : WEFT_E_INVALID;
-    weft_op op = {
-        .type = WEFT_RECV, .id = placement.id, .buffers = buffers, .count = (uint32_t)count
-    };
-    int status = count <= WEFT_PLACED_BUFFERS
-                     ? post_create_receive(conn->context, &op, true, receive)
-                     : FAIL(WEFT_E_INVALID, "%d buffers are too many; there is room for %d", count,
-                            WEFT_PLACED_BUFFERS);
-    if (status < 0)
-        log_line(&conn->context->settings, LOG_WARN, "a pool's place function went wrong: %s",
-                 weft_last_error());
-    return status;
-}
 
 NOINLINE int conn_claim_from_pool(struct conn *conn, const struct arrival *arrival,
                                   struct op **receive)
 {
     struct pool *pool = conn->pool;
     int status = 0;
-    if (pool->place)
-        status = place(conn, arrival, receive);
+    if (pool->kind == POOL_FITTING)
+        return fitting_claim(conn, arrival, receive);
+    if (pool->kind == POOL_PLACING)
+        status = placing_claim(conn, arrival, receive);
     else if (!(*receive = pool_take_oldest(pool)))
         status = WEFT_E_AGAIN;
     if (status == WEFT_E_AGAIN && !list_linked(&conn->pool_waiter))
@@ -69,32 +27,32 @@ NOINLINE int conn_claim_from_pool(struct conn *conn, const struct arrival *arriv
 
 int pool_check_transport(const struct pool *pool, const struct transport_ops *transport)
 {
-    if (!pool || !pool->place || transport->shows_arrivals)
+    if (!pool || pool->kind == POOL_POSTED || pool->kind == POOL_FIXED || transport->shows_arrivals)
         return 0;
     return FAIL(WEFT_E_UNSUPPORTED,
                 "an RDMA adapter needs a message's buffers in advance, so it cannot serve a pool "
-                "that places; take verbs out of the dialler's transports");
+                "that %s; take verbs out of the dialler's transports",
+                pool->kind == POOL_PLACING ? "places" : "has a 'lend_total'");
 }
 
-static size_t index_of(const struct pool *pool, const void *buffer)
+static void note_lent(struct pool *pool, const weft_event *event)
 {
-    return ((uintptr_t)buffer - (uintptr_t)pool->buffers) / pool->stride;
-}
-
-static void note_lent(struct pool *pool, const struct op *receive)
-{
-    const weft_event *event = &receive->completion.event;
     bool filled = event->status == WEFT_OK && !(event->flags & WEFT_WRITTEN);
     ((uint8_t *)event->data)[filled ? event->length : 0] = 0;
-    pool->lent[index_of(pool, event->data)] = true;
+    if (pool->kind == POOL_FIXED)
+        fixed_set_lent(pool, event->data, true);
+    else
+        loan_of(event->data)->is_lent = true;
 }
 
-NOINLINE void conn_report_special_receive(struct conn *conn, struct op *receive)
+NOINLINE FLATTEN void conn_report_special_receive(struct conn *conn, struct op *receive)
 {
-    if (receive->from_pool && conn->pool->buffers)
-        note_lent(conn->pool, receive);
+    if (receive->from_pool && pool_lends(conn->pool))
+        note_lent(conn->pool, &receive->completion.event);
     conn_report_op(conn, conn->recv_queue, receive);
 }
+
+/* ---- Connections that wait ---- */
 
 static NOINLINE void serve_next(struct list *waiters)
 {
@@ -105,6 +63,8 @@ static NOINLINE void serve_next(struct list *waiters)
 
 static void serve_waiters(struct pool *pool)
 {
+    if (pool->kind == POOL_FITTING && !list_empty(&pool->waiters))
+        fitting_serve_waiters(pool);
     while (pool->receives.head && !list_empty(&pool->waiters))
         serve_next(&pool->waiters);
     if (UNLIKELY(pool->tap))
@@ -120,75 +80,91 @@ static void place_waiters(struct pool *pool)
         serve_next(&unasked);
 }
 
-static void serve_waiters_later(struct timer *timer)
+static void wake_up(struct timer *timer)
 {
     serve_waiters(CONTAINER_OF(timer, struct pool, wake_up));
 }
 
-void pool_put_back(struct pool *pool, struct op *receive)
+/* For callers that a transport may have called: it could be busy ending a connection. */
+static void serve_waiters_later(struct pool *pool)
 {
-    op_reset_receive(receive);
-    if (pool->buffers)
-        pool->lent[index_of(pool, receive->buffers->data)] = false;
-    fifo_push_front(&pool->receives, &receive->completion.node);
-    /* Serving them now could enter a transport that is busy ending this very connection. */
     if (!list_empty(&pool->waiters) || pool->tap)
-        loop_start_timer(&pool->context->loop, &pool->wake_up, 0, serve_waiters_later);
+        loop_start_timer(&pool->context->loop, &pool->wake_up, 0, wake_up);
+}
+
+void pool_join(struct conn *conn)
+{
+    if (conn->pool->kind != POOL_FITTING)
+        list_init(&conn->pool_waiter);
+}
+
+void pool_leave(struct conn *conn)
+{
+    if (conn->pool->kind == POOL_FITTING) {
+        fitting_leave(conn);
+        serve_waiters_later(conn->pool); /* it may have been first in line */
+    } else {
+        list_remove(&conn->pool_waiter);
+    }
+}
+
+uint32_t pool_progress(const struct conn *conn)
+{
+    return conn->pool->kind == POOL_FITTING ? fitting_progress(conn) : conn->pool->claimed;
 }
 
 /* ---- Taking receives ---- */
 
-static void mark_as_own(const struct pool *pool, struct op *receive)
+void pool_put_back(struct pool *pool, struct op *receive)
 {
-    receive->from_pool = true;
-    receive->pool = pool->handle;
+    if (pool->kind == POOL_FITTING) {
+        /* A program that releases a buffer twice may have released this one. */
+        struct loan *loan = fitting_find(pool, receive->buffers->data);
+        if (loan)
+            fitting_take_back(pool, loan);
+        op_free(&pool->context->ops, receive);
+    } else {
+        op_reset_receive(receive);
+        if (pool->kind == POOL_FIXED)
+            fixed_set_lent(pool, receive->buffers->data, false);
+        fifo_push_front(&pool->receives, &receive->completion.node);
+    }
+    serve_waiters_later(pool);
 }
 
 static int post(struct pool *pool, const weft_op *ops, int count)
 {
     int status = post_check_batch(ops, count);
     int posted = 0;
-    if (pool->buffers)
+    if (pool_lends(pool))
         return FAIL(WEFT_E_STATE, "the pool lends buffers of its own; use weft_pool_release()");
-    if (pool->place && count > 0)
+    if (pool->kind == POOL_PLACING && count > 0)
         return FAIL(WEFT_E_STATE, "the pool's place function names the buffers; post no receives");
-    if (pool->place && status == 0)
+    if (pool->kind == POOL_PLACING && status == 0)
         place_waiters(pool);
     for (struct op *receive = NULL; status == 0 && posted < count; posted++) {
         status = post_create_receive(pool->context, &ops[posted], false, &receive);
         if (status < 0)
             break;
-        mark_as_own(pool, receive);
+        pool_mark_as_own(pool, receive);
         fifo_push(&pool->receives, &receive->completion.node);
     }
     serve_waiters(pool);
     return posted ? posted : status;
 }
 
-/* At the front: the buffer used last is the one still in the cache, and the rest stay untouched. */
-static int post_own(struct pool *pool, size_t index)
-{
-    struct op_cache *cache = &pool->context->ops;
-    weft_buffer buffer = { .data = pool->buffers + index * pool->stride, .length = pool->size };
-    const struct work_request request = { WEFT_RECV, .first = buffer, .count = 1,
-                                          .length = buffer.length };
-    if (op_cache_reserve(cache) < 0)
-        return WEFT_E_NO_MEMORY;
-    struct op *receive = op_take_with_buffers(cache, &request);
-    mark_as_own(pool, receive);
-    pool->lent[index] = false;
-    fifo_push_front(&pool->receives, &receive->completion.node);
-    return 0;
-}
-
-static int release(struct pool *pool, const uint8_t *data)
+static int release(struct pool *pool, void *data)
 {
     if (!data)
         return FAIL_NULL("data");
-    size_t index = pool->buffers ? index_of(pool, data) : 0;
-    if (index >= pool->count || data != pool->buffers + index * pool->stride || !pool->lent[index])
+    struct loan *loan = pool->kind == POOL_FITTING ? fitting_find(pool, data) : NULL;
+    int status = 0;
+    if (loan && loan->is_lent)
+        fitting_take_back(pool, loan);
+    else if (pool->kind == POOL_FIXED && fixed_is_lent(pool, data))
+        status = fixed_post(pool, data);
+    else
         return FAIL(WEFT_E_INVALID, "the pool has not lent that buffer, or has it back already");
-    int status = post_own(pool, index);
     serve_waiters(pool);
     return status;
 }
@@ -211,40 +187,40 @@ FLATTEN int weft_pool_release(weft_pool *pool, void *data)
 
 /* ---- Life cycle ---- */
 
-static int make_buffers(struct pool *pool, size_t size, size_t count)
-{
-    if (size > MAX_OP_LENGTH / count)
-        return FAIL(WEFT_E_INVALID, "%zu buffers of %zu bytes are larger than any memory", count,
-                    size);
-    size_t stride = round_up(size + 1, CACHE_LINE); /* with the zero byte */
-    void *buffers =
-        mmap(NULL, stride * count, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (buffers == MAP_FAILED)
-        return fail_errno("map the pool's buffers");
-    pool->buffers = buffers;
-    pool->size = size;
-    pool->stride = stride;
-    pool->count = count;
-    pool->lent = calloc(count, sizeof *pool->lent);
-    int status = pool->lent ? 0 : fail_with(WEFT_E_NO_MEMORY);
-    for (size_t index = count; status == 0 && index > 0; index--)
-        status = post_own(pool, index - 1);
-    return status;
-}
-
 static void destroy(struct pool *pool)
 {
     if (pool->tap)
         pool->tap->close(pool->tap);
     while (pool->receives.head)
         op_free(&pool->context->ops, op_of(fifo_pop(&pool->receives)));
-    if (pool->buffers)
-        munmap(pool->buffers, pool->stride * pool->count);
+    if (pool->kind == POOL_FIXED)
+        fixed_close(pool);
+    else if (pool->kind == POOL_FITTING)
+        fitting_close(pool);
     timer_stop(&pool->wake_up);
     handle_close(pool->handle);
     list_remove(&pool->member);
-    free(pool->lent);
     free(pool);
+}
+
+static int open_kind(struct pool *pool, const weft_pool_options *options)
+{
+    if (options->place && (options->lend_size || options->lend_total))
+        return FAIL(WEFT_E_INVALID, "a pool either lends or places; set 'lend_size' or 'place'");
+    if (options->lend_share && !options->lend_total)
+        return FAIL(WEFT_E_INVALID, "'lend_share' is a share of 'lend_total'; set that too");
+    if (options->lend_total) {
+        pool->kind = POOL_FITTING;
+        return fitting_open(pool, options);
+    }
+    if (options->lend_size) {
+        pool->kind = POOL_FIXED;
+        return fixed_open(pool, options);
+    }
+    pool->kind = options->place ? POOL_PLACING : POOL_POSTED;
+    pool->place = options->place;
+    pool->place_user = options->user;
+    return 0;
 }
 
 static int create(struct context *context, const weft_pool_options *options, weft_pool **handle)
@@ -253,21 +229,14 @@ static int create(struct context *context, const weft_pool_options *options, wef
     int status = sized_read(&chosen, sizeof chosen, options);
     if (status < 0)
         return status;
-    if (chosen.place && chosen.lend_size)
-        return FAIL(WEFT_E_INVALID, "a pool either lends or places; set 'lend_size' or 'place'");
     struct pool *pool = calloc(1, sizeof *pool);
     if (!pool)
         return fail_with(WEFT_E_NO_MEMORY);
     pool->context = context;
-    pool->place = chosen.place;
-    pool->place_user = chosen.user;
     list_init(&pool->waiters);
     list_append(&context->pools, &pool->member);
     pool->handle = handle_open(HANDLE_POOL, pool, context->lock);
-    status = pool->handle ? 0 : WEFT_E_NO_MEMORY;
-    if (status == 0 && chosen.lend_size)
-        status = make_buffers(pool, chosen.lend_size,
-                              chosen.lend_count ? chosen.lend_count : DEFAULT_LEND_COUNT);
+    status = pool->handle ? open_kind(pool, &chosen) : WEFT_E_NO_MEMORY;
     if (status < 0)
         destroy(pool);
     else

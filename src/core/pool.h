@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * Receives that many connections share.
- * A pool that lends posts its own buffers, and one that places makes a receive for each message.
- */
+/* Receives that many connections share. pool.c has what all kinds of pool have in common. */
 #pragma once
 
 #include "core/context.h"
+
+enum pool_kind {
+    POOL_POSTED,  /* the program posts the receives */
+    POOL_FIXED,   /* it posts buffers of its own, all of one size, and lends them: pool_fixed.c */
+    POOL_FITTING, /* it lends each message a buffer of that message's size: pool_fitting.c */
+    POOL_PLACING, /* the program names each message's buffers as it arrives: pool_placing.c */
+};
 
 /* Lets an adapter take receives from the pool in advance. */
 struct pool_tap {
@@ -13,26 +17,40 @@ struct pool_tap {
     void (*close)(struct pool_tap *tap);  /* puts back those it took, and frees the tap */
 };
 
+struct fixed_buffers {
+    uint8_t *memory;
+    size_t size, stride, count;
+    bool *lent;
+};
+
 struct pool {
     struct context *context;
+    enum pool_kind kind;
+    uint32_t claimed; /* counts the receives that it has handed out in turn */
     struct fifo receives;
     struct list waiters; /* connections that found none, served in turn */
     struct timer wake_up;
     struct pool_tap *tap;
 
-    uint32_t claimed; /* counts the receives that it has handed out in turn */
-
-    int (*place)(weft_placement *placement, void *user); /* null unless it places */
-    void *place_user;
-
-    uint8_t *buffers; /* null unless it lends */
-    size_t size, stride, count;
-    bool *lent;
+    union { /* by kind */
+        struct fixed_buffers fixed;
+        struct lender *lender;
+        struct {
+            int (*place)(weft_placement *placement, void *user);
+            void *place_user;
+        };
+    };
 
     size_t users;
     weft_pool *handle;
     struct list member;
 };
+
+/* Whether its buffers are its own, and come back by weft_pool_release(). */
+static inline bool pool_lends(const struct pool *pool)
+{
+    return pool->kind == POOL_FIXED || pool->kind == POOL_FITTING;
+}
 
 /* Null if there is none. */
 static inline struct op *pool_take_oldest(struct pool *pool)
@@ -41,8 +59,15 @@ static inline struct op *pool_take_oldest(struct pool *pool)
     return op_of(fifo_pop(&pool->receives));
 }
 
+/* A connection with a pool is new; and it will claim no more receives, which may be said twice. */
+void pool_join(struct conn *conn);
+void pool_leave(struct conn *conn);
+
 /* Takes back a receive whose event will never be given. Safe in the middle of anything. */
 void pool_put_back(struct pool *pool, struct op *receive);
+
+/* A count that changes whenever the connection's turn at its pool comes nearer. */
+uint32_t pool_progress(const struct conn *conn);
 
 /* Fails if a connection with this pool, which may be null, cannot use that transport. */
 int pool_check_transport(const struct pool *pool, const struct transport_ops *transport);

@@ -34,11 +34,10 @@ static bool has_come_up_empty(struct conn *conn)
            queue_is_awaited(sends) || queue_is_awaited(receives);
 }
 
-/* Receives of a pool go to its connections in turn, so each brings this one's turn nearer. */
 static bool has_been_served(struct conn *conn)
 {
     return has_changed(&conn->stall.served,
-                       conn->tally.received + (conn->pool ? conn->pool->claimed : 0));
+                       conn->tally.received + (conn->pool ? pool_progress(conn) : 0));
 }
 
 bool conn_receiver_is_busy(struct conn *conn)
@@ -54,10 +53,14 @@ static bool peer_died(const struct conn *conn)
     return conn->phase == PHASE_ORPHANED && conn->status < 0 && conn->status != WEFT_E_ABORTED;
 }
 
-/* A handler always looks idle, but a program that holds all the lent buffers still has work. */
-static bool handler_holds_buffers(const struct conn *conn)
+/*
+ * Whether a program that looks idle may still be at work on lent buffers. A handler always looks
+ * idle. A pool that fits buffers can be short of room through no fault of the program.
+ */
+static bool awaits_lent_buffer(const struct conn *conn)
 {
-    return conn->recv_queue->has_handler && conn->pool && conn->pool->buffers;
+    return conn->pool && pool_lends(conn->pool) &&
+           (conn->recv_queue->has_handler || conn->pool->kind == POOL_FITTING);
 }
 
 /*
@@ -68,7 +71,7 @@ static bool orphan_is_wanted(struct conn *conn)
 {
     bool served = has_been_served(conn);
     bool came_up_empty = has_come_up_empty(conn);
-    bool has_work = queue_length(conn->recv_queue) || handler_holds_buffers(conn);
+    bool has_work = queue_length(conn->recv_queue) || awaits_lent_buffer(conn);
     return served || !came_up_empty || (has_work && !peer_died(conn));
 }
 

@@ -117,4 +117,12 @@ test_the_mailboxes_are_filled() {
     done
 }
 
+test_a_pool_takes_messages_of_any_size() {
+    open_page pools sizes
+    for transport in shm tcp; do
+        expect 0 env WEFT_TRANSPORT=$transport ./sizes
+        is_shown out
+    done
+}
+
 run_cases

@@ -336,8 +336,11 @@ static void open_program(enum side side, const weft_options *options)
     struct program *program = &programs[side];
     *program = (struct program){ 0 };
     REQUIRE(weft_open(options, &program->context, &program->queue) == 0);
-    REQUIRE(weft_pool_open(program->context, OPTIONS(pool, .lend_size = 256, .lend_count = 2),
-                           &program->pools[LENDING_LANE]) == 0);
+    const weft_pool_options *lending =
+        program == &programs[LISTENER]
+            ? OPTIONS(pool, .lend_size = 256, .lend_count = 2)
+            : OPTIONS(pool, .lend_size = 256, .lend_total = 2 * KIB, .lend_share = 2 * KIB);
+    REQUIRE(weft_pool_open(program->context, lending, &program->pools[LENDING_LANE]) == 0);
     REQUIRE(weft_pool_open(program->context, OPTIONS(pool, .place = lane_place),
                            &program->pools[PLACING_LANE]) == 0);
 }
