@@ -95,6 +95,28 @@ test_the_tutorial_fills_its_board() {
     done
 }
 
+test_the_tutorial_takes_any_size_on_any_thread() {
+    open_page tutorial-servers counter sizes
+    listen ./counter 127.0.0.1:0
+    for transport in shm tcp; do
+        expect 1 env WEFT_TRANSPORT=$transport ./sizes "$address"
+        has_lines out 3 ' bytes$'
+        cat err >>out
+        is_shown out
+    done
+}
+
+test_the_tutorial_pulls_its_own_table_alone() {
+    open_page tutorial-memory lender pull
+    for transport in shm tcp; do
+        listen ./lender 127.0.0.1:0
+        expect 1 env WEFT_TRANSPORT=$transport ./pull "$address"
+        has_lines out 3 '^row '
+        cat err >>out
+        is_shown out
+    done
+}
+
 test_the_event_loop_and_the_handler_talk() {
     open_page event-loop ticker callback
     for transport in shm tcp; do
