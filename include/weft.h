@@ -129,6 +129,9 @@ enum weft_type {
     WEFT_REQUEST = 32, /* a peer asks to connect: answer with weft_accept() or weft_reject() */
     WEFT_CONNECTED,    /* the connection is established */
     WEFT_CLOSED,       /* its one final event; `status` is WEFT_OK after an orderly close */
+
+    /* Events of the context. Their other fields are zero. */
+    WEFT_SHUT_DOWN = 36, /* asked for by weft_shutdown(): weft_close() will not wait */
 };
 
 enum weft_flags {
@@ -245,6 +248,18 @@ WEFT_API int weft_open(const weft_options *options, weft_context **context, weft
  * Errors: WEFT_E_STATE in a handler or under weft_lock().
  */
 WEFT_API int weft_close(weft_context *context);
+
+/*
+ * Starts what weft_close() would wait for, without blocking; a handler may call it. It closes the
+ * listeners of the queue's context, rejects the unanswered requests, and disconnects every
+ * connection. From then on weft_listen(), weft_connect(), weft_dial() and weft_accept() give
+ * WEFT_E_STATE. A request that was already taken stays valid until weft_reject() or weft_close().
+ *
+ * Events keep flowing. After the final events of all those connections, and once nothing is left
+ * to wait for, WEFT_SHUT_DOWN comes on `queue`, and weft_close() returns at once. The call can be
+ * repeated: each queue that it names gets the event once. weft_close() may also be called sooner.
+ */
+WEFT_API int weft_shutdown(weft_queue *queue);
 
 /*
  * Takes and releases the context's lock, which handlers hold while they run; it nests. So it can

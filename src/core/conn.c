@@ -150,6 +150,8 @@ int check_private_data(const void *data, size_t length)
 
 int conn_check_new(const struct conn *conn)
 {
+    if (shutdown_check(conn->context) < 0)
+        return WEFT_E_STATE;
     if (conn->phase != PHASE_NEW)
         return FAIL(WEFT_E_STATE, "the connection has been used already; open a new one");
     return 0;

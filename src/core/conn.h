@@ -100,6 +100,7 @@ void conn_destroy_all(struct context *context);
 /* Checks private data that a caller gives. */
 int check_private_data(const void *data, size_t length);
 
+/* Fails unless the connection can connect or be accepted. */
 int conn_check_new(const struct conn *conn);
 
 /* The one place where `phase` changes. */

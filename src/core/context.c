@@ -212,40 +212,6 @@ int weft_open(const weft_options *options, weft_context **context, weft_queue **
     return status;
 }
 
-static enum linger_state worst_linger(struct context *context)
-{
-    enum linger_state worst = LINGER_DONE;
-    for (size_t i = 0; i < context->transport_count; i++) {
-        enum linger_state linger = context->transports[i]->ops->linger(context->transports[i]);
-        worst = linger > worst ? linger : worst;
-    }
-    return worst;
-}
-
-static void work_briefly(struct loop *loop)
-{
-    loop_look(loop);
-    if (loop_settle(loop))
-        sleep_on(-1, loop->epoll_fd, MILLISECOND);
-}
-
-/* Each connection has its own limit; then comes one for bytes that are still under way. */
-static void linger(struct context *context)
-{
-    conn_disconnect_all(context);
-    while (context->live_conns)
-        work_briefly(&context->loop);
-    int64_t deadline = clock_after(DEFAULT_CLOSE_TIMEOUT);
-    loop_poll(&context->loop);
-    for (enum linger_state state; (state = worst_linger(context)) != LINGER_DONE;) {
-        if (state == LINGER_WAIT)
-            deadline = clock_after(DEFAULT_CLOSE_TIMEOUT);
-        else if (clock_now() >= deadline)
-            return;
-        work_briefly(&context->loop);
-    }
-}
-
 static void await_sleepers(struct context *context)
 {
     enum { NAP_US = 50 };
@@ -269,8 +235,7 @@ int weft_close(weft_context *context)
     queue_retire_all(self);
     background_stop(self);
     await_sleepers(self);
-    listener_destroy_all(self);
-    linger(self);
+    shutdown_and_wait(self);
     destroy(self);
     return 0;
 }

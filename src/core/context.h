@@ -11,6 +11,7 @@
 #include "core/peephole.h"
 #include "core/progress.h"
 #include "core/route.h"
+#include "core/shutdown.h"
 #include "core/stall.h"
 #include "core/transport.h"
 #include "core/trim.h"
@@ -36,6 +37,7 @@ struct context {
     struct list queues, listeners, requests, conns, pools;
     size_t live_conns; /* neither new nor closed */
     struct stall_watch closing;
+    struct shutdown shutdown;
     struct trim trim;
 
     struct transport *transports[MAX_TRANSPORTS]; /* each once, links first */

@@ -201,6 +201,8 @@ static int create(struct queue *queue, const struct address *address,
                   weft_listener **handle)
 {
     struct context *context = queue->context;
+    if (shutdown_check(context) < 0)
+        return WEFT_E_STATE;
     struct listener *listener = malloc(sizeof *listener);
     if (!listener)
         return fail_with(WEFT_E_NO_MEMORY);
@@ -244,12 +246,19 @@ static void destroy(struct listener *listener)
     free(listener);
 }
 
-void listener_destroy_all(struct context *context)
+void listener_close_all(struct context *context)
 {
     LIST_FOR_EACH (node, &context->listeners)
         destroy(CONTAINER_OF(node, struct listener, member));
     LIST_FOR_EACH (node, &context->requests)
-        reject(CONTAINER_OF(node, struct request, member), WEFT_E_REJECTED, NULL, 0);
+        refuse(CONTAINER_OF(node, struct request, member), WEFT_E_REJECTED, NULL, 0);
+}
+
+void listener_destroy_all(struct context *context)
+{
+    listener_close_all(context);
+    LIST_FOR_EACH (node, &context->requests)
+        free_request(CONTAINER_OF(node, struct request, member));
 }
 
 int weft_listen(weft_queue *queue, const char *address, const weft_listen_options *options,

@@ -39,7 +39,8 @@ struct request {
     max_align_t data[];
 };
 
-/* Rejects every request too. */
+/* Rejects every request too. Those that the program has taken stay valid, until the second call. */
+void listener_close_all(struct context *context);
 void listener_destroy_all(struct context *context);
 
 /* The program is about to get the request's event. False if the request is gone. */

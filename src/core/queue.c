@@ -26,13 +26,21 @@ static NOINLINE void discard(struct context *context, struct completion *complet
         op_free(&context->ops, op);
 }
 
+/* Whether what the event concerns is still open. A request then passes to the program. */
+static ALWAYS_INLINE bool hand_out(struct context *context, const struct completion *completion)
+{
+    const weft_event *event = &completion->event;
+    if (LIKELY(event->conn))
+        return handle_is_open(event->conn);
+    return event->type == WEFT_REQUEST ? request_hand_out(context, event->request)
+                                       : shutdown_event_is_live(completion);
+}
+
 /* Frees a completion; true if its event is still to be given. */
 static ALWAYS_INLINE bool retire_completion(struct context *context, struct completion *completion)
 {
-    const weft_event *event = &completion->event;
-    bool live = event->type == WEFT_REQUEST ? request_hand_out(context, event->request)
-                                            : handle_is_open(event->conn);
-    if (live && event->type < WEFT_REQUEST)
+    bool live = hand_out(context, completion);
+    if (live && completion->event.type < WEFT_REQUEST)
         op_free(&context->ops, op_of(&completion->node));
     else
         discard(context, completion);

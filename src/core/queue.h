@@ -23,6 +23,7 @@ struct queue {
     void *handler_user;
     bool raised; /* the descriptor */
     bool interrupted, interruptible;
+    bool asked_for_shutdown;
     int fd;
 
     size_t users;

@@ -120,6 +120,7 @@ static void assert_all_refused(struct handles bad, int status, const char *cause
     REFUSED(weft_queue_interrupt(bad.queue));
     REFUSED(weft_queue_fd(bad.queue));
     REFUSED(weft_queue_arm(bad.queue));
+    REFUSED(weft_shutdown(bad.queue));
     REFUSED(weft_listen(bad.queue, any_port(), NULL, &made.listener));
     REFUSED(weft_conn_open(bad.queue, NULL, &made.conn));
     REFUSED(weft_dial(bad.queue, me.address, &made.conn));

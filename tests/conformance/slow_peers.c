@@ -128,7 +128,7 @@ static size_t fill_the_pipe(weft_conn *conn, size_t most, size_t length)
 }
 
 /* Over tcp, most of the sends wait in the sender's kernel. The receiver answers as it goes on. */
-static void a_stopped_receiver_gets_what_waits_in_the_pipe(void)
+static void close_on_a_stopped_receiver(void (*close_sender)(void))
 {
     enum { CONNECTIONS = 8, EACH = 6, SIZE = 32 * KIB };
     weft_conn *conns[CONNECTIONS];
@@ -142,7 +142,7 @@ static void a_stopped_receiver_gets_what_waits_in_the_pipe(void)
             succeeded[i] = i && succeeded[i - 1] < EACH ? 0 : fill_the_pipe(conns[i], EACH, SIZE);
         assert_true(succeeded[0] > 0);
         assert_int_equal(pthread_create(&thread, NULL, resume_later, NULL), 0);
-        side_close();
+        close_sender();
         peer_send(me.peer, succeeded, sizeof succeeded);
         pthread_join(thread, NULL);
         return;
@@ -158,6 +158,24 @@ static void a_stopped_receiver_gets_what_waits_in_the_pipe(void)
         }
     }
     side_close();
+}
+
+static void a_stopped_receiver_gets_what_waits_in_the_pipe(void)
+{
+    close_on_a_stopped_receiver(side_close);
+}
+
+static void shut_down_and_close(void)
+{
+    assert_ok(weft_shutdown(me.queue));
+    while (next_event(me.queue).type != WEFT_SHUT_DOWN)
+        continue;
+    side_close();
+}
+
+static void a_shutdown_waits_for_a_stopped_receiver_too(void)
+{
+    close_on_a_stopped_receiver(shut_down_and_close);
 }
 
 /* ---- Pools ---- */
@@ -416,6 +434,7 @@ int main(void)
         VICTIM_TESTS(a_receiver_may_sleep_after_the_senders_death),
         PAIR_TEST(a_stopped_receiver_that_gets_everything_ends_well),
         PAIR_TEST(a_stopped_receiver_gets_what_waits_in_the_pipe),
+        PAIR_TEST(a_shutdown_waits_for_a_stopped_receiver_too),
         ISOLATED_TEST(a_slow_pool_gets_all_from_senders_that_have_exited),
         PAIR_TEST(a_turn_awaited_at_a_pool_keeps_a_disconnect_alive),
         PAIR_TEST(a_handler_may_pass_lent_buffers_to_a_slow_thread),
