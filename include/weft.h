@@ -347,6 +347,16 @@ typedef struct weft_queue_options {
     void (*handler)(const weft_event *event, void *user);
     void *user;             /* for the handler */
     uint64_t interruptible; /* if not 0, a signal handler ends a wait that is asleep */
+    /*
+     * If not null, it is called with the `user` of each event that names a connection, as that
+     * event is handed out, and so never after weft_conn_close(). Threads that share the queue count
+     * a reference here, and drop it when they have dealt with the event. The one that closes the
+     * connection drops the connection's own, and whoever drops the last can free `user`.
+     *
+     * It runs holding the context's lock, and must not block. Of the calls on that context it may
+     * make only weft_queue_interrupt(); the others give WEFT_E_STATE.
+     */
+    void (*retain)(void *user);
 } weft_queue_options;
 
 /* Opens a queue of events. It never overflows. */

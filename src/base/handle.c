@@ -127,8 +127,10 @@ int handle_error(const void *handle, enum handle_kind kind)
         return FAIL(WEFT_E_STALE, "stale or wrong handle: this is not a %s", kind_names[kind]);
     struct handle_cell *cell = handle_cell(handle, kind);
     if (cell && lock_is_sealed_by_self(LOAD_ACQUIRE(cell->lock)))
-        return FAIL(WEFT_E_STATE, "a pool's place function may call only weft_queue_interrupt() "
-                                  "on its context; leave the rest until it has returned");
+        return FAIL(
+            WEFT_E_STATE,
+            "a pool's place function, or a queue's retain function, may call "
+            "only weft_queue_interrupt() on its context; leave the rest until it has returned");
     if (cell)
         return FAIL(WEFT_E_INVALID, "the %s belongs to another context", kind_names[kind]);
     return FAIL(WEFT_E_STALE, "stale handle: the %s was closed, or belongs to the parent process",

@@ -47,6 +47,15 @@ static ALWAYS_INLINE bool retire_completion(struct context *context, struct comp
     return live;
 }
 
+static void retain_user(const struct queue *queue, const weft_event *event)
+{
+    if (!queue->retain || !event->conn)
+        return;
+    lock_set_sealed(queue->context->lock, true);
+    queue->retain(event->user);
+    lock_set_sealed(queue->context->lock, false);
+}
+
 NOINLINE int queue_take_checked(struct queue *queue, weft_event *events, int max)
 {
     int count = 0;
@@ -54,7 +63,8 @@ NOINLINE int queue_take_checked(struct queue *queue, weft_event *events, int max
         struct completion *completion =
             CONTAINER_OF(fifo_pop(&queue->completions), struct completion, node);
         events[count] = completion->event;
-        count += retire_completion(queue->context, completion);
+        if (retire_completion(queue->context, completion))
+            retain_user(queue, &events[count++]);
     }
     return count;
 }
@@ -72,8 +82,10 @@ NOINLINE void queue_dispatch(struct context *context)
         struct completion *completion = CONTAINER_OF(node, struct completion, node);
         weft_event event = completion->event;
         struct queue *queue = completion->queue; /* open for as long as what the event names is */
-        if (retire_completion(context, completion) && queue->has_handler)
+        if (retire_completion(context, completion) && queue->has_handler) {
+            retain_user(queue, &event);
             queue->handler(&event, queue->handler_user);
+        }
     }
     context->in_handler = false;
 }
@@ -113,6 +125,8 @@ int queue_create(struct context *context, const weft_queue_options *options, wef
     if (!queue)
         return fail_with(WEFT_E_NO_MEMORY);
     *queue = (struct queue){ .context = context,
+                             .suspect = chosen.retain ? UINT64_MAX : 0,
+                             .retain = chosen.retain,
                              .has_handler = chosen.handler != NULL,
                              .handler = chosen.handler,
                              .handler_user = chosen.user,

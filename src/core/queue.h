@@ -10,7 +10,8 @@ struct queue {
     uint64_t pushed, taken;
     /*
      * Completions up to this count are checked one by one as they are taken: each may name
-     * something that has been closed, or own memory. The lazy check keeps closing O(1).
+     * something that has been closed, or own memory. The lazy check keeps closing O(1). With
+     * `retain`, all are checked.
      */
     uint64_t suspect;
     uint64_t found_empty; /* how often a call has looked for events in vain */
@@ -21,6 +22,7 @@ struct queue {
 
     void (*handler)(const weft_event *event, void *user);
     void *handler_user;
+    void (*retain)(void *user);
     bool raised; /* the descriptor */
     bool interrupted, interruptible;
     bool asked_for_shutdown;
@@ -55,7 +57,8 @@ static inline bool queue_is_awaited(const struct queue *queue)
 /* Has the completions that it now holds checked as they are taken. */
 static inline void queue_suspect_all(struct queue *queue)
 {
-    queue->suspect = queue->pushed;
+    if (queue->suspect < queue->pushed)
+        queue->suspect = queue->pushed;
 }
 
 /*

@@ -2,7 +2,8 @@ add_library(conformance_fixture STATIC fixture.c expect.c flags.c work_out.c)
 target_include_directories(conformance_fixture PUBLIC .)
 target_link_libraries(conformance_fixture PUBLIC weft test_support)
 
-foreach(topic bad_input durable fitting guard guest handlers listeners pools queues scale shutdown threads)
+foreach(topic bad_input durable fitting guard guest handlers listeners pools queues retain scale
+              shutdown threads)
   weft_add_test(conformance-${topic} ${topic}.c LIBRARIES conformance_fixture
                 TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS} verbs)
 endforeach()

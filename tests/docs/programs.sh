@@ -131,6 +131,18 @@ test_the_event_loop_and_the_handler_talk() {
     has err 'nothing listens'
 }
 
+test_the_workers_free_their_client() {
+    open_page event-loop ticker
+    open_page threads workers
+    for transport in shm tcp; do
+        listen ./workers 127.0.0.1:0
+        expect 0 env WEFT_TRANSPORT=$transport ./ticker "$address"
+        kill "$server"
+        finish 0 "$server"
+        is_shown server.log
+    done
+}
+
 test_the_mailboxes_are_filled() {
     open_page placing mailboxes
     for transport in shm tcp; do
