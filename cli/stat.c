@@ -15,7 +15,8 @@ static const char help[] =
     "\n"
     "Shows each context of a running process of your own: its listeners, and for\n"
     "each link the transport, the connections, this side's unfinished operations,\n"
-    "the peer's messages that wait for a receive, the errors and the rates.\n"
+    "the peer's messages that wait for a receive, the errors and the rates, with\n"
+    "the bytes of this side's regions that the peer reads and writes.\n"
     "\n"
     "Options:\n"
     "  --watch             show it again and again, until the process ends\n"
@@ -27,7 +28,7 @@ static const char help[] =
     "  weft stat 4242\n"
     "  weft stat --watch --json 4242\n";
 
-#define ROW_FORMAT "  %-21s %-5s %6s %7s %7s %6s %7s %7s %7s %7s\n"
+#define ROW_FORMAT "  %-21s %-5s %6s %7s %7s %6s %7s %7s %7s %7s %8s %9s\n"
 
 struct options {
     uint64_t pid;
@@ -43,7 +44,7 @@ struct sample {
 
 /* For each second. */
 struct rates {
-    double operations, bytes, received, received_bytes, served;
+    double operations, bytes, received, received_bytes, served, peer_read, peer_written;
 };
 
 /* ---- Samples ---- */
@@ -54,7 +55,9 @@ static void keep_row(const weft_stat *row, void *user)
     sample->rows = reallocarray(sample->rows, sample->count + 1, sizeof *row);
     if (!sample->rows)
         cli_exit(cli_fail("%s", weft_strerror(WEFT_E_NO_MEMORY)));
-    sample->rows[sample->count++] = *row;
+    /* The library in use may be an earlier one, with shorter rows. */
+    weft_stat *kept = memset(&sample->rows[sample->count++], 0, sizeof *row);
+    memcpy(kept, row, row->size < sizeof *row ? row->size : sizeof *row);
 }
 
 /* Also the order in which they are shown: a context's own row comes last, as their sum. */
@@ -102,7 +105,9 @@ static struct rates rates_of(const weft_stat *row, const struct sample *earlier,
                            rate(before->bytes, row->bytes, seconds),
                            rate(before->received, row->received, seconds),
                            rate(before->received_bytes, row->received_bytes, seconds),
-                           rate(before->served, row->served, seconds) };
+                           rate(before->served, row->served, seconds),
+                           rate(before->peer_read_bytes, row->peer_read_bytes, seconds),
+                           rate(before->peer_written_bytes, row->peer_written_bytes, seconds) };
 }
 
 /* ---- JSON ---- */
@@ -142,6 +147,8 @@ static void print_json(const weft_stat *row, const struct rates *rates)
         print_json_count("bytes", row->bytes, rates->bytes);
         print_json_count("received", row->received, rates->received);
         print_json_count("received_bytes", row->received_bytes, rates->received_bytes);
+        print_json_count("peer_read_bytes", row->peer_read_bytes, rates->peer_read);
+        print_json_count("peer_written_bytes", row->peer_written_bytes, rates->peer_written);
     }
     if (row->kind == WEFT_STAT_CONTEXT)
         print_json_count("served", row->served, rates->served);
@@ -170,7 +177,8 @@ static void print_counts(const char *name, const weft_stat *row, const struct ra
     printf(ROW_FORMAT, name, row->transport, brief((double)row->connections).text,
            brief((double)row->unfinished).text, brief((double)row->waiting).text,
            brief((double)row->errors).text, brief(rates->operations).text, brief(rates->bytes).text,
-           brief(rates->received).text, brief(rates->received_bytes).text);
+           brief(rates->received).text, brief(rates->received_bytes).text,
+           brief(rates->peer_read).text, brief(rates->peer_written).text);
 }
 
 static void print_row(const weft_stat *row, const weft_stat *previous, const struct rates *rates)
@@ -184,7 +192,7 @@ static void print_row(const weft_stat *row, const weft_stat *previous, const str
     }
     if (is_first || previous->kind == WEFT_STAT_LISTENER)
         printf(ROW_FORMAT, "PEER", "OVER", "CONNS", "POSTED", "WAITING", "ERRORS", "OPS/s", "B/s",
-               "RECV/s", "B/s");
+               "RECV/s", "B/s", "READ_B/s", "WRITE_B/s");
     print_counts(row->kind == WEFT_STAT_LINK ? row->peer : "in all", row, rates);
     if (row->served)
         printf("  serves %s remote accesses a second\n", brief(rates->served).text);

@@ -320,6 +320,13 @@ typedef struct weft_stat {
     uint64_t received_bytes;
     uint64_t served; /* a context's: accesses to its regions that it has carried out for peers */
     uint64_t errors; /* connections that ended badly; for a context, refused callers too */
+    /*
+     * Bytes of this side's regions that the link's peer, or any peer of the context, has read and
+     * written; an atomic writes 8. Direct access is included, as the peer reports it. What an RDMA
+     * adapter serves is not, and a process of release 0.1.0 shows 0.
+     */
+    uint64_t peer_read_bytes;
+    uint64_t peer_written_bytes;
 } weft_stat;
 
 /*
@@ -699,6 +706,15 @@ typedef struct weft_region_options {
     size_t size;
     uint32_t domain; /* if not 0, only connections of this domain can reach the region */
     uint32_t reserved;
+    /*
+     * For weft_region_register(). If not 0, a descriptor of the memfd that the memory is a
+     * MAP_SHARED mapping of, at any offset. Peers of the same user on this host are then handed the
+     * whole file, and copy to and from the region themselves, as with weft_region_allocate(); but
+     * not if it has huge pages (MFD_HUGETLB). Weft takes a descriptor of its own, by the same rule.
+     * It adds F_SEAL_SHRINK for good, so create the file with MFD_ALLOW_SEALING. It never frees or
+     * unmaps the memory.
+     */
+    int64_t memfd;
 } weft_region_options;
 
 typedef struct weft_region_info {
@@ -713,9 +729,9 @@ typedef struct weft_region_info {
 /*
  * Lets peers reach the caller's memory, as far as `rights` (enum weft_rights) allow. Regions may
  * overlap and need no alignment. The memory must stay mapped until the region is closed.
- * Errors: WEFT_E_INVALID if it is not mapped for the reading or writing that `rights` allow;
- * WEFT_E_NOT_DURABLE for WEFT_ALLOW_DURABLE on anything but persistent memory or a shared mapping
- * of a file on storage.
+ * Errors: WEFT_E_INVALID if it is not mapped for the reading or writing that `rights` allow, or if
+ * `memfd` does not hold it or cannot be sealed; WEFT_E_NOT_DURABLE for WEFT_ALLOW_DURABLE on
+ * anything but persistent memory or a shared mapping of a file on storage.
  */
 WEFT_API int weft_region_register(weft_context *context, void *data, size_t length, uint32_t rights,
                                   const weft_region_options *options, weft_region **region);
@@ -729,12 +745,31 @@ WEFT_API int weft_region_register(weft_context *context, void *data, size_t leng
 WEFT_API int weft_region_allocate(weft_context *context, size_t length, uint32_t rights,
                                   const weft_region_options *options, weft_region **region);
 
+/*
+ * Makes the region available in another context of this process too, with the same memory, rights,
+ * domain, address and key. So one weft_remote is valid whichever context a peer reaches, with
+ * direct access if the region has that. The share is a region of `context`, and the two are closed
+ * separately, in any order.
+ *
+ * An RDMA adapter chooses its own keys, so a share is reached over links only. While a context has
+ * one, its new connections do not use the adapter.
+ * Errors: WEFT_E_STATE if the context has this region already; WEFT_E_LIMIT if another of its
+ * regions has the same key, a chance of one in 2^32 for each, so make the region again;
+ * WEFT_E_UNSUPPORTED if verbs is its only transport.
+ */
+WEFT_API int weft_region_share(weft_region *region, weft_context *context, weft_region **shared);
+
 /* Tells where the region lies, and how peers name it. */
 WEFT_API int weft_region_query(weft_region *region, weft_region_info *info);
 
 /*
- * Closes the region. Once this returns, no peer touches the memory; accesses under way fail with
- * WEFT_E_NO_REGION. Allocated memory is freed.
+ * Closes the region. Once this returns, no peer touches the memory through it; accesses under way
+ * fail with WEFT_E_NO_REGION. Allocated memory is freed with the last of its shares.
+ *
+ * There is one exception, for memory with direct access that outlives the region: in the program's
+ * `memfd`, or allocated and still shared. Nothing that a peer posts after this call reaches it, but
+ * a direct write or atomic that has begun may finish, as late as that peer next runs. Before such
+ * memory is put to another use, hear from the peers that they are done with it.
  */
 WEFT_API int weft_region_close(weft_region *region);
 

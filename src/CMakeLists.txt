@@ -6,7 +6,7 @@ add_library(weft SHARED
   base/lookup.c base/loop.c base/map.c base/memory.c base/module.c base/settings.c
   base/sleep.c base/text.c base/timer.c
   core/attempt.c core/background.c core/census.c core/closing.c core/conn.c core/context.c
-  core/describe.c core/durable.c core/file.c core/inspect.c core/peephole.c
+  core/backing.c core/describe.c core/durable.c core/file.c core/inspect.c core/peephole.c
   core/listener.c core/loan.c core/op.c core/pmem.c
   core/pool.c core/pool_fitting.c core/pool_fixed.c core/pool_placing.c
   core/post.c core/progress.c core/queue.c

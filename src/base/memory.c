@@ -57,11 +57,12 @@ static bool cannot_fault(int fd, size_t size)
            system.f_type == TMPFS_MAGIC;
 }
 
-int memory_map(int fd, size_t size, bool writable, void **mapping)
+int memory_map(int fd, size_t offset, size_t size, bool writable, void **mapping)
 {
-    if (!cannot_fault(fd, size))
+    if (!cannot_fault(fd, offset + size))
         return FAIL(WEFT_E_PROTOCOL, "the peer's shared memory is too small or not sealed");
-    void *mapped = mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, 0);
+    void *mapped =
+        mmap(NULL, size, PROT_READ | (writable ? PROT_WRITE : 0), MAP_SHARED, fd, (off_t)offset);
     if (mapped == MAP_FAILED)
         return memory_fail_to_map("map shared memory");
     *mapping = mapped;

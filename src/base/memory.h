@@ -10,10 +10,10 @@ size_t memory_page_size(void);
 int memory_create(const char *name, size_t size);
 
 /*
- * Maps a memfd of at least `size` bytes. One from a peer is safe to touch too: it is checked to be
- * sealed and large enough, so no access can raise SIGBUS.
+ * Maps `size` bytes of a memfd, from the page at `offset`. One from a peer is safe to touch too: it
+ * is checked to be sealed and large enough, so no access can raise SIGBUS.
  */
-int memory_map(int fd, size_t size, bool writable, void **mapping);
+int memory_map(int fd, size_t offset, size_t size, bool writable, void **mapping);
 
 /* As fail_errno(), for mmap(), whose EAGAIN means the limit on locked memory. */
 int memory_fail_to_map(const char *action);

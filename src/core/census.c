@@ -29,6 +29,12 @@ static void add_tally(weft_stat *row, const struct tally *tally)
     row->received_bytes += tally->received_bytes;
 }
 
+static void set_accessed(weft_stat *row, struct accessed accessed)
+{
+    row->peer_read_bytes = accessed.read;
+    row->peer_written_bytes = accessed.written;
+}
+
 int census_add_route(struct census *census, struct route *route)
 {
     if (route->census == census->number)
@@ -43,6 +49,7 @@ int census_add_route(struct census *census, struct route *route)
     text_copy(row->peer, sizeof row->peer, route->peer);
     text_copy(row->failure, sizeof row->failure, route->failure);
     add_tally(row, &route->past);
+    set_accessed(row, route->accessed);
     row->errors = route->errors;
     return 0;
 }
@@ -98,6 +105,8 @@ static int count_links(struct context *context, struct census *census)
     for (size_t i = 0; i < context->transport_count && status == 0; i++)
         if (context->transports[i]->ops->count_routes)
             status = context->transports[i]->ops->count_routes(context->transports[i], census);
+    set_accessed(census->rows,
+                 context->regions.accessed); /* the links have brought it up to date */
     return status;
 }
 

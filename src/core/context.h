@@ -19,6 +19,8 @@
 struct regions {
     struct map by_key;
     uint64_t accesses;          /* by peers, served in this process */
+    struct accessed accessed;   /* by peers, directly too */
+    size_t shares;              /* regions that weft_region_share() has made here */
     void *file_queues;          /* a tree of the files that are being synced; see durable.c */
     pthread_mutex_t persisting; /* see region_persist() */
 };

@@ -311,8 +311,9 @@ static void queue_spans(struct conn *conn, struct sync *sync)
         const struct segment pmem = { .start = span->start, .end = span->end };
         if (!region)
             continue;
-        for (const struct segment *segment = region->segments ? region->segments : &pmem;
-             segment && sync->status == 0; segment = segment->next)
+        const struct segment *files = region->backing->segments;
+        for (const struct segment *segment = files ? files : &pmem; segment && sync->status == 0;
+             segment = segment->next)
             sync->status = add_part(sync, region, span, segment, &unstarted);
     }
     durable_forget(conn);
@@ -326,7 +327,8 @@ static int note_range(struct conn *conn, weft_buffer range)
     const struct region *region = handle_object(range.region, HANDLE_REGION, conn->context->lock);
     uint8_t *data = range.data;
     size_t length = min_size(range.length, region->extent.length - (size_t)(data - region->data));
-    for (const struct segment *segment = region->segments; segment; segment = segment->next)
+    for (const struct segment *segment = region->backing->segments; segment;
+         segment = segment->next)
         if (segment->file->failed)
             return WEFT_E_STORAGE;
     if (!length || region->storage == STORAGE_NONE)

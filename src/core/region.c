@@ -1,15 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Registering, allocating and closing regions. */
+/* Registering, allocating, sharing and closing regions. */
 #include "core/region.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 
 #include "base/error.h"
-#include "base/fd.h"
 #include "base/memory.h"
 #include "core/sized.h"
 
@@ -17,67 +14,6 @@ enum {
     ALL_RIGHTS = WEFT_ALLOW_READ | WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC | WEFT_ALLOW_DURABLE |
                  WEFT_ASSUME_DURABLE
 };
-
-size_t region_mapping_size(size_t length)
-{
-    return round_up(length, memory_page_size()) + memory_page_size();
-}
-
-_Atomic uint32_t *region_revoked_word(uint8_t *mapping, size_t length)
-{
-    return (_Atomic uint32_t *)(void *)(mapping + round_up(length, memory_page_size()));
-}
-
-/*
- * Direct access only saves time, so the last quarter of the descriptors is left to the program and
- * to links. A new descriptor has the lowest free number, so all below it are in use.
- */
-static bool can_spare(int fd)
-{
-    struct rlimit limit;
-    int next = FD_OPEN(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-    bool spare = next >= 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0 &&
-                 (rlim_t)next < limit.rlim_cur - limit.rlim_cur / 4;
-    fd_close(&next);
-    return spare;
-}
-
-/* Without a memfd the region still works; peers just cannot map it. */
-static int allocate(struct region *region)
-{
-    size_t size = region_mapping_size(region->extent.length);
-    /* A memfd is not counted against memory, so let the kernel judge the size on a private copy. */
-    void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (mapping == MAP_FAILED)
-        return memory_fail_to_map("allocate the region");
-    region->data = mapping;
-    region->allocated = true;
-    int fd = memory_create("weft-region", size);
-    if (fd < 0 || !can_spare(fd) || memory_map(fd, size, true, &mapping) < 0) {
-        fd_close(&fd);
-        return 0;
-    }
-    munmap(region->data, size);
-    region->data = mapping;
-    region->fd = fd;
-    return 0;
-}
-
-static void free_memory(struct region *region)
-{
-    size_t length = region->extent.length;
-    storage_release(region->segments);
-    if (region->fd >= 0) {
-        /* Before the pages go: a peer that reads the zeroes will then see this too. */
-        atomic_store(region_revoked_word(region->data, length), 1);
-        /* Peers may keep their mapping for a while, but not the memory. */
-        fallocate(region->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0,
-                  (off_t)round_up(length, memory_page_size()));
-        fd_close(&region->fd);
-    }
-    if (region->allocated)
-        munmap(region->data, region_mapping_size(length));
-}
 
 static void revoke_everywhere(struct region *region)
 {
@@ -103,50 +39,72 @@ static int enrol(struct region *region)
     return status < 0 ? status : map_put(&context->regions.by_key, *key, region);
 }
 
+static int check_key_is_free(const struct context *context, const struct region *share)
+{
+    const struct region *other = map_get(&context->regions.by_key, share->extent.key);
+    if (!other)
+        return 0;
+    if (other->backing == share->backing)
+        return FAIL(WEFT_E_STATE, "the context has this region already; use its handle there");
+    return FAIL(WEFT_E_LIMIT, "another region of that context happens to have the same key; "
+                              "make this region again, which gives it a new one");
+}
+
 static int publish(struct context *context, const struct region *wanted, weft_region **handle)
 {
+    int status = wanted->is_share ? check_key_is_free(context, wanted) : 0;
+    if (status < 0)
+        return status;
     struct region *region = malloc(sizeof *region);
     if (!region)
         return fail_with(WEFT_E_NO_MEMORY);
     *region = *wanted;
     region->context = context;
+    region->data = region->backing->data;
     region->extent.address = (uintptr_t)region->data;
+    /* Writes to storage must be seen here, so that a durable flush can cover them. */
+    region->mappable = region->backing->fd >= 0 && region->storage == STORAGE_NONE;
     region->handle = handle_open(HANDLE_REGION, region, context->lock);
-    int status = region->handle ? enrol(region) : WEFT_E_NO_MEMORY;
+    status = region->handle ? enrol(region) : WEFT_E_NO_MEMORY;
     if (status < 0) {
         revoke_everywhere(region);
         handle_close(region->handle);
         free(region);
         return status;
     }
+    context->regions.shares += region->is_share;
     *handle = region->handle;
     return 0;
 }
 
-/* The slow steps come before this, without the lock. */
-static int add_to(weft_context *context, struct region *wanted, weft_region **handle)
+/*
+ * Ends each call that makes a region, after its slow steps, which need no lock and gave `status`.
+ * Takes over the reference to the backing.
+ */
+static int add_to(weft_context *context, int status, const struct region *wanted,
+                  weft_region **handle)
 {
-    struct context *owner = handle_lock(context, HANDLE_CONTEXT);
-    int status = owner ? context_leave(owner, publish(owner, wanted, handle))
+    if (status == 0) {
+        struct context *owner = handle_lock(context, HANDLE_CONTEXT);
+        status = owner ? context_leave(owner, publish(owner, wanted, handle))
                        : handle_error(context, HANDLE_CONTEXT);
+    }
     if (status < 0)
-        free_memory(wanted);
+        backing_release(wanted->backing);
     return status;
 }
 
-static int describe(struct region *region, size_t length, uint32_t rights,
+static int describe(struct region *region, void *data, size_t length, uint32_t rights,
                     const weft_region_options *options)
 {
-    weft_region_options chosen;
-    int status = sized_read(&chosen, sizeof chosen, options);
-    if (status < 0)
-        return status;
     if (!length || length > MAX_OP_LENGTH)
         return FAIL(WEFT_E_INVALID, "a region cannot have a length of %zu bytes", length);
     if (rights & ~(uint32_t)ALL_RIGHTS)
         return FAIL(WEFT_E_INVALID, "the rights 0x%x are unknown", rights & ~(uint32_t)ALL_RIGHTS);
-    region->extent = (struct extent){ .length = length, .rights = rights, .domain = chosen.domain };
-    return 0;
+    region->extent =
+        (struct extent){ .length = length, .rights = rights, .domain = options->domain };
+    region->backing = backing_create(data, length);
+    return region->backing ? 0 : fail_with(WEFT_E_NO_MEMORY);
 }
 
 static int check_protection(const struct vma *vma, void *user)
@@ -168,39 +126,75 @@ static int check_access(struct region *region)
 {
     if (!(region->extent.rights & (WEFT_ALLOW_READ | WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC)))
         return 0;
-    int status = vma_walk(region->data, region->extent.length, check_protection, &region->extent);
-    return status == WEFT_E_SYSTEM || status == WEFT_E_NO_FILES ? 0 : status;
+    int status =
+        vma_walk(region->backing->data, region->extent.length, check_protection, &region->extent);
+    return vma_is_unreadable(status) ? 0 : status;
+}
+
+static int find_storage(struct region *region)
+{
+    struct backing *backing = region->backing;
+    if (!(region->extent.rights & WEFT_ALLOW_DURABLE))
+        return 0;
+    int status = storage_find(backing->data, backing->length, &region->storage, &backing->segments);
+    return status == WEFT_E_NOT_DURABLE && region->extent.rights & WEFT_ASSUME_DURABLE ? 0 : status;
 }
 
 int weft_region_register(weft_context *context, void *data, size_t length, uint32_t rights,
                          const weft_region_options *options, weft_region **region)
 {
-    struct region wanted = { .data = data, .fd = -1 };
+    struct region wanted = { 0 };
+    weft_region_options chosen;
     if (!data || !region)
         return FAIL_NULL(data ? "region" : "data");
-    int status = describe(&wanted, length, rights, options);
+    int status = sized_read(&chosen, sizeof chosen, options);
+    if (status == 0)
+        status = describe(&wanted, data, length, rights, &chosen);
     if (status == 0)
         status = check_access(&wanted);
-    if (status == 0 && rights & WEFT_ALLOW_DURABLE)
-        status = storage_find(data, length, &wanted.storage, &wanted.segments);
-    if (status == WEFT_E_NOT_DURABLE && rights & WEFT_ASSUME_DURABLE)
-        status = 0;
-    return status < 0 ? status : add_to(context, &wanted, region);
+    if (status == 0)
+        status = find_storage(&wanted);
+    /* A seal cannot be taken off, so it comes after every check of the arguments. */
+    if (status == 0 && chosen.memfd)
+        status = handle_cell(context, HANDLE_CONTEXT)
+                     ? backing_use_memfd(wanted.backing, chosen.memfd)
+                     : handle_error(context, HANDLE_CONTEXT);
+    return add_to(context, status, &wanted, region);
 }
 
 int weft_region_allocate(weft_context *context, size_t length, uint32_t rights,
                          const weft_region_options *options, weft_region **region)
 {
-    struct region wanted = { .fd = -1 };
-    if (!region)
-        return FAIL_NULL("region");
-    int status = describe(&wanted, length, rights, options);
+    struct region wanted = { 0 };
+    weft_region_options chosen;
+    int status = region ? sized_read(&chosen, sizeof chosen, options) : FAIL_NULL("region");
+    if (status == 0)
+        status = describe(&wanted, NULL, length, rights, &chosen);
     if (status == 0 && rights & WEFT_ALLOW_DURABLE && !(rights & WEFT_ASSUME_DURABLE))
         status = FAIL(WEFT_E_NOT_DURABLE, "allocated memory cannot be durable; register a shared "
                                           "mapping of a file");
+    if (status == 0 && chosen.memfd)
+        status = FAIL(WEFT_E_INVALID, "allocated memory is Weft's own; to use 'memfd', map that "
+                                      "file and call weft_region_register()");
     if (status == 0)
-        status = allocate(&wanted);
-    return status < 0 ? status : add_to(context, &wanted, region);
+        status = backing_allocate(wanted.backing);
+    return add_to(context, status, &wanted, region);
+}
+
+/* The reference keeps the memory between the two locks, even if the original is closed then. */
+int weft_region_share(weft_region *region, weft_context *context, weft_region **shared)
+{
+    if (!shared)
+        return FAIL_NULL("shared");
+    struct region *self = handle_lock(region, HANDLE_REGION);
+    if (!self)
+        return handle_error(region, HANDLE_REGION);
+    const struct region wanted = {
+        .extent = self->extent, .storage = self->storage, .is_share = true, .backing = self->backing
+    };
+    backing_hold(wanted.backing);
+    int status = context_leave(self->context, 0);
+    return add_to(context, status, &wanted, shared);
 }
 
 int weft_region_query(weft_region *region, weft_region_info *info)
@@ -236,7 +230,8 @@ static void destroy(struct region *region)
         pthread_mutex_unlock(&region->context->regions.persisting);
     }
     revoke_everywhere(region);
-    free_memory(region);
+    backing_release(region->backing);
+    region->context->regions.shares -= region->is_share;
     free(region);
 }
 

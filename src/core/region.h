@@ -2,8 +2,8 @@
 /* Regions, and the one place that decides whether an access to one is allowed. */
 #pragma once
 
+#include "core/backing.h"
 #include "core/context.h"
-#include "core/storage.h"
 
 /* What a region permits. A peer that maps the region gets a copy, so it is part of the wire. */
 struct extent {
@@ -15,9 +15,9 @@ struct region {
     struct extent extent;
     uint8_t *data;
     enum storage storage;
-    struct segment *segments; /* of STORAGE_FILE */
-    bool allocated;
-    int fd;        /* the memfd of allocated memory, if peers can map it */
+    bool mappable; /* peers can be handed its backing's memfd */
+    bool is_share; /* its key was chosen in another context */
+    struct backing *backing;
     void *adapter; /* its registration with an RDMA adapter, if it has one */
     struct context *context;
     weft_region *handle;
@@ -29,14 +29,20 @@ void region_destroy_all(struct context *context);
 int region_persist(struct context *context, const weft_region *handle, const void *data,
                    size_t length);
 
-/* An allocated region's memfd has a page behind the data. Its first word says that it is closed. */
-size_t region_mapping_size(size_t length);
-_Atomic uint32_t *region_revoked_word(uint8_t *mapping, size_t length);
-
 /* A peer has asked this process to carry out an access. */
 static inline void regions_count_access(struct regions *regions)
 {
     regions->accesses++;
+}
+
+/* The peer that `route` leads to has moved so many bytes of the regions. */
+static inline void regions_count_bytes(struct regions *regions, struct route *route,
+                                       struct accessed bytes)
+{
+    regions->accessed.read += bytes.read;
+    regions->accessed.written += bytes.written;
+    route->accessed.read += bytes.read;
+    route->accessed.written += bytes.written;
 }
 
 static inline bool region_is_open(const weft_region *handle)

@@ -19,6 +19,11 @@ static inline void tally_add(struct tally *sum, const struct tally *more)
     sum->received_bytes += more->received_bytes;
 }
 
+/* Bytes of this side's regions that peers have read and written. */
+struct accessed {
+    uint64_t read, written;
+};
+
 struct route {
     size_t references;
     size_t requests;       /* that came this way, and that the program has not answered */
@@ -30,6 +35,7 @@ struct route {
     char peer[WEFT_ADDRESS_SIZE];
 
     struct tally past; /* of connections that were freed */
+    struct accessed accessed;
     uint64_t errors;
     uint64_t census; /* the latest that counted it */
     size_t row;      /* in that one */

@@ -101,7 +101,10 @@ struct transport_ops {
     /* The connection ends, with `status` for the peer: frees the channel, forgets its buffers. */
     void (*detach)(struct conn *conn, int status);
 
-    /* A region is new. An adapter sets its `adapter` and its key; failing, it changes nothing. */
+    /*
+     * A region is new. An adapter sets its `adapter` and its key, and so fails for a share.
+     * Failing, it changes nothing.
+     */
     int (*enrol)(struct transport *transport, struct region *region);
     /* The region is being closed. When this returns, no peer can reach it. */
     void (*revoke)(struct transport *transport, struct region *region);

@@ -6,6 +6,7 @@
 #include <sys/types.h>
 
 #include "base/compiler.h"
+#include "weft.h"
 
 struct vma {
     uintptr_t start, end;
@@ -26,6 +27,12 @@ typedef int vma_visitor(const struct vma *vma, void *user);
  * From Linux 6.11 on, other mappings cost nothing; before, all lower ones are read as text.
  */
 int vma_walk(const void *data, size_t length, vma_visitor *visit, void *user);
+
+/* Whether vma_walk() has failed because /proc cannot be read. */
+static inline bool vma_is_unreadable(int status)
+{
+    return status == WEFT_E_SYSTEM || status == WEFT_E_NO_FILES;
+}
 
 /* Whether the mapping was made with MAP_SYNC. Slow: the kernel walks all lower page tables. */
 bool vma_is_map_sync(const struct vma *vma);

@@ -29,6 +29,7 @@ struct outbound {
     uint32_t after_direct; /* the latest request that asked with ACK_FOR_DIRECT */
     uint32_t detour; /* what has gone through the pipe of late, though it could have gone direct */
     uint32_t unanswered;
+    uint32_t closed_key;   /* of a region that was closed under a direct access; or 0 */
     struct credit granted; /* the peer's latest */
     struct cursor cursor;  /* in `next` */
     uint64_t offset;       /* its bytes that are sent, or copied directly */

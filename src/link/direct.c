@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Handing regions to a peer, and mapping the peer's. A note is a region's extent. */
+/* Handing regions to a peer, and mapping the peer's. */
 #include "link/direct.h"
 
 #include <sys/mman.h>
@@ -8,7 +8,7 @@
 
 enum { WRITING_RIGHTS = WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC };
 
-_Static_assert(sizeof(struct extent) <= PIPE_MAX_NOTE, "an extent is a note");
+_Static_assert(sizeof(struct region_offer) <= PIPE_MAX_NOTE, "an offer is a note");
 
 /* Wire version 1 has no epoch, so a peer could go on writing after its connection was closed. */
 static bool has_direct_access(const struct link *link)
@@ -16,71 +16,146 @@ static bool has_direct_access(const struct link *link)
     return link->pipe->same_user && link->version != WIRE_OLDEST_VERSION;
 }
 
+/* ---- The target ---- */
+
+static size_t find_free_slot(const _Atomic uint16_t *generations)
+{
+    size_t slot = 0;
+    while (slot < MAX_MAPPINGS && LOAD_RELAXED(generations[slot]) % 2)
+        slot++;
+    return slot;
+}
+
 /* If it cannot be passed now, the next access tries again. */
 void direct_offer(struct link *link, const struct region *region)
 {
-    const struct extent *extent = &region->extent;
+    uint32_t key = region->extent.key;
     if (!has_direct_access(link) || link->offered.count == MAX_MAPPINGS ||
-        map_get(&link->offered, extent->key) || map_put(&link->offered, extent->key, link) < 0)
+        map_get(&link->offered, key))
         return;
-    if (!link->pipe->ops->share(link->pipe, extent, sizeof *extent, region->fd))
-        map_remove(&link->offered, extent->key);
+    _Atomic uint16_t *generations = link->pipe->own_status->generations;
+    size_t slot = find_free_slot(generations);
+    if (slot == MAX_MAPPINGS || map_put(&link->offered, key, (void *)&generations[slot]) < 0)
+        return;
+    const struct region_offer offer = { .extent = region->extent,
+                                        .offset = region->backing->offset,
+                                        .slot = (uint16_t)slot,
+                                        .generation = ++generations[slot] };
+    if (link->pipe->ops->share(link->pipe, &offer, sizeof offer, region->backing->fd))
+        return;
+    /* Generations advance only with offers that fit the socket, so none wraps round unseen. */
+    generations[slot]--;
+    map_remove(&link->offered, key);
 }
 
-/* Only lets the peer free its mapping: the revocation word has stopped it already. */
+/* A full barrier: a peer that reads what becomes of the memory afterwards will see this too. */
+static void free_slot(_Atomic uint16_t *slot)
+{
+    atomic_fetch_add(slot, 1);
+}
+
+/* The frame only lets the peer free its mapping. */
 void direct_revoke(struct link *link, const struct region *region)
 {
     struct frame revoke = { .type = FRAME_REVOKE, .argument = region->extent.key };
-    if (!map_remove(&link->offered, region->extent.key))
+    _Atomic uint16_t *slot = map_remove(&link->offered, region->extent.key);
+    if (!slot)
         return;
+    free_slot(slot);
     link_send_control(link, revoke, NULL, 0, NULL, 0);
     link_push(link);
 }
 
+/* The peer can write any numbers there, so they are only ever shown. */
+void direct_collect_counts(struct link *link)
+{
+    if (!link->ready || !has_direct_access(link))
+        return;
+    const struct direct_status *peer = link->pipe->peer_status;
+    struct accessed now = { __atomic_load_n(&peer->bytes_read, __ATOMIC_RELAXED),
+                            __atomic_load_n(&peer->bytes_written, __ATOMIC_RELAXED) };
+    struct accessed more = { now.read - link->collected.read,
+                             now.written - link->collected.written };
+    regions_count_bytes(&link->context->regions, link->route, more);
+    link->collected = now;
+}
+
+/* ---- The initiator ---- */
+
 static void unmap(struct mapping *mapping)
 {
-    if (mapping && mapping->data)
-        munmap(mapping->data, region_mapping_size(mapping->extent.length));
+    if (!mapping)
+        return;
+    size_t skip = (uintptr_t)mapping->data % memory_page_size();
+    munmap(mapping->data - skip, skip + mapping->extent.length);
     free(mapping);
 }
 
-void direct_unmap_revoked(struct link *link, uint32_t key)
+static void forget(struct link *link, uint32_t key)
 {
     link->recent = NULL;
     unmap(map_remove(&link->mappings, key));
 }
 
-/* On any failure the region is simply reached through the pipe. */
-static void map(struct link *link, const struct extent *extent, int fd)
+/* A later offer with the same key may have overtaken the REVOKE. */
+void direct_unmap_revoked(struct link *link, uint32_t key)
 {
-    void *data = NULL;
+    const struct mapping *mapping = map_get(&link->mappings, key);
+    if (mapping && !mapping_is_valid(mapping))
+        forget(link, key);
+}
+
+/* An offer may overtake the REVOKE that makes room for it. False if there is no room even so. */
+static bool make_room(struct link *link)
+{
+    const struct map *all = &link->mappings;
+    for (size_t i = 0; all->count == MAX_MAPPINGS && i < all->capacity; i++)
+        direct_unmap_revoked(link, all->entries[i].key);
+    return all->count < MAX_MAPPINGS;
+}
+
+/* On any failure the region is simply reached through the pipe. */
+static void map(struct link *link, const struct region_offer *offer, int fd)
+{
+    const struct extent *extent = &offer->extent;
+    size_t skip = offer->offset % memory_page_size();
+    void *pages = NULL;
     struct mapping *mapping = malloc(sizeof *mapping);
-    if (!mapping)
-        return;
-    size_t size = region_mapping_size(extent->length);
-    int status = memory_map(fd, size, extent->rights & WRITING_RIGHTS, &data);
-    *mapping = (struct mapping){ .extent = *extent, .data = data };
-    if (status < 0 || map_put(&link->mappings, extent->key, mapping) < 0) {
-        unmap(mapping);
+    if (!mapping || memory_map(fd, offer->offset - skip, skip + extent->length,
+                               extent->rights & WRITING_RIGHTS, &pages) < 0) {
+        free(mapping);
         return;
     }
-    madvise(data, size, MADV_DONTFORK);
-    mapping->revoked = region_revoked_word(data, extent->length);
-    if (LOAD_ACQUIRE(*mapping->revoked)) /* its REVOKE may have overtaken the note */
-        direct_unmap_revoked(link, extent->key);
+    madvise(pages, skip + extent->length, MADV_DONTFORK);
+    *mapping = (struct mapping){ .extent = *extent,
+                                 .data = (uint8_t *)pages + skip,
+                                 .slot = &link->pipe->peer_status->generations[offer->slot],
+                                 .generation = offer->generation,
+                                 .counts = link->pipe->own_status };
+    /* Its REVOKE may have overtaken the offer. */
+    if (!mapping_is_valid(mapping) || map_put(&link->mappings, extent->key, mapping) < 0)
+        unmap(mapping);
+}
+
+/* A word that is aligned at the target must be so in the mapping too. */
+static bool is_well_formed(const struct region_offer *offer)
+{
+    const struct extent *extent = &offer->extent;
+    return extent->key && extent->length && extent->length <= MAX_OP_LENGTH &&
+           offer->offset <= MAX_OP_LENGTH && offer->slot < MAX_MAPPINGS &&
+           (extent->address - offer->offset) % sizeof(uint64_t) == 0;
 }
 
 void direct_take_note(void *owner, const void *note, size_t length, int fd)
 {
     struct link *link = owner;
-    struct extent extent;
-    if (length < sizeof extent)
+    struct region_offer offer;
+    if (length < sizeof offer || fd < 0 || !has_direct_access(link))
         return;
-    memcpy(&extent, note, sizeof extent);
-    direct_unmap_revoked(link, extent.key);
-    if (fd >= 0 && has_direct_access(link) && extent.key && extent.length <= MAX_OP_LENGTH &&
-        extent.address % sizeof(uint64_t) == 0 && link->mappings.count < MAX_MAPPINGS)
-        map(link, &extent, fd);
+    memcpy(&offer, note, sizeof offer);
+    forget(link, offer.extent.key);
+    if (is_well_formed(&offer) && make_room(link))
+        map(link, &offer, fd);
 }
 
 NOINLINE void direct_gather(uint8_t *to, struct cursor *from, size_t length)
@@ -96,6 +171,9 @@ NOINLINE void direct_gather(uint8_t *to, struct cursor *from, size_t length)
 void direct_forget_all(struct link *link)
 {
     size_t position = 0;
+    direct_collect_counts(link);
+    while (link->offered.count) /* no close of a region will find this link any more */
+        free_slot(map_take_any(&link->offered, &position));
     while (link->mappings.count)
         unmap(map_take_any(&link->mappings, &position));
     map_free(&link->mappings);

@@ -187,6 +187,16 @@ void inbound_arrived(struct channel *channel, size_t length)
 
 /* ---- Starting ---- */
 
+/* An atomic counts as a write of its word. The peer itself counts a write that it has placed. */
+static struct accessed bytes_accessed(const struct frame *frame)
+{
+    if (frame->type == WEFT_WRITE)
+        return (struct accessed){ .written = frame->flags & FRAME_PLACED ? 0 : frame->value };
+    if (frame->type == WEFT_READ)
+        return (struct accessed){ .read = frame->value };
+    return (struct accessed){ .written = frame->type == WEFT_FLUSH ? 0 : sizeof(uint64_t) };
+}
+
 /* Finds the bytes that a request names, if the peer may do that to them. */
 static int resolve(struct channel *channel, const struct frame *frame, const struct region **region,
                    weft_buffer *bytes)
@@ -209,7 +219,8 @@ static int resolve(struct channel *channel, const struct frame *frame, const str
     *bytes = (weft_buffer){ .data = found->data + (frame->address - found->extent.address),
                             .length = sized ? frame->value : sizeof(uint64_t),
                             .region = found->handle };
-    if (found->fd >= 0 && channel->link)
+    regions_count_bytes(regions, channel->conn->route, bytes_accessed(frame));
+    if (found->mappable && channel->link)
         direct_offer(channel->link, found);
     return 0;
 }

@@ -70,7 +70,8 @@ struct link {
     struct map mappings;          /* the peer's regions, by key */
     const struct mapping *recent; /* of those, the latest to be looked up; or null */
     uint32_t closes_seen;         /* CLOSE frames taken; the peer's epoch counts those sent */
-    struct map offered;           /* this side's that the peer has */
+    struct map offered;           /* the slots of this side's regions that the peer has, by key */
+    struct accessed collected;    /* the peer's counts of its direct access, as last seen */
 
     /* Closing without loss. */
     uint32_t passes;       /* of input or output that did anything */

@@ -182,7 +182,7 @@ static ALWAYS_INLINE unsigned start_direct(struct channel *channel, const struct
     struct cursor cursor = work_request_cursor(request);
     if (!all_is_done(channel) || channel->conn->sends.head || request->length > DIRECT_STEP ||
         request->flags & WEFT_IMMEDIATE ||
-        !direct_apply(mapping, request, 0, &cursor, request->length))
+        !direct_apply(channel, mapping, request, 0, &cursor, request->length))
         return 0;
     note_direct(channel);
     return START_SENT | START_ENDED;
@@ -349,7 +349,7 @@ static enum turn copy_part(struct channel *channel, const struct work_request *r
     const struct mapping *mapping = direct_find(channel, request);
     bool is_placed = out->offset && !left;
     if (!is_placed &&
-        (!mapping || !direct_apply(mapping, request, out->offset, &out->cursor, part))) {
+        (!mapping || !direct_apply(channel, mapping, request, out->offset, &out->cursor, part))) {
         move_to(out, record);
         return TURN_AGAIN;
     }
@@ -411,6 +411,7 @@ enum turn outbound_send(struct channel *channel)
 {
     struct op *record = channel->out.next;
     const weft_event *event = &record->completion.event;
+    direct_forbid_repeat(&channel->out, record);
     const struct work_request request = { .type = event->type,
                                           .flags = event->flags,
                                           .length = event->length,

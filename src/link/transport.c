@@ -65,6 +65,7 @@ static int count_routes(struct transport *transport, struct census *census)
 {
     LIST_FOR_EACH (node, &links_of(transport)->all) {
         struct link *link = CONTAINER_OF(node, struct link, member);
+        direct_collect_counts(link);
         if (link->ready && census_add_route(census, link->route) < 0)
             return WEFT_E_NO_MEMORY;
     }
@@ -88,7 +89,7 @@ static int enrol_region(struct transport *transport, struct region *region)
 
 static void revoke_region(struct transport *transport, struct region *region)
 {
-    if (!region->allocated)
+    if (!region->mappable)
         return;
     LIST_FOR_EACH (node, &links_of(transport)->all)
         direct_revoke(CONTAINER_OF(node, struct link, member), region);

@@ -15,6 +15,7 @@
 #include "base/loop.h"
 #include "base/settings.h"
 #include "base/text.h"
+#include "pipe/direct_status.h"
 
 enum {
     PIPE_MAX_NEED = 4 * KIB, /* the most that fill() is asked to keep together */
@@ -48,11 +49,7 @@ struct pipe {
     bool holds;
     size_t max_payload;
 
-    /*
-     * Where `same_user` is set, each side has a counter that the other sees at once, ahead of the
-     * bytes in the pipe. Elsewhere `own_epoch` is null.
-     */
-    _Atomic uint32_t *own_epoch, *peer_epoch;
+    struct direct_status *own_status, *peer_status; /* null unless the pipe is shared memory */
 
     bool open;      /* set up, on this side */
     bool same_user; /* the peer runs on this host as this user, and share() works */
@@ -155,13 +152,14 @@ static inline void pipe_consume(struct pipe *pipe, size_t length)
 
 static inline void pipe_advance_epoch(struct pipe *pipe)
 {
-    if (pipe->own_epoch)
-        atomic_fetch_add(pipe->own_epoch, 1); /* a full barrier: seen before this call returns */
+    /* A full barrier: seen before this call returns. */
+    if (pipe->own_status)
+        atomic_fetch_add(&pipe->own_status->epoch, 1);
 }
 
 static ALWAYS_INLINE uint32_t pipe_peer_epoch(const struct pipe *pipe)
 {
-    return LOAD_ACQUIRE(*pipe->peer_epoch);
+    return LOAD_ACQUIRE(pipe->peer_status->epoch);
 }
 
 /* ---- For pipes ---- */

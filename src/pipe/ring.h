@@ -12,6 +12,7 @@
 #pragma once
 
 #include "base/compiler.h"
+#include "pipe/direct_status.h"
 
 enum {
     RING_BYTES = 576 * KIB,
@@ -27,7 +28,7 @@ struct ring {
     _Alignas(RING_APART) _Atomic uint64_t freed;        /* the reader's position, over all laps */
     _Alignas(RING_APART) _Atomic uint32_t reader_state; /* see shm.c */
     _Alignas(RING_APART) _Atomic uint32_t starved;      /* the writer waits for room */
-    _Alignas(RING_APART) _Atomic uint32_t epoch;        /* the writer's; see pipe.h */
+    _Alignas(RING_APART) struct direct_status status;   /* the writer's */
     _Alignas(4 * KIB) uint8_t bytes[RING_BYTES];
 };
 

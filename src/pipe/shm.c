@@ -268,7 +268,7 @@ static bool is_same_user(int socket)
 int shm_open_rings(struct shm *shm, int memfd, bool dialler, bool fenceless)
 {
     void *rings = NULL;
-    int status = memory_map(memfd, SHM_SIZE, true, &rings);
+    int status = memory_map(memfd, 0, SHM_SIZE, true, &rings);
     if (status < 0)
         return status;
     madvise(rings, SHM_SIZE, MADV_DONTFORK);
@@ -277,8 +277,8 @@ int shm_open_rings(struct shm *shm, int memfd, bool dialler, bool fenceless)
     shm->reader = ring_end_at_start(&shm->rings[dialler]);
     shm->can_go_fenceless = fenceless;
     shm->pipe.ops = shm->pipe.host.version == 1 ? &shm_v1_ops : &shm_ops;
-    shm->pipe.own_epoch = &shm->writer.ring->epoch;
-    shm->pipe.peer_epoch = &shm->reader.ring->epoch;
+    shm->pipe.own_status = &shm->writer.ring->status;
+    shm->pipe.peer_status = &shm->reader.ring->status;
     shm->socket.ready = on_socket;
     shm->pipe.same_user = is_same_user(shm->socket.fd);
     shm->pipe.open = true;

@@ -71,7 +71,8 @@ static void on_port_event(struct cm_owner *owner, const struct cm_event *event)
     int status = WEFT_OK;
     if (event->type != RDMA_CM_EVENT_CONNECT_REQUEST)
         return;
-    if (!cm_uses_device(port->adapter, event->id))
+    /* A caller that is refused goes on to a link, over which it can reach shared regions. */
+    if (!cm_uses_device(port->adapter, event->id) || port->adapter->context->regions.shares)
         turn_away(event->id, WEFT_E_REFUSED, NULL, 0);
     else if (cm_read_notice(event, &status))
         turn_away(event->id, WEFT_OK, NULL, 0); /* a probe */

@@ -115,6 +115,9 @@ static int pin_region(struct adapter *adapter, struct region *region, struct enr
 
 int memory_enrol(struct transport *transport, struct region *region)
 {
+    if (region->is_share)
+        return FAIL(WEFT_E_UNSUPPORTED, "an RDMA adapter chooses its own keys, so a shared region "
+                                        "is reached over links only; allow tcp or shm too");
     struct enrolment *enrolment = malloc(sizeof *enrolment);
     if (!enrolment)
         return fail_with(WEFT_E_NO_MEMORY);

@@ -8,6 +8,11 @@ foreach(topic bad_input durable fitting guard guest handlers listeners pools que
                 TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS} verbs)
 endforeach()
 
+foreach(topic memfd sharing)
+  weft_add_test(conformance-${topic} ${topic}.c LIBRARIES conformance_fixture
+                TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS} verbs)
+endforeach()
+
 # These depend most on the pipe.
 foreach(topic closing connect failure flow messages placing remote streams)
   weft_add_test(conformance-${topic} ${topic}.c LIBRARIES conformance_fixture

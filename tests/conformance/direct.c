@@ -5,8 +5,6 @@
  */
 #include "fixture.h"
 
-#define ALLOCATED_TEST(function) PLANNED_TEST(function, "", .connected = true, .allocated = true)
-
 enum { LENGTH = 4 * KIB, FILLER = 0x11 };
 
 /* ---- After the target has closed ---- */
@@ -130,6 +128,86 @@ static void regions_closed_while_the_peer_is_stopped_are_unmapped_there(void)
     tell("resumed");
 }
 
+/*
+ * The client hears nothing while the server revokes a region and offers another. It gets the offer
+ * first, since a backlog of messages lies before the REVOKE in the ring.
+ */
+static void replace_unheard(struct area *old, struct area *next, weft_region *(*replace)(void))
+{
+    enum { BACKLOG = 3000 };
+    uint8_t byte;
+    if (!me.is_client) {
+        await("deaf");
+        for (int i = 0; i < BACKLOG; i++)
+            assert_ok(weft_send(me.conn, NULL, 0, 0, WEFT_SILENT));
+        assert_ok(weft_region_close(old->region));
+        *next = publish(replace());
+        WAIT_UNTIL(peek_byte(next->data) == 1);
+        tell("offered");
+        await("direct");
+        return;
+    }
+    assert_ok(weft_lock(me.context));
+    tell("deaf");
+    *next = publish(NULL);
+    assert_ok(weft_write(me.conn, "\1", 1, next->remote, 0, 0));
+    await("offered");
+    assert_ok(weft_unlock(me.context));
+    /* Unlike a caller that polls, the background thread reads the socket between passes. */
+    int fd = weft_queue_fd(me.queue);
+    assert_ok(weft_queue_arm(me.queue));
+    assert_true(is_readable_within(fd, PATIENCE_US));
+    expect(WEFT_WRITE, WEFT_OK);
+    for (int i = 0; i < BACKLOG; i++) {
+        assert_ok(weft_recv(me.conn, &byte, 1, 0));
+        expect(WEFT_RECV, WEFT_OK);
+    }
+    warm_up(me.conn, next->remote);
+    tell("direct");
+}
+
+static weft_region *new_region(void)
+{
+    return area_new(LENGTH, ALLOW_ALL, NULL).region;
+}
+
+static void an_offer_may_overtake_the_revocation_that_makes_room_for_it(void)
+{
+    struct area area;
+    struct area next;
+    if (!expects_direct_access())
+        skip_because("it needs direct access");
+    size_t limit = strtoul(fact_about(WEFT_FACT_LIMIT, "mapped regions").value, NULL, 10);
+    need_descriptors(2 * limit);
+    do
+        area = share(LENGTH, ALLOW_ALL);
+    while (--limit);
+    replace_unheard(&area, &next, new_region);
+}
+
+static weft_region *kept; /* in another context */
+
+static weft_region *same_region(void)
+{
+    weft_region *region;
+    assert_ok(weft_region_share(kept, me.context, &region));
+    return region;
+}
+
+static void a_revocation_spares_a_later_offer_with_its_key(void)
+{
+    struct area next;
+    weft_context *other;
+    if (!expects_direct_access())
+        skip_because("it needs direct access");
+    struct area area = share(LENGTH, ALLOW_ALL);
+    assert_ok(weft_open(NULL, &other, NULL));
+    if (!me.is_client)
+        assert_ok(weft_region_share(area.region, other, &kept));
+    replace_unheard(&area, &next, same_region);
+    assert_ok(weft_close(other));
+}
+
 /* ---- Writes that notify ---- */
 
 static const size_t lengths[] = { 65, 200, LENGTH, 100 * KIB, 2 * MIB + 3 };
@@ -179,6 +257,8 @@ int main(void)
         ALLOCATED_TEST(a_neighbours_close_only_pauses_direct_access),
         PLANNED_TEST(regions_closed_while_the_peer_is_stopped_are_unmapped_there, "",
                      .connected = true, .allocated = true, .server_is_parent = true),
+        ALLOCATED_TEST(an_offer_may_overtake_the_revocation_that_makes_room_for_it),
+        ALLOCATED_TEST(a_revocation_spares_a_later_offer_with_its_key),
         ALLOCATED_TEST(a_write_with_an_immediate_goes_direct),
         ALLOCATED_TEST(a_write_that_a_send_follows_goes_direct),
     };

@@ -70,6 +70,9 @@ void run_plan(void **state);
     PLANNED_TEST(function, "/registered", .connected = true),                                      \
         PLANNED_TEST(function, "/allocated", .connected = true, .allocated = true)
 
+/* The same, only for the kind that has direct access. */
+#define ALLOCATED_TEST(function) PLANNED_TEST(function, "", .connected = true, .allocated = true)
+
 /* The same, once with each side as the child, which its parent can stop or kill. */
 #define VICTIM_TESTS(function)                                                                     \
     PLANNED_TEST(function, "/server", .connected = true),                                          \

@@ -10,7 +10,7 @@
 
 #include "base/fd.h"
 #include "base/memory.h"
-#include "core/region.h"
+#include "link/direct.h"
 #include "pipe/shm.h"
 
 enum { PAGE = 4 * KIB, PAGES = SHM_SIZE / PAGE, NOTED_FILE_SIZE = 64 * KIB };
@@ -96,15 +96,18 @@ static void forge_mark(enum side victim)
     check_bounds(pipe_at(victim));
 }
 
-/* What the side says of itself: how many CLOSE frames it has sent, or how far it has read. */
+/* What the side says of itself: its status for direct access, or how far it has read. */
 static void forge_counter(enum side side)
 {
     struct pipe *pipe = pipe_at(side);
     if (!pipe)
         return;
     struct ring *read = CONTAINER_OF(pipe, struct shm, pipe)->reader.ring;
+    struct direct_status *status = pipe->own_status;
     if (choose(2))
-        garble((void *)pipe->own_epoch, sizeof *pipe->own_epoch);
+        garble((void *)&status->epoch, sizeof status->epoch);
+    else if (rarely())
+        garble((void *)status->generations, sizeof(uint64_t));
     else
         garble((void *)&read->freed, sizeof read->freed);
 }
@@ -144,18 +147,20 @@ static void forge_note(enum side side)
     struct pipe *pipe = pipe_at(side);
     if (!pipe)
         return;
-    struct extent extent = { .rights = (uint32_t)choose(WEFT_ALLOW_DURABLE) };
+    struct region_offer offer = { .extent.rights = (uint32_t)choose(WEFT_ALLOW_DURABLE) };
     size_t room = 0;
     weft_remote remote = choose_remote(side, &room);
-    extent.address = remote.address;
-    extent.key = remote.key;
-    extent.length = choose_length();
+    offer.extent.address = remote.address;
+    offer.extent.key = remote.key;
+    offer.extent.length = choose_length();
+    offer.offset = remote.address % PAGE + (rarely() ? choose(NOTED_FILE_SIZE) : 0);
+    offer.generation = pipe->own_status->generations[0];
     if (rarely())
-        garble(&extent, sizeof extent);
+        garble(&offer, sizeof offer);
     int fd =
         rarely() ? FD_OPEN(memfd_create("loose", 0)) : memory_create("sealed", NOTED_FILE_SIZE);
-    size_t length = sizeof extent - rarely();
-    shm_send(CONTAINER_OF(pipe, struct shm, pipe), &extent, length, rarely() ? -1 : fd);
+    size_t length = sizeof offer - rarely();
+    shm_send(CONTAINER_OF(pipe, struct shm, pipe), &offer, length, rarely() ? -1 : fd);
     fd_close(&fd);
     attacked = true;
 }

@@ -16,7 +16,7 @@ shows_traffic() {
 
 test_the_table_shows_a_listener_and_a_busy_link() {
     start_traffic
-    pattern='^  127\.0\.0\.1:[0-9]+ +tcp +[1-9].* [1-9][0-9.]*[kMG]?$'
+    pattern='^  127\.0\.0\.1:[0-9]+ +tcp +[1-9].* [1-9][0-9.]*[kMG]? +0 +0$'
     await shows_traffic
     has out "^  listens at $address"
     has out '^  PEER +OVER +CONNS'
@@ -29,6 +29,16 @@ test_json_has_counts_and_rates() {
     await shows_traffic --json --interval 0.1
     has out "^\{\"kind\": \"listener\", \"context\": [0-9]+, \"local\": \"$address\"\}\$"
     has out '^\{"kind": "context", .*"errors": 0, '
+}
+
+test_direct_writes_show_at_their_target() {
+    listen "$weft" bench --listen 127.0.0.1:0
+    start client "$weft" bench --connect "$address" --transport shm --test write-rate --duration 60
+    pattern='^  127\.0\.0\.1:[0-9]+ +shm .* [1-9][0-9.]*[kMG]$'
+    await shows_traffic
+    has out ' READ_B/s +WRITE_B/s$'
+    pattern='^\{"kind": "context", .*"peer_written_bytes": [1-9][0-9]*, "peer_written_bytes_per_s": [1-9]'
+    await shows_traffic --json --interval 0.1
 }
 
 has_looked_twice() {

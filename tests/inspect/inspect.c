@@ -90,6 +90,59 @@ static void counts_and_errors_outlast_their_connection(void)
     assert_contains(context.failure, me.address);
 }
 
+/* The client reads 700 bytes, and writes 3000, 500 with an immediate, and 8 with each atomic. */
+static void access_in_every_way(weft_remote remote)
+{
+    uint8_t *buffer = scratch(3000);
+    assert_ok(weft_read(me.conn, buffer, 700, remote, 0, 0));
+    expect(WEFT_READ, WEFT_OK);
+    assert_ok(weft_write(me.conn, buffer, 3000, remote, 0, 0));
+    expect(WEFT_WRITE, WEFT_OK);
+    assert_ok(weft_write(me.conn, buffer, 500, remote, 0, WEFT_IMMEDIATE));
+    expect(WEFT_WRITE, WEFT_OK);
+    POST(me.conn, .type = WEFT_FETCH_ADD, BUFFER(buffer, 8), .remote = remote);
+    expect(WEFT_FETCH_ADD, WEFT_OK);
+    POST(me.conn, .type = WEFT_ATOMIC_WRITE, .remote = remote);
+    expect(WEFT_ATOMIC_WRITE, WEFT_OK);
+    POST(me.conn, .type = WEFT_FLUSH, .remote = remote);
+    expect(WEFT_FLUSH, WEFT_OK);
+}
+
+static void assert_accessed(const weft_stat *row, uint64_t earlier_reads, uint64_t rounds)
+{
+    assert_int_equal(row->peer_read_bytes, on_adapter() ? 0 : earlier_reads + rounds * 700);
+    assert_int_equal(row->peer_written_bytes, on_adapter() ? 0 : rounds * 3516);
+}
+
+static void what_a_peer_reads_and_writes_is_counted_and_outlasts_its_link(void)
+{
+    enum { ROUNDS = 3 };
+    struct area area = share(4 * KIB, ALLOW_ALL);
+    uint64_t warming = conn_info(me.conn).bytes;
+    if (!me.is_client) {
+        peer_receive(me.peer, &warming, sizeof(warming));
+        for (int round = 0; round < ROUNDS; round++) {
+            assert_ok(weft_recv(me.conn, NULL, 0, 0));
+            expect(WEFT_RECV, WEFT_OK);
+        }
+        assert_int_equal(next_event(me.queue).type, WEFT_CLOSED);
+        assert_ok(weft_conn_close(me.conn));
+        WAIT_UNTIL(view_of(getpid()).counts[WEFT_STAT_LINK] == 0);
+        assert_accessed(&view_of(getpid()).latest[WEFT_STAT_CONTEXT], warming, ROUNDS);
+        return;
+    }
+    peer_send(me.peer, &warming, sizeof(warming));
+    for (uint64_t round = 0; round < ROUNDS; round++) {
+        struct view server = view_of_peer();
+        assert_accessed(&server.latest[WEFT_STAT_LINK], warming, round);
+        assert_accessed(&server.latest[WEFT_STAT_CONTEXT], warming, round);
+        access_in_every_way(area.remote);
+    }
+    assert_int_equal(conn_info(me.conn).direct >= 6 * ROUNDS, expects_direct_access());
+    assert_int_equal(view_of(getpid()).latest[WEFT_STAT_LINK].peer_written_bytes, 0);
+    side_close();
+}
+
 static void visit_meanwhile(const weft_stat *row, void *user)
 {
     (void)user;
@@ -165,6 +218,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CONNECTED_TEST(a_link_shows_its_transport_traffic_and_waiting_messages),
         CONNECTED_TEST(counts_and_errors_outlast_their_connection),
+        REGION_TESTS(what_a_peer_reads_and_writes_is_counted_and_outlasts_its_link),
         SOLO_TEST(every_context_and_row_is_reported),
         ISOLATED_TEST(another_user_is_told_nothing),
         PAIR_TEST(a_stopped_or_ended_process_is_an_error),

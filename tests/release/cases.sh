@@ -101,6 +101,8 @@ echo_and_ping() {
     has out "answers over $WEFT_TRANSPORT"
     expect 0 "${dialler[@]}" "$old_weft" stat "$server"
     has out "$address"
+    expect 0 "$weft" stat --json "$server"
+    has out '"kind": "context", .*"received": [1-9].*"peer_written_bytes": 0,'
     expect 0 "${dialler[@]}" "$old_weft" info
     has out "^  $WEFT_TRANSPORT +works"
 }
