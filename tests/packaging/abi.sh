@@ -49,7 +49,7 @@ test_a_changed_function_fails() {
     record
     breaks '/^WEFT_API .*weft_version/d'
     breaks 's/(weft_poll\(.*)int max/\1size_t max/'
-    sed -i 's/^WEFT_0/WEFT_MOVED/' src/libweft.map
+    sed -i 's/WEFT_0/WEFT_MOVED/' src/libweft.map
     breaks "$append"
 }
 
