@@ -24,12 +24,17 @@ static size_t table_size(const struct loans *loans)
     return loans->table ? (size_t)1 << loans->table_bits : 0;
 }
 
-/* The pointer that leads to the loan with this buffer, or the null one at the end of its chain. */
-static struct loan **slot_of(const struct loans *loans, const void *data)
+static uintptr_t address_of(struct loan *loan)
 {
-    uint64_t hash = (uintptr_t)data / CACHE_LINE * UINT64_C(0x9e3779b97f4a7c15);
+    return (uintptr_t)loan_data(loan);
+}
+
+/* The pointer that leads to the loan with this buffer, or the null one at the end of its chain. */
+static struct loan **slot_of(const struct loans *loans, uintptr_t data)
+{
+    uint64_t hash = data / CACHE_LINE * UINT64_C(0x9e3779b97f4a7c15);
     struct loan **slot = &loans->table[hash >> (64 - loans->table_bits)];
-    while (*slot && loan_data(*slot) != data)
+    while (*slot && address_of(*slot) != data)
         slot = &(*slot)->same_hash;
     return slot;
 }
@@ -37,7 +42,7 @@ static struct loan **slot_of(const struct loans *loans, const void *data)
 static void insert(struct loans *loans, struct loan *loan)
 {
     loan->same_hash = NULL;
-    *slot_of(loans, loan_data(loan)) = loan;
+    *slot_of(loans, address_of(loan)) = loan;
 }
 
 /* Without memory the table stays as it is, which is only slower. */
@@ -61,7 +66,7 @@ static void resize(struct loans *loans, unsigned bits)
 
 struct loan *loan_find(const struct loans *loans, const void *data)
 {
-    struct loan *loan = *slot_of(loans, data);
+    struct loan *loan = *slot_of(loans, (uintptr_t)data);
     return loan && loan->borrower ? loan : NULL;
 }
 
@@ -92,7 +97,7 @@ static NOINLINE struct loan *allocate(struct loans *loans, size_t cost)
 
 static NOINLINE void deallocate(struct loans *loans, struct loan *loan)
 {
-    *slot_of(loans, loan_data(loan)) = loan->same_hash;
+    *slot_of(loans, address_of(loan)) = loan->same_hash;
     context_note_freed(loans->context, loan->cost);
     free(loan->block);
     if (--loans->count < table_size(loans) / MAX_SLOTS_PER_LOAN &&
