@@ -82,8 +82,6 @@ void connection_establish(struct connection *con, pscom_con_type_t type, const c
 {
     con->phase = PHASE_OPEN;
     con->public.type = type;
-    if (type != PSCOM_CON_TYPE_SHM && type != PSCOM_CON_TYPE_LOOP)
-        __atomic_store_n(&library.beyond_shm, true, __ATOMIC_RELAXED);
     con->public.state = con->released ? PSCOM_CON_STATE_CLOSING : PSCOM_CON_STATE_RW;
     log_line(settings.log_connections ? LOG_ALWAYS : LOG_INFO, "%s %s via %s", how,
              pscom_con_str(&con->public), pscom_con_type_str(type));

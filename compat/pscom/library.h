@@ -66,7 +66,6 @@ struct library {
     weft_pool *pool;   /* places the messages; null until the first connection that uses it */
     bool ask_again;    /* a message that waits in Weft can be placed now; atomic */
     bool matching;     /* recv_accept or default_recv runs, perhaps under Weft's lock */
-    bool beyond_shm;   /* it has used another transport, so a poll may be a system call; atomic */
     struct tasks tasks;
     bool tasks_claimed; /* by a call that is in a callback now, and will run them after it */
     uint64_t news;      /* counts what a waiting thread may be waiting for */

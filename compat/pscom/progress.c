@@ -7,10 +7,7 @@
 #include "connection.h"
 #include "settings.h"
 
-enum {
-    EVENT_BATCH = 32,
-    QUICK_POLLS = 128, /* before a wait, whose own turns are longer and so see a reply later */
-};
+enum { EVENT_BATCH = 32 };
 
 /*
  * Programs loop on pscom_wait_any() for things that it cannot see: the time, a signal, or another
@@ -97,15 +94,8 @@ static NOINLINE int wait_yielding(weft_queue *queue, weft_event *events, int max
 
 static int wait_for_events(weft_queue *queue, weft_event *events, int max, int64_t timeout)
 {
-    int polls = __atomic_load_n(&library.beyond_shm, __ATOMIC_RELAXED) ? 0 : QUICK_POLLS;
-
     if (settings.sched_yield)
         return wait_yielding(queue, events, max, timeout);
-    for (int i = 0; i < polls; i++) {
-        int count = weft_poll(queue, events, max);
-        if (count)
-            return count;
-    }
     return weft_wait(queue, events, max, timeout);
 }
 

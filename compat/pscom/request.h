@@ -74,18 +74,10 @@ static inline void header_set(pscom_header_net_t *header, size_t xheader_length,
     memcpy(header, &word, sizeof word);
 }
 
-static inline void copy_ends(char *to, const char *from, size_t length, size_t width)
-{
-    memcpy(to, from, width);
-    memcpy(to + length - width, from + length - width, width);
-}
-
-/* memcpy(), except that empty buffers may be null. An xheader or a word needs no call. */
+/* memcpy(), except that empty buffers may be null. */
 static inline void copy(void *to, const void *from, size_t length)
 {
-    if (length >= 8 && length <= 16)
-        copy_ends(to, from, length, 8);
-    else if (length)
+    if (length)
         memcpy(to, from, length);
 }
 
