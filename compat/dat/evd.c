@@ -68,12 +68,21 @@ static void report_overflow(struct evd *evd)
 }
 
 /* An adapter rounds a queue's length up, and programs depend on it; so the excess is kept. */
-DAT_EVENT *evd_append(struct evd *evd, unsigned number)
+static DAT_EVENT *next_place(struct evd *evd)
 {
+    DAT_EVENT *taker = evd->taker;
+
+    evd->taker = NULL;
+    if (taker)
+        return taker;
     if (evd->events.count >= evd->qlen)
         report_overflow(evd);
+    return evd->events.count < MAX_QLEN ? ring_push(&evd->events) : NULL;
+}
 
-    DAT_EVENT *event = evd->events.count < MAX_QLEN ? ring_push(&evd->events) : NULL;
+DAT_EVENT *evd_append(struct evd *evd, unsigned number)
+{
+    DAT_EVENT *event = next_place(evd);
     if (!event)
         return &evd->lost;
     *event =
@@ -115,6 +124,26 @@ static void take(struct evd *evd, DAT_EVENT *event)
     }
 }
 
+/*
+ * For an empty dispatcher. The first event is made right in `event`: copying it so soon would stall
+ * on the stores that fill it in. But only one that has been queued triggers a notification object.
+ */
+static bool poll_for_event(struct evd *evd, DAT_EVENT *event)
+{
+    evd->taker = evd->cno ? NULL : event;
+    weft_poll(evd->base.ia->queue, NULL, 0);
+    if (!evd->cno) {
+        bool found = !evd->taker;
+        evd->taker = NULL;
+        return found;
+    }
+    cno_expect_idleness(evd->cno);
+    if (evd->events.count == 0)
+        return false;
+    take(evd, event);
+    return true;
+}
+
 DAT_RETURN dat_evd_dequeue(DAT_EVD_HANDLE evd_handle, DAT_EVENT *event)
 {
     HELD held = hold(evd_handle);
@@ -128,19 +157,17 @@ DAT_RETURN dat_evd_dequeue(DAT_EVD_HANDLE evd_handle, DAT_EVENT *event)
         return BAD_STATE(EVD_WAITER);
 
     evd->counters[DCNT_EVD_DEQUEUE]++;
-    if (evd->events.count == 0) {
+    if (evd->events.count > 0) {
+        take(evd, event);
+    } else {
         evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
-        weft_poll(evd->base.ia->queue, NULL, 0);
-        if (evd->cno)
-            cno_expect_idleness(evd->cno);
-        if (evd->events.count == 0) {
+        if (!poll_for_event(evd, event)) {
             evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND]++;
             return NOTHING_THERE;
         }
         evd->counters[DCNT_EVD_DEQUEUE_POLL_FOUND]++;
     }
     evd->counters[DCNT_EVD_DEQUEUE_FOUND]++;
-    take(evd, event);
     return DAT_SUCCESS;
 }
 

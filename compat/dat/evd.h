@@ -10,6 +10,7 @@
 struct evd {
     struct object base;
     struct ring events; /* of DAT_EVENT; may outgrow `qlen` */
+    DAT_EVENT *taker;   /* of a dat_evd_dequeue() that is polling; the next event goes there */
     size_t qlen;
     size_t threshold; /* what its waiter waits for; 0 if it has none */
     struct condition ready;
