@@ -191,6 +191,9 @@ static bool is_unwanted(const struct event *event)
 
 static struct event *take_event(struct endpoint *endpoint)
 {
+    if (endpoint->returned)
+        give_back(endpoint, endpoint->returned);
+    endpoint->returned = NULL;
     if (STAILQ_EMPTY(&endpoint->ready) || ++endpoint->calls_since_poll == CALLS_PER_POLL) {
         endpoint->calls_since_poll = 0;
         endpoint->os.polling = true;
@@ -226,6 +229,16 @@ int cci_get_event(cci_endpoint_t *endpoint, cci_event_t **event)
     return endpoint_leave(self, CCI_SUCCESS);
 }
 
+/*
+ * Lets the program's reply go first. The pool must have another buffer, so that the next message
+ * raises an event, and so brings the next cci_get_event().
+ */
+static bool can_give_back_later(const struct endpoint *endpoint, const struct event *event)
+{
+    return event->api.type == CCI_EVENT_RECV && !endpoint->returned &&
+           endpoint->lent < endpoint->receive_count;
+}
+
 int cci_return_event(cci_event_t *event)
 {
     struct event *self = (struct event *)event;
@@ -235,6 +248,10 @@ int cci_return_event(cci_event_t *event)
         return CCI_EINVAL;
     if (!self->held)
         return endpoint_leave(endpoint, CCI_EINVAL);
-    give_back(endpoint, self);
+    self->held = false;
+    if (can_give_back_later(endpoint, self))
+        endpoint->returned = self;
+    else
+        give_back(endpoint, self);
     return endpoint_leave(endpoint, CCI_SUCCESS);
 }

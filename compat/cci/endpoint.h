@@ -25,7 +25,8 @@ struct endpoint {
 
     struct event_queue ready; /* for cci_get_event() */
     struct event_store store;
-    uint32_t lent; /* receive buffers that events hold */
+    struct event *returned; /* a message whose buffer the next cci_get_event() gives back */
+    uint32_t lent;          /* receive buffers that events hold */
     unsigned calls_since_poll;
     size_t ready_sends;   /* the SEND events in `ready` */
     unsigned overtakings; /* by those, since an event of another type was taken */
