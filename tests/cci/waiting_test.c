@@ -30,6 +30,22 @@ static void the_handle_is_readable_exactly_while_there_are_events(void)
     assert_ok(cci_finalize());
 }
 
+static void returning_the_only_buffer_lets_the_next_message_in(void)
+{
+    struct side client, server;
+
+    open_side(&client);
+    open_side(&server);
+    assert_ok(set_number(server.endpoint, CCI_OPT_ENDPT_RECV_BUF_COUNT, 1));
+    join(&client, &server, CCI_CONN_ATTR_RO);
+    for (int i = 0; i < 3; i++) {
+        assert_ok(cci_send(client.connection, &i, sizeof i, NULL, CCI_FLAG_SILENT));
+        assert_true(is_readable_within(server.fd, PATIENCE_US));
+        expect_message(&server, &i, sizeof i);
+    }
+    assert_ok(cci_finalize());
+}
+
 static void the_handle_wakes_a_program_that_has_long_been_spinning(void)
 {
     struct side client, server;
@@ -178,6 +194,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ISOLATED_TEST(the_handle_is_readable_exactly_while_there_are_events),
+        ISOLATED_TEST(returning_the_only_buffer_lets_the_next_message_in),
         ISOLATED_TEST(the_handle_wakes_a_program_that_has_long_been_spinning),
         ISOLATED_TEST(two_threads_find_an_empty_queue_without_blocking),
         ISOLATED_TEST(a_blocked_program_uses_no_processor),

@@ -281,6 +281,41 @@ static void a_cno_descriptor_wakes_an_event_loop(void)
     pair_close(&client, &side);
 }
 
+static void dequeue_done(DAT_EVD_HANDLE evd, uint64_t cookie)
+{
+    DAT_EVENT event;
+
+    for (int64_t began = now_us(); dat_evd_dequeue(evd, &event) != DAT_SUCCESS;)
+        assert_true(now_us() - began < PATIENCE_US);
+    assert_ptr_equal(event.evd_handle, evd);
+    assert_int_equal(event.event_data.dto_completion_event_data.user_cookie.as_64, cookie);
+}
+
+static void a_spinner_gets_its_events_in_order_and_they_trigger_the_cno(void)
+{
+    enum { ROUNDS = 100, BURST = 3 };
+    struct side client;
+    DAT_CNO_HANDLE cno;
+    DAT_EVD_HANDLE taken;
+
+    pair_start(&client, &side);
+    assert_ok(dat_cno_create(side.ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
+    for (int round = 0; round < ROUNDS; round++) {
+        uint64_t count = round % 2 ? 1 : BURST;
+        assert_ok(dat_evd_modify_cno(side.received, round % 2 ? cno : DAT_HANDLE_NULL));
+        for (uint64_t i = 0; i < count; i++) {
+            assert_ok(post_recv(&side, 0, 8, i));
+            assert_ok(post_send(&client, 0, 8, i, DAT_COMPLETION_DEFAULT_FLAG));
+        }
+        for (uint64_t i = 0; i < count; i++) {
+            dequeue_done(side.received, i);
+            dequeue_done(client.sent, i);
+        }
+        assert_status(dat_cno_trigger(cno, &taken), round % 2 ? DAT_SUCCESS : DAT_QUEUE_EMPTY);
+    }
+    pair_close(&client, &side);
+}
+
 static pthread_mutex_t program_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void take_and_count(void *calls, DAT_EVD_HANDLE evd)
@@ -329,6 +364,7 @@ int main(void)
         ISOLATED_TEST(two_adapters_can_share_an_asynchronous_dispatcher),
         ISOLATED_TEST(a_cno_holds_the_first_dispatcher_until_it_is_taken),
         ISOLATED_TEST(a_cno_descriptor_wakes_an_event_loop),
+        ISOLATED_TEST(a_spinner_gets_its_events_in_order_and_they_trigger_the_cno),
         ISOLATED_TEST(an_agent_fires_once_and_may_take_the_programs_locks),
     };
 
