@@ -4,17 +4,19 @@ add_compile_options("SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/base/exports.h")
 add_library(weft SHARED
   base/address.c base/barrier.c base/copy.c base/error.c base/fd.c base/handle.c base/job.c base/key.c base/lock.c
   base/lookup.c base/loop.c base/map.c base/memory.c base/module.c base/settings.c
-  base/sleep.c base/text.c base/timer.c
+  base/sleep.c base/text.c base/timer.c base/wait_set.c
   core/attempt.c core/background.c core/census.c core/closing.c core/conn.c core/context.c
   core/backing.c core/describe.c core/durable.c core/file.c core/inspect.c core/peephole.c
   core/listener.c core/loan.c core/op.c core/pmem.c
   core/pool.c core/pool_fitting.c core/pool_fixed.c core/pool_placing.c
   core/post.c core/progress.c core/queue.c
   core/region.c core/shutdown.c core/sized.c core/stall.c core/storage.c core/trim.c core/vma.c core/wait.c
+  core/spin.c core/wakeup.c
   link/answer.c link/channel.c link/dial.c link/direct.c link/handshake.c link/inbound.c
   link/input.c link/link.c link/outbound.c link/output.c link/reach.c link/reply.c link/transport.c
   link/wire_v1.c
-  pipe/bulk_copy.c pipe/shm.c pipe/shm_meet.c pipe/shm_v1.c pipe/socket.c pipe/tcp.c
+  pipe/bulk_copy.c pipe/shm.c pipe/shm_doorbell.c pipe/shm_idle.c
+  pipe/shm_meet.c pipe/shm_v1.c pipe/socket.c pipe/tcp.c
   registry.c)
 target_include_directories(weft PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(weft PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

@@ -11,9 +11,9 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/wait_set.h"
 
 enum {
-    EVENTS_PER_LOOK = 64,
     MAX_LOOK_INTERVAL = 64,
     IDLE_TICKS_TO_COOL = 8,
     BUSY_POLLS_PER_COLD = 16,
@@ -36,20 +36,71 @@ static int make_room_for(struct loop *loop, size_t fd)
     return 0;
 }
 
+/* Events name the descriptor: a pointer could be freed by an earlier event of its batch. */
+static int control(int epoll_fd, int change, const struct watch *watch, uint32_t events)
+{
+    struct epoll_event event = { .events = events, .data.fd = watch->fd };
+    return epoll_ctl(epoll_fd, change, watch->fd, &event);
+}
+
+static void leave_sets(struct loop *loop, struct watch *watch)
+{
+    if (!watch->events)
+        return;
+    if (watch->home)
+        control(watch->home->epoll_fd, EPOLL_CTL_DEL, watch, 0);
+    if (watch->home && watch->rule == WAKE_HOME_ONLY)
+        watch->home->sole_watches--;
+    else
+        control(loop->epoll_fd, EPOLL_CTL_DEL, watch, 0);
+    loop->watches[watch->fd] = NULL;
+    watch->events = 0;
+}
+
+/* The kernel offers an exclusive wake-up to the sets in the order in which they were joined. */
+static int join_sets(struct loop *loop, struct watch *watch, uint32_t events)
+{
+    uint32_t flags = events | (watch->rule == WAKE_HOME_FIRST ? EPOLLEXCLUSIVE : 0);
+    if (!events)
+        return 0;
+    if (make_room_for(loop, (size_t)watch->fd) < 0)
+        return WEFT_E_NO_MEMORY;
+    if (watch->home && control(watch->home->epoll_fd, EPOLL_CTL_ADD, watch, flags | EPOLLET) < 0) {
+        watch->home = NULL; /* it works without */
+        watch->rule = WAKE_BOTH;
+        flags = events;
+    }
+    loop->watches[watch->fd] = watch;
+    watch->events = events;
+    if (watch->home && watch->rule == WAKE_HOME_ONLY) {
+        watch->home->sole_watches++;
+    } else if (control(loop->epoll_fd, EPOLL_CTL_ADD, watch, flags) < 0) {
+        int status = fail_errno("watch a descriptor");
+        leave_sets(loop, watch);
+        return status;
+    }
+    return 0;
+}
+
+/* It leaves and joins, since epoll cannot modify an exclusive entry. */
 int loop_watch(struct loop *loop, struct watch *watch, uint32_t events)
 {
     if (events == watch->events)
         return 0;
-    if (make_room_for(loop, (size_t)watch->fd) < 0)
-        return WEFT_E_NO_MEMORY;
-    /* Events name the descriptor: a pointer could be freed by an earlier event of its batch. */
-    struct epoll_event event = { .events = events, .data.fd = watch->fd };
-    int change = watch->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
-    if (epoll_ctl(loop->epoll_fd, events ? change : EPOLL_CTL_DEL, watch->fd, &event) < 0 && events)
-        return fail_errno("watch a descriptor");
-    loop->watches[watch->fd] = events ? watch : NULL;
-    watch->events = events;
-    return 0;
+    leave_sets(loop, watch);
+    return join_sets(loop, watch, events);
+}
+
+int loop_move_watch(struct loop *loop, struct watch *watch, struct wait_set *home,
+                    enum wake_rule rule)
+{
+    uint32_t events = watch->events;
+    if (!home && !watch->home)
+        return 0;
+    leave_sets(loop, watch);
+    watch->home = home;
+    watch->rule = home ? rule : WAKE_BOTH;
+    return join_sets(loop, watch, events);
 }
 
 void loop_close_watch(struct loop *loop, struct watch *watch)
@@ -58,21 +109,36 @@ void loop_close_watch(struct loop *loop, struct watch *watch)
     fd_close(&watch->fd);
 }
 
+bool loop_dispatch(struct loop *loop, const struct epoll_event *events, int count)
+{
+    bool ran = false;
+    for (int i = 0; i < count; i++) {
+        size_t fd = (size_t)events[i].data.fd;
+        struct watch *watch = fd < loop->watch_capacity ? loop->watches[fd] : NULL;
+        if (watch)
+            watch->ready(watch, events[i].events);
+        ran |= watch != NULL;
+    }
+    return ran;
+}
+
+int loop_run_ready(struct loop *loop, int epoll_fd)
+{
+    struct epoll_event events[LOOP_EVENTS];
+    int count = epoll_wait(epoll_fd, events, LOOP_EVENTS, 0);
+    loop_dispatch(loop, events, count);
+    return count;
+}
+
 NOINLINE bool loop_look(struct loop *loop)
 {
-    struct epoll_event events[EVENTS_PER_LOOK];
-    int count = epoll_wait(loop->epoll_fd, events, EVENTS_PER_LOOK, 0);
-    if (count > 0 || !loop->quick_sources)
+    bool found = loop_run_ready(loop, loop->epoll_fd) > 0;
+    if (found || !loop->quick_sources)
         loop->look_interval = 1;
     else if (loop->look_interval < MAX_LOOK_INTERVAL)
         loop->look_interval *= 2;
     loop->look_countdown = loop->look_interval;
-    for (int i = 0; i < count; i++) {
-        struct watch *watch = loop->watches[events[i].data.fd];
-        if (watch)
-            watch->ready(watch, events[i].events);
-    }
-    return count > 0;
+    return found;
 }
 
 /* ---- Timers ---- */
@@ -154,6 +220,7 @@ void loop_add_source(struct loop *loop, struct source *source)
 
 void loop_remove_source(struct loop *loop, struct source *source)
 {
+    wait_set_evict(source);
     unlink_source(loop, source);
     if (loop->serving == source)
         loop->serving = NULL;
@@ -187,11 +254,6 @@ bool loop_serve_hot(struct loop *loop, struct list *first)
     return worked;
 }
 
-static bool serve_hot(struct loop *loop)
-{
-    return loop_serve_hot(loop, loop_skip_quiet(loop, loop->hot.next));
-}
-
 /* Finds a quiet peer's message long before its bell would, at a cost that peers do not add to. */
 static NOINLINE bool serve_one_cold(struct loop *loop)
 {
@@ -204,7 +266,7 @@ static NOINLINE bool serve_one_cold(struct loop *loop)
 bool loop_poll(struct loop *loop)
 {
     bool worked = loop->sockets && --loop->look_countdown == 0 && loop_look(loop);
-    worked |= serve_hot(loop);
+    worked |= loop_serve(loop);
     /* After work, the program is waiting for its events; so then only now and again. */
     if (!list_empty(&loop->cold) && (!worked || ++loop->busy_polls % BUSY_POLLS_PER_COLD == 0))
         worked |= serve_one_cold(loop);
@@ -239,7 +301,7 @@ void loop_age(struct loop *loop)
 bool loop_settle(struct loop *loop)
 {
     arm_idle(loop, 0);
-    serve_hot(loop); /* work that came before the arming rang no bell */
+    loop_serve(loop); /* work that came before the arming rang no bell */
     return loop_is_cold(loop);
 }
 

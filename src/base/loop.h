@@ -8,11 +8,26 @@
 #include "base/list.h"
 #include "base/timer.h"
 
-/* A descriptor in the epoll set, level-triggered. `ready` may be called with nothing to do. */
+struct epoll_event;
+struct wait_set;
+
+/* Whom a watch wakes if it has a home, which is a wait set. */
+enum wake_rule {
+    WAKE_BOTH,       /* the home, and the loop's set */
+    WAKE_HOME_FIRST, /* a thread asleep at home; the loop's set only if there is none */
+    WAKE_HOME_ONLY,
+};
+
+/*
+ * A descriptor in the epoll set. `ready` may be called with nothing to do. It is level-triggered,
+ * unless `events` say otherwise or the watch wakes its home alone.
+ */
 struct watch {
     int fd;
     uint32_t events; /* 0 while not in the set */
     void (*ready)(struct watch *watch, uint32_t events);
+    struct wait_set *home;
+    enum wake_rule rule; /* WAKE_BOTH without a home */
 };
 
 enum source_state {
@@ -36,12 +51,29 @@ struct source {
     bool (*serve)(struct source *source);
     /* Makes a watch tell of new work. True if that holds only after barrier_processes(). */
     bool (*arm)(struct source *source);
+    /*
+     * Optional. Moves its watches, so that any work wakes a thread of `first`, and a plain message
+     * wakes `only` and no other. Either may be null. It may leave any of them where they are.
+     */
+    void (*move)(struct source *source, struct wait_set *first, struct wait_set *only);
+
+    /* The owner's: the queue that all its messages go to, or null; and whether in lent buffers. */
+    const void *sole_queue;
+    bool only_lends;
+
+    /* See wait_set.c. */
+    struct wait_set *home;
+    struct list at_home;
+    const void *relayed_to;
+    unsigned relays;
 };
+
+enum { LOOP_EVENTS = 64 }; /* taken from an epoll set at once */
 
 struct loop {
     struct list hot;
     struct list cold;       /* those in memory only */
-    struct source *serving; /* null once that source has been removed */
+    struct source *serving; /* the latest; null once that source has been removed */
     struct list *up_next;   /* in `hot`, while it is being walked */
     bool was_idle;          /* the latest poll found no work in a hot source */
 
@@ -68,6 +100,10 @@ void loop_destroy(struct loop *loop);
 
 /* Sets the epoll events that `watch` waits for; with 0 it cannot fail. */
 int loop_watch(struct loop *loop, struct watch *watch, uint32_t events);
+
+/* `home` may be null. After a failure the descriptor is not watched. */
+int loop_move_watch(struct loop *loop, struct watch *watch, struct wait_set *home,
+                    enum wake_rule rule);
 
 /* Stops watching, and closes the descriptor if it is open. */
 void loop_close_watch(struct loop *loop, struct watch *watch);
@@ -164,11 +200,22 @@ static inline bool loop_has_one_source(const struct loop *loop)
     return loop->hot.next == loop->hot.prev;
 }
 
+/* Runs the watches that `count` events of an epoll set name. True if there were any. */
+bool loop_dispatch(struct loop *loop, const struct epoll_event *events, int count);
+
+/* The same for the events that a set has now. Returns their number, up to LOOP_EVENTS. */
+int loop_run_ready(struct loop *loop, int epoll_fd);
+
 /* Runs the watches and timers that are ready: one system call. True if there were any. */
 bool loop_look(struct loop *loop);
 
 /* Serves the hot sources, from one that loop_skip_quiet() gave. True if there was work. */
 bool loop_serve_hot(struct loop *loop, struct list *first);
+
+static inline bool loop_serve(struct loop *loop)
+{
+    return loop_serve_hot(loop, loop_skip_quiet(loop, loop->hot.next));
+}
 
 /* Serves the sources, and looks now and then. True if there was work. */
 bool loop_poll(struct loop *loop);

@@ -15,7 +15,8 @@
 enum {
     BRIEF_POLLING_TICKS = 4,
     STEADY_POLLING_TICKS = 16,
-    PATIENCE_GROWTH = 4,
+    TAKEOVER_GROWTH = 4,
+    MAX_POLLS_BEFORE_TAKEOVER = MIN_POLLS_BEFORE_TAKEOVER << 10,
     TURNS_PER_CLOCK = 64,
 };
 
@@ -45,13 +46,12 @@ static bool await_work(struct background *self)
     while (!LOAD_RELAXED(progress->stopping)) {
         if (atomic_exchange_explicit(&progress->summoned, false, memory_order_relaxed))
             return true;
-        int loop_fd =
-            LOAD_RELAXED(progress->background_watches) ? self->context->loop.epoll_fd : -1;
+        int loop_fd = progress_is_watched(progress) ? self->context->loop.epoll_fd : -1;
         int64_t timeout = LOAD_RELAXED(progress->ticking) ? TICK : WEFT_FOREVER;
         enum wake_cause cause = sleep_on(progress->kick_fd, loop_fd, timeout);
-        if (cause == WOKEN_BY_LOOP && LOAD_RELAXED(progress->background_watches))
+        if (cause == WOKEN_BY_LOOP && progress_is_watched(progress))
             return true;
-        if (cause == WOKEN_BY_TIME && tick(self))
+        if (cause == WOKEN_BY_TIME && LOAD_RELAXED(progress->ticking) && tick(self))
             return true;
     }
     return false;
@@ -59,22 +59,23 @@ static bool await_work(struct background *self)
 
 /*
  * A program that polls briefly and then spins on its memory stalls for two ticks each time that it
- * dismisses the watchers. When that happens, they stay longer the next time.
+ * takes over. When that happens, it must poll for longer before it does so again.
  */
-static void adjust_patience(struct background *self, bool somebody_stalled)
+static void adjust_takeover(struct background *self, bool somebody_stalled)
 {
-    struct progress *progress = &self->context->progress;
+    unsigned *polls = &self->context->progress.polls_before_takeover;
     if (self->polled_ticks >= STEADY_POLLING_TICKS)
-        progress->patience = (unsigned)max_size(progress->patience / PATIENCE_GROWTH, MIN_PATIENCE);
+        *polls = (unsigned)max_size(*polls / TAKEOVER_GROWTH, MIN_POLLS_BEFORE_TAKEOVER);
     else if (somebody_stalled && self->polled_ticks <= BRIEF_POLLING_TICKS &&
-             progress->patience < MAX_PATIENCE)
-        progress->patience *= PATIENCE_GROWTH;
+             *polls < MAX_POLLS_BEFORE_TAKEOVER)
+        *polls *= TAKEOVER_GROWTH;
     self->polled_ticks = 0;
 }
 
 static bool callers_are_back(const struct progress *progress)
 {
-    return progress->caller_polled || !progress->watchers || LOAD_RELAXED(progress->stopping);
+    return progress->caller_polled || !progress_is_watched(progress) ||
+           LOAD_RELAXED(progress->stopping);
 }
 
 /* No tick comes while this thread works, yet timers and deaths must be seen. */
@@ -122,19 +123,16 @@ static void step_in(struct background *self)
     struct context *context = self->context;
     struct progress *progress = &context->progress;
     lock_acquire(context->lock);
-    bool unwatched = !progress->watchers;
-    uint64_t urgent = progress->urgent + context->regions.accesses;
-    if (unwatched) {
-        progress->watchers = 1;
-        STORE_RELAXED(progress->background_watches, true);
-    }
+    bool unwatched = !progress_is_watched(progress);
     bool program_polls = !unwatched && progress->caller_polled;
+    uint64_t urgent = progress->urgent + context->regions.accesses;
+    STORE_RELAXED(progress->watching, true);
     work(self);
     bool was_needed = urgent != progress->urgent + context->regions.accesses;
-    adjust_patience(self, unwatched && was_needed);
-    if (program_polls && !was_needed && progress->watchers)
+    adjust_takeover(self, unwatched && was_needed);
+    if (program_polls && !was_needed && progress_is_watched(progress))
         progress_count_needless_wake(context);
-    STORE_RELAXED(progress->ticking, !progress->watchers || !context_is_quiet(context));
+    STORE_RELAXED(progress->ticking, !progress_is_watched(progress) || !context_is_quiet(context));
     lock_release(context->lock);
 }
 
@@ -177,8 +175,7 @@ int background_start(struct context *context)
     progress->kick_fd = fd_open_flag();
     if (progress->kick_fd < 0)
         return fail_errno("create an eventfd");
-    progress->watchers = 1;
-    STORE_RELAXED(progress->background_watches, true);
+    STORE_RELAXED(progress->watching, true);
     int status = thread_start(&progress->thread, "weft", run, context);
     /* A program may enter its sandbox next, so the thread's scheduler call must be over. */
     while (status == 0 && sem_wait(&progress->started) < 0 && errno == EINTR)

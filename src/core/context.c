@@ -215,7 +215,7 @@ int weft_open(const weft_options *options, weft_context **context, weft_queue **
 static void await_sleepers(struct context *context)
 {
     enum { NAP_US = 50 };
-    while (!list_empty(&context->progress.sleepers)) {
+    while (context->progress.sleepers) {
         lock_release(context->lock);
         sleep_on(-1, -1, NAP_US); /* a yield would not let a lower priority run */
         lock_acquire(context->lock);

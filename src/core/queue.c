@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Queues: their life cycle, handlers and descriptor. Polling and waiting are in wait.c. */
+/* Queues: their life cycle and handlers. Polling and waiting are in wait.c. */
 #include "core/queue.h"
 
 #include <stdlib.h>
 
 #include "base/error.h"
-#include "base/fd.h"
 #include "core/listener.h"
 #include "core/pool.h"
 #include "core/sized.h"
@@ -90,18 +89,6 @@ NOINLINE void queue_dispatch(struct context *context)
     context->in_handler = false;
 }
 
-static void notify(struct queue *queue)
-{
-    if (queue->sleepers)
-        progress_wake(queue->context, queue);
-    if (queue->armed) {
-        queue->armed = false;
-        queue->raised = true;
-        queue->context->progress.urgent++;
-        fd_raise(queue->fd);
-    }
-}
-
 NOINLINE void queue_push_and_notify(struct queue *queue, struct completion *completion)
 {
     if (queue->has_handler) {
@@ -112,7 +99,7 @@ NOINLINE void queue_push_and_notify(struct queue *queue, struct completion *comp
     }
     fifo_push(&queue->completions, &completion->node);
     queue->pushed++;
-    notify(queue);
+    wakeup_notify(queue);
 }
 
 int queue_create(struct context *context, const weft_queue_options *options, weft_queue **handle)
@@ -131,7 +118,6 @@ int queue_create(struct context *context, const weft_queue_options *options, wef
                              .handler = chosen.handler,
                              .handler_user = chosen.user,
                              .interruptible = chosen.interruptible != 0,
-                             .fd = -1,
                              .handle = handle_open(HANDLE_QUEUE, queue, context->lock) };
     if (!queue->handle) {
         free(queue);
@@ -146,7 +132,7 @@ static void retire(struct queue *queue)
 {
     handle_close(queue->handle);
     queue->has_handler = false;
-    progress_wake(queue->context, queue);
+    wakeup_end_waits(queue);
 }
 
 static void discard_all(struct context *context, struct fifo *completions)
@@ -159,7 +145,7 @@ static void destroy(struct queue *queue)
 {
     retire(queue);
     discard_all(queue->context, &queue->completions);
-    fd_close(&queue->fd);
+    wait_set_close(queue->sets[WAITER_EVENT_LOOP]);
     list_remove(&queue->member);
     free(queue);
 }
@@ -201,8 +187,7 @@ int weft_queue_close(weft_queue *queue)
 static void interrupt(struct queue *queue)
 {
     queue->interrupted = true;
-    if (queue->sleepers)
-        progress_wake(queue->context, queue);
+    wakeup_notify(queue);
 }
 
 /* It touches no connection, so a place function may call it, under the sealed lock. */
@@ -217,37 +202,5 @@ int weft_queue_interrupt(weft_queue *queue)
     if (!self)
         return handle_error(queue, HANDLE_QUEUE);
     interrupt(self);
-    return context_leave(self->context, 0);
-}
-
-int weft_queue_fd(weft_queue *queue)
-{
-    struct queue *self = handle_lock(queue, HANDLE_QUEUE);
-    if (!self)
-        return handle_error(queue, HANDLE_QUEUE);
-    if (self->fd < 0)
-        self->fd = fd_open_flag();
-    return context_leave(self->context, self->fd < 0 ? fail_errno("create an eventfd") : self->fd);
-}
-
-static void arm_descriptor(struct queue *queue)
-{
-    /* With events left it is raised anew, which is the edge that some event loops wait for. */
-    if (queue->raised && !queue_length(queue))
-        fd_lower(queue->fd);
-    queue->raised = false;
-    queue->armed = true;
-    if (queue_length(queue))
-        notify(queue);
-}
-
-int weft_queue_arm(weft_queue *queue)
-{
-    struct queue *self = handle_lock(queue, HANDLE_QUEUE);
-    if (!self)
-        return handle_error(queue, HANDLE_QUEUE);
-    if (self->fd >= 0)
-        arm_descriptor(self);
-    progress_hand_over(self->context);
     return context_leave(self->context, 0);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/context.h"
+#include "core/wakeup.h"
 
 struct queue {
     struct context *context;
@@ -23,10 +24,10 @@ struct queue {
     void (*handler)(const weft_event *event, void *user);
     void *handler_user;
     void (*retain)(void *user);
-    bool raised; /* the descriptor */
+    bool has_taker; /* the caller that is at work will take its events, so nobody is woken */
     bool interrupted, interruptible;
     bool asked_for_shutdown;
-    int fd;
+    struct wait_set *sets[WAITER_KINDS]; /* each made on first use */
 
     size_t users;
     weft_queue *handle;

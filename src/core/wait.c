@@ -12,20 +12,14 @@ struct wait {
     int64_t deadline; /* 0 until needed: most waits end without reading the clock */
     struct spin spin;
     unsigned turns;
-    bool watching; /* false once other threads have taken over the work */
+    enum { NO_TURN, AFTER_UNLOCK, AT_ONCE } next; /* turn */
+    bool stands_by; /* it has woken to find that another thread polls, and leaves that the work */
 };
 
-enum { TURNS_PER_DEADLINE_CHECK = 16 };
-
-static ALWAYS_INLINE bool do_work(struct context *context)
-{
-    if (UNLIKELY(LOAD_RELAXED(context->progress.attention)))
-        progress_attend(context);
-    bool worked = loop_poll(&context->loop);
-    if (UNLIKELY(context->progress.watchers))
-        progress_poll_watched(context);
-    return worked;
-}
+enum {
+    TURNS_PER_DEADLINE_CHECK = 16,
+    POLLS_PER_WAIT = 8, /* what a wait counts for that finds work without sleeping */
+};
 
 /* A caller with a backlog takes it first: that lets it post receives before more messages come. */
 static ALWAYS_INLINE bool has_backlog(const struct queue *queue, int max)
@@ -33,13 +27,45 @@ static ALWAYS_INLINE bool has_backlog(const struct queue *queue, int max)
     return queue_length(queue) >= (uint64_t)max && max;
 }
 
-static ALWAYS_INLINE bool work_is_due(const struct queue *queue, int max)
+/*
+ * While the background thread watches. A caller that can sleep next is told of work by its wait
+ * set, so it need not look for any.
+ */
+static NOINLINE bool work_watched(struct queue *queue, int max, const struct wait *wait)
 {
-    if (UNLIKELY(--queue->context->progress.polls_until_clock == 0))
-        progress_check_clock(queue->context); /* which may raise `attention` */
-    if (UNLIKELY(queue->context->progress.watchers))
-        progress_count_backlog(queue->context, min_size(queue_length(queue), (size_t)max));
-    return !has_backlog(queue, max) || UNLIKELY(LOAD_RELAXED(queue->context->progress.attention));
+    struct context *context = queue->context;
+    bool is_poll = !wait || !wait->timeout, worked = false;
+    queue->has_taker = true;
+    if ((is_poll || wait->spin.phase == SPIN_ON) && !has_backlog(queue, max)) {
+        wakeup_look(queue);
+        worked = loop_poll(&context->loop);
+    } else {
+        worked = loop_serve(&context->loop);
+    }
+    /* Each event counts, or a background thread that keeps the queue full would never be relieved. */
+    size_t events = min_size(queue_length(queue), (size_t)max);
+    size_t polls = is_poll ? 1 : worked || events ? POLLS_PER_WAIT : 0;
+    progress_poll_watched(context, polls + events);
+    queue->has_taker = false;
+    if (queue_length(queue) > (uint64_t)max || (queue->interrupted && !wait))
+        wakeup_notify(queue);
+    return worked;
+}
+
+/* `wait` is null for a poll. */
+static ALWAYS_INLINE bool do_work(struct queue *queue, int max, const struct wait *wait)
+{
+    struct context *context = queue->context;
+    if (UNLIKELY(--context->progress.polls_until_clock == 0))
+        progress_check_clock(context); /* which may raise `attention` */
+    bool attends = LOAD_RELAXED(context->progress.attention);
+    if (UNLIKELY(attends)) {
+        progress_attend(context);
+        wakeup_look(queue);
+    }
+    if (LIKELY(!progress_is_watched(&context->progress)))
+        return (attends || !has_backlog(queue, max)) && loop_poll(&context->loop);
+    return work_watched(queue, max, wait);
 }
 
 /* False if one of them closed the queue. */
@@ -69,8 +95,7 @@ static ALWAYS_INLINE int take_and_leave(struct context *context, struct queue *q
 static NOINLINE FLATTEN int poll_and_leave(struct queue *queue, weft_event *events, int max)
 {
     struct context *context = queue->context;
-    if (work_is_due(queue, max))
-        do_work(context);
+    do_work(queue, max, NULL);
     return take_and_leave(context, queue, queue->handle, events, max);
 }
 
@@ -98,7 +123,7 @@ static ALWAYS_INLINE bool is_routine(const struct context *context)
 {
     const struct progress *progress = &context->progress;
     return progress->polls_until_clock > 1 && !LOAD_RELAXED(progress->attention) &&
-           !progress->watchers && !context->for_handlers.head && loop_has_only_hot(&context->loop);
+           !progress_is_watched(progress) && !context->for_handlers.head && loop_has_only_hot(&context->loop);
 }
 
 /*
@@ -136,70 +161,81 @@ static int64_t time_left(struct wait *wait)
     return left > 0 ? left : 0;
 }
 
-enum { GO_ON = 1 };
-
-/* Returns GO_ON, or the result of the wait. The queue may be closed meanwhile. */
-static int rest(struct wait *wait, struct queue *queue)
+/* The queue may be closed meanwhile. */
+static int rest(struct wait *wait, struct queue *queue, enum waiter waiter)
 {
     struct context *context = wait->context;
     uint64_t pushed = queue->pushed;
     bool interruptible = queue->interruptible;
     int64_t left = time_left(wait);
+    wait->next = left ? AFTER_UNLOCK : NO_TURN;
     if (!left)
         return 0;
-    /* Settling can finish operations, which gives events or runs handlers. */
-    if (wait->watching && !loop_settle(&context->loop))
-        return GO_ON;
-    if (queue->pushed != pushed || context->for_handlers.head)
-        return GO_ON;
-    if (!progress_sleep(context, queue, left, &wait->watching) && interruptible)
+    if (!wait->stands_by) {
+        /* Settling can finish operations, which gives events or runs handlers. */
+        if (!loop_settle(&context->loop) || queue->pushed != pushed || context->for_handlers.head ||
+            queue->interrupted)
+            return 0;
+        progress_hand_over(context);
+    }
+    enum wake_cause cause = wakeup_sleep(queue, waiter, left);
+    if (cause == WOKEN_BY_SIGNAL && interruptible)
         return fail_with(WEFT_E_SIGNAL);
-    return GO_ON;
+    if (!handle_is_open(wait->handle))
+        return 0;
+    wait->stands_by = !progress_is_watched(&context->progress);
+    if (wait->stands_by && cause == WOKEN_BY_LOOP)
+        wait_set_evict_all(queue->sets[waiter]);
+    wait->next = AT_ONCE; /* to unlock with a source hot would set the background thread ticking */
+    return 0;
 }
 
-static int pause_between_polls(struct wait *wait, struct queue *queue, bool worked)
+static int pause_between_polls(struct wait *wait, struct queue *queue, int max, bool worked)
 {
     if (!wait->timeout)
         return 0;
-    if (!wait->watching || !spin_goes_on(&wait->spin, &wait->context->progress.spin_policy, worked))
-        return rest(wait, queue);
-    return ++wait->turns % TURNS_PER_DEADLINE_CHECK || time_left(wait) ? GO_ON : 0;
+    if (wait->stands_by || !spin_goes_on(&wait->spin, &wait->context->progress.spin_policy, worked))
+        return rest(wait, queue, max ? WAITER_TAKER : WAITER_IDLER);
+    if (++wait->turns % TURNS_PER_DEADLINE_CHECK || time_left(wait))
+        wait->next = AFTER_UNLOCK;
+    return 0;
 }
 
-/* One look for events under the lock: their number, an error, or 0 with `*go_on` set or not. */
-static int wait_turn(struct wait *wait, struct queue *queue, weft_event *events, int max,
-                     bool *go_on)
+/* One look for events under the lock. The result counts unless it sets `next`. */
+static int wait_turn(struct wait *wait, struct queue *queue, weft_event *events, int max)
 {
     struct context *context = wait->context;
-    bool worked = wait->watching && work_is_due(queue, max) && do_work(context);
+    wait->next = NO_TURN;
+    wait->stands_by &= !progress_is_watched(&context->progress);
+    bool worked = !wait->stands_by && do_work(queue, max, wait);
     if (!run_handlers(context, wait->handle))
         return handle_error(wait->handle, HANDLE_QUEUE);
     int count = queue_take(queue, events, max);
-    if (count || queue->interrupted) {
-        spin_paid_off(&wait->spin, &context->progress.spin_policy);
-        queue->interrupted &= count > 0;
-        return count ? count : fail_with(WEFT_E_INTERRUPTED);
-    }
-    int status = pause_between_polls(wait, queue, worked);
-    *go_on = status == GO_ON;
-    return *go_on ? 0 : status;
+    if (!count && !queue->interrupted)
+        return pause_between_polls(wait, queue, max, worked);
+    spin_paid_off(&wait->spin, &context->progress.spin_policy);
+    queue->interrupted &= count > 0;
+    if (UNLIKELY(queue->sleepers))
+        wakeup_notify(queue); /* a wake-up reaches one sleeper, who passes on what is left */
+    return count ? count : fail_with(WEFT_E_INTERRUPTED);
 }
 
 int weft_wait(weft_queue *queue, weft_event *events, int max, int64_t timeout_us)
 {
-    struct wait wait = { .handle = queue, .timeout = timeout_us, .watching = true };
+    struct wait wait = { .handle = queue, .timeout = timeout_us, .next = AFTER_UNLOCK };
     int result = check_room(events, max);
-    for (bool go_on = result == 0; go_on;) {
+    while (result == 0 && wait.next != NO_TURN) {
         struct queue *self = handle_lock(queue, HANDLE_QUEUE);
         if (UNLIKELY(!self))
             return handle_error(queue, HANDLE_QUEUE);
         wait.context = self->context;
-        go_on = false;
         if (UNLIKELY(context_is_nested(wait.context)))
-            result = FAIL(WEFT_E_STATE, "weft_wait() cannot be used in a handler or under "
-                                        "weft_lock(); use weft_poll()");
-        else
-            result = wait_turn(&wait, self, events, max, &go_on);
+            return context_leave(wait.context,
+                                 FAIL(WEFT_E_STATE, "weft_wait() cannot be used in a handler or "
+                                                    "under weft_lock(); use weft_poll()"));
+        do
+            result = wait_turn(&wait, self, events, max);
+        while (wait.next == AT_ONCE);
         context_leave(wait.context, 0);
     }
     return result;

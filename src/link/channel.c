@@ -9,6 +9,8 @@
 
 #include <assert.h>
 
+#include "base/wait_set.h"
+#include "core/pool.h"
 #include "link/dial.h"
 
 enum {
@@ -40,8 +42,29 @@ int channel_create(struct conn *conn, struct link *link, struct channel **create
     return 0;
 }
 
+/* A handler or a place function must see a message as it comes, with no call of the program's. */
+static void tell_source_of_receiver(const struct channel *channel)
+{
+    const struct conn *conn = channel->conn;
+    struct link *link = channel->link;
+    struct source *source = &link->pipe->source;
+    bool is_eager = conn->recv_queue->has_handler || (conn->pool && conn->pool->place);
+    const void *queue = is_eager ? NULL : conn->recv_queue;
+    bool lends = conn->pool && pool_lends(conn->pool);
+    if (link->has_receivers) {
+        queue = queue == source->sole_queue ? queue : NULL;
+        lends &= source->only_lends;
+    }
+    if (queue != source->sole_queue || lends != source->only_lends)
+        wait_set_evict(source);
+    source->sole_queue = queue;
+    source->only_lends = lends;
+    link->has_receivers = true;
+}
+
 void channel_introduce(struct channel *channel, struct introduction peer)
 {
+    tell_source_of_receiver(channel);
     channel->peer_id = peer.channel;
     channel->peer_domain = peer.domain;
     channel->out.granted.limit = channel->link->peer_window;
@@ -56,6 +79,7 @@ void channel_leave_link(struct channel *channel)
     list_remove(&channel->departing);
     if (link->in_channel == channel)
         link->in_channel = NULL;
+    link->has_receivers &= link->channels.count > 0;
     channel->link = NULL;
     link_watch_idleness(link);
 }

@@ -61,6 +61,7 @@ struct link {
     /* Input. */
     bool delivered; /* in a service: a receive has ended since it began */
     bool in_reply;
+    bool has_receivers; /* the source's `sole_queue` covers some connection */
     struct channel *in_channel; /* of the latest frame; null to discard its payload */
     size_t in_left;
     struct map channels;

@@ -138,6 +138,14 @@ static ALWAYS_INLINE bool may_send_now(const struct channel *channel,
            is_expected(channel, needs_receive(request->type, request->flags));
 }
 
+/* It neither asks for an acknowledgement nor carries one that the peer waits for. */
+static ALWAYS_INLINE bool is_plain_message(const struct channel *channel,
+                                           const struct work_request *request)
+{
+    return ends_on_departure(request->type, request->flags) && !channel->out.ack_reason &&
+           (!channel->done_rides || !channel->in.ack_due);
+}
+
 static ALWAYS_INLINE unsigned start_in_pipe(struct conn *conn, const struct work_request *request,
                                             struct op *record, bool quick)
 {
@@ -145,6 +153,7 @@ static ALWAYS_INLINE unsigned start_in_pipe(struct conn *conn, const struct work
     struct pipe *pipe = channel->link->pipe;
     struct cursor payload = work_request_cursor(request);
     bool may_end = ends_on_departure(request->type, request->flags) && !conn->sends.head;
+    bool is_plain = is_plain_message(channel, request);
     if (UNLIKELY(!may_send_now(channel, request)) ||
         UNLIKELY(!send_request(channel, request, &payload, request->length, 0, quick)))
         return 0;
@@ -154,7 +163,11 @@ static ALWAYS_INLINE unsigned start_in_pipe(struct conn *conn, const struct work
             record->mark = 0;
         }
         unsigned started = may_end ? START_SENT | START_ENDED : START_SENT;
-        return shm_needs_doorbell(pipe) ? started | START_NEEDS_DOORBELL : started;
+        if (!shm_needs_doorbell(pipe))
+            return started;
+        if (!is_plain)
+            shm_note_work(pipe);
+        return started | START_NEEDS_DOORBELL;
     }
     bool has_left = note_sent(channel, record);
     unsigned started =
@@ -253,6 +266,8 @@ void outbound_doorbell(struct conn *conn, struct op *first)
     if (first)
         channel_schedule(channel, true);
     if (pipe_is_shm(channel->link->pipe)) {
+        if (first) /* it may wait for credit that unread messages hold */
+            shm_note_work(channel->link->pipe);
         shm_ring_doorbell(channel->link->pipe); /* for what link_start_quickly() has sent */
         if (first)
             link_take_credit(channel->link, channel);

@@ -26,7 +26,7 @@ enum {
 
 struct ring {
     _Alignas(RING_APART) _Atomic uint64_t freed;        /* the reader's position, over all laps */
-    _Alignas(RING_APART) _Atomic uint32_t reader_state; /* see shm.c */
+    _Alignas(RING_APART) _Atomic uint32_t reader_state; /* see shm_doorbell.c */
     _Alignas(RING_APART) _Atomic uint32_t starved;      /* the writer waits for room */
     _Alignas(RING_APART) struct direct_status status;   /* the writer's */
     _Alignas(4 * KIB) uint8_t bytes[RING_BYTES];
@@ -46,6 +46,12 @@ struct ring_end {
 static inline struct ring_end ring_end_at_start(struct ring *ring)
 {
     return (struct ring_end){ ring->bytes, ring->bytes, RING_LAP, .ring = ring };
+}
+
+/* Over all laps. */
+static inline uint64_t ring_position(const struct ring_end *end)
+{
+    return end->lap_start + (size_t)(end->at - end->ring->bytes);
 }
 
 static inline void ring_begin_lap(struct ring_end *end)

@@ -1,12 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * Running a shm pipe.
- *
- * A writer publishes and then reads the reader's state; a reader that wants to sleep stores
- * READER_ASLEEP and then looks at the ring. Each needs a full fence between its two steps, or both
- * could miss the other. A busy reader takes the writer's fence on itself: it says READER_FENCELESS,
- * and pays with barrier_processes() when it next sleeps. With one that sleeps often, both fence.
- */
+/* Running a shm pipe: its socket, and the slow paths of its rings. */
 #include "pipe/shm.h"
 
 #include <errno.h>
@@ -20,10 +13,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 
-enum {
-    CHUNKS_TO_GO_FENCELESS = 256,
-    DOORBELL_LENGTH = 1, /* a longer message is a note */
-};
+enum { CHUNKS_TO_GO_FENCELESS = 256 };
 
 _Static_assert(SHM_MAX_PAYLOAD + PIPE_MAX_HEADER <= RING_MAX_CHUNK, "a chunk must fit the ring");
 
@@ -67,17 +57,6 @@ ssize_t shm_receive(struct shm *shm, void *message, size_t size, int *fd)
     return length;
 }
 
-/* A doorbell that does not fit the socket is not missed: those before it are still unread. */
-NOINLINE void shm_wake_peer(struct shm *shm)
-{
-    uint32_t asleep = READER_ASLEEP;
-    _Atomic uint32_t *state = &shm->writer.ring->reader_state;
-    barrier_full(); /* orders what was published before the look at the reader's state */
-    if (LOAD_RELAXED(*state) == READER_ASLEEP &&
-        atomic_compare_exchange_strong(state, &asleep, READER_AWAKE))
-        shm_send(shm, "", DOORBELL_LENGTH, -1);
-}
-
 /* A doorbell ends the reading, to keep a wake-up short; epoll reports what is left. */
 static void on_socket(struct watch *watch, uint32_t events)
 {
@@ -85,11 +64,13 @@ static void on_socket(struct watch *watch, uint32_t events)
     struct shm *shm = CONTAINER_OF(watch, struct shm, socket);
     ssize_t length = PIPE_MAX_NOTE;
     (void)events;
-    for (int count = 0; count < MAX_NOTES && length > DOORBELL_LENGTH; count++) {
+    for (int count = 0; count < MAX_NOTES && length > SHM_DOORBELL_LENGTH; count++) {
         uint8_t note[PIPE_MAX_NOTE];
         int fd = -1;
         length = shm_receive(shm, note, sizeof note, &fd);
-        if (length > DOORBELL_LENGTH)
+        if (length == SHM_DOORBELL_NOTE_LENGTH)
+            shm_take_doorbell(shm, fd);
+        else if (length > SHM_DOORBELL_NOTE_LENGTH)
             shm->pipe.host.on_note(shm->pipe.host.owner, note, (size_t)length, fd);
         if (fd >= 0)
             close(fd);
@@ -106,19 +87,6 @@ static bool share(struct pipe *pipe, const void *note, size_t length, int fd)
     return shm_send(shm_of(pipe), note, length, fd);
 }
 
-static bool arm(struct source *source)
-{
-    struct shm *shm = shm_of(pipe_of(source));
-    if (!shm->pipe.open)
-        return false;
-    bool was_fenceless = shm->fenceless;
-    shm->fenceless = false;
-    shm->chunks_read = 0;
-    STORE_RELAXED(shm->reader.ring->reader_state, READER_ASLEEP);
-    barrier_full(); /* before the look at the ring that follows arming */
-    return was_fenceless;
-}
-
 /* ---- Output ---- */
 
 void shm_ask_for_room(struct shm *shm)
@@ -127,6 +95,7 @@ void shm_ask_for_room(struct shm *shm)
         return;
     STORE_RELAXED(shm->writer.ring->starved, 1);
     barrier_full(); /* the reader either sees the flag, or its freeing is seen by the next look */
+    shm_wake_peer(shm); /* plain messages may have filled the ring without waking its engine */
 }
 
 static void make_room(struct shm *shm, size_t size)
@@ -141,6 +110,7 @@ static void make_room(struct shm *shm, size_t size)
         shm_ask_for_room(shm);
         ring_update_limit(writer);
     }
+    shm_watch_use(shm, writer, size);
 }
 
 static uint8_t *reserve(struct pipe *pipe, size_t size)
@@ -154,7 +124,8 @@ static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t ta
 {
     uint8_t *chunk = ring_next_chunk(&shm_of(pipe)->writer, filled + tail_length);
     shm_commit_quickly(pipe, chunk, filled, tail, tail_length);
-    shm_ring_doorbell(pipe);
+    if (shm_needs_doorbell(pipe))
+        shm_wake_peer(shm_of(pipe));
 }
 
 /* The ring outlives this process. */
@@ -174,9 +145,10 @@ void shm_announce_room(struct shm *shm)
         shm_wake_peer(shm);
 }
 
-static void free_room(struct shm *shm)
+static void free_room(struct shm *shm, size_t next_length)
 {
     ring_free(&shm->reader);
+    shm_watch_use(shm, &shm->reader, next_length);
     shm_announce_room(shm);
     if (shm->can_go_fenceless && !shm->fenceless && shm->chunks_read >= CHUNKS_TO_GO_FENCELESS &&
         barrier_enable_processes()) {
@@ -205,14 +177,14 @@ static bool fill(struct pipe *pipe, size_t need)
     size_t length = ring_peek(reader);
     if (length == 0) {
         ring_begin_lap(reader);
-        free_room(shm);
+        free_room(shm, 0);
         length = ring_peek(reader);
     }
     bool is_there = length < RING_LAP;
     if (!is_there || length < need || !ring_within_lap(reader, length))
         return shm_no_input(shm, is_there);
     if (!ring_within_limit(reader, length))
-        free_room(shm);
+        free_room(shm, length);
     pipe->in = ring_next_chunk(reader, length);
     pipe->in_length = length;
     shm_skip(pipe, pipe->in, length);
@@ -227,6 +199,9 @@ void shm_close(struct pipe *pipe)
     shm_end_meeting(shm);
     loop_remove_source(pipe->host.loop, &pipe->source);
     loop_close_watch(pipe->host.loop, &shm->socket);
+    loop_close_watch(pipe->host.loop, &shm->doorbell);
+    fd_close(&shm->peer_doorbell);
+    timer_stop(&shm->idle.timer);
     if (shm->rings)
         munmap(shm->rings, SHM_SIZE);
     free(shm);
@@ -251,9 +226,11 @@ struct shm *shm_create(const struct pipe_host *host)
     *shm = (struct shm){
         .pipe = { .ops = &unopened_ops,
                   .max_payload = SHM_MAX_PAYLOAD,
-                  .source = { .in_memory = true, .serve = host->serve, .arm = arm },
+                  .source = { .in_memory = true, .serve = host->serve, .arm = shm_arm, .move = shm_move },
                   .host = *host },
+        .peer_doorbell = -1,
         .socket = { .fd = -1 },
+        .doorbell = { .fd = -1 },
     };
     loop_add_source(host->loop, &shm->pipe.source);
     return shm;

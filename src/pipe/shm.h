@@ -23,6 +23,17 @@ enum reader_state {
     READER_AWAKE,     /* it may fall asleep at any moment, so the writer must fence */
     READER_FENCELESS, /* it will pay for both sides' fences before it sleeps */
     READER_ASLEEP,    /* it needs the doorbell */
+    READER_NOTIFIED,  /* the message doorbell has rung; other work still needs the socket's */
+};
+
+/* Of messages on the socket. A longer one is a note for the pipe's owner. */
+enum { SHM_DOORBELL_LENGTH = 1, SHM_DOORBELL_NOTE_LENGTH = 2 };
+
+/* See shm_idle.c. */
+struct shm_idleness {
+    struct timer timer;
+    int64_t period;
+    uint64_t written, read; /* the positions at the last check */
 };
 
 /* How far a side of a ring of wire version 1 has come. Both counts wrap round. */
@@ -39,8 +50,11 @@ struct shm {
     bool can_go_fenceless; /* both processes are registered for barrier_processes() */
     bool fenceless;        /* the peer has been told READER_FENCELESS */
     bool hung_up;
+    bool has_sent_work; /* more than plain messages, since the last doorbell */
+    int peer_doorbell;  /* for messages, or -1 */
     struct bulk_copier copier;
-    struct watch socket;
+    struct watch socket, doorbell;
+    struct shm_idleness idle;
     struct ring *rings;
     struct meeting *meeting; /* until it is open */
     struct v1_position v1_written, v1_read;
@@ -60,6 +74,7 @@ static ALWAYS_INLINE bool pipe_is_shm(const struct pipe *pipe)
 }
 
 void shm_wake_peer(struct shm *shm);
+void shm_wake_peer_after_posts(struct shm *shm);
 
 static ALWAYS_INLINE void shm_prepare_write(struct pipe *pipe)
 {
@@ -94,10 +109,17 @@ static ALWAYS_INLINE bool shm_needs_doorbell(struct pipe *pipe)
     return UNLIKELY(LOAD_RELAXED(shm_of(pipe)->writer.ring->reader_state) != READER_FENCELESS);
 }
 
+/* The peer's engine must run for the next doorbell, even if its program is busy elsewhere. */
+static ALWAYS_INLINE void shm_note_work(struct pipe *pipe)
+{
+    shm_of(pipe)->has_sent_work = true;
+}
+
+/* For plain messages, unless shm_note_work() has been called. */
 static inline void shm_ring_doorbell(struct pipe *pipe)
 {
     if (shm_needs_doorbell(pipe))
-        shm_wake_peer(shm_of(pipe));
+        shm_wake_peer_after_posts(shm_of(pipe));
 }
 
 _Static_assert((int)RING_LAP == SOURCE_TAG_UNIT, "the loop can tell when a mark has come");
@@ -146,7 +168,7 @@ static ALWAYS_INLINE void shm_skip(struct pipe *pipe, const uint8_t *chunk, size
     shm_of(pipe)->chunks_read++;
 }
 
-/* ---- Between shm.c, which runs the pipe, shm_v1.c, and shm_meet.c, which sets it up ---- */
+/* ---- Between the pipe's own files ---- */
 
 extern const struct pipe_ops shm_v1_ops;
 
@@ -173,6 +195,14 @@ void shm_announce_room(struct shm *shm);
 /* There is no chunk to offer: fails the pipe if the ring is garbled or the peer is gone. */
 bool shm_no_input(struct shm *shm, bool garbled);
 
+/* The peer has handed out its message doorbell, which stays the caller's to close. */
+void shm_take_doorbell(struct shm *shm, int fd);
+
+/* `end` has a new limit, and a chunk of `length` bytes is next. May lower that limit. */
+void shm_watch_use(struct shm *shm, struct ring_end *end, size_t length);
+
 /* The slots that both versions share. */
+bool shm_arm(struct source *source);
+void shm_move(struct source *source, struct wait_set *first, struct wait_set *only);
 bool shm_drained(struct pipe *pipe);
 void shm_close(struct pipe *pipe);

@@ -83,6 +83,15 @@ static bool arm(struct source *source)
     return false;
 }
 
+static void move(struct source *source, struct wait_set *first, struct wait_set *only)
+{
+    struct tcp *tcp = tcp_of(pipe_of(source));
+    (void)only; /* a socket does not tell a plain message from other work */
+    int status = loop_move_watch(tcp->pipe.host.loop, &tcp->watch, first, WAKE_HOME_FIRST);
+    if (status < 0)
+        pipe_fail(&tcp->pipe, status);
+}
+
 static void break_off(struct tcp *tcp, int error)
 {
     if (!tcp->broken)
@@ -326,7 +335,7 @@ static int create(const struct pipe_host *host, int fd, bool open, struct pipe *
                                .holds = true,
                                .max_payload = MAX_PAYLOAD,
                                .open = open,
-                               .source = { .serve = host->serve, .arm = arm },
+                               .source = { .serve = host->serve, .arm = arm, .move = move },
                                .host = *host };
     tcp->watch = (struct watch){ .fd = fd, .ready = on_ready };
     socket_tune(fd, host->settings->peer_timeout);

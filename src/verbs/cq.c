@@ -37,6 +37,15 @@ static bool arm(struct source *source)
     return false;
 }
 
+/* The channel is read one event at a time, so the loop's set must go on hearing of it. */
+static void move(struct source *source, struct wait_set *first, struct wait_set *only)
+{
+    struct adapter *adapter = CONTAINER_OF(source, struct cq, source)->adapter;
+    (void)only;
+    if (loop_move_watch(&adapter->context->loop, &adapter->completion_watch, first, WAKE_BOTH) < 0)
+        log_line(&adapter->context->settings, LOG_WARN, "%s", weft_last_error());
+}
+
 void cq_drain(struct cq *cq)
 {
     /* Bounded, since other connections may keep it busy. */
@@ -63,7 +72,7 @@ static int create(struct adapter *adapter, struct cq **created)
     if (!cq)
         return fail_with(WEFT_E_NO_MEMORY);
     /* Half stays unclaimed, for the last completions of queue pairs that are gone. */
-    *cq = (struct cq){ .source = { .in_memory = true, .serve = serve, .arm = arm },
+    *cq = (struct cq){ .source = { .in_memory = true, .serve = serve, .arm = arm, .move = move },
                        .adapter = adapter,
                        .cq = ibv_create_cq(adapter->device, entries, cq, adapter->completions, 0),
                        .room = (uint32_t)entries / 2 };

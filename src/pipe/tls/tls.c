@@ -100,6 +100,13 @@ static bool arm(struct source *source)
     return carrier->arm(carrier);
 }
 
+static void move(struct source *source, struct wait_set *first, struct wait_set *only)
+{
+    struct source *carrier = &tls_of(pipe_of(source))->carrier->source;
+    if (carrier->move)
+        carrier->move(carrier, first, only);
+}
+
 /* ---- Output ---- */
 
 static void seal(struct tls *tls, const void *tail, size_t tail_length)
@@ -225,9 +232,9 @@ static bool fill(struct pipe *pipe, size_t need)
 static void close_pipe(struct pipe *pipe)
 {
     struct tls *tls = tls_of(pipe);
+    loop_remove_source(pipe->host.loop, &pipe->source);
     session_close(tls->session);
     tls->carrier->ops->close(tls->carrier);
-    loop_remove_source(pipe->host.loop, &pipe->source);
     free(tls);
 }
 
@@ -259,7 +266,7 @@ static int wrap(struct pipe **pipe, bool dialler)
                                .holds = true,
                                .max_payload = MAX_PAYLOAD,
                                .open = true,
-                               .source = { .serve = carrier->host.serve, .arm = arm },
+                               .source = { .serve = carrier->host.serve, .arm = arm, .move = move },
                                .host = carrier->host };
     tls->carrier = carrier;
     tls->dialler = dialler;

@@ -316,6 +316,16 @@ static bool arm(struct source *source)
     return false;
 }
 
+/* The worker's descriptor is an epoll set, which cannot be watched exclusively. */
+static void move(struct source *source, struct wait_set *first, struct wait_set *only)
+{
+    struct ucx *ucx = ucx_of(pipe_of(source));
+    (void)only;
+    int status = loop_move_watch(ucx->pipe.host.loop, &ucx->events, first, WAKE_BOTH);
+    if (status < 0)
+        pipe_fail(&ucx->pipe, status);
+}
+
 static void on_event(struct watch *watch, uint32_t events)
 {
     (void)events;
@@ -369,7 +379,7 @@ struct ucx *ucx_create(const struct pipe_host *host, uint64_t token)
     ucx->pipe = (struct pipe){ .ops = &ucx_ops,
                                .holds = true,
                                .max_payload = UCX_MESSAGE_SIZE - PIPE_MAX_HEADER,
-                               .source = { .serve = serve, .arm = arm },
+                               .source = { .serve = serve, .arm = arm, .move = move },
                                .host = *host };
     ucx->token = token;
     loop_add_source(host->loop, &ucx->pipe.source);

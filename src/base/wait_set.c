@@ -1,0 +1,159 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sleeping in wait sets, and moving sources between them. */
+#include "base/wait_set.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+#include "base/clock.h"
+#include "base/error.h"
+#include "base/fd.h"
+
+enum {
+    /* A move takes several system calls, so a source that serves two sets seldom changes over. */
+    RELAYS_TO_MOVE_IN = 2,
+    RELAYS_TO_MOVE_ON = 16,
+};
+
+/* ---- Sources ---- */
+
+void wait_set_evict(struct source *source)
+{
+    if (!source->home)
+        return;
+    source->home = NULL;
+    list_remove(&source->at_home);
+    source->move(source, NULL, NULL);
+}
+
+void wait_set_evict_all(struct wait_set *set)
+{
+    LIST_FOR_EACH (node, &set->sources)
+        wait_set_evict(CONTAINER_OF(node, struct source, at_home));
+}
+
+void wait_set_attract(struct wait_set *set, struct source *source, bool takes_messages)
+{
+    if (!source->move || source->home == set)
+        return;
+    source->relays = source->relayed_to == set ? source->relays + 1 : 1;
+    source->relayed_to = set;
+    if (source->relays < (source->home ? RELAYS_TO_MOVE_ON : RELAYS_TO_MOVE_IN))
+        return;
+    if (source->home)
+        list_remove(&source->at_home);
+    source->home = set;
+    source->relays = 0;
+    list_append(&set->sources, &source->at_home);
+    /* An event loop may be busy elsewhere, so it gets no work that a peer would wait for. */
+    source->move(source, set->is_polled ? NULL : set, takes_messages ? set : NULL);
+}
+
+/* ---- Waking ---- */
+
+void wait_set_raise(struct wait_set *set)
+{
+    if (set->is_polled || !set->raised)
+        fd_raise(set->flag_fd);
+    set->raised = true;
+}
+
+void wait_set_lower(struct wait_set *set)
+{
+    if (set->raised)
+        fd_lower(set->flag_fd);
+    set->raised = false;
+}
+
+/* It would take the flag's edge from a sleeper, who sees to the watches anyway. */
+void wait_set_look(struct wait_set *set)
+{
+    if (set->sole_watches && !set->sleepers)
+        while (loop_run_ready(set->loop, set->epoll_fd) == LOOP_EVENTS)
+            continue;
+}
+
+/* ---- Life cycle ---- */
+
+static void destroy(struct wait_set *set)
+{
+    fd_close(&set->flag_fd);
+    fd_close(&set->epoll_fd);
+    free(set);
+}
+
+int wait_set_open(struct loop *loop, bool is_polled, struct wait_set **opened)
+{
+    struct wait_set *set = malloc(sizeof *set);
+    if (!set)
+        return fail_with(WEFT_E_NO_MEMORY);
+    *set = (struct wait_set){ .loop = loop, .is_polled = is_polled, .flag_fd = fd_open_flag() };
+    list_init(&set->sources);
+    set->epoll_fd = set->flag_fd < 0 ? -1 : FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
+    /* For sleepers each write is an edge, so the flag need never be read. */
+    struct epoll_event flag = { .events = EPOLLIN | (is_polled ? 0 : EPOLLET),
+                                .data.fd = set->flag_fd };
+    if (set->epoll_fd < 0 || epoll_ctl(set->epoll_fd, EPOLL_CTL_ADD, set->flag_fd, &flag) < 0) {
+        int status = fail_errno("create a descriptor to wait on");
+        destroy(set);
+        return status;
+    }
+    *opened = set;
+    return 0;
+}
+
+/* Each sleeper that gets up wakes the next. */
+static void wind_up(struct wait_set *set)
+{
+    if (set->sleepers)
+        wait_set_raise(set);
+    else
+        destroy(set);
+}
+
+void wait_set_close(struct wait_set *set)
+{
+    if (!set)
+        return;
+    wait_set_evict_all(set);
+    set->closed = true;
+    wind_up(set);
+}
+
+/* ---- Sleeping ---- */
+
+/*
+ * Only a thread inside epoll_wait() keeps a wake-up from the loop's set. But that call counts whole
+ * milliseconds, and is interrupted by a debugger's stop too. Returns -1 after a signal.
+ */
+static int await_events(int epoll_fd, struct epoll_event *events, int64_t timeout,
+                        bool tells_signals)
+{
+    int timeout_ms = timeout < 0 ? -1 : (int)min_size((size_t)(timeout / MILLISECOND), INT_MAX);
+    if (tells_signals || !timeout_ms) {
+        enum wake_cause cause = sleep_on(-1, epoll_fd, timeout);
+        if (cause != WOKEN_BY_LOOP)
+            return cause == WOKEN_BY_SIGNAL ? -1 : 0;
+        timeout_ms = 0;
+    }
+    return epoll_wait(epoll_fd, events, LOOP_EVENTS, timeout_ms);
+}
+
+enum wake_cause wait_set_sleep(struct wait_set *set, struct lock *lock, int64_t timeout,
+                               bool tells_signals)
+{
+    struct epoll_event events[LOOP_EVENTS];
+    set->sleepers++;
+    lock_release(lock);
+    int count = await_events(set->epoll_fd, events, timeout, tells_signals);
+    lock_acquire(lock);
+    set->sleepers--;
+    set->raised = false;
+    bool by_watch = loop_dispatch(set->loop, events, count);
+    if (set->closed)
+        wind_up(set);
+    if (count <= 0)
+        return count ? WOKEN_BY_SIGNAL : WOKEN_BY_TIME;
+    return by_watch ? WOKEN_BY_LOOP : WOKEN_BY_FLAG;
+}

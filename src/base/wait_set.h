@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A wait set is an epoll set that a program's threads sleep on, beside the loop's own. A source
+ * that keeps giving them work makes its home there, so that the kernel wakes one of them directly.
+ * The context's lock guards it.
+ */
+#pragma once
+
+#include "base/lock.h"
+#include "base/loop.h"
+#include "base/sleep.h"
+
+struct wait_set {
+    struct loop *loop;
+    int epoll_fd;
+    int flag_fd;           /* an eventfd in the set, for news that no source tells of */
+    bool is_polled;        /* an event loop polls `epoll_fd`; otherwise threads sleep in the set */
+    bool raised;           /* the flag, and no sleeper has got up since */
+    bool closed;           /* the last sleeper frees it */
+    unsigned sleepers;     /* in wait_set_sleep() */
+    unsigned sole_watches; /* with WAKE_HOME_ONLY */
+    struct list sources;   /* at home here */
+};
+
+int wait_set_open(struct loop *loop, bool is_polled, struct wait_set **opened);
+
+/* Wakes its sleepers. Null is harmless. */
+void wait_set_close(struct wait_set *set);
+
+/* Wakes one sleeper; or makes a polled set readable, with a new edge, until wait_set_lower(). */
+void wait_set_raise(struct wait_set *set);
+void wait_set_lower(struct wait_set *set);
+
+/*
+ * Releases `lock`, sleeps, takes it again, and runs the watches that are ready. With
+ * `tells_signals`, only a signal handler gives WOKEN_BY_SIGNAL, but the loop's set is woken too.
+ * The set may be closed meanwhile.
+ */
+enum wake_cause wait_set_sleep(struct wait_set *set, struct lock *lock, int64_t timeout,
+                               bool tells_signals);
+
+/* Runs the watches that are ready, if the loop's own set might not hear of them. */
+void wait_set_look(struct wait_set *set);
+
+/*
+ * `source` has given the set's threads work, and another thread had to pass it on. If that keeps
+ * happening, the source moves here. With `takes_messages`, its plain messages wake nobody else.
+ */
+void wait_set_attract(struct wait_set *set, struct source *source, bool takes_messages);
+
+/* Each leaves the source, or all of the set's, to the loop's own set. */
+void wait_set_evict(struct source *source);
+void wait_set_evict_all(struct wait_set *set);

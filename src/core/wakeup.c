@@ -1,0 +1,146 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * A queue's wait sets. At first the background thread does the work and passes the news on. The
+ * source that gave it that work then moves to the set, and wakes the waiter directly.
+ */
+#include "core/wakeup.h"
+
+#include "base/error.h"
+#include "core/queue.h"
+
+static unsigned count_sets(const struct queue *queue)
+{
+    unsigned count = 0;
+    for (int waiter = 0; waiter < WAITER_KINDS; waiter++)
+        count += queue->sets[waiter] != NULL;
+    return count;
+}
+
+static int open_set(struct queue *queue, enum waiter waiter)
+{
+    if (queue->sets[waiter])
+        return 0;
+    for (int other = 0; other < WAITER_KINDS; other++)
+        if (queue->sets[other])
+            wait_set_evict_all(queue->sets[other]); /* it may not keep messages to itself now */
+    return wait_set_open(&queue->context->loop, waiter == WAITER_EVENT_LOOP, &queue->sets[waiter]);
+}
+
+/* ---- Waking ---- */
+
+/*
+ * Whether a plain message of `source` can stay where it is until the program comes to the queue.
+ * One that spins on a receive's buffer never comes; but it cannot spin on a buffer that is yet to
+ * be lent, and an event loop has said that it waits for the descriptor.
+ */
+static bool can_keep_messages(const struct queue *queue, const struct wait_set *set,
+                              const struct source *source)
+{
+    return source->sole_queue == queue && (source->only_lends || set->is_polled) &&
+           count_sets(queue) == 1;
+}
+
+static void wake(struct queue *queue, struct wait_set *set)
+{
+    struct context *context = queue->context;
+    struct source *cause = context->loop.serving;
+    bool is_news = !set->raised || set->is_polled;
+    wait_set_raise(set);
+    context->progress.urgent++;
+    if (is_news && cause && progress_is_watched(&context->progress))
+        wait_set_attract(set, cause, can_keep_messages(queue, set, cause));
+}
+
+static bool has_sleepers(const struct wait_set *set)
+{
+    return set && set->sleepers;
+}
+
+void wakeup_notify(struct queue *queue)
+{
+    struct wait_set **sets = queue->sets;
+    if (queue->has_taker)
+        return;
+    if (queue->armed && queue_length(queue)) {
+        queue->armed = false;
+        wake(queue, sets[WAITER_EVENT_LOOP]);
+    }
+    if (has_sleepers(sets[WAITER_TAKER]) && (queue_length(queue) || queue->interrupted))
+        wake(queue, sets[WAITER_TAKER]);
+    if (has_sleepers(sets[WAITER_IDLER]) && queue->interrupted)
+        wake(queue, sets[WAITER_IDLER]);
+}
+
+void wakeup_look(struct queue *queue)
+{
+    for (int waiter = 0; waiter < WAITER_KINDS; waiter++)
+        if (queue->sets[waiter])
+            wait_set_look(queue->sets[waiter]);
+}
+
+void wakeup_end_waits(struct queue *queue)
+{
+    for (int waiter = WAITER_TAKER; waiter <= WAITER_IDLER; waiter++) {
+        wait_set_close(queue->sets[waiter]);
+        queue->sets[waiter] = NULL;
+    }
+}
+
+/* ---- Threads ---- */
+
+/* Out of descriptors or memory, nobody can wake this thread, so it naps instead. */
+static enum wake_cause nap(struct lock *lock, int64_t timeout)
+{
+    lock_release(lock);
+    enum wake_cause cause = sleep_on(-1, -1, timeout < 0 || timeout > TICK ? TICK : timeout);
+    lock_acquire(lock);
+    return cause;
+}
+
+enum wake_cause wakeup_sleep(struct queue *queue, enum waiter waiter, int64_t timeout)
+{
+    struct context *context = queue->context;
+    const weft_queue *handle = queue->handle;
+    int status = open_set(queue, waiter);
+    progress_ensure(context);
+    queue->sleepers++;
+    context->progress.sleepers++; /* closing the context waits for them */
+    enum wake_cause cause = status < 0 ? nap(context->lock, timeout)
+                                       : wait_set_sleep(queue->sets[waiter], context->lock, timeout,
+                                                        queue->interruptible);
+    context->progress.sleepers--;
+    if (handle_is_open(handle))
+        queue->sleepers--;
+    return cause;
+}
+
+/* ---- The descriptor ---- */
+
+int weft_queue_fd(weft_queue *queue)
+{
+    struct queue *self = handle_lock(queue, HANDLE_QUEUE);
+    if (!self)
+        return handle_error(queue, HANDLE_QUEUE);
+    int status = open_set(self, WAITER_EVENT_LOOP);
+    return context_leave(self->context,
+                         status < 0 ? status : self->sets[WAITER_EVENT_LOOP]->epoll_fd);
+}
+
+int weft_queue_arm(weft_queue *queue)
+{
+    struct queue *self = handle_lock(queue, HANDLE_QUEUE);
+    if (!self)
+        return handle_error(queue, HANDLE_QUEUE);
+    struct wait_set *set = self->sets[WAITER_EVENT_LOOP];
+    if (set)
+        wait_set_look(set); /* a doorbell that is not taken now would give no further edge */
+    progress_hand_over(self->context);
+    if (set) {
+        self->armed = true;
+        if (queue_length(self))
+            wakeup_notify(self);
+        else
+            wait_set_lower(set);
+    }
+    return context_leave(self->context, 0);
+}

@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The threads and the event loop that sleep on a queue, and how they are woken. */
+#pragma once
+
+#include "base/wait_set.h"
+
+struct queue;
+
+/* A wake-up goes to one sleeper of a set, so each way of waiting has a set of its own. */
+enum waiter {
+    WAITER_TAKER,      /* weft_wait() with room for events */
+    WAITER_IDLER,      /* weft_wait() without */
+    WAITER_EVENT_LOOP, /* weft_queue_fd() */
+    WAITER_KINDS,
+};
+
+/*
+ * Sleeps without the lock, until a source or wakeup_notify() ends that, or the timeout. The queue
+ * may be closed meanwhile.
+ */
+enum wake_cause wakeup_sleep(struct queue *queue, enum waiter waiter, int64_t timeout);
+
+/* Wakes whoever waits for the queue's events, or for its interruption, if it has any. */
+void wakeup_notify(struct queue *queue);
+
+/* Finds the messages that have woken only this queue, while nobody slept on it. */
+void wakeup_look(struct queue *queue);
+
+/* Wakes every thread that sleeps on a queue whose handle is closed. */
+void wakeup_end_waits(struct queue *queue);
