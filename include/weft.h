@@ -78,7 +78,7 @@ typedef struct weft_region weft_region;
     X(WEFT_E_NO_TRANSPORT, -20, "no transport works for both sides; check WEFT_TRANSPORT") \
     X(WEFT_E_TIMEOUT,      -21, "no answer came in time") \
     X(WEFT_E_CLOSED,       -22, "the connection is closing or closed") \
-    X(WEFT_E_CANCELLED,    -23, "cancelled, because the connection ended") \
+    X(WEFT_E_CANCELLED,    -23, "cancelled, by weft_cancel() or because the connection ended") \
     X(WEFT_E_ABORTED,      -24, "the connection was aborted with work undone") \
     X(WEFT_E_PEER_DIED,    -25, "the peer's process ended") \
     X(WEFT_E_PEER_SILENT,  -26, "the peer's host fell silent") \
@@ -94,7 +94,8 @@ typedef struct weft_region weft_region;
     X(WEFT_E_STORAGE,      -36, "the target could not write the data to its storage") \
     X(WEFT_E_ACCESS,       -37, "an RDMA adapter refused the access: key, range, rights or domain") \
     X(WEFT_E_KEY_FILE,     -38, "the key file is missing, damaged or open to other users") \
-    X(WEFT_E_DENIED,       -39, "denied: another key, none, or another user's process")
+    X(WEFT_E_DENIED,       -39, "denied: another key, none, or another user's process") \
+    X(WEFT_E_TOO_LATE,     -40, "too late to cancel: a message has taken the receive")
 /* clang-format on */
 
 enum weft_status {
@@ -129,9 +130,10 @@ enum weft_type {
     WEFT_REQUEST = 32, /* a peer asks to connect: answer with weft_accept() or weft_reject() */
     WEFT_CONNECTED,    /* the connection is established */
     WEFT_CLOSED,       /* its one final event; `status` is WEFT_OK after an orderly close */
+    WEFT_ROOM,         /* with `depth_bytes`, after WEFT_E_AGAIN: it can take posts again */
 
     /* Events of the context. Their other fields are zero. */
-    WEFT_SHUT_DOWN = 36, /* asked for by weft_shutdown(): weft_close() will not wait */
+    WEFT_SHUT_DOWN, /* asked for by weft_shutdown(): weft_close() will not wait */
 };
 
 enum weft_flags {
@@ -161,6 +163,12 @@ enum weft_flags {
      * RDMA adapter has written it. Without this, a durable flush over verbs fails.
      */
     WEFT_TARGET_PERSISTENT = 1 << 6,
+    /*
+     * Write without an immediate, read, atomic, flush: if the target refuses it, as for a stale
+     * key, its event has that status and the connection goes on. Part of its bytes may have moved.
+     * An RDMA adapter, and a target of release 0.1.0, still end the connection.
+     */
+    WEFT_MAY_FAIL = 1 << 7,
     /* In a WEFT_RECV event: a write of `length` bytes used up the receive; its data is in place. */
     WEFT_WRITTEN = 1 << 8,
 };
@@ -228,6 +236,11 @@ typedef struct weft_options {
     int64_t peer_timeout_us; /* as WEFT_PEER_TIMEOUT */
     const char *device;      /* as WEFT_DEVICE: the RDMA device, by name */
     const char *key_file;    /* as WEFT_KEY_FILE */
+    /*
+     * Memory for peers' messages that wait for a receive; default 64 MiB. Each connection can have
+     * 16 KiB on top of this, and 256 KiB at most. Further messages wait at their senders.
+     */
+    size_t waiting_bytes;
 } weft_options;
 
 /*
@@ -383,8 +396,9 @@ WEFT_API int weft_queue_close(weft_queue *queue);
 WEFT_API int weft_poll(weft_queue *queue, weft_event *events, int max);
 
 /*
- * As weft_poll(), but spins briefly and then sleeps until there is an event; returns 0 at the
- * timeout. With `max` 0, or on a queue with a handler, only the timeout or an error ends it.
+ * As weft_poll(), but sleeps until there is an event; returns 0 at the timeout. It first spins for
+ * up to 50 us, if that has lately paid. With `max` 0, or on a queue with a handler, only the
+ * timeout or an error ends it.
  * Errors: WEFT_E_INTERRUPTED, WEFT_E_SIGNAL; WEFT_E_STATE in a handler or under weft_lock().
  */
 WEFT_API int weft_wait(weft_queue *queue, weft_event *events, int max, int64_t timeout_us);
@@ -397,16 +411,16 @@ WEFT_API int weft_queue_interrupt(weft_queue *queue);
 
 /*
  * Returns a descriptor for an event loop, made on first use and owned by the queue. Only poll it.
- * After weft_queue_arm() it is readable from when the queue holds an event until the next
- * weft_queue_arm(). So: arm, wait for the descriptor, take events, and arm again. That works
- * edge-triggered too, even if events are left.
+ * After weft_queue_arm() it is readable when the queue holds an event, or a message has come for
+ * weft_poll() to find; now and then that gives no event. So: arm, wait for the descriptor, take
+ * events, and arm again. That works edge-triggered too, even if events are left.
  */
 WEFT_API int weft_queue_fd(weft_queue *queue);
 
 /*
  * Arms the descriptor, if there is one, and hands the context's work to the background thread at
- * once; left alone, that thread steps in 1 to 2 ms after the last poll. Call it before blocking
- * outside Weft, on a queue with a handler too.
+ * once; left alone, that thread may step in only 1 to 2 ms after the last poll. Call it before
+ * blocking outside Weft, on a queue with a handler too.
  */
 WEFT_API int weft_queue_arm(weft_queue *queue);
 
@@ -467,6 +481,12 @@ typedef struct weft_conn_options {
      * connection's queues empty for this long, and offered no receive.
      */
     int64_t close_timeout_us;
+    /*
+     * If not 0, back-pressure in bytes: once operations must wait and the unfinished ones have this
+     * many, posts give WEFT_E_AGAIN until half have ended. One operation may be of any length. Each
+     * WEFT_E_AGAIN, for `depth` too, is followed by WEFT_ROOM on the send queue, or WEFT_CLOSED.
+     */
+    size_t depth_bytes;
 } weft_conn_options;
 
 typedef struct weft_connect_options {
@@ -575,14 +595,14 @@ WEFT_API int weft_conn_close(weft_conn *conn);
  * Operations start and end in posting order, receives among themselves. Unless fenced, one may
  * overtake an earlier read, atomic or flush. A message that finds no receive waits, and holds up
  * what was posted after it. The last aligned word (up to 8 bytes) of a write or a message lands
- * last and whole, so a program can spin on it. Buffers belong to Weft until their operation ends.
- * Let one in each `depth` operations have an event, so that there is one to wait for after
- * WEFT_E_AGAIN.
+ * last and whole, so a program can spin on it; on a message, only if the receive's queue has no
+ * descriptor. Buffers belong to Weft until their operation ends. Let one in each `depth` operations
+ * have an event, so that there is one to wait for after WEFT_E_AGAIN; or set `depth_bytes`.
  *
- * An operation that fails ends its connection, on both sides with its status; all others end with
- * WEFT_E_CANCELLED. It can fail with WEFT_E_TOO_LONG (a send only with WEFT_DELIVERED),
- * _NO_REGION, _RANGE, _RIGHTS, _DOMAIN, _NOT_DURABLE, _STORAGE, _ACCESS or _STALE. If the
- * connection breaks, the oldest one has the status of the final event.
+ * Unless it has WEFT_MAY_FAIL, an operation that fails ends its connection, on both sides with its
+ * status; all others end with WEFT_E_CANCELLED. It can fail with WEFT_E_TOO_LONG (a send only with
+ * WEFT_DELIVERED), _NO_REGION, _RANGE, _RIGHTS, _DOMAIN, _NOT_DURABLE, _STORAGE, _ACCESS or _STALE.
+ * If the connection breaks, the oldest one has the status of the final event.
  *
  * Errors: WEFT_E_AGAIN, WEFT_E_CLOSED, WEFT_E_ALIGNMENT; WEFT_E_RANGE for a buffer outside the
  * region that it names; WEFT_E_STATE for a receive on a connection with a pool.
@@ -597,6 +617,14 @@ WEFT_API int weft_write(weft_conn *conn, const void *data, size_t length, weft_r
                         uint64_t id, uint32_t flags);
 WEFT_API int weft_read(weft_conn *conn, void *data, size_t length, weft_remote from, uint64_t id,
                        uint32_t flags);
+
+/*
+ * Cancels the oldest receive with this id that no message has taken. It ends at once, with
+ * WEFT_E_CANCELLED, and the connection goes on: the next message is for the next receive.
+ * Errors: WEFT_E_TOO_LATE if there is none, so that its event has come or will; WEFT_E_STATE on a
+ * connection with a pool; WEFT_E_UNSUPPORTED over an RDMA adapter.
+ */
+WEFT_API int weft_cancel(weft_conn *conn, uint64_t id);
 
 /* ---- Receive pools ---- */
 

@@ -54,4 +54,5 @@
 #define text_append weft_private_text_append
 #define text_copy weft_private_text_copy
 #define text_format weft_private_text_format
+#define throttle_release weft_private_throttle_release
 #define timer_stop weft_private_timer_stop

@@ -91,6 +91,14 @@ static inline void fifo_push_front(struct fifo *fifo, struct fifo_node *node)
     fifo->head = node;
 }
 
+/* `before` is the node ahead of `node`, or null if that is the head. */
+static inline void fifo_remove(struct fifo *fifo, struct fifo_node *before, struct fifo_node *node)
+{
+    *(before ? &before->next : &fifo->head) = node->next;
+    if (fifo->tail == node)
+        fifo->tail = before;
+}
+
 static inline struct fifo_node *fifo_pop(struct fifo *fifo)
 {
     struct fifo_node *node = fifo->head;

@@ -230,7 +230,9 @@ static int load_key(struct settings *settings, const char *option)
 int settings_load(struct settings *settings, const weft_options *options,
                   const struct transport_list *known)
 {
-    *settings = (struct settings){ .known = known };
+    *settings = (struct settings){ .known = known, .waiting_bytes = options->waiting_bytes };
+    if (!settings->waiting_bytes)
+        settings->waiting_bytes = DEFAULT_WAITING_BYTES;
     int status = load_log_level(&settings->log_level);
     if (status == 0)
         status = load_key(settings, options->key_file);

@@ -9,6 +9,7 @@ enum log_level { LOG_OFF, LOG_WARN, LOG_INFO, LOG_DEBUG };
 
 enum {
     MAX_TRANSPORTS = 6,
+    DEFAULT_WAITING_BYTES = 64 << 20,
     DEVICE_NAME_SIZE = 64,
     SHM_DIR_SIZE = 80, /* leaves room for a socket's name in sockaddr_un */
 };
@@ -23,6 +24,7 @@ struct settings {
     struct transport_list transports; /* allowed, in order of preference */
     enum log_level log_level;
     int64_t peer_timeout;
+    size_t waiting_bytes;
     char shm_dir[SHM_DIR_SIZE];    /* empty for an abstract socket */
     char device[DEVICE_NAME_SIZE]; /* empty for any */
     char key_file[WEFT_TEXT_SIZE]; /* empty without a key; a long path is cut */

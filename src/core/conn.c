@@ -37,7 +37,7 @@ static int apply_options(struct conn *conn, const weft_conn_options *options)
     conn->depth = chosen.depth ? chosen.depth : DEFAULT_DEPTH;
     conn->domain = chosen.domain;
     conn->close_timeout = chosen.close_timeout_us ? chosen.close_timeout_us : DEFAULT_CLOSE_TIMEOUT;
-    return 0;
+    return chosen.depth_bytes ? throttle_open(conn, chosen.depth_bytes) : 0;
 }
 
 static void count_uses(struct conn *conn, size_t change)
@@ -51,6 +51,7 @@ static void count_uses(struct conn *conn, size_t change)
 
 static void free_memory(struct conn *conn)
 {
+    throttle_close(conn);
     free(conn->connected);
     free(conn->closed);
     free(conn->private_data);
@@ -64,8 +65,10 @@ static int create(struct queue *queue, const weft_conn_options *options, struct 
     if (status < 0)
         return status;
     struct conn *conn = malloc(sizeof *conn);
-    if (!conn)
+    if (!conn) {
+        throttle_close(&wanted);
         return fail_with(WEFT_E_NO_MEMORY);
+    }
     *conn = wanted;
     conn->connected = malloc(sizeof *conn->connected);
     conn->closed = calloc(1, sizeof *conn->closed);

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "core/queue.h"
 #include "core/route.h"
+#include "core/throttle.h"
 
 #define DEFAULT_CONNECT_TIMEOUT (10 * SECOND)
 #define DEFAULT_CLOSE_TIMEOUT SECOND
@@ -46,9 +47,10 @@ struct conn {
     struct fifo sends;
     uint32_t posted, depth;
     struct queue *send_queue;
+    struct throttle *throttle; /* null without `depth_bytes` */
 
     struct fifo receives;
-    uint64_t receives_posted; /* ever */
+    uint64_t receives_posted; /* ever, less those cancelled */
     struct op *filling;       /* the receive that a message is arriving in, piece by piece */
     struct pool *pool;
     struct queue *recv_queue;
@@ -230,17 +232,32 @@ static ALWAYS_INLINE void conn_count_success(struct conn *conn, size_t length)
     conn->tally.bytes += length;
 }
 
-/* The oldest operation has succeeded. */
-static ALWAYS_INLINE void conn_finish_oldest(struct conn *conn)
+/* The oldest operation has succeeded; or with `status`, has failed and does not end the connection.
+ */
+static ALWAYS_INLINE void conn_end_oldest(struct conn *conn, int status)
 {
     struct op *op = conn_oldest(conn);
+    weft_event *event = &op->completion.event;
+    size_t length = event->length;
     conn->sends.head = op->completion.node.next;
     conn->posted--;
-    conn_count_success(conn, op->completion.event.length);
-    if (op->completion.event.flags & WEFT_SILENT)
+    if (status == WEFT_OK) {
+        conn_count_success(conn, length);
+    } else {
+        event->status = status;
+        event->length = 0;
+    }
+    if (event->flags & WEFT_SILENT && status == WEFT_OK)
         op_free(&conn->context->ops, op);
     else
         conn_report_op(conn, conn->send_queue, op);
+    if (UNLIKELY(conn->throttle))
+        throttle_release(conn, length);
+}
+
+static ALWAYS_INLINE void conn_finish_oldest(struct conn *conn)
+{
+    conn_end_oldest(conn, WEFT_OK);
 }
 
 /*

@@ -17,6 +17,7 @@
 
 enum {
     ORDER_FLAGS = WEFT_SILENT | WEFT_FENCE,
+    ACCESS_FLAGS = ORDER_FLAGS | WEFT_MAY_FAIL,
     PAYLOAD_FLAGS = ORDER_FLAGS | WEFT_COPY | WEFT_IMMEDIATE,
     ANY_LENGTH = -1,
 };
@@ -29,12 +30,12 @@ static const struct rule {
 } rules[] = {
     [WEFT_SEND] = { "send", PAYLOAD_FLAGS | WEFT_DELIVERED, ANY_LENGTH, false },
     [WEFT_RECV] = { "receive", 0, ANY_LENGTH, false },
-    [WEFT_WRITE] = { "write", PAYLOAD_FLAGS, ANY_LENGTH, false },
-    [WEFT_READ] = { "read", ORDER_FLAGS, ANY_LENGTH, false },
-    [WEFT_ATOMIC_WRITE] = { "atomic write", ORDER_FLAGS, 0, true },
-    [WEFT_FETCH_ADD] = { "fetch-add", ORDER_FLAGS, sizeof(uint64_t), true },
-    [WEFT_COMPARE_SWAP] = { "compare-swap", ORDER_FLAGS, sizeof(uint64_t), true },
-    [WEFT_FLUSH] = { "flush", ORDER_FLAGS | WEFT_DURABLE | WEFT_TARGET_PERSISTENT, 0, false },
+    [WEFT_WRITE] = { "write", PAYLOAD_FLAGS | WEFT_MAY_FAIL, ANY_LENGTH, false },
+    [WEFT_READ] = { "read", ACCESS_FLAGS, ANY_LENGTH, false },
+    [WEFT_ATOMIC_WRITE] = { "atomic write", ACCESS_FLAGS, 0, true },
+    [WEFT_FETCH_ADD] = { "fetch-add", ACCESS_FLAGS, sizeof(uint64_t), true },
+    [WEFT_COMPARE_SWAP] = { "compare-swap", ACCESS_FLAGS, sizeof(uint64_t), true },
+    [WEFT_FLUSH] = { "flush", ACCESS_FLAGS | WEFT_DURABLE | WEFT_TARGET_PERSISTENT, 0, false },
 };
 
 /* FAIL(), except that the quick copy leaves the explaining to the other. */
@@ -84,6 +85,11 @@ static ALWAYS_INLINE int check_request(const struct context *context, struct wor
     if (UNLIKELY(request->flags & ~rule->flags))
         return REFUSE(quick, WEFT_E_INVALID, "the flags 0x%x do not apply to a %s",
                       request->flags & ~rule->flags, rule->name);
+    if (request->type == WEFT_WRITE && request->flags & WEFT_MAY_FAIL &&
+        request->flags & WEFT_IMMEDIATE)
+        return REFUSE(quick, WEFT_E_INVALID,
+                      "a write with an immediate cannot have WEFT_MAY_FAIL; send a message once "
+                      "the write has succeeded");
     int status = add_buffer(context, request, request->first, quick);
     for (uint32_t i = 1; UNLIKELY(i < request->count) && status == 0; i++)
         status = add_buffer(context, request, request->rest[i - 1], quick);
@@ -202,6 +208,8 @@ static ALWAYS_INLINE void add_unfinished(struct conn *conn, struct op *op)
 {
     fifo_push(&conn->sends, &op->completion.node);
     conn->posted++;
+    if (UNLIKELY(conn->throttle))
+        conn->throttle->bytes += op->completion.event.length;
 }
 
 static int queue_for_transport(struct conn *conn, const struct work_request *request,
@@ -210,7 +218,7 @@ static int queue_for_transport(struct conn *conn, const struct work_request *req
     if (conn->phase > PHASE_OPEN || conn->disconnected)
         return closed_error(conn);
     if (conn->posted >= conn->depth)
-        return fail_with(WEFT_E_AGAIN);
+        return conn->throttle ? throttle_refuse(conn) : fail_with(WEFT_E_AGAIN);
     struct op *op = op_take_with_buffers(&conn->context->ops, request);
     if (!op)
         return WEFT_E_NO_MEMORY;
@@ -218,6 +226,8 @@ static int queue_for_transport(struct conn *conn, const struct work_request *req
     op->operand = request->operand;
     op->compare = request->compare;
     add_unfinished(conn, op);
+    if (conn->throttle)
+        throttle_check(conn);
     if (!batch->first_queued)
         batch->first_queued = op;
     batch->needs |= BATCH_DOORBELL;

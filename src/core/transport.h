@@ -93,6 +93,8 @@ struct transport_ops {
     void (*doorbell)(struct conn *conn, struct op *first);
     /* A receive is there for a connection with `waiting` or `takes_receives` set. May end it. */
     void (*receive_ready)(struct conn *conn);
+    /* Optional. One of `conn->receives` has been cancelled. May end the connection. */
+    void (*receive_cancelled)(struct conn *conn);
 
     /* Starts an orderly close, which ends in conn_end(). */
     void (*disconnect)(struct conn *conn);

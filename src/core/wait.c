@@ -42,7 +42,8 @@ static NOINLINE bool work_watched(struct queue *queue, int max, const struct wai
     } else {
         worked = loop_serve(&context->loop);
     }
-    /* Each event counts, or a background thread that keeps the queue full would never be relieved. */
+    /* Each event counts, or a background thread that keeps the queue full would never be relieved.
+     */
     size_t events = min_size(queue_length(queue), (size_t)max);
     size_t polls = is_poll ? 1 : worked || events ? POLLS_PER_WAIT : 0;
     progress_poll_watched(context, polls + events);
@@ -123,7 +124,8 @@ static ALWAYS_INLINE bool is_routine(const struct context *context)
 {
     const struct progress *progress = &context->progress;
     return progress->polls_until_clock > 1 && !LOAD_RELAXED(progress->attention) &&
-           !progress_is_watched(progress) && !context->for_handlers.head && loop_has_only_hot(&context->loop);
+           !progress_is_watched(progress) && !context->for_handlers.head &&
+           loop_has_only_hot(&context->loop);
 }
 
 /*

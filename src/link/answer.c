@@ -5,7 +5,7 @@
 #include <sys/epoll.h>
 
 #include "base/fd.h"
-#include "link/channel.h"
+#include "link/credit.h"
 #include "link/handshake.h"
 #include "pipe/socket.h"
 
@@ -29,6 +29,7 @@ struct caller {
     struct link *link;
     struct request *request;
     struct introduction peer;
+    uint64_t limit; /* its first credit */
 };
 
 /* ---- The socket ---- */
@@ -198,14 +199,18 @@ static void free_caller(struct caller *caller)
     free(caller);
 }
 
-static int add_caller(struct link *link, struct introduction peer, const void *data, size_t length)
+static int add_caller(struct link *link, struct introduction peer,
+                      const struct control_frame *connect)
 {
     struct caller *caller = malloc(sizeof *caller);
     if (!caller)
         return WEFT_E_NO_MEMORY;
-    *caller = (struct caller){ .link = link, .peer = peer };
-    int status = request_arrive(link->port->listener, &link_transport, caller, link->route, data,
-                                length, &caller->request);
+    *caller = (struct caller){ .link = link,
+                               .peer = peer,
+                               .limit = credit_first_limit(link, &connect->frame) };
+    int status = request_arrive(link->port->listener, &link_transport, caller, link->route,
+                                connect->payload + sizeof peer, connect->frame.length - sizeof peer,
+                                &caller->request);
     if (status < 0) {
         free(caller);
         return status;
@@ -226,8 +231,7 @@ int answer_on_connect(struct link *link, const struct control_frame *connect)
     bool probe = connect->frame.flags & FRAME_PROBE;
     int status = link->port ? WEFT_OK : WEFT_E_REFUSED;
     if (status == WEFT_OK && !probe)
-        status = add_caller(link, peer, connect->payload + sizeof peer,
-                            connect->frame.length - sizeof peer);
+        status = add_caller(link, peer, connect);
     if (status < 0 || probe)
         send_rejection(link, peer.channel, status, NULL, 0);
     return 0;
@@ -270,11 +274,12 @@ int answer_accept(struct request *request, struct conn *conn, const void *data, 
     int status = channel_create(conn, link, &channel);
     if (!channel)
         return status;
-    channel_introduce(channel, caller->peer);
+    channel_introduce(channel, caller->peer, caller->limit);
     free_caller(caller);
     struct introduction self = { channel->id, conn->domain };
-    link_send_control(link, (struct frame){ .type = FRAME_ACCEPT, .channel = channel->peer_id },
-                      &self, sizeof self, data, length);
+    struct frame frame = { .type = FRAME_ACCEPT, .channel = channel->peer_id };
+    credit_open(channel, &frame);
+    link_send_control(link, frame, &self, sizeof self, data, length);
     link_push(link);
     return 0;
 }

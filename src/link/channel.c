@@ -11,12 +11,10 @@
 
 #include "base/wait_set.h"
 #include "core/pool.h"
+#include "link/credit.h"
 #include "link/dial.h"
 
-enum {
-    CREDIT_STEP = WIRE_WINDOW / 2,
-    MAX_IDLE_PROBES = 4, /* answered without progress; then the link's traffic is no excuse */
-};
+enum { MAX_IDLE_PROBES = 4 }; /* answered without progress; then the link's traffic is no excuse */
 
 int channel_create(struct conn *conn, struct link *link, struct channel **created)
 {
@@ -31,9 +29,7 @@ int channel_create(struct conn *conn, struct link *link, struct channel **create
         free(channel);
         return fail_with(WEFT_E_NO_MEMORY);
     }
-    *channel = (struct channel){
-        .conn = conn, .link = link, .id = link->last_id, .in = { .until_credit = CREDIT_STEP }
-    };
+    *channel = (struct channel){ .conn = conn, .link = link, .id = link->last_id };
     list_init(&channel->turn);
     list_init(&channel->departing);
     conn_set_route(conn, link->route);
@@ -62,13 +58,13 @@ static void tell_source_of_receiver(const struct channel *channel)
     link->has_receivers = true;
 }
 
-void channel_introduce(struct channel *channel, struct introduction peer)
+void channel_introduce(struct channel *channel, struct introduction peer, uint64_t limit)
 {
     tell_source_of_receiver(channel);
     channel->peer_id = peer.channel;
     channel->peer_domain = peer.domain;
-    channel->out.granted.limit = channel->link->peer_window;
-    channel->out.credit = channel->link->peer_window;
+    channel->out.granted.limit = limit;
+    channel->out.credit = (int64_t)limit;
 }
 
 void channel_leave_link(struct channel *channel)
@@ -86,25 +82,11 @@ void channel_leave_link(struct channel *channel)
 
 /* ---- Writing frames ---- */
 
-static uint64_t cost_started(const struct inbound *in)
-{
-    return in->granted + (uint64_t)(CREDIT_STEP - in->until_credit);
-}
-
-/* A pool's receives are not set aside for any one connection, so only those used count. */
-static void add_credit(const struct channel *channel, struct frame *frame)
-{
-    const struct conn *conn = channel->conn;
-    frame->flags |= FRAME_HAS_CREDIT;
-    frame->credit.limit = cost_started(&channel->in) + WIRE_WINDOW;
-    frame->credit.receives = conn->pool ? conn->tally.received : conn->receives_posted;
-}
-
 NOINLINE bool channel_begin_v1_frame(struct channel *channel, const struct frame *frame,
                                      struct chunk *chunk)
 {
     struct frame with_credit = *frame;
-    add_credit(channel, &with_credit);
+    credit_add(channel, &with_credit);
     chunk->header_size = frame_v1_header_size(frame->type, frame->flags);
     chunk->bytes = chunk->pipe->ops->reserve(chunk->pipe, chunk->header_size + frame->length);
     if (chunk->bytes)
@@ -123,31 +105,17 @@ NOINLINE bool channel_send_frame(struct channel *channel, struct frame *frame,
     return true;
 }
 
-/* A message that has a receive needs no credit. So more can wait until half are used. */
-static uint16_t count_covered(const struct channel *channel, uint64_t receives)
-{
-    enum { MAX_LEAD = 2048 }; /* the count wraps round */
-    uint64_t received = channel->conn->tally.received;
-    size_t lead = channel->link->version == WIRE_OLDEST_VERSION ? 0 : receives - received;
-    return (uint16_t)(received + min_size(lead, MAX_LEAD) / 2);
-}
-
 /* An ACK or a FIN, with all that the peer is owed. */
 static bool send_bare(struct channel *channel, uint8_t type, bool want_ack)
 {
     struct inbound *in = &channel->in;
     struct frame frame = { .type = type, .flags = FRAME_HAS_DONE };
     frame.flags |= (want_ack ? FRAME_WANT_ACK : 0) | (in->busy_due ? FRAME_BUSY : 0);
-    if (in->credit_due)
-        add_credit(channel, &frame);
+    credit_prepare(channel, &frame);
     if (!channel_send_frame(channel, &frame, NULL))
         return false;
-    if (in->credit_due) {
-        in->granted = cost_started(in);
-        in->until_credit = CREDIT_STEP;
-        in->covered = count_covered(channel, frame.credit.receives);
-    }
-    in->credit_due = in->busy_due = false;
+    credit_sent(channel, &frame);
+    in->busy_due = false;
     if (want_ack) {
         channel->out.must_ask = false;
         channel->out.tail = channel->link->pipe->committed;
@@ -224,7 +192,8 @@ enum turn channel_take_turn(struct channel *channel)
 {
     const struct inbound *in = &channel->in;
     /* First, since a long transfer of this side's can keep the pipe full for good. */
-    if (UNLIKELY(in->credit_due || in->busy_due) && !send_bare(channel, FRAME_ACK, false))
+    if (UNLIKELY(in->credit_due || in->notices || in->busy_due) &&
+        !send_bare(channel, FRAME_ACK, false))
         return TURN_FULL;
     enum turn turn = in->replies.head ? reply_send(channel) : TURN_IDLE;
     if (turn != TURN_FULL && channel->out.next && !channel_is_failing(channel))
@@ -371,7 +340,7 @@ static void send_close(struct channel *channel, int status)
     bool names_request = failing && channel->peers_fault && status == channel->conn->status;
     struct frame frame = { .type = FRAME_CLOSE, .argument = (uint32_t)status };
     channel_stamp(channel, &frame);
-    add_credit(channel, &frame);
+    credit_add(channel, &frame);
     if (channel->out.done != channel->out.sent && link_ask_for_receipt(channel->link))
         frame.flags |= FRAME_WANT_ACK;
     link_send_control(channel->link, frame, &channel->failed_request,
@@ -390,6 +359,7 @@ void channel_detach(struct conn *conn, int status)
         channel_leave_link(channel);
     inbound_drop_held(channel);
     reply_drop_all(channel);
+    credit_close(channel);
     free(channel);
     if (link && link->ready)
         link_push(link);

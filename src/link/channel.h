@@ -37,20 +37,34 @@ struct outbound {
     struct sink reply;     /* of the oldest operation, while its reply arrives */
 };
 
+enum window_state { WINDOW_NARROW, WINDOW_WIDE, WINDOW_RECALLED };
+
 struct inbound {
     uint64_t left;            /* the payload still to come, of the request that is arriving */
     struct fifo held;         /* requests behind a message that has no receive */
     struct fifo replies;      /* that have not been sent */
     int64_t until_credit;     /* the cost of requests that may start before the peer needs credit */
     uint32_t done, done_told; /* requests that have been carried out */
-    bool ack_wanted;          /* each request is to be acknowledged as it is done */
-    bool ack_due, credit_due, busy_due;
-    bool ended;       /* FIN has come */
-    uint8_t type;     /* of the request below */
-    uint16_t covered; /* until so many messages have ended, the peer has ample receives to go on */
-    uint32_t held_cost;
     uint32_t replies_made, replies_sent;
-    uint64_t granted; /* the cost of the started requests, when `until_credit` was last set */
+    bool ack_wanted; /* each request is to be acknowledged as it is done */
+    bool ack_due, busy_due;
+    bool ended; /* FIN has come */
+
+    /* See credit.c. */
+    bool credit_due;
+    uint8_t notices;  /* enum credit_notice: those that are due */
+    uint8_t window;   /* enum window_state */
+    bool renewed;     /* credit was due since idle windows were last recalled */
+    uint16_t slot;    /* among the wide windows, or 0 */
+    uint16_t covered; /* until so many messages have ended, the peer has ample receives to go on */
+    uint32_t held_cost, overdraft; /* of what waits: within the window, and beyond */
+
+    uint8_t type;  /* of the request at the end of this struct */
+    bool may_fail; /* and whether it has FRAME_MAY_FAIL */
+    int16_t error; /* then, its status; the rest of its payload is dropped */
+
+    uint64_t granted;  /* the cost of the started requests, when `until_credit` was last set */
+    uint64_t promised; /* the most receives that the peer has been told of */
 
     /* The send or write that has started, and is arriving piece by piece. */
     uint64_t length;
@@ -99,7 +113,7 @@ int channel_create(struct conn *conn, struct link *link, struct channel **create
 void channel_leave_link(struct channel *channel);
 
 /* The peer's connect or accept has come, on a link that is ready. */
-void channel_introduce(struct channel *channel, struct introduction peer);
+void channel_introduce(struct channel *channel, struct introduction peer, uint64_t limit);
 
 /* Sends at most one reply and one request, so that channels share the pipe. */
 enum turn channel_take_turn(struct channel *channel);
@@ -237,8 +251,11 @@ int outbound_take_riders(struct channel *channel, const struct frame *frame);
 /* The same for only the acknowledgement, on wire version 2. */
 int outbound_take_ack(struct channel *channel, uint32_t done);
 
-/* A reply: checks its frame; where its bytes go, or null to discard them; that some have come. */
-int outbound_begin_reply(struct channel *channel, size_t length);
+/*
+ * A reply: checks its frame, and gives 1 if that has ended the operation; where its bytes go, or
+ * null to discard them; that some have come.
+ */
+int outbound_begin_reply(struct channel *channel, const struct frame *frame);
 struct sink *outbound_reply_sink(struct channel *channel);
 void outbound_reply_arrived(struct channel *channel);
 
@@ -275,6 +292,7 @@ bool inbound_has_whole_message(const struct channel *channel);
 /* ---- reply.c ---- */
 
 /* Each queues the reply to the peer's latest request. */
+int reply_with_status(struct channel *channel, int status);
 int reply_with_bytes(struct channel *channel, weft_buffer source);
 int reply_with_word(struct channel *channel, uint64_t word);
 int reply_when_durable(struct channel *channel, weft_buffer range);

@@ -9,6 +9,7 @@
 #include "link/dial.h"
 
 #include "core/attempt.h"
+#include "link/credit.h"
 #include "link/handshake.h"
 
 #define SHARE_TIME SECOND               /* for which new connects join a handshake under way */
@@ -25,6 +26,7 @@ static void send_connects(struct link *link)
         const struct attempt *attempt = channel->conn->attempt;
         struct introduction introduction = { channel->id, channel->conn->domain };
         struct frame frame = { .type = FRAME_CONNECT, .flags = attempt->probe ? FRAME_PROBE : 0 };
+        credit_open(channel, &frame);
         link_send_control(link, frame, &introduction, sizeof introduction, attempt->bytes,
                           attempt->length);
         channel->dial = DIAL_SENT;
@@ -281,7 +283,7 @@ static int take_acceptance(struct link *link, struct channel *channel,
         return 0;
     }
     channel->dial = DIAL_OVER;
-    channel_introduce(channel, peer);
+    channel_introduce(channel, peer, credit_first_limit(link, &answer->frame));
     conn_establish(channel->conn, answer->payload + sizeof peer,
                    answer->frame.length - sizeof peer);
     return 0;

@@ -1,15 +1,16 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The peer's requests: checking them, carrying them out in order, holding those that wait. */
 #include "core/durable.h"
-#include "link/channel.h"
+#include "link/credit.h"
 #include "link/direct.h"
 
 /* A request that waits. Only the last can be incomplete, and the window bounds them all. */
 struct held {
     struct fifo_node node;
     struct frame frame;
-    size_t filled;
-    uint8_t payload[];
+    uint32_t filled, capacity; /* of the payload */
+    uint32_t cost;             /* as charged, with all of the frame that is arriving */
+    _Alignas(uint64_t) uint8_t payload[];
 };
 
 _Static_assert(sizeof(struct held) + 2 * sizeof(size_t) <= WIRE_REQUEST_COST,
@@ -41,24 +42,6 @@ static ALWAYS_INLINE void owe_ack(struct channel *channel)
     if (!channel->in.ack_due)
         channel_schedule(channel, false);
     channel->in.ack_due = channel->done_rides = true;
-}
-
-static NOINLINE void owe_credit(struct channel *channel)
-{
-    if ((int16_t)(channel->in.covered - channel->conn->tally.received) > 0)
-        return;
-    channel->in.credit_due = true;
-    /* While the peer has much left, the program's reply may go first. */
-    channel_schedule(channel, channel->in.until_credit < -WIRE_WINDOW / 4);
-}
-
-/* A request's whole cost is granted as it starts, so that a long payload streams on. */
-static ALWAYS_INLINE void grant(struct channel *channel, uint64_t payload)
-{
-    uint64_t until_credit = (uint64_t)channel->in.until_credit - WIRE_REQUEST_COST - payload;
-    channel->in.until_credit = (int64_t)until_credit;
-    if (UNLIKELY(channel->in.until_credit < 0))
-        owe_credit(channel);
 }
 
 static ALWAYS_INLINE void count_done(struct channel *channel, bool wants_ack)
@@ -118,6 +101,8 @@ static void finish_payload(struct channel *channel)
             ? handle_object(target->region, HANDLE_REGION, conn->context->lock)
             : NULL;
     int status = region ? note_written(channel, region, target->data, target->length) : 0;
+    if (channel->in.type == WEFT_WRITE && channel->in.may_fail)
+        status = reply_with_status(channel, status < 0 ? status : channel->in.error);
     if (status < 0) {
         fail(channel, status);
         return;
@@ -127,17 +112,28 @@ static void finish_payload(struct channel *channel)
     count_done_late(channel);
 }
 
+/* For a write that may fail: the rest of its payload is dropped, and its reply tells why. */
+static void drop_write(struct inbound *in, int status, uint64_t left)
+{
+    in->error = (int16_t)status;
+    in->target = (weft_buffer){ .length = left };
+    in->sink = sink_into(cursor_at_start(&in->target), left);
+}
+
 /* Checked anew for each piece: the program may have closed the region since the last. */
 static bool destination_is_open(struct channel *channel)
 {
-    if (channel->in.type == WEFT_SEND ? op_usable(channel->conn->filling)
-                                      : region_is_open(channel->in.target.region))
+    struct inbound *in = &channel->in;
+    if (in->type == WEFT_SEND ? op_usable(channel->conn->filling)
+                              : region_is_open(in->target.region) || in->error)
         return true;
-    if (channel->in.type == WEFT_SEND)
+    if (in->type == WEFT_SEND)
         fail_receive(channel, WEFT_E_STALE, 0);
+    else if (in->may_fail)
+        drop_write(in, WEFT_E_NO_REGION, in->sink.left);
     else
         fail(channel, WEFT_E_NO_REGION);
-    return false;
+    return !channel_is_failing(channel);
 }
 
 static void store(struct channel *channel, const uint8_t *bytes, size_t length)
@@ -167,7 +163,7 @@ NOINLINE void inbound_absorb(struct channel *channel, const uint8_t *bytes, size
     if (UNLIKELY(in->held.head)) {
         struct held *held = CONTAINER_OF(in->held.tail, struct held, node);
         memcpy(held->payload + held->filled, bytes, length);
-        held->filled += length;
+        held->filled += (uint32_t)length;
     } else if (LIKELY(!channel_is_failing(channel))) {
         store(channel, bytes, length);
     }
@@ -250,14 +246,29 @@ static int carry_out(struct channel *channel, const struct frame *frame,
     }
 }
 
+/* For a request with FRAME_MAY_FAIL that has started with `status`: sees that it gets its reply. */
+static int go_on_despite(struct channel *channel, const struct frame *frame, int status)
+{
+    bool lacks_reply = status < 0 || frame->type == WEFT_ATOMIC_WRITE;
+    if (frame->type != WEFT_WRITE)
+        return lacks_reply ? reply_with_status(channel, status) : 0;
+    if (status < 0)
+        drop_write(&channel->in, status, payload_length(frame));
+    return 0;
+}
+
 static void start_access(struct channel *channel, const struct frame *frame, const uint8_t *bytes,
                          size_t present)
 {
     const struct region *region = NULL;
     weft_buffer *target = &channel->in.target;
+    channel->in.may_fail = frame->flags & FRAME_MAY_FAIL;
+    channel->in.error = 0;
     int status = resolve(channel, frame, &region, target);
     if (status == 0 && frame->type != WEFT_WRITE)
         status = carry_out(channel, frame, region, *target);
+    if (channel->in.may_fail && status != WEFT_E_NO_MEMORY)
+        status = go_on_despite(channel, frame, status);
     channel->in.ack_wanted |= (frame->flags & FRAME_WANT_ACK) != 0;
     if (status < 0)
         fail(channel, status);
@@ -307,7 +318,7 @@ static NOINLINE bool start(struct channel *channel, const struct frame *frame, c
         if (status < 0)
             return status != WEFT_E_AGAIN;
     }
-    grant(channel, payload_length(frame));
+    credit_grant(channel, payload_length(frame));
     if (receive && !is_write) {
         start_message(channel, frame, receive, bytes, present);
         return true;
@@ -320,11 +331,18 @@ static NOINLINE bool start(struct channel *channel, const struct frame *frame, c
 
 /* ---- Holding ---- */
 
-static int charge(struct channel *channel, size_t cost)
+static void free_held(struct channel *channel, struct held *held)
 {
-    if (cost > WIRE_WINDOW - channel->in.held_cost)
-        return link_violation("it sent more than its window allows");
-    channel->in.held_cost += (uint32_t)cost;
+    credit_discharge(channel, held->cost);
+    free(held);
+}
+
+/* A peer that kept to the protocol loses only the connection. Returns the link's error. */
+static int refuse_to_hold(struct channel *channel, int status)
+{
+    if (status == WEFT_E_PROTOCOL)
+        return status;
+    fail(channel, status);
     return 0;
 }
 
@@ -335,16 +353,18 @@ static NOINLINE int hold(struct channel *channel, const struct frame *frame, con
     struct inbound *in = &channel->in;
     if (channel->link->delivered)
         return INBOUND_LATER;
-    if (charge(channel, WIRE_REQUEST_COST + frame->length) < 0)
-        return WEFT_E_PROTOCOL;
+    uint32_t cost = WIRE_REQUEST_COST + frame->length;
+    size_t capacity = min_size(payload_length(frame), credit_capacity(channel));
+    struct held *held = malloc(sizeof *held + capacity);
+    int status = held ? credit_charge(channel, cost) : WEFT_E_NO_MEMORY;
     in->left = payload_length(frame) - present;
-    struct held *held = malloc(sizeof *held + min_size(payload_length(frame), WIRE_WINDOW));
-    if (!held) {
-        fail(channel, WEFT_E_NO_MEMORY);
-        return 0;
+    if (status < 0) {
+        free(held);
+        return refuse_to_hold(channel, status);
     }
-    held->frame = *frame;
-    held->filled = present;
+    *held = (struct held){
+        .frame = *frame, .filled = (uint32_t)present, .capacity = (uint32_t)capacity, .cost = cost
+    };
     memcpy(held->payload, bytes, present);
     fifo_push(&in->held, &held->node);
     conn_count_waiting(channel->conn, 1);
@@ -366,8 +386,7 @@ static bool start_oldest_held(struct channel *channel)
         conn_count_waiting(channel->conn, 1);
         return false;
     }
-    in->held_cost = in->held.head ? in->held_cost - WIRE_REQUEST_COST - (uint32_t)held->filled : 0;
-    free(held);
+    free_held(channel, held);
     return true;
 }
 
@@ -383,7 +402,7 @@ void inbound_resume(struct channel *channel)
 void inbound_drop_held(struct channel *channel)
 {
     while (channel->in.held.head) {
-        free(fifo_pop(&channel->in.held));
+        free_held(channel, CONTAINER_OF(fifo_pop(&channel->in.held), struct held, node));
         conn_count_waiting(channel->conn, -1);
     }
 }
@@ -400,6 +419,9 @@ static bool is_malformed(const struct channel *channel, const struct frame *fram
 {
     if (channel->in.left || channel->in.ended ||
         (frame->type != WEFT_SEND && !(frame->flags & FRAME_HAS_ACCESS)))
+        return true;
+    if (frame->flags & FRAME_MAY_FAIL &&
+        (frame->type == WEFT_SEND || frame->flags & FRAME_HAS_ARGUMENT))
         return true;
     /* A pool that places is promised the message's head. */
     if (frame->type == WEFT_SEND &&
@@ -444,7 +466,7 @@ int inbound_whole_message(struct channel *channel, const struct frame *frame, co
     } else {
         start_message(channel, IN_MEMORY(frame), receive, bytes, length);
     }
-    grant(channel, length);
+    credit_grant(channel, length);
     return 0;
 }
 
@@ -452,5 +474,12 @@ int inbound_data(struct channel *channel, size_t length)
 {
     if (!length || length > channel->in.left)
         return link_violation("it sent more payload than it announced");
-    return channel->in.held.head ? charge(channel, length) : 0;
+    if (!channel->in.held.head)
+        return 0;
+    struct held *held = CONTAINER_OF(channel->in.held.tail, struct held, node);
+    int status = credit_charge(channel, length);
+    if (status < 0)
+        return refuse_to_hold(channel, status);
+    held->cost += (uint32_t)length;
+    return length > held->capacity - held->filled ? refuse_to_hold(channel, WEFT_E_LIMIT) : 0;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Taking frames from the pipe, and passing each to whoever it is for. */
 #include "link/answer.h"
-#include "link/channel.h"
+#include "link/credit.h"
 #include "link/dial.h"
 #include "link/direct.h"
 
@@ -167,7 +167,7 @@ static int take_bare(struct channel *channel, const struct frame *frame)
         if (!channel->in.held.head)
             channel_begin_closing(channel);
     }
-    return 0;
+    return frame->flags & FRAME_HAS_ARGUMENT ? credit_take_notice(channel, frame->argument) : 0;
 }
 
 static void note_frame_while_closing(struct channel *channel, const struct frame *frame)
@@ -193,9 +193,9 @@ static int dispatch(struct channel *channel, const struct frame *frame, const ui
             inbound_absorb(channel, bytes, present);
         return status;
     case FRAME_REPLY:
-        if ((status = outbound_begin_reply(channel, frame->length)) == 0)
+        if ((status = outbound_begin_reply(channel, frame)) == 0)
             absorb_reply(channel, bytes, present);
-        return status;
+        return status < 0 ? status : 0;
     case FRAME_ACK:
     case FRAME_FIN:
         return take_bare(channel, frame);

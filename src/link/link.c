@@ -51,10 +51,10 @@ static NOINLINE bool serve_all(struct link *link)
     bool worked = false;
     source_forget_mark(&link->pipe->source);
     link->serving = true;
+    if (link->coalescing.in_burst)
+        coalescing_end_burst(link);
     if (link->pending)
         worked = link_output(link);
-    else
-        link->in_burst = link->holding = false;
     int input = link_input(link);
     link->passes += worked || input > 0;
     if (input > 0 && uses_receipts(link))

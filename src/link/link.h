@@ -18,12 +18,21 @@ enum {
     FREE_CONTROL_BYTES = 64 * KIB, /* unless they have less than this */
 };
 
+/* The budget for requests that wait; see credit.h. */
+struct windows {
+    struct channel **wide; /* from index 1 on */
+    size_t count, capacity;
+    size_t budget, overdraft; /* bytes */
+    struct timer recall;
+};
+
 /* The link transport of one context. */
 struct links {
     struct transport transport;
     struct context *context;
     struct list all; /* oldest first */
     size_t answered; /* those that peers made */
+    struct windows windows;
     size_t control_bytes;
 };
 
@@ -33,6 +42,17 @@ struct link_name {
     int64_t expires;       /* then a connect looks it up again; NEVER for a numeric address */
     struct lookup *lookup; /* while it is being resolved */
     struct timer hold;     /* runs while connects wait for a repeated lookup */
+};
+
+/* Whether sends wait for the program's next poll, to share a system call; see coalesce.c. */
+struct coalescing {
+    bool in_burst;      /* a post has flushed since the last service */
+    bool holding;       /* and another has followed hard on it */
+    bool by_handler;    /* the posts came from the background thread */
+    uint32_t posts;     /* since `flushed_at` */
+    uint32_t burst;     /* posts of this burst before those */
+    uint32_t trust;     /* grows with the posts of bursts that a poll has ended at once */
+    int64_t flushed_at; /* the latest time that bytes left */
 };
 
 struct link {
@@ -46,22 +66,20 @@ struct link {
     bool pending;          /* the next service has something to send, flush or complete */
     bool blocked;          /* the pipe is full, and nobody may jump the queue */
     bool urgent;           /* what is pending should not wait to ride on a reply */
-    bool in_burst;         /* a post has flushed since the last idle poll */
-    bool holding;          /* and another has followed hard on it */
     bool serving;          /* in input or output, which must not be entered again */
     struct list turns;     /* channels with something to send */
     struct list departing; /* channels whose sends the pipe holds */
     struct fifo control;
     size_t control_bytes;
     uint64_t departed; /* the pipe's count when `departing` was last visited */
-    int64_t flushed_at;
+    struct coalescing coalescing;
     size_t output_work; /* bytes in this pass */
     uint32_t peer_window;
 
     /* Input. */
     bool delivered; /* in a service: a receive has ended since it began */
     bool in_reply;
-    bool has_receivers; /* the source's `sole_queue` covers some connection */
+    bool has_receivers;         /* the source's `sole_queue` covers some connection */
     struct channel *in_channel; /* of the latest frame; null to discard its payload */
     size_t in_left;
     struct map channels;
@@ -182,8 +200,20 @@ static inline void link_defer(struct link *link)
     pipe_has_news(link->pipe);
 }
 
+/* ---- coalesce.c ---- */
+
+/* For a post on a pipe that holds bytes back: whether to flush it now. */
+bool coalescing_flushes(struct link *link);
+
+/* Bytes have just left. */
+void coalescing_note_flush(struct coalescing *coalescing);
+
+/* A service has come, and flushes what is held. */
+void coalescing_end_burst(struct link *link);
+
 /* Whether link_push() would change nothing: what was just committed waits with earlier output. */
-static inline bool link_joins_burst(const struct link *link)
+static inline bool link_joins_burst(struct link *link)
 {
-    return link->holding && link->pending && link->departed == link->pipe->departed;
+    link->coalescing.posts++;
+    return link->coalescing.holding && link->pending && link->departed == link->pipe->departed;
 }

@@ -29,6 +29,23 @@ static ALWAYS_INLINE bool needs_receive(unsigned type, unsigned flags)
     return type == WEFT_SEND || flags & WEFT_IMMEDIATE;
 }
 
+/* Wire version 1 has no such flag, so there any failure ends the connection. */
+static ALWAYS_INLINE bool may_fail(const struct channel *channel, unsigned type, unsigned flags)
+{
+    return type != WEFT_SEND && flags & WEFT_MAY_FAIL &&
+           channel->link->version != WIRE_OLDEST_VERSION;
+}
+
+static ALWAYS_INLINE bool awaits_reply(const struct channel *channel, unsigned type, unsigned flags)
+{
+    return request_has_reply(type) || may_fail(channel, type, flags);
+}
+
+static bool record_awaits_reply(const struct channel *channel, const struct op *record)
+{
+    return awaits_reply(channel, record->completion.event.type, record->completion.event.flags);
+}
+
 /* ---- Sending a request ---- */
 
 /* Whether every message so far and `more` have a receive, so that nothing can wait at the peer. */
@@ -55,7 +72,7 @@ static ALWAYS_INLINE size_t next_part(const struct channel *channel, struct curs
 static ALWAYS_INLINE bool wants_ack(const struct channel *channel, unsigned type, unsigned flags)
 {
     unsigned reason = channel->out.ack_reason;
-    if (request_has_reply(type) || (ends_on_departure(type, flags) && LIKELY(!reason)))
+    if (awaits_reply(channel, type, flags) || (ends_on_departure(type, flags) && LIKELY(!reason)))
         return false;
     return !(flags & WEFT_SILENT) || reason == ACK_FOR_DIRECT ||
            (type == WEFT_SEND && !channel->out.asked) ||
@@ -72,10 +89,11 @@ static ALWAYS_INLINE void describe_access(struct frame *frame, const struct work
 }
 
 /* A reply brings the acknowledgement of all before it. */
-static ALWAYS_INLINE void note_asking(struct outbound *out, const struct work_request *request,
+static ALWAYS_INLINE void note_asking(struct channel *channel, const struct work_request *request,
                                       bool asks)
 {
-    if (asks || request_has_reply(request->type)) {
+    struct outbound *out = &channel->out;
+    if (asks || awaits_reply(channel, request->type, request->flags)) {
         out->asked = out->sent + 1;
         if (out->ack_reason == ACK_FOR_DIRECT)
             out->after_direct = out->asked;
@@ -100,12 +118,14 @@ static ALWAYS_INLINE bool send_request(struct channel *channel, const struct wor
     }
     if (request->type != WEFT_SEND || part != request->length)
         describe_access(&frame, request);
+    if (may_fail(channel, request->type, request->flags))
+        frame.flags |= FRAME_MAY_FAIL;
     struct chunk chunk;
     if (UNLIKELY(!channel_begin_frame(channel, &frame, &chunk, quick)))
         return false;
     out->credit -= (int64_t)(WIRE_REQUEST_COST + part);
     out->messages += needs_receive(request->type, request->flags);
-    note_asking(out, request, frame.flags & FRAME_WANT_ACK);
+    note_asking(channel, request, frame.flags & FRAME_WANT_ACK);
     out->sent += quick; /* its frame is its last */
     channel_end_frame(&chunk, payload, part, quick);
     return true;
@@ -211,8 +231,8 @@ static ALWAYS_INLINE unsigned start(struct conn *conn, const struct work_request
         const struct mapping *mapping = direct_find(channel, request);
         if (mapping)
             return start_direct(channel, mapping, request);
-        if (request_has_reply(request->type))
-            return 0; /* its buffers are needed after the post */
+        if (awaits_reply(channel, request->type, request->flags))
+            return 0; /* its record must count as unanswered, and keep the buffers */
     }
     return start_in_pipe(conn, request, record, quick);
 }
@@ -291,7 +311,7 @@ static bool fit_to_credit(const struct channel *channel, const struct work_reque
 static enum turn finish_sending(struct channel *channel, struct op *record)
 {
     struct outbound *out = &channel->out;
-    out->unanswered += request_has_reply(record->completion.event.type);
+    out->unanswered += record_awaits_reply(channel, record);
     move_to(out, op_next(record));
     if (note_sent(channel, record))
         outbound_complete(channel);
@@ -404,7 +424,8 @@ static bool may_start(struct channel *channel, const struct work_request *reques
     size_t length = record->completion.event.length;
     if ((int32_t)(record->after - channel->in.replies_sent) > 0 ||
         (request->flags & WEFT_FENCE && out->unanswered) ||
-        (request_has_reply(request->type) && out->unanswered == WIRE_MAX_REPLIES))
+        (awaits_reply(channel, request->type, request->flags) &&
+         out->unanswered == WIRE_MAX_REPLIES))
         return false;
     if (request->type == WEFT_SEND || !direct_find(channel, request))
         return true;
@@ -452,7 +473,7 @@ void outbound_complete(struct channel *channel)
     struct link *link = channel->link;
     for (struct op *op = NULL; (op = conn_oldest(conn)) != channel->out.next;) {
         const weft_event *event = &op->completion.event;
-        if (request_has_reply(event->type))
+        if (record_awaits_reply(channel, op))
             return;
         if ((int32_t)(channel->out.done - op->sequence) < 0) {
             if (!ends_on_departure(event->type, event->flags) || op->mark > link->pipe->departed)
@@ -503,16 +524,33 @@ int outbound_take_riders(struct channel *channel, const struct frame *frame)
     return frame->flags & FRAME_HAS_DONE ? outbound_take_ack(channel, frame->done) : 0;
 }
 
+static void end_answered(struct channel *channel, int status)
+{
+    channel->out.reply.left = 0;
+    channel->out.unanswered--;
+    conn_end_oldest(channel->conn, status);
+    go_on_after_news(channel);
+}
+
 /* Its frame has acknowledged all before it, so a reply is always for the oldest operation. */
-int outbound_begin_reply(struct channel *channel, size_t length)
+int outbound_begin_reply(struct channel *channel, const struct frame *frame)
 {
     struct outbound *out = &channel->out;
     struct op *op = conn_oldest(channel->conn);
-    if (op == out->next || !request_has_reply(op->completion.event.type))
+    if (op == out->next || !record_awaits_reply(channel, op))
         return link_violation("it sent a reply that nothing asked for");
+    const weft_event *event = &op->completion.event;
+    if (frame->flags & FRAME_HAS_ARGUMENT && channel->link->version != WIRE_OLDEST_VERSION) {
+        int status = (int)frame->argument;
+        if (status >= 0 || frame->length || !may_fail(channel, event->type, event->flags))
+            return link_violation("its reply has a status that is out of place");
+        end_answered(channel, status_is_error(status) ? status : WEFT_E_ABORTED);
+        return 1;
+    }
     if (!out->reply.left)
-        out->reply = sink_into(cursor_at_start(op->buffers), op->completion.event.length);
-    return length > out->reply.left ? link_violation("its reply is too long") : 0;
+        out->reply = sink_into(cursor_at_start(op->buffers),
+                               request_has_payload(event->type) ? 0 : event->length);
+    return frame->length > out->reply.left ? link_violation("its reply is too long") : 0;
 }
 
 struct sink *outbound_reply_sink(struct channel *channel)
@@ -526,9 +564,6 @@ struct sink *outbound_reply_sink(struct channel *channel)
 void outbound_reply_arrived(struct channel *channel)
 {
     channel->advanced = true;
-    if (channel->out.reply.left)
-        return;
-    channel->out.unanswered--;
-    conn_finish_oldest(channel->conn);
-    go_on_after_news(channel);
+    if (!channel->out.reply.left)
+        end_answered(channel, WEFT_OK);
 }

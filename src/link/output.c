@@ -1,13 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Sharing the pipe between control frames and channels, and deciding when to flush it. */
-#include "base/clock.h"
 #include "link/channel.h"
 
 enum {
     SERVICE_LIMIT = 256 * KIB, /* bytes of work; then input, and the program, get their turn */
     POST_LIMIT = 640 * KIB,    /* enough to fill a shm ring, since the program may not poll soon */
     TURN_WORK = KIB,           /* what a turn counts for, on top of its payload */
-    BURST_GAP_US = 20,         /* posts this close to a flush are a burst */
 };
 
 struct control {
@@ -149,19 +147,10 @@ bool link_output(struct link *link)
     return conclude(link, true) || worked;
 }
 
-/*
- * A lone message leaves at once. Those that follow hard on it are held until the program polls, so
- * that a burst shares system calls and packets.
- */
 static void flush_or_hold(struct link *link)
 {
-    bool hold = link->in_burst && (link->holding || clock_now() - link->flushed_at < BURST_GAP_US);
-    link->holding = hold;
-    conclude(link, !hold);
-    if (!hold) {
-        link->in_burst = true;
-        link->flushed_at = clock_now();
-    }
+    if (conclude(link, coalescing_flushes(link)))
+        coalescing_note_flush(&link->coalescing);
     if (link->pending)
         link_defer(link);
 }

@@ -8,6 +8,7 @@ struct reply {
     struct channel *channel;
     uint32_t request;
     int status;
+    bool may_fail;      /* an error goes to the initiator, and the connection goes on */
     weft_buffer source; /* what is still to be sent; a read streams from its region */
     uint64_t word;
     struct sync *sync; /* while a durable flush is under way */
@@ -19,12 +20,22 @@ static struct reply *add_reply(struct channel *channel)
     struct reply *reply = malloc(sizeof *reply);
     if (!reply)
         return NULL;
-    *reply = (struct reply){ .channel = channel, .request = in->done + 1 };
+    *reply =
+        (struct reply){ .channel = channel, .request = in->done + 1, .may_fail = in->may_fail };
     fifo_push(&in->replies, &reply->node);
     if (++in->replies_made - in->replies_sent > WIRE_MAX_REPLIES && channel->link)
         link_fail_later(channel->link, link_violation("it has too many unanswered requests"));
     channel_schedule(channel, true);
     return reply;
+}
+
+int reply_with_status(struct channel *channel, int status)
+{
+    struct reply *reply = add_reply(channel);
+    if (!reply)
+        return WEFT_E_NO_MEMORY;
+    reply->status = status;
+    return 0;
 }
 
 int reply_with_bytes(struct channel *channel, weft_buffer source)
@@ -90,13 +101,18 @@ enum turn reply_send(struct channel *channel)
         return TURN_IDLE;
     if (source->region && !region_is_open(source->region))
         reply->status = WEFT_E_NO_REGION;
-    if (reply->status < 0) {
+    if (reply->status < 0 && !reply->may_fail) {
         channel_fail_peers(channel, reply->request, reply->status);
         reply_drop_all(channel);
         return TURN_IDLE;
     }
+    if (reply->status < 0)
+        source->length = 0;
     size_t part = min_size(source->length, channel->link->pipe->max_payload);
-    struct frame frame = { .type = FRAME_REPLY, .length = (uint32_t)part };
+    struct frame frame = { .type = FRAME_REPLY,
+                           .flags = reply->status < 0 ? FRAME_HAS_ARGUMENT : 0,
+                           .length = (uint32_t)part,
+                           .argument = (uint32_t)reply->status };
     if (!channel_send_frame(channel, &frame, &(struct cursor){ source->data, part }))
         return TURN_FULL;
     channel->link->output_work += part;

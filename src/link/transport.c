@@ -2,6 +2,7 @@
 /* The link transport's table: RDMA's semantics in software, over any pipe. */
 #include "core/census.h"
 #include "link/answer.h"
+#include "link/credit.h"
 #include "link/dial.h"
 #include "link/direct.h"
 #include "link/handshake.h"
@@ -21,6 +22,9 @@ static void report_limits(const struct reporter *reporter)
 {
     report_limit(reporter, "window", WIRE_WINDOW,
                  "bytes of a connection that can wait for receives");
+    report_limit(reporter, "waiting bytes", DEFAULT_WAITING_BYTES,
+                 "the same for a context, by default; then further windows are narrow");
+    report_limit(reporter, "narrow window", WIRE_MIN_WINDOW, "bytes that any connection can have");
     report_limit(reporter, "unanswered reads", WIRE_MAX_REPLIES,
                  "with atomics and flushes, on a connection; more wait their turn");
     report_limit(reporter, "unanswered connects", WIRE_MAX_CONNECTS,
@@ -47,6 +51,10 @@ static int open_links(struct context *context, struct transport **transport)
         return fail_with(WEFT_E_NO_MEMORY);
     *links = (struct links){ .transport = { &link_transport }, .context = context };
     list_init(&links->all);
+    if (windows_open(&links->windows, context->settings.waiting_bytes) < 0) {
+        free(links);
+        return WEFT_E_NO_MEMORY;
+    }
     *transport = &links->transport;
     return 0;
 }
@@ -76,6 +84,7 @@ static void close_links(struct transport *transport)
 {
     LIST_FOR_EACH (node, &links_of(transport)->all)
         link_destroy(CONTAINER_OF(node, struct link, member));
+    windows_close(&links_of(transport)->windows);
     free(links_of(transport));
 }
 
@@ -112,6 +121,7 @@ const struct transport_ops link_transport = {
     .shows_arrivals = true,
     .doorbell = outbound_doorbell,
     .receive_ready = channel_receive_ready,
+    .receive_cancelled = credit_receive_cancelled,
     .disconnect = channel_disconnect,
     .close_advances = channel_close_advances,
     .detach = channel_detach,

@@ -17,7 +17,7 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "integers are sent as 
 enum {
     WIRE_OLDEST_VERSION = 1, /* which is also that of every handshake */
     WIRE_VERSION = 2,
-    WIRE_WINDOW = 256 * KIB, /* what this side lets wait on each connection */
+    WIRE_WINDOW = 256 * KIB, /* the most that this side lets wait on a connection */
     WIRE_MIN_WINDOW = 16 * KIB,
     WIRE_MAX_WINDOW = 4 * MIB, /* so that version 1 never has 2^16 requests unacknowledged */
     WIRE_REQUEST_COST = 128,   /* of the window, on top of the payload */
@@ -73,10 +73,17 @@ enum frame_flags {
                             FRAME_HAS_DONE | FRAME_HAS_LONG_LENGTH,
 
     /* Bits 3 and 4 mean something else for each type. */
-    FRAME_DURABLE = 1 << 3, /* a flush */
-    FRAME_PLACED = 1 << 3,  /* a write: its bytes were put in the region directly */
-    FRAME_BUSY = 1 << 3,    /* an ACK: the target is working on what it has not acknowledged */
-    FRAME_PROBE = 1 << 4,   /* a connect */
+    FRAME_DURABLE = 1 << 3,  /* a flush */
+    FRAME_PLACED = 1 << 3,   /* a write: its bytes were put in the region directly */
+    FRAME_BUSY = 1 << 3,     /* an ACK: the target is working on what it has not acknowledged */
+    FRAME_PROBE = 1 << 4,    /* a connect */
+    FRAME_MAY_FAIL = 1 << 4, /* an access: it gets a reply, whose argument is its status */
+};
+
+/* The bits of an ACK's or a FIN's argument. */
+enum credit_notice {
+    NOTICE_RECALL = 1 << 0,   /* its limit may be lower than the last; confirm that */
+    NOTICE_RECALLED = 1 << 1, /* all that was sent under the higher limit lies before this frame */
 };
 
 /* What the frame's receiver may send. Both are totals since the connection began. */

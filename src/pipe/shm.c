@@ -226,7 +226,10 @@ struct shm *shm_create(const struct pipe_host *host)
     *shm = (struct shm){
         .pipe = { .ops = &unopened_ops,
                   .max_payload = SHM_MAX_PAYLOAD,
-                  .source = { .in_memory = true, .serve = host->serve, .arm = shm_arm, .move = shm_move },
+                  .source = { .in_memory = true,
+                              .serve = host->serve,
+                              .arm = shm_arm,
+                              .move = shm_move },
                   .host = *host },
         .peer_doorbell = -1,
         .socket = { .fd = -1 },

@@ -217,7 +217,7 @@ static void wind_down(struct qp *qp)
 /* Whether more can start only after a completion: here, or in a program that waits for room. */
 static bool is_held_up(const struct qp *qp)
 {
-    return qp->next || qp->conn->posted == qp->conn->depth;
+    return qp->next || qp->conn->posted >= qp->conn->depth;
 }
 
 void send_advance(struct qp *qp)

@@ -1,0 +1,277 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Windows, their budget, and the frames that tell of them. */
+#include "link/credit.h"
+
+#define RECALL_PERIOD SECOND
+
+enum { MAX_WIDE = UINT16_MAX };
+
+/* An orphan has no link, and links are a context's first transport. */
+static struct windows *windows_of(const struct channel *channel)
+{
+    return &CONTAINER_OF(channel->conn->context->transports[0], struct links, transport)->windows;
+}
+
+/* What the peer is told. Until a recall is confirmed, it may still use the wide window. */
+static uint32_t told_window(const struct inbound *in)
+{
+    return in->window == WINDOW_WIDE ? WIRE_WINDOW : WIRE_MIN_WINDOW;
+}
+
+static uint32_t allowed_window(const struct inbound *in)
+{
+    return in->window == WINDOW_NARROW ? WIRE_MIN_WINDOW : WIRE_WINDOW;
+}
+
+static uint64_t cost_started(const struct inbound *in)
+{
+    return in->granted + (uint64_t)(told_window(in) / 2 - in->until_credit);
+}
+
+/* More credit is due when half the window has started, counting from now. */
+static void restart_count(struct inbound *in, enum window_state window)
+{
+    in->granted = cost_started(in);
+    in->window = (uint8_t)window;
+    in->until_credit = told_window(in) / 2;
+}
+
+static void tell_now(struct channel *channel)
+{
+    channel->in.credit_due = true;
+    channel_schedule(channel, true);
+}
+
+/* ---- The budget ---- */
+
+int windows_open(struct windows *windows, size_t budget)
+{
+    *windows =
+        (struct windows){ .budget = budget, .capacity = min_size(budget / WIRE_WINDOW, MAX_WIDE) };
+    windows->wide = calloc(windows->capacity + 1, sizeof(struct channel *));
+    return windows->wide ? 0 : fail_with(WEFT_E_NO_MEMORY);
+}
+
+void windows_close(struct windows *windows)
+{
+    timer_stop(&windows->recall);
+    free(windows->wide);
+}
+
+static void take_slot(struct windows *windows, struct channel *channel)
+{
+    channel->in.slot = (uint16_t)++windows->count;
+    windows->wide[channel->in.slot] = channel;
+    restart_count(&channel->in, WINDOW_WIDE);
+}
+
+static void free_slot(struct windows *windows, struct channel *channel)
+{
+    struct channel *last = windows->wide[windows->count--];
+    last->in.slot = channel->in.slot;
+    windows->wide[last->in.slot] = last;
+    channel->in.slot = 0;
+}
+
+static void recall_idle(struct timer *timer)
+{
+    struct windows *windows = CONTAINER_OF(timer, struct windows, recall);
+    for (size_t slot = 1; slot <= windows->count; slot++) {
+        struct channel *channel = windows->wide[slot];
+        struct inbound *in = &channel->in;
+        if (!in->renewed && in->window == WINDOW_WIDE && !in->held.head &&
+            channel->conn->phase == PHASE_OPEN) {
+            restart_count(in, WINDOW_RECALLED);
+            in->notices |= NOTICE_RECALL;
+            tell_now(channel);
+            link_defer(channel->link);
+        }
+        in->renewed = false;
+    }
+}
+
+/* False if it is not narrow, or must stay so for now. */
+static bool widen(struct channel *channel)
+{
+    struct windows *windows = windows_of(channel);
+    if (channel->in.window != WINDOW_NARROW)
+        return false;
+    if (windows->count < windows->capacity) {
+        take_slot(windows, channel);
+        return true;
+    }
+    if (windows->count && !timer_running(&windows->recall))
+        loop_start_timer(&channel->conn->context->loop, &windows->recall, RECALL_PERIOD,
+                         recall_idle);
+    return false;
+}
+
+/* Wire version 1 knows only the window in the hello. */
+void credit_open(struct channel *channel, struct frame *introduction)
+{
+    struct windows *windows = windows_of(channel);
+    channel->in.until_credit = told_window(&channel->in) / 2;
+    if (channel->link->version == WIRE_OLDEST_VERSION)
+        restart_count(&channel->in, WINDOW_WIDE);
+    else if (2 * windows->count < windows->capacity)
+        take_slot(windows, channel);
+    else
+        credit_add(channel, introduction);
+}
+
+void credit_close(struct channel *channel)
+{
+    if (channel->in.slot)
+        free_slot(windows_of(channel), channel);
+}
+
+uint64_t credit_first_limit(const struct link *link, const struct frame *introduction)
+{
+    return introduction->flags & FRAME_HAS_CREDIT
+               ? min_size(introduction->credit.limit, link->peer_window)
+               : link->peer_window;
+}
+
+/* ---- Telling the peer ---- */
+
+/* A pool's receives are not set aside for any one connection, so only those used count. */
+void credit_add(const struct channel *channel, struct frame *frame)
+{
+    const struct conn *conn = channel->conn;
+    bool is_first = frame->type == FRAME_CONNECT || frame->type == FRAME_ACCEPT;
+    frame->flags |= FRAME_HAS_CREDIT;
+    frame->credit.limit = cost_started(&channel->in) + told_window(&channel->in);
+    frame->credit.receives = conn->pool || is_first ? conn->tally.received : conn->receives_posted;
+}
+
+NOINLINE void credit_owe(struct channel *channel)
+{
+    struct inbound *in = &channel->in;
+    if ((int16_t)(in->covered - channel->conn->tally.received) > 0)
+        return;
+    in->credit_due = in->renewed = true;
+    /* While the peer has much left, the program's reply may go first. */
+    channel_schedule(channel, in->until_credit < -(int64_t)told_window(in) / 4);
+}
+
+void credit_prepare(struct channel *channel, struct frame *frame)
+{
+    struct inbound *in = &channel->in;
+    if (in->credit_due && in->until_credit < 0)
+        widen(channel);
+    if (in->credit_due)
+        credit_add(channel, frame);
+    frame->flags |= in->notices ? FRAME_HAS_ARGUMENT : 0;
+    frame->argument = in->notices;
+}
+
+/* A message that has a receive needs no credit. So more can wait until half are used. */
+static uint16_t count_covered(const struct channel *channel, uint64_t receives)
+{
+    enum { MAX_LEAD = 2048 }; /* the count wraps round */
+    uint64_t received = channel->conn->tally.received;
+    size_t lead = channel->link->version == WIRE_OLDEST_VERSION ? 0 : receives - received;
+    return (uint16_t)(received + min_size(lead, MAX_LEAD) / 2);
+}
+
+void credit_sent(struct channel *channel, const struct frame *frame)
+{
+    struct inbound *in = &channel->in;
+    if (in->credit_due) {
+        restart_count(in, in->window);
+        in->covered = count_covered(channel, frame->credit.receives);
+        if (frame->credit.receives > in->promised && channel->link->version != WIRE_OLDEST_VERSION)
+            in->promised = frame->credit.receives;
+    }
+    in->credit_due = false;
+    in->notices = 0;
+}
+
+/* All that the peer sent under the wide window has come. */
+static void end_recall(struct channel *channel)
+{
+    struct inbound *in = &channel->in;
+    if (in->held_cost > WIRE_MIN_WINDOW) {
+        restart_count(in, WINDOW_WIDE);
+        tell_now(channel);
+    } else {
+        in->window = WINDOW_NARROW;
+        free_slot(windows_of(channel), channel);
+    }
+}
+
+int credit_take_notice(struct channel *channel, uint32_t notice)
+{
+    if (notice & NOTICE_RECALL) {
+        channel->in.notices |= NOTICE_RECALLED;
+        channel_schedule(channel, true);
+    }
+    if (!(notice & NOTICE_RECALLED))
+        return 0;
+    if (channel->in.window != WINDOW_RECALLED || channel->in.notices & NOTICE_RECALL)
+        return link_violation("it confirmed a recall that was never made");
+    end_recall(channel);
+    return 0;
+}
+
+/* ---- What waits ---- */
+
+/* After a cancel. Until the peer hears of it, it sends without credit what has no receive now. */
+static bool has_broken_promise(const struct channel *channel)
+{
+    return !channel->conn->pool && channel->in.promised > channel->conn->receives_posted;
+}
+
+void credit_receive_cancelled(struct conn *conn)
+{
+    struct channel *channel = conn->channel;
+    if (!channel->link || !has_broken_promise(channel))
+        return;
+    channel->in.covered = (uint16_t)conn->tally.received;
+    tell_now(channel);
+    link_push(channel->link);
+}
+
+static size_t overdraft_limit(const struct windows *windows)
+{
+    return min_size(max_size(windows->budget, DEFAULT_WAITING_BYTES), INT32_MAX);
+}
+
+size_t credit_capacity(const struct channel *channel)
+{
+    return WIRE_WINDOW + (has_broken_promise(channel) ? overdraft_limit(windows_of(channel)) : 0);
+}
+
+static int overdraw(struct channel *channel, size_t cost)
+{
+    struct windows *windows = windows_of(channel);
+    if (!has_broken_promise(channel))
+        return link_violation("it sent more than its window allows");
+    if (cost > overdraft_limit(windows) - windows->overdraft)
+        return WEFT_E_LIMIT;
+    windows->overdraft += cost;
+    channel->in.overdraft += (uint32_t)cost;
+    return 0;
+}
+
+int credit_charge(struct channel *channel, size_t cost)
+{
+    struct inbound *in = &channel->in;
+    if (in->held_cost + cost > allowed_window(in))
+        return overdraw(channel, cost);
+    in->held_cost += (uint32_t)cost;
+    /* A program may wait for its sends before it posts receives, as far as the budget allows. */
+    if (in->held_cost > WIRE_MIN_WINDOW / 8 && widen(channel))
+        tell_now(channel);
+    return 0;
+}
+
+void credit_discharge(struct channel *channel, size_t cost)
+{
+    struct inbound *in = &channel->in;
+    size_t repaid = min_size(cost, in->overdraft);
+    windows_of(channel)->overdraft -= repaid;
+    in->overdraft -= (uint32_t)repaid;
+    in->held_cost -= (uint32_t)(cost - repaid);
+    context_note_freed(channel->conn->context, cost);
+}
