@@ -66,6 +66,7 @@ struct source {
     struct list at_home;
     const void *relayed_to;
     unsigned relays;
+    bool home_takes_messages;
 };
 
 enum { LOOP_EVENTS = 64 }; /* taken from an epoll set at once */

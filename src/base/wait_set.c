@@ -35,7 +35,7 @@ void wait_set_evict_all(struct wait_set *set)
 
 void wait_set_attract(struct wait_set *set, struct source *source, bool takes_messages)
 {
-    if (!source->move || source->home == set)
+    if (!source->move || (source->home == set && source->home_takes_messages >= takes_messages))
         return;
     source->relays = source->relayed_to == set ? source->relays + 1 : 1;
     source->relayed_to = set;
@@ -44,6 +44,7 @@ void wait_set_attract(struct wait_set *set, struct source *source, bool takes_me
     if (source->home)
         list_remove(&source->at_home);
     source->home = set;
+    source->home_takes_messages = takes_messages;
     source->relays = 0;
     list_append(&set->sources, &source->at_home);
     /* An event loop may be busy elsewhere, so it gets no work that a peer would wait for. */

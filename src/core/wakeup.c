@@ -8,22 +8,24 @@
 #include "base/error.h"
 #include "core/queue.h"
 
-static unsigned count_sets(const struct queue *queue)
+static bool is_in_use(const struct queue *queue, enum waiter waiter)
 {
-    unsigned count = 0;
-    for (int waiter = 0; waiter < WAITER_KINDS; waiter++)
-        count += queue->sets[waiter] != NULL;
-    return count;
+    const struct wait_set *set = queue->sets[waiter];
+    return waiter == WAITER_EVENT_LOOP ? queue->armed : set && set->sleepers;
 }
 
 static int open_set(struct queue *queue, enum waiter waiter)
 {
-    if (queue->sets[waiter])
-        return 0;
-    for (int other = 0; other < WAITER_KINDS; other++)
-        if (queue->sets[other])
-            wait_set_evict_all(queue->sets[other]); /* it may not keep messages to itself now */
-    return wait_set_open(&queue->context->loop, waiter == WAITER_EVENT_LOOP, &queue->sets[waiter]);
+    struct wait_set **set = &queue->sets[waiter];
+    return *set ? 0 : wait_set_open(&queue->context->loop, waiter == WAITER_EVENT_LOOP, set);
+}
+
+/* The program is about to wait in this way, so no other set may keep messages to itself. */
+static void switch_to(struct queue *queue, enum waiter waiter)
+{
+    for (enum waiter other = 0; other < WAITER_KINDS; other++)
+        if (other != waiter && queue->sets[other] && queue->sets[other]->sole_watches)
+            wait_set_evict_all(queue->sets[other]);
 }
 
 /* ---- Waking ---- */
@@ -33,54 +35,51 @@ static int open_set(struct queue *queue, enum waiter waiter)
  * One that spins on a receive's buffer never comes; but it cannot spin on a buffer that is yet to
  * be lent, and an event loop has said that it waits for the descriptor.
  */
-static bool can_keep_messages(const struct queue *queue, const struct wait_set *set,
+static bool can_keep_messages(const struct queue *queue, enum waiter waiter,
                               const struct source *source)
 {
-    return source->sole_queue == queue && (source->only_lends || set->is_polled) &&
-           count_sets(queue) == 1;
+    for (enum waiter other = 0; other < WAITER_KINDS; other++)
+        if (other != waiter && is_in_use(queue, other))
+            return false;
+    return source->sole_queue == queue && (source->only_lends || waiter == WAITER_EVENT_LOOP);
 }
 
-static void wake(struct queue *queue, struct wait_set *set)
+static void wake(struct queue *queue, enum waiter waiter)
 {
     struct context *context = queue->context;
+    struct wait_set *set = queue->sets[waiter];
     struct source *cause = context->loop.serving;
     bool is_news = !set->raised || set->is_polled;
     wait_set_raise(set);
     context->progress.urgent++;
     if (is_news && cause && progress_is_watched(&context->progress))
-        wait_set_attract(set, cause, can_keep_messages(queue, set, cause));
-}
-
-static bool has_sleepers(const struct wait_set *set)
-{
-    return set && set->sleepers;
+        wait_set_attract(set, cause, can_keep_messages(queue, waiter, cause));
 }
 
 void wakeup_notify(struct queue *queue)
 {
-    struct wait_set **sets = queue->sets;
     if (queue->has_taker)
         return;
     if (queue->armed && queue_length(queue)) {
         queue->armed = false;
-        wake(queue, sets[WAITER_EVENT_LOOP]);
+        wake(queue, WAITER_EVENT_LOOP);
     }
-    if (has_sleepers(sets[WAITER_TAKER]) && (queue_length(queue) || queue->interrupted))
-        wake(queue, sets[WAITER_TAKER]);
-    if (has_sleepers(sets[WAITER_IDLER]) && queue->interrupted)
-        wake(queue, sets[WAITER_IDLER]);
+    if (is_in_use(queue, WAITER_TAKER) && (queue_length(queue) || queue->interrupted))
+        wake(queue, WAITER_TAKER);
+    if (is_in_use(queue, WAITER_IDLER) && queue->interrupted)
+        wake(queue, WAITER_IDLER);
 }
 
 void wakeup_look(struct queue *queue)
 {
-    for (int waiter = 0; waiter < WAITER_KINDS; waiter++)
+    for (enum waiter waiter = 0; waiter < WAITER_KINDS; waiter++)
         if (queue->sets[waiter])
             wait_set_look(queue->sets[waiter]);
 }
 
 void wakeup_end_waits(struct queue *queue)
 {
-    for (int waiter = WAITER_TAKER; waiter <= WAITER_IDLER; waiter++) {
+    for (enum waiter waiter = WAITER_TAKER; waiter <= WAITER_IDLER; waiter++) {
         wait_set_close(queue->sets[waiter]);
         queue->sets[waiter] = NULL;
     }
@@ -102,6 +101,7 @@ enum wake_cause wakeup_sleep(struct queue *queue, enum waiter waiter, int64_t ti
     struct context *context = queue->context;
     const weft_queue *handle = queue->handle;
     int status = open_set(queue, waiter);
+    switch_to(queue, waiter);
     progress_ensure(context);
     queue->sleepers++;
     context->progress.sleepers++; /* closing the context waits for them */
@@ -136,6 +136,7 @@ int weft_queue_arm(weft_queue *queue)
         wait_set_look(set); /* a doorbell that is not taken now would give no further edge */
     progress_hand_over(self->context);
     if (set) {
+        switch_to(self, WAITER_EVENT_LOOP);
         self->armed = true;
         if (queue_length(self))
             wakeup_notify(self);

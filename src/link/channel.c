@@ -44,7 +44,8 @@ static void tell_source_of_receiver(const struct channel *channel)
     const struct conn *conn = channel->conn;
     struct link *link = channel->link;
     struct source *source = &link->pipe->source;
-    bool is_eager = conn->recv_queue->has_handler || (conn->pool && conn->pool->place);
+    bool is_eager =
+        conn->recv_queue->has_handler || (conn->pool && conn->pool->kind == POOL_PLACING);
     const void *queue = is_eager ? NULL : conn->recv_queue;
     bool lends = conn->pool && pool_lends(conn->pool);
     if (link->has_receivers) {

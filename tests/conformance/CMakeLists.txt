@@ -14,7 +14,7 @@ foreach(topic memfd sharing)
 endforeach()
 
 # These depend most on the pipe.
-foreach(topic closing connect failure flow messages placing remote streams)
+foreach(topic back_pressure closing connect failure flow messages placing remote streams)
   weft_add_test(conformance-${topic} ${topic}.c LIBRARIES conformance_fixture
                 TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS} ${WEFT_TEST_TLS} verbs)
 endforeach()
@@ -22,11 +22,13 @@ endforeach()
 # An adapter has no direct access, and keeps a message at the sender until it has a receive.
 weft_add_test(conformance-direct direct.c LIBRARIES conformance_fixture
               TRANSPORTS ${WEFT_TEST_TRANSPORTS})
-foreach(topic last_word slow_peers)
+foreach(topic cancel last_word may_fail slow_peers)
   weft_add_test(conformance-${topic} ${topic}.c LIBRARIES conformance_fixture
                 TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS} ${WEFT_TEST_TLS})
 endforeach()
 
+weft_add_test(conformance-sleeping sleeping.c LIBRARIES conformance_fixture
+              TRANSPORTS ${WEFT_TEST_TRANSPORTS} ${WEFT_TEST_TLS})
 weft_add_test(conformance-links links.c LIBRARIES conformance_fixture TRANSPORTS tcp)
 weft_add_test(conformance-trim trim.c LIBRARIES conformance_fixture ${CMAKE_DL_LIBS} TRANSPORTS shm)
 
