@@ -15,13 +15,6 @@ enum {
     DEFAULT_BUFFER_COUNT = 16384, /* as the original's tcp; memory is touched only when used */
     CALLS_PER_POLL = 64,          /* a program that always has events must still hear its peers */
     MAX_OVERTAKINGS = 4,          /* or one that sends on each SEND event would never receive */
-    /*
-     * A program that blocks on the OS handle needs the background thread to watch for it, while one
-     * that spins is many times faster without, and CCI has no call that tells them apart. Taking a
-     * sleeper for a spinner delays one event by up to 2 ms, so a program counts as spinning once it
-     * has polled in vain for about that long.
-     */
-    IDLE_POLLS_OF_A_SPINNER = 1 << 16,
 };
 
 /* ---- Life cycle ---- */
@@ -53,7 +46,7 @@ static int start(struct endpoint *endpoint, const struct device *device, const c
                                          .handler = handle,
                                          .user = endpoint };
 
-    if (wants_fd && beacon_fd(&endpoint->os.beacon) < 0) {
+    if (wants_fd && beacon_fd(&endpoint->os_handle) < 0) {
         complain("cannot make the OS handle: %s", strerror(errno));
         return CCI_ERROR;
     }
@@ -75,7 +68,6 @@ int endpoint_open(const struct device *device, const char *service, int *fd,
 
     *endpoint = (struct endpoint){ .api.device = &device->api,
                                    .ready = STAILQ_HEAD_INITIALIZER(endpoint->ready),
-                                   .os.caller = pthread_self(),
                                    .receive_count = DEFAULT_BUFFER_COUNT,
                                    .send_count = DEFAULT_BUFFER_COUNT,
                                    .regions = region_table_new() };
@@ -85,7 +77,7 @@ int endpoint_open(const struct device *device, const char *service, int *fd,
         return status;
     }
     if (fd)
-        *fd = endpoint->os.beacon.fd;
+        *fd = endpoint->os_handle.fd;
     *opened = endpoint;
     return CCI_SUCCESS;
 }
@@ -98,42 +90,19 @@ void endpoint_close(struct endpoint *endpoint)
     connection_free_all(endpoint);
     event_store_free(&endpoint->store);
     region_table_free(&endpoint->regions);
-    beacon_close(&endpoint->os.beacon);
+    beacon_close(&endpoint->os_handle);
     free(endpoint->uri);
     free(endpoint);
 }
 
 /* ---- The OS handle ---- */
 
-void endpoint_prepare_to_block(struct endpoint *endpoint)
+static void update_os_handle(struct endpoint *endpoint)
 {
-    struct os_handle *os = &endpoint->os;
-
-    os->caller = pthread_self();
-    if (STAILQ_EMPTY(&endpoint->ready) && os->idle_polls < IDLE_POLLS_OF_A_SPINNER)
-        weft_queue_arm(endpoint->queue);
-}
-
-static void signal_new_event(struct os_handle *os)
-{
-    /* The background thread steps in for a spinner only if that has stopped polling. */
-    if (os->idle_polls == IDLE_POLLS_OF_A_SPINNER && !pthread_equal(os->caller, pthread_self()))
-        os->idle_polls = 0;
-    if (!os->beacon.lit)
-        beacon_light(&os->beacon);
-}
-
-static void update_os_handle(struct endpoint *endpoint, bool found_nothing)
-{
-    struct os_handle *os = &endpoint->os;
-
-    if (found_nothing && os->found_nothing && os->idle_polls < IDLE_POLLS_OF_A_SPINNER)
-        os->idle_polls++;
-    os->found_nothing = found_nothing;
     if (STAILQ_EMPTY(&endpoint->ready))
-        beacon_clear(&os->beacon);
-    else if (!os->beacon.lit)
-        beacon_light(&os->beacon);
+        beacon_clear(&endpoint->os_handle);
+    else if (!endpoint->os_handle.lit)
+        beacon_light(&endpoint->os_handle);
 }
 
 int cci_arm_os_handle(cci_endpoint_t *endpoint, int flags)
@@ -143,8 +112,8 @@ int cci_arm_os_handle(cci_endpoint_t *endpoint, int flags)
     (void)flags;
     if (!self)
         return CCI_EINVAL;
-    self->os.idle_polls = 0;
-    return endpoint_leave(self, self->os.beacon.has_fd ? CCI_SUCCESS : CCI_EINVAL);
+    weft_queue_arm(self->queue);
+    return endpoint_leave(self, self->os_handle.has_fd ? CCI_SUCCESS : CCI_EINVAL);
 }
 
 /* ---- Events ---- */
@@ -168,8 +137,8 @@ void endpoint_raise(struct endpoint *endpoint, struct event *event)
         queue_send_event(endpoint, event);
     else
         STAILQ_INSERT_TAIL(&endpoint->ready, event, queued);
-    if (endpoint->os.beacon.has_fd && !endpoint->os.polling)
-        signal_new_event(&endpoint->os);
+    if (endpoint->os_handle.has_fd && !endpoint->polling)
+        update_os_handle(endpoint);
 }
 
 static void give_back(struct endpoint *endpoint, struct event *event)
@@ -196,9 +165,9 @@ static struct event *take_event(struct endpoint *endpoint)
     endpoint->returned = NULL;
     if (STAILQ_EMPTY(&endpoint->ready) || ++endpoint->calls_since_poll == CALLS_PER_POLL) {
         endpoint->calls_since_poll = 0;
-        endpoint->os.polling = true;
+        endpoint->polling = true;
         weft_poll(endpoint->queue, NULL, 0);
-        endpoint->os.polling = false;
+        endpoint->polling = false;
     }
 
     struct event *event;
@@ -220,8 +189,8 @@ int cci_get_event(cci_endpoint_t *endpoint, cci_event_t **event)
     if (++self->watchdog.polls % POLLS_PER_WATCHDOG_CHECK == 0)
         watchdog_look_if_due(self);
     struct event *taken = take_event(self);
-    if (self->os.beacon.has_fd)
-        update_os_handle(self, !taken);
+    if (self->os_handle.has_fd)
+        update_os_handle(self);
     *event = taken ? &taken->api : NULL;
     if (!taken)
         return endpoint_leave(self, self->lent < self->receive_count ? CCI_EAGAIN : CCI_ENOBUFS);

@@ -31,13 +31,8 @@ struct endpoint {
     size_t ready_sends;   /* the SEND events in `ready` */
     unsigned overtakings; /* by those, since an event of another type was taken */
 
-    struct os_handle {
-        struct beacon beacon;
-        bool polling;        /* cci_get_event() runs the handler, and sets the beacon afterwards */
-        bool found_nothing;  /* the latest cci_get_event() */
-        unsigned idle_polls; /* that followed another, since the program was last seen to block */
-        pthread_t caller;    /* of the latest call */
-    } os;
+    struct beacon os_handle;
+    bool polling; /* cci_get_event() runs the handler, and sets the OS handle afterwards */
 
     uint32_t receive_count, send_count, send_timeout, keepalive; /* the options */
 
@@ -61,14 +56,9 @@ static inline struct endpoint *endpoint_enter(cci_endpoint_t *api)
     return endpoint && weft_lock(endpoint->context) == WEFT_OK ? endpoint : NULL;
 }
 
-/* Readies the OS handle for a program that may block on it next. */
-void endpoint_prepare_to_block(struct endpoint *endpoint);
-
 /* Ends a call of the API, and returns `status`. */
 static inline int endpoint_leave(struct endpoint *endpoint, int status)
 {
-    if (endpoint->os.beacon.has_fd)
-        endpoint_prepare_to_block(endpoint);
     weft_unlock(endpoint->context);
     return status;
 }

@@ -149,7 +149,7 @@ static void *run(void *argument)
     while (!endpoint->watchdog.stopping) {
         int64_t next = look_at_all(endpoint);
 
-        endpoint_leave(endpoint, CCI_SUCCESS);
+        weft_unlock(endpoint->context);
         sleep_until(&endpoint->watchdog.bell, next);
         weft_lock(endpoint->context);
     }

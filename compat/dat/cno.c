@@ -35,7 +35,8 @@ void cno_forget(struct cno *cno, DAT_EVD_HANDLE evd)
     beacon_clear(&cno->beacon);
 }
 
-void cno_expect_idleness(const struct cno *cno)
+/* Gives the adapter's work to Weft's thread if the program waits outside the library. */
+static void hand_over(const struct cno *cno)
 {
     if (cno->beacon.has_fd || cno->agent.proxy_agent_func)
         weft_queue_arm(cno->base.ia->queue);
@@ -53,7 +54,7 @@ static DAT_RETURN set_agent(struct cno *cno, DAT_OS_WAIT_PROXY_AGENT agent)
     if (agent.proxy_agent_func && !ia->agents && !(ia->agents = agents_start()))
         return NO_MEMORY;
     cno->agent = agent;
-    cno_expect_idleness(cno);
+    hand_over(cno);
     return DAT_SUCCESS;
 }
 
@@ -148,8 +149,8 @@ DAT_RETURN dat_cno_wait(DAT_CNO_HANDLE cno_handle, DAT_TIMEOUT timeout, DAT_EVD_
         if (status == WAIT_ABORTED)
             return status;
         cno->base.users--;
-        cno_expect_idleness(cno);
     }
+    hand_over(cno);
     *evd_handle = cno->trigger;
     cno_forget(cno, cno->trigger);
     return DAT_GET_TYPE(status) == DAT_TIMEOUT_EXPIRED ? NOTHING_THERE : status;

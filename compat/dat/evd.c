@@ -137,7 +137,6 @@ static bool poll_for_event(struct evd *evd, DAT_EVENT *event)
         evd->taker = NULL;
         return found;
     }
-    cno_expect_idleness(evd->cno);
     if (evd->events.count == 0)
         return false;
     take(evd, event);

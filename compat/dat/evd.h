@@ -44,7 +44,4 @@ void cno_trigger(struct cno *cno, DAT_EVD_HANDLE evd);
 /* Forgets a trigger by a dispatcher that is leaving. */
 void cno_forget(struct cno *cno, DAT_EVD_HANDLE evd);
 
-/* Hands the adapter's work to Weft's thread if the program waits for `cno` outside the library. */
-void cno_expect_idleness(const struct cno *cno);
-
 #endif

@@ -14,8 +14,6 @@ void channel_init(struct channel *channel, struct rpma_peer *peer, struct ring e
 void channel_destroy(struct channel *channel)
 {
     condition_close(&channel->pushed);
-    if (channel->for_completions && channel->beacon.has_fd)
-        channel->peer->watched_cqs--;
     beacon_close(&channel->beacon);
     ring_free(&channel->events);
 }
@@ -109,13 +107,9 @@ void channel_outwait(struct channel *channel, const bool *done)
 
 void channel_unlock(struct channel *channel)
 {
-    /* Decided first: once the lock is free, a thread that waited to delete the peer may do so. */
-    struct rpma_peer *peer = channel->peer;
-    weft_queue *queue = channel->beacon.has_fd || peer_is_watched(peer) ? peer->queue : NULL;
-
-    peer_unlock(peer);
-    if (queue)
-        weft_queue_arm(queue);
+    if (channel->beacon.has_fd)
+        weft_queue_arm(channel->peer->queue);
+    peer_unlock(channel->peer);
 }
 
 int channel_get_fd(const struct channel *const_channel, int *fd)
@@ -125,15 +119,11 @@ int channel_get_fd(const struct channel *const_channel, int *fd)
     if (error)
         return error;
 
-    bool is_new = !channel->beacon.has_fd;
     int result = beacon_fd(&channel->beacon);
-    if (result < 0) {
+    if (result < 0)
         error = FAIL(RPMA_E_PROVIDER, "cannot make a descriptor: %s", strerror(errno));
-    } else {
+    else
         *fd = result;
-        if (is_new && channel->for_completions)
-            channel->peer->watched_cqs++;
-    }
     channel_unlock(channel);
     return error;
 }

@@ -17,7 +17,6 @@ struct channel {
     struct ring events;
     struct beacon beacon;
     struct condition pushed;
-    bool for_completions;
 };
 
 /* Takes the size of an event from `events`, an empty ring. */
@@ -50,7 +49,7 @@ int channel_await(struct channel *channel);
 /* Turns other waiters away, and blocks until `done` is set along with a push; signals or not. */
 void channel_outwait(struct channel *channel, const bool *done);
 
-/* Releases the lock after a wait, ready for the program to block on a descriptor. */
+/* Releases the lock after a wait, ready for the program to block on the descriptor. */
 void channel_unlock(struct channel *channel);
 
 /* Takes the lock itself. The getters of the API have const objects, hence the const. */

@@ -141,7 +141,6 @@ int rpma_conn_delete(struct rpma_conn **conn_ptr)
         channel_outwait(&conn->events, &conn->closed);
     destroy(conn);
     peer_unlock(peer);
-    peer_hand_over(peer);
     peer_release(peer);
     return 0;
 }

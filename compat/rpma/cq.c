@@ -18,7 +18,6 @@ int cq_init(struct rpma_cq *cq, struct rpma_peer *peer)
         .channel = &cq->own_channel,
     };
     channel_init(cq->channel, peer, RING_OF(struct rpma_cq *));
-    cq->channel->for_completions = true;
     /* A queue has one event pending at most, so announcing cannot fail. */
     return ring_reserve(&cq->channel->events, QUEUES_ON_A_CHANNEL) ? 0 : RPMA_E_NOMEM;
 }
@@ -121,7 +120,6 @@ int rpma_cq_get_wc(struct rpma_cq *cq, int num_entries, struct ibv_wc *wc, int *
     bool overrun = cq->overrun;
     bool yields = should_yield(peer, count);
     peer_unlock(peer);
-    peer_hand_over(peer);
     if (yields)
         sched_yield();
 

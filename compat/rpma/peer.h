@@ -12,10 +12,9 @@
 
 struct rpma_peer {
     weft_context *context;
-    weft_queue *queue;       /* takes the events of all connections */
-    atomic_uint holders;     /* the program, and each object that the peer owns */
-    atomic_uint endpoints;   /* among the holders */
-    atomic_uint watched_cqs; /* completion channels whose descriptor the program has */
+    weft_queue *queue;     /* takes the events of all connections */
+    atomic_uint holders;   /* the program, and each object that the peer owns */
+    atomic_uint endpoints; /* among the holders */
     bool has_one_processor;
     unsigned empty_polls; /* of completion queues, in a row; under the lock */
 };
@@ -36,21 +35,6 @@ static inline void peer_unlock(struct rpma_peer *peer)
 static inline void peer_progress(struct rpma_peer *peer)
 {
     weft_poll(peer->queue, NULL, 0);
-}
-
-static inline bool peer_is_watched(struct rpma_peer *peer)
-{
-    return atomic_load_explicit(&peer->watched_cqs, memory_order_relaxed) != 0;
-}
-
-/*
- * Follows a post or a poll. A program that has a completion descriptor may block on it next, so
- * the background thread must take over now and not at its next tick.
- */
-static inline void peer_hand_over(struct rpma_peer *peer)
-{
-    if (peer_is_watched(peer))
-        weft_queue_arm(peer->queue);
 }
 
 void peer_hold(struct rpma_peer *peer);

@@ -42,15 +42,8 @@ __attribute__((noinline)) static int recover(struct rpma_conn *conn, const weft_
 
 static inline int post(struct rpma_conn *conn, const weft_op *op)
 {
-    /* Read first: once the operation is posted, another thread may reap it and delete all this. */
-    struct rpma_peer *peer = conn->peer;
-    weft_queue *to_arm = peer_is_watched(peer) ? peer->queue : NULL;
-
     int status = weft_post(conn->native, op, 1);
-    int error = status < 0 ? recover(conn, op, status) : 0;
-    if (to_arm)
-        weft_queue_arm(to_arm);
-    return error;
+    return status < 0 ? recover(conn, op, status) : 0;
 }
 
 static inline weft_op new_op(enum weft_type type, int flags, const void *op_context)
@@ -232,8 +225,5 @@ int rpma_srq_recv(struct rpma_srq *srq, struct rpma_mr_local *dst, size_t offset
     weft_buffer buffer = mr_buffer(dst, offset, len, srq->peer, MR_LOCALLY_WRITABLE);
     weft_op op = new_receive(&buffer, op_context);
     int status = weft_pool_post(srq->pool, &op, 1);
-    if (status < 0)
-        return FAIL_NATIVE(status);
-    peer_hand_over(srq->peer);
-    return 0;
+    return status < 0 ? FAIL_NATIVE(status) : 0;
 }

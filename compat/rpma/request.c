@@ -81,7 +81,6 @@ int rpma_conn_req_connect(struct rpma_conn_req **req_ptr,
         rpma_conn_req_delete(req_ptr);
         return error;
     }
-    peer_hand_over(req->conn.peer);
     *req_ptr = NULL;
     *conn_ptr = &req->conn;
     return 0;
