@@ -158,12 +158,14 @@ static ALWAYS_INLINE bool may_send_now(const struct channel *channel,
            is_expected(channel, needs_receive(request->type, request->flags));
 }
 
-/* It neither asks for an acknowledgement nor carries one that the peer waits for. */
-static ALWAYS_INLINE bool is_plain_message(const struct channel *channel,
-                                           const struct work_request *request)
+/*
+ * For a request just sent: whether it is a message that neither asks for an acknowledgement nor
+ * carries one that the peer waits for. A channel that owed one is still down for its turn.
+ */
+static ALWAYS_INLINE bool was_plain_message(const struct channel *channel, unsigned type)
 {
-    return ends_on_departure(request->type, request->flags) && !channel->out.ack_reason &&
-           (!channel->done_rides || !channel->in.ack_due);
+    return type == WEFT_SEND && channel->out.asked != channel->out.sent &&
+           !list_linked(&channel->turn);
 }
 
 static ALWAYS_INLINE unsigned start_in_pipe(struct conn *conn, const struct work_request *request,
@@ -173,7 +175,6 @@ static ALWAYS_INLINE unsigned start_in_pipe(struct conn *conn, const struct work
     struct pipe *pipe = channel->link->pipe;
     struct cursor payload = work_request_cursor(request);
     bool may_end = ends_on_departure(request->type, request->flags) && !conn->sends.head;
-    bool is_plain = is_plain_message(channel, request);
     if (UNLIKELY(!may_send_now(channel, request)) ||
         UNLIKELY(!send_request(channel, request, &payload, request->length, 0, quick)))
         return 0;
@@ -185,7 +186,7 @@ static ALWAYS_INLINE unsigned start_in_pipe(struct conn *conn, const struct work
         unsigned started = may_end ? START_SENT | START_ENDED : START_SENT;
         if (!shm_needs_doorbell(pipe))
             return started;
-        if (!is_plain)
+        if (!was_plain_message(channel, request->type))
             shm_note_work(pipe);
         return started | START_NEEDS_DOORBELL;
     }

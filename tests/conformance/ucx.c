@@ -209,10 +209,10 @@ static void a_link_that_ends_gives_back_its_descriptors(void)
     me.conn = establish(NULL);
     if (!me.is_parent)
         await_death();
-    assert_true(count_descriptors() > before + 2);
+    assert_true(count_descriptors() > before + 4);
     kill_peer();
     expect(WEFT_CLOSED, WEFT_E_PEER_DIED);
-    WAIT_UNTIL(count_descriptors() <= before + 1); /* the context keeps one, for its jobs */
+    WAIT_UNTIL(count_descriptors() <= before + 3); /* one for jobs, and two that the waits used */
 }
 
 /* Its shared memory has no event for room to send. */
