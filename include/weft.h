@@ -164,9 +164,10 @@ enum weft_flags {
      */
     WEFT_TARGET_PERSISTENT = 1 << 6,
     /*
-     * Write without an immediate, read, atomic, flush: if the target refuses it, as for a stale
-     * key, its event has that status and the connection goes on. Part of its bytes may have moved.
-     * An RDMA adapter, and a target of release 0.1.0, still end the connection.
+     * Write without an immediate, read, atomic, flush: if the target refuses it, with
+     * WEFT_E_NO_REGION, _RANGE, _RIGHTS, _DOMAIN or _NOT_DURABLE, its event has that status and the
+     * connection goes on. Part of its bytes may have moved, if the region was closed meanwhile. An
+     * RDMA adapter, and a target of release 0.1.0, still end the connection.
      */
     WEFT_MAY_FAIL = 1 << 7,
     /* In a WEFT_RECV event: a write of `length` bytes used up the receive; its data is in place. */
@@ -238,7 +239,8 @@ typedef struct weft_options {
     const char *key_file;    /* as WEFT_KEY_FILE */
     /*
      * Memory for peers' messages that wait for a receive; default 64 MiB. Each connection can have
-     * 16 KiB on top of this, and 256 KiB at most. Further messages wait at their senders.
+     * 16 KiB on top of this, and 256 KiB at most. Further messages wait at their senders. A peer
+     * that speaks as release 0.1.0 has 256 KiB for each connection, outside this budget.
      */
     size_t waiting_bytes;
 } weft_options;
@@ -620,7 +622,9 @@ WEFT_API int weft_read(weft_conn *conn, void *data, size_t length, weft_remote f
 
 /*
  * Cancels the oldest receive with this id that no message has taken. It ends at once, with
- * WEFT_E_CANCELLED, and the connection goes on: the next message is for the next receive.
+ * WEFT_E_CANCELLED, and the connection goes on: the next message is for the next receive. What the
+ * peer had sent for it waits outside `waiting_bytes`. If that comes to over 64 MiB, or the budget
+ * if larger, for all connections together, the one that adds more ends with WEFT_E_LIMIT.
  * Errors: WEFT_E_TOO_LATE if there is none, so that its event has come or will; WEFT_E_STATE on a
  * connection with a pool; WEFT_E_UNSUPPORTED over an RDMA adapter.
  */

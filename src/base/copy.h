@@ -7,7 +7,7 @@
 #include "base/barrier.h"
 #include "weft.h"
 
-enum { WORD = sizeof(uint64_t), COPY_INLINE = 256 };
+enum { WORD = sizeof(uint64_t), COPY_INLINE = KIB };
 
 /* For `length` from `size` to twice that: the two moves overlap in the middle. */
 static ALWAYS_INLINE void copy_both_ends(uint8_t *to, const uint8_t *from, size_t length,

@@ -19,6 +19,7 @@ enum {
     ORDER_FLAGS = WEFT_SILENT | WEFT_FENCE,
     ACCESS_FLAGS = ORDER_FLAGS | WEFT_MAY_FAIL,
     PAYLOAD_FLAGS = ORDER_FLAGS | WEFT_COPY | WEFT_IMMEDIATE,
+    EXCLUSIVE_FLAGS = WEFT_MAY_FAIL | WEFT_IMMEDIATE,
     ANY_LENGTH = -1,
 };
 
@@ -85,8 +86,7 @@ static ALWAYS_INLINE int check_request(const struct context *context, struct wor
     if (UNLIKELY(request->flags & ~rule->flags))
         return REFUSE(quick, WEFT_E_INVALID, "the flags 0x%x do not apply to a %s",
                       request->flags & ~rule->flags, rule->name);
-    if (request->type == WEFT_WRITE && request->flags & WEFT_MAY_FAIL &&
-        request->flags & WEFT_IMMEDIATE)
+    if (UNLIKELY((request->flags & rule->flags & EXCLUSIVE_FLAGS) == EXCLUSIVE_FLAGS))
         return REFUSE(quick, WEFT_E_INVALID,
                       "a write with an immediate cannot have WEFT_MAY_FAIL; send a message once "
                       "the write has succeeded");

@@ -42,7 +42,7 @@ NOINLINE void throttle_release(struct conn *conn, size_t length)
 {
     struct throttle *throttle = conn->throttle;
     throttle->bytes -= length;
-    if (throttle->bytes > throttle->limit / 2)
+    if (!conn->depth && throttle->bytes > throttle->limit / 2)
         return;
     conn->depth = throttle->depth;
     if (!throttle->room || conn->posted > conn->depth / 2)

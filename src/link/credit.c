@@ -55,6 +55,7 @@ int windows_open(struct windows *windows, size_t budget)
 void windows_close(struct windows *windows)
 {
     timer_stop(&windows->recall);
+    map_free(&windows->stalled);
     free(windows->wide);
 }
 
@@ -65,12 +66,37 @@ static void take_slot(struct windows *windows, struct channel *channel)
     restart_count(&channel->in, WINDOW_WIDE);
 }
 
+/* Unique among a context's connections, and not 0. */
+static uint32_t key_of(const struct channel *channel)
+{
+    return (uint32_t)(uintptr_t)channel->conn->handle;
+}
+
+/* It goes to a channel whose sender may be stalled, since that one has no occasion to ask again. */
 static void free_slot(struct windows *windows, struct channel *channel)
 {
     struct channel *last = windows->wide[windows->count--];
     last->in.slot = channel->in.slot;
     windows->wide[last->in.slot] = last;
     channel->in.slot = 0;
+
+    size_t position = 0;
+    for (struct channel *next = NULL; (next = map_take_any(&windows->stalled, &position));) {
+        if (next->link) {
+            take_slot(windows, next);
+            tell_now(next);
+            link_defer(next->link);
+            return;
+        }
+    }
+}
+
+static void recall_idle(struct timer *timer);
+
+static void recall_soon(struct windows *windows, struct loop *loop)
+{
+    if (windows->count && !timer_running(&windows->recall))
+        loop_start_timer(loop, &windows->recall, RECALL_PERIOD, recall_idle);
 }
 
 static void recall_idle(struct timer *timer)
@@ -79,31 +105,36 @@ static void recall_idle(struct timer *timer)
     for (size_t slot = 1; slot <= windows->count; slot++) {
         struct channel *channel = windows->wide[slot];
         struct inbound *in = &channel->in;
-        if (!in->renewed && in->window == WINDOW_WIDE && !in->held.head &&
-            channel->conn->phase == PHASE_OPEN) {
+        if (in->window != WINDOW_WIDE || in->held.head || channel->conn->phase != PHASE_OPEN)
+            continue;
+        if (!in->renewed) {
             restart_count(in, WINDOW_RECALLED);
             in->notices |= NOTICE_RECALL;
             tell_now(channel);
             link_defer(channel->link);
+        } else if (windows->stalled.count) {
+            recall_soon(windows, &channel->conn->context->loop);
         }
         in->renewed = false;
     }
 }
 
-/* False if it is not narrow, or must stay so for now. */
+/* For a narrow channel. False if it must stay so for now. */
 static bool widen(struct channel *channel)
 {
     struct windows *windows = windows_of(channel);
-    if (channel->in.window != WINDOW_NARROW)
+    if (windows->count == windows->capacity) {
+        recall_soon(windows, &channel->conn->context->loop);
         return false;
-    if (windows->count < windows->capacity) {
-        take_slot(windows, channel);
-        return true;
     }
-    if (windows->count && !timer_running(&windows->recall))
-        loop_start_timer(&channel->conn->context->loop, &windows->recall, RECALL_PERIOD,
-                         recall_idle);
-    return false;
+    take_slot(windows, channel);
+    return true;
+}
+
+/* With less than this waiting, the sender of a narrow channel still has credit for a frame. */
+static bool may_be_stalled(const struct inbound *in)
+{
+    return in->held_cost > WIRE_MIN_WINDOW / 8;
 }
 
 /* Wire version 1 knows only the window in the hello. */
@@ -157,7 +188,7 @@ NOINLINE void credit_owe(struct channel *channel)
 void credit_prepare(struct channel *channel, struct frame *frame)
 {
     struct inbound *in = &channel->in;
-    if (in->credit_due && in->until_credit < 0)
+    if (in->credit_due && in->until_credit < 0 && in->window == WINDOW_NARROW)
         widen(channel);
     if (in->credit_due)
         credit_add(channel, frame);
@@ -191,7 +222,7 @@ void credit_sent(struct channel *channel, const struct frame *frame)
 static void end_recall(struct channel *channel)
 {
     struct inbound *in = &channel->in;
-    if (in->held_cost > WIRE_MIN_WINDOW) {
+    if (may_be_stalled(in)) {
         restart_count(in, WINDOW_WIDE);
         tell_now(channel);
     } else {
@@ -202,6 +233,8 @@ static void end_recall(struct channel *channel)
 
 int credit_take_notice(struct channel *channel, uint32_t notice)
 {
+    if (channel->link->version == WIRE_OLDEST_VERSION)
+        return 0;
     if (notice & NOTICE_RECALL) {
         channel->in.notices |= NOTICE_RECALLED;
         channel_schedule(channel, true);
@@ -261,8 +294,12 @@ int credit_charge(struct channel *channel, size_t cost)
         return overdraw(channel, cost);
     in->held_cost += (uint32_t)cost;
     /* A program may wait for its sends before it posts receives, as far as the budget allows. */
-    if (in->held_cost > WIRE_MIN_WINDOW / 8 && widen(channel))
+    if (in->window != WINDOW_NARROW || !may_be_stalled(in))
+        return 0;
+    if (widen(channel))
         tell_now(channel);
+    else if (!map_get(&windows_of(channel)->stalled, key_of(channel)))
+        map_put(&windows_of(channel)->stalled, key_of(channel), channel); /* or it stays narrow */
     return 0;
 }
 
@@ -270,8 +307,14 @@ void credit_discharge(struct channel *channel, size_t cost)
 {
     struct inbound *in = &channel->in;
     size_t repaid = min_size(cost, in->overdraft);
-    windows_of(channel)->overdraft -= repaid;
+    struct windows *windows = windows_of(channel);
+    windows->overdraft -= repaid;
     in->overdraft -= (uint32_t)repaid;
     in->held_cost -= (uint32_t)(cost - repaid);
     context_note_freed(channel->conn->context, cost);
+    if (!windows->stalled.count || may_be_stalled(in))
+        return;
+    map_remove(&windows->stalled, key_of(channel));
+    if (in->slot)
+        recall_soon(windows, &channel->conn->context->loop); /* it may fall idle now */
 }

@@ -101,8 +101,8 @@ static void finish_payload(struct channel *channel)
             ? handle_object(target->region, HANDLE_REGION, conn->context->lock)
             : NULL;
     int status = region ? note_written(channel, region, target->data, target->length) : 0;
-    if (channel->in.type == WEFT_WRITE && channel->in.may_fail)
-        status = reply_with_status(channel, status < 0 ? status : channel->in.error);
+    if (status == 0 && channel->in.type == WEFT_WRITE && channel->in.may_fail)
+        status = reply_with_status(channel, channel->in.error);
     if (status < 0) {
         fail(channel, status);
         return;
@@ -227,7 +227,11 @@ static int apply_atomic(struct channel *channel, const struct frame *frame,
     uint64_t old = word_apply(word, frame->type, frame->value,
                               frame->type == WEFT_COMPARE_SWAP ? frame->compare : 0);
     int status = note_written(channel, region, word, sizeof old);
-    return status < 0 || frame->type == WEFT_ATOMIC_WRITE ? status : reply_with_word(channel, old);
+    if (status < 0)
+        return status;
+    if (frame->type != WEFT_ATOMIC_WRITE)
+        return reply_with_word(channel, old);
+    return channel->in.may_fail ? reply_with_status(channel, WEFT_OK) : 0;
 }
 
 /* Any request but a send or a write. */
@@ -246,14 +250,12 @@ static int carry_out(struct channel *channel, const struct frame *frame,
     }
 }
 
-/* For a request with FRAME_MAY_FAIL that has started with `status`: sees that it gets its reply. */
-static int go_on_despite(struct channel *channel, const struct frame *frame, int status)
+/* A request with FRAME_MAY_FAIL is refused. A write gets its reply when its payload has passed. */
+static int refuse(struct channel *channel, const struct frame *frame, int status)
 {
-    bool lacks_reply = status < 0 || frame->type == WEFT_ATOMIC_WRITE;
     if (frame->type != WEFT_WRITE)
-        return lacks_reply ? reply_with_status(channel, status) : 0;
-    if (status < 0)
-        drop_write(&channel->in, status, payload_length(frame));
+        return reply_with_status(channel, status);
+    drop_write(&channel->in, status, payload_length(frame));
     return 0;
 }
 
@@ -267,8 +269,8 @@ static void start_access(struct channel *channel, const struct frame *frame, con
     int status = resolve(channel, frame, &region, target);
     if (status == 0 && frame->type != WEFT_WRITE)
         status = carry_out(channel, frame, region, *target);
-    if (channel->in.may_fail && status != WEFT_E_NO_MEMORY)
-        status = go_on_despite(channel, frame, status);
+    else if (status < 0 && channel->in.may_fail)
+        status = refuse(channel, frame, status);
     channel->in.ack_wanted |= (frame->flags & FRAME_WANT_ACK) != 0;
     if (status < 0)
         fail(channel, status);

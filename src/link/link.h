@@ -22,6 +22,7 @@ enum {
 struct windows {
     struct channel **wide; /* from index 1 on */
     size_t count, capacity;
+    struct map stalled;       /* narrow channels that wait for a wide window */
     size_t budget, overdraft; /* bytes */
     struct timer recall;
 };

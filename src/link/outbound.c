@@ -545,7 +545,9 @@ int outbound_begin_reply(struct channel *channel, const struct frame *frame)
         int status = (int)frame->argument;
         if (status >= 0 || frame->length || !may_fail(channel, event->type, event->flags))
             return link_violation("its reply has a status that is out of place");
-        end_answered(channel, status_is_error(status) ? status : WEFT_E_ABORTED);
+        /* Any other status would tell the program that the connection has ended. */
+        bool is_refusal = status <= WEFT_E_NO_REGION && status >= WEFT_E_NOT_DURABLE;
+        end_answered(channel, is_refusal ? status : WEFT_E_ACCESS);
         return 1;
     }
     if (!out->reply.left)

@@ -72,6 +72,7 @@ int reply_when_durable(struct channel *channel, weft_buffer range)
     struct reply *reply = add_reply(channel);
     if (!reply)
         return WEFT_E_NO_MEMORY;
+    reply->may_fail = false; /* a failed sync forgets what was dirty, so no flush may follow it */
     reply->status = durable_start_sync(channel->conn, range, on_synced, reply, &reply->sync);
     return 0;
 }

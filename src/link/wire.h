@@ -77,7 +77,7 @@ enum frame_flags {
     FRAME_PLACED = 1 << 3,   /* a write: its bytes were put in the region directly */
     FRAME_BUSY = 1 << 3,     /* an ACK: the target is working on what it has not acknowledged */
     FRAME_PROBE = 1 << 4,    /* a connect */
-    FRAME_MAY_FAIL = 1 << 4, /* an access: it gets a reply, whose argument is its status */
+    FRAME_MAY_FAIL = 1 << 4, /* an access: it gets a reply, with an argument if it is refused */
 };
 
 /* The bits of an ACK's or a FIN's argument. */

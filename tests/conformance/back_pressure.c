@@ -74,6 +74,24 @@ static void room_follows_silent_writes(void)
     meet("written");
 }
 
+/* The bytes never stop the posts, so the last write has no reason to ask for an answer. */
+static void room_follows_a_full_queue_whatever_bytes_are_left(void)
+{
+    struct area area = share(64, ALLOW_ALL);
+    weft_conn *conn = establish(OPTIONS(conn, .depth_bytes = 100, .depth = 4));
+    uint8_t *bytes = scratch(128);
+    if (me.is_client) {
+        assert_ok(weft_lock(me.context));
+        for (size_t i = 0; i < 3; i++)
+            assert_ok(weft_read(conn, bytes + 8 * i, 8, area.remote, 0, WEFT_SILENT));
+        assert_ok(weft_write(conn, bytes + 64, 64, area.remote, 0, WEFT_SILENT | WEFT_FENCE));
+        assert_status(weft_send(conn, "", 1, 0, 0), WEFT_E_AGAIN);
+        assert_ok(weft_unlock(me.context));
+        expect(WEFT_ROOM, WEFT_OK);
+    }
+    meet("had room");
+}
+
 static void the_final_event_stands_in_for_room(void)
 {
     me.conn = establish(OPTIONS(conn, .depth_bytes = 1));
@@ -147,27 +165,17 @@ static void all_connections_together_hold_only_the_budget_and_their_floors(void)
     side_finish();
 }
 
-static void an_idle_window_goes_to_a_connection_that_needs_it(void)
+static void a_stalled_connection_gets_the_window_of_an_idle_one(void)
 {
     const uint64_t wide = WIDE / KIB, narrow = NARROW / KIB;
-    uint64_t waiting = 0;
     begin_with_budget(1);
     weft_conn *idle = establish(NULL), *busy = establish(NULL);
-    for (int64_t began = now_us(); waiting <= narrow;) {
-        send_small(busy, 2 * narrow);
-        if (!me.is_client) {
-            WAIT_UNTIL(conn_info(busy).waiting >= narrow / 2);
-            expect_quiet();
-            waiting = conn_info(busy).waiting;
-            peer_send(me.peer, &waiting, sizeof(waiting));
-        } else {
-            peer_receive(me.peer, &waiting, sizeof(waiting));
-        }
-        if (waiting <= narrow)
-            receive_small(busy, 2 * narrow);
-        meet("tried");
-        wait_a_moment(began, "the window is recalled", HERE);
-    }
+    send_small(idle, wide); /* so that it does not look idle at first */
+    receive_small(idle, wide);
+    meet("used");
+    send_small(busy, wide);
+    WAIT_UNTIL(me.is_client || conn_info(busy).waiting == wide);
+    meet("moved");
     send_small(idle, wide);
     if (!me.is_client) {
         WAIT_UNTIL(conn_info(idle).waiting >= narrow);
@@ -175,7 +183,7 @@ static void an_idle_window_goes_to_a_connection_that_needs_it(void)
         assert_int_equal(conn_info(idle).waiting, narrow);
     }
     receive_small(idle, wide);
-    receive_small(busy, 2 * narrow);
+    receive_small(busy, wide);
     side_finish();
 }
 
@@ -209,9 +217,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         PAIR_TEST(a_stuck_receiver_stops_posts_at_the_limit_and_room_follows),
         CONNECTED_TEST(room_follows_silent_writes),
+        CONNECTED_TEST(room_follows_a_full_queue_whatever_bytes_are_left),
         PAIR_TEST(the_final_event_stands_in_for_room),
         ISOLATED_TEST(all_connections_together_hold_only_the_budget_and_their_floors),
-        ISOLATED_TEST(an_idle_window_goes_to_a_connection_that_needs_it),
+        ISOLATED_TEST(a_stalled_connection_gets_the_window_of_an_idle_one),
         ISOLATED_TEST(the_memory_of_waiting_messages_goes_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
