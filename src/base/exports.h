@@ -35,8 +35,8 @@
 #define lookup_start weft_private_lookup_start
 #define loop_add_source weft_private_loop_add_source
 #define loop_move_to_hot weft_private_loop_move_to_hot
-#define loop_move_watch weft_private_loop_move_watch
 #define loop_remove_source weft_private_loop_remove_source
+#define loop_share_watch weft_private_loop_share_watch
 #define loop_start_timer weft_private_loop_start_timer
 #define loop_watch weft_private_loop_watch
 #define map_free weft_private_map_free

@@ -82,13 +82,27 @@ static int join_sets(struct loop *loop, struct watch *watch, uint32_t events)
     return 0;
 }
 
-/* It leaves and joins, since epoll cannot modify an exclusive entry. */
 int loop_watch(struct loop *loop, struct watch *watch, uint32_t events)
 {
     if (events == watch->events)
         return 0;
-    leave_sets(loop, watch);
+    if (events && watch->events && !watch->home) {
+        if (control(loop->epoll_fd, EPOLL_CTL_MOD, watch, events) < 0)
+            return fail_errno("watch a descriptor");
+        watch->events = events;
+        return 0;
+    }
+    leave_sets(loop, watch); /* epoll cannot modify an exclusive entry */
     return join_sets(loop, watch, events);
+}
+
+void loop_share_watch(struct watch *watch, struct wait_set *home)
+{
+    if (watch->events && watch->home)
+        control(watch->home->epoll_fd, EPOLL_CTL_DEL, watch, 0);
+    watch->home = home;
+    if (watch->events && home)
+        control(home->epoll_fd, EPOLL_CTL_ADD, watch, watch->events | EPOLLET); /* or do without */
 }
 
 int loop_move_watch(struct loop *loop, struct watch *watch, struct wait_set *home,
@@ -109,17 +123,14 @@ void loop_close_watch(struct loop *loop, struct watch *watch)
     fd_close(&watch->fd);
 }
 
-bool loop_dispatch(struct loop *loop, const struct epoll_event *events, int count)
+void loop_dispatch(struct loop *loop, const struct epoll_event *events, int count)
 {
-    bool ran = false;
     for (int i = 0; i < count; i++) {
         size_t fd = (size_t)events[i].data.fd;
         struct watch *watch = fd < loop->watch_capacity ? loop->watches[fd] : NULL;
         if (watch)
             watch->ready(watch, events[i].events);
-        ran |= watch != NULL;
     }
-    return ran;
 }
 
 int loop_run_ready(struct loop *loop, int epoll_fd)
@@ -315,6 +326,7 @@ int loop_init(struct loop *loop)
                            .alarm_time = NEVER };
     list_init(&loop->hot);
     list_init(&loop->cold);
+    list_init(&loop->wait_sets);
     loop->epoll_fd = FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
     if (loop->epoll_fd < 0)
         return fail_errno("create an epoll set");

@@ -89,6 +89,7 @@ struct loop {
     int epoll_fd;           /* readable when a watch or a timer has work */
     struct watch **watches; /* by descriptor */
     size_t watch_capacity;
+    struct list wait_sets; /* those that threads sleep in, oldest first */
 
     struct timer *timers;
     struct watch alarm;
@@ -102,7 +103,10 @@ void loop_destroy(struct loop *loop);
 /* Sets the epoll events that `watch` waits for; with 0 it cannot fail. */
 int loop_watch(struct loop *loop, struct watch *watch, uint32_t events);
 
-/* `home` may be null. After a failure the descriptor is not watched. */
+/* For a watch that always has WAKE_BOTH. `home` may be null. */
+void loop_share_watch(struct watch *watch, struct wait_set *home);
+
+/* For any other. After a failure the descriptor is not watched. */
 int loop_move_watch(struct loop *loop, struct watch *watch, struct wait_set *home,
                     enum wake_rule rule);
 
@@ -195,14 +199,20 @@ static inline bool loop_is_cold(const struct loop *loop)
     return list_empty(&loop->hot);
 }
 
+/* What is woken from now on is not the latest source's doing. Not from within a service. */
+static inline void loop_forget_source(struct loop *loop)
+{
+    loop->serving = NULL;
+}
+
 /* At most one is hot. */
 static inline bool loop_has_one_source(const struct loop *loop)
 {
     return loop->hot.next == loop->hot.prev;
 }
 
-/* Runs the watches that `count` events of an epoll set name. True if there were any. */
-bool loop_dispatch(struct loop *loop, const struct epoll_event *events, int count);
+/* Runs the watches that `count` events of an epoll set name. */
+void loop_dispatch(struct loop *loop, const struct epoll_event *events, int count);
 
 /* The same for the events that a set has now. Returns their number, up to LOOP_EVENTS. */
 int loop_run_ready(struct loop *loop, int epoll_fd);

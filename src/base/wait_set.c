@@ -9,11 +9,13 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "base/fd.h"
+#include "base/sleep.h"
 
 enum {
     /* A move takes several system calls, so a source that serves two sets seldom changes over. */
     RELAYS_TO_MOVE_IN = 2,
     RELAYS_TO_MOVE_ON = 16,
+    MAX_VACANT_SETS = 16,
 };
 
 /* ---- Sources ---- */
@@ -31,6 +33,15 @@ void wait_set_evict_all(struct wait_set *set)
 {
     LIST_FOR_EACH (node, &set->sources)
         wait_set_evict(CONTAINER_OF(node, struct source, at_home));
+}
+
+void wait_sets_stand_down(struct loop *loop)
+{
+    LIST_FOR_EACH (node, &loop->wait_sets) {
+        struct wait_set *set = CONTAINER_OF(node, struct wait_set, member);
+        if (set->sleepers)
+            wait_set_evict_all(set);
+    }
 }
 
 void wait_set_attract(struct wait_set *set, struct source *source, bool takes_messages)
@@ -84,8 +95,22 @@ static void destroy(struct wait_set *set)
     free(set);
 }
 
-int wait_set_open(struct loop *loop, bool is_polled, struct wait_set **opened)
+static void limit_vacant_sets(struct loop *loop)
 {
+    struct wait_set *oldest = NULL;
+    size_t count = 0;
+    LIST_FOR_EACH (node, &loop->wait_sets) {
+        struct wait_set *set = CONTAINER_OF(node, struct wait_set, member);
+        if (!set->sleepers && !count++)
+            oldest = set;
+    }
+    if (count >= MAX_VACANT_SETS)
+        wait_set_close(oldest);
+}
+
+int wait_set_open(struct loop *loop, bool is_polled, struct wait_set **owner)
+{
+    limit_vacant_sets(loop);
     struct wait_set *set = malloc(sizeof *set);
     if (!set)
         return fail_with(WEFT_E_NO_MEMORY);
@@ -100,7 +125,11 @@ int wait_set_open(struct loop *loop, bool is_polled, struct wait_set **opened)
         destroy(set);
         return status;
     }
-    *opened = set;
+    set->owner = owner;
+    list_init(&set->member);
+    if (!is_polled)
+        list_append(&loop->wait_sets, &set->member);
+    *owner = set;
     return 0;
 }
 
@@ -118,6 +147,8 @@ void wait_set_close(struct wait_set *set)
     if (!set)
         return;
     wait_set_evict_all(set);
+    list_remove(&set->member);
+    *set->owner = NULL;
     set->closed = true;
     wind_up(set);
 }
@@ -138,11 +169,12 @@ static int await_events(int epoll_fd, struct epoll_event *events, int64_t timeou
             return cause == WOKEN_BY_SIGNAL ? -1 : 0;
         timeout_ms = 0;
     }
-    return epoll_wait(epoll_fd, events, LOOP_EVENTS, timeout_ms);
+    int count = epoll_wait(epoll_fd, events, LOOP_EVENTS, timeout_ms);
+    /* Before Linux 5.11, a thread that is just timing out can take a wake-up and not report it. */
+    return count || !timeout_ms ? count : epoll_wait(epoll_fd, events, LOOP_EVENTS, 0);
 }
 
-enum wake_cause wait_set_sleep(struct wait_set *set, struct lock *lock, int64_t timeout,
-                               bool tells_signals)
+bool wait_set_sleep(struct wait_set *set, struct lock *lock, int64_t timeout, bool tells_signals)
 {
     struct epoll_event events[LOOP_EVENTS];
     set->sleepers++;
@@ -151,10 +183,8 @@ enum wake_cause wait_set_sleep(struct wait_set *set, struct lock *lock, int64_t 
     lock_acquire(lock);
     set->sleepers--;
     set->raised = false;
-    bool by_watch = loop_dispatch(set->loop, events, count);
+    loop_dispatch(set->loop, events, count);
     if (set->closed)
         wind_up(set);
-    if (count <= 0)
-        return count ? WOKEN_BY_SIGNAL : WOKEN_BY_TIME;
-    return by_watch ? WOKEN_BY_LOOP : WOKEN_BY_FLAG;
+    return count >= 0;
 }

@@ -8,7 +8,6 @@
 
 #include "base/lock.h"
 #include "base/loop.h"
-#include "base/sleep.h"
 
 struct wait_set {
     struct loop *loop;
@@ -20,11 +19,17 @@ struct wait_set {
     unsigned sleepers;     /* in wait_set_sleep() */
     unsigned sole_watches; /* with WAKE_HOME_ONLY */
     struct list sources;   /* at home here */
+    struct wait_set **owner;
+    struct list member;
 };
 
-int wait_set_open(struct loop *loop, bool is_polled, struct wait_set **opened);
+/*
+ * A set takes two descriptors, so a loop keeps only a few in which nobody sleeps. It may close one
+ * here, and then makes its `*owner` null. A polled set is never closed in that way.
+ */
+int wait_set_open(struct loop *loop, bool is_polled, struct wait_set **owner);
 
-/* Wakes its sleepers. Null is harmless. */
+/* Wakes its sleepers, and makes its `*owner` null. Null is harmless. */
 void wait_set_close(struct wait_set *set);
 
 /* Wakes one sleeper; or makes a polled set readable, with a new edge, until wait_set_lower(). */
@@ -32,12 +37,11 @@ void wait_set_raise(struct wait_set *set);
 void wait_set_lower(struct wait_set *set);
 
 /*
- * Releases `lock`, sleeps, takes it again, and runs the watches that are ready. With
- * `tells_signals`, only a signal handler gives WOKEN_BY_SIGNAL, but the loop's set is woken too.
- * The set may be closed meanwhile.
+ * Releases `lock`, sleeps, takes it again, and runs the watches that are ready. The set may be
+ * closed meanwhile. False if a signal ended the sleep. With `tells_signals` a debugger's stop does
+ * not count as one, but each wake-up then reaches the loop's set too.
  */
-enum wake_cause wait_set_sleep(struct wait_set *set, struct lock *lock, int64_t timeout,
-                               bool tells_signals);
+bool wait_set_sleep(struct wait_set *set, struct lock *lock, int64_t timeout, bool tells_signals);
 
 /* Runs the watches that are ready, if the loop's own set might not hear of them. */
 void wait_set_look(struct wait_set *set);
@@ -51,3 +55,9 @@ void wait_set_attract(struct wait_set *set, struct source *source, bool takes_me
 /* Each leaves the source, or all of the set's, to the loop's own set. */
 void wait_set_evict(struct source *source);
 void wait_set_evict_all(struct wait_set *set);
+
+/*
+ * For a caller that takes over the loop's work: evicts the sources of each set that has sleepers.
+ * Those would be woken in vain, and could keep a wake-up from a caller that never lets them run.
+ */
+void wait_sets_stand_down(struct loop *loop);

@@ -128,6 +128,7 @@ static void step_in(struct background *self)
     uint64_t urgent = progress->urgent + context->regions.accesses;
     STORE_RELAXED(progress->watching, true);
     work(self);
+    loop_forget_source(&context->loop);
     bool was_needed = urgent != progress->urgent + context->regions.accesses;
     adjust_takeover(self, unwatched && was_needed);
     if (program_polls && !was_needed && progress_is_watched(progress))

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/wait_set.h"
 #include "core/context.h"
 
 enum {
@@ -25,12 +26,14 @@ static void start_ticking(struct progress *progress)
 }
 
 /* True if callers take over with these. */
-static bool count_watched_polls(struct progress *progress, size_t polls)
+static bool count_watched_polls(struct context *context, size_t polls)
 {
+    struct progress *progress = &context->progress;
     progress->watched_polls += (unsigned)min_size(polls, MIN_POLLS_BEFORE_TAKEOVER);
     if (progress->watched_polls <= progress->polls_before_takeover)
         return false;
     progress->watched_polls = 0;
+    wait_sets_stand_down(&context->loop);
     STORE_RELAXED(progress->watching, false);
     start_ticking(progress);
     return true;
@@ -45,14 +48,14 @@ static void try_to_settle(struct loop *loop)
 void progress_poll_watched(struct context *context, size_t polls)
 {
     context->progress.caller_polled = true;
-    if (!count_watched_polls(&context->progress, polls))
+    if (!count_watched_polls(context, polls))
         try_to_settle(&context->loop);
 }
 
 void progress_count_needless_wake(struct context *context)
 {
     context->progress.caller_polled = false;
-    count_watched_polls(&context->progress, POLLS_PER_WAKE);
+    count_watched_polls(context, POLLS_PER_WAKE);
 }
 
 void progress_ensure(struct context *context)
@@ -72,7 +75,7 @@ void progress_hand_over(struct context *context)
     bool is_cold = loop_is_cold(&context->loop), was_watched = progress_is_watched(progress);
     progress->watched_polls = 0;
     progress->caller_polled = false;
-    progress->polls_until_clock = MAX_POLLS_PER_CLOCK; /* the sleep leaves the CPU to others */
+    loop_forget_source(&context->loop);
     STORE_RELAXED(progress->watching, true);
     if (is_cold)
         STORE_RELAXED(progress->ticking, false);
@@ -83,6 +86,11 @@ void progress_hand_over(struct context *context)
 }
 
 /* ---- Ticking ---- */
+
+void progress_note_sleep(struct progress *progress)
+{
+    progress->polls_until_clock = MAX_POLLS_PER_CLOCK;
+}
 
 static bool caller_is_real_time(void)
 {

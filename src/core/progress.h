@@ -61,6 +61,9 @@ static inline bool progress_is_watched(const struct progress *progress)
 void progress_init(struct progress *progress);
 void progress_destroy(struct progress *progress);
 
+/* A caller has slept, which left the CPU to the background thread: no tick can be overdue. */
+void progress_note_sleep(struct progress *progress);
+
 /* The rare halves of a poll. The first is due when `polls_until_clock` has counted down to 0. */
 void progress_check_clock(struct context *context);
 void progress_attend(struct context *context);

@@ -13,7 +13,7 @@ struct wait {
     struct spin spin;
     unsigned turns;
     enum { NO_TURN, AFTER_UNLOCK, AT_ONCE } next; /* turn */
-    bool stands_by; /* it has woken to find that another thread polls, and leaves that the work */
+    bool stands_by; /* it has woken to find that another thread has taken over the work */
 };
 
 enum {
@@ -180,14 +180,11 @@ static int rest(struct wait *wait, struct queue *queue, enum waiter waiter)
             return 0;
         progress_hand_over(context);
     }
-    enum wake_cause cause = wakeup_sleep(queue, waiter, left);
-    if (cause == WOKEN_BY_SIGNAL && interruptible)
+    if (!wakeup_sleep(queue, waiter, left) && interruptible)
         return fail_with(WEFT_E_SIGNAL);
     if (!handle_is_open(wait->handle))
         return 0;
     wait->stands_by = !progress_is_watched(&context->progress);
-    if (wait->stands_by && cause == WOKEN_BY_LOOP)
-        wait_set_evict_all(queue->sets[waiter]);
     wait->next = AT_ONCE; /* to unlock with a source hot would set the background thread ticking */
     return 0;
 }

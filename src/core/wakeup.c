@@ -79,24 +79,22 @@ void wakeup_look(struct queue *queue)
 
 void wakeup_end_waits(struct queue *queue)
 {
-    for (enum waiter waiter = WAITER_TAKER; waiter <= WAITER_IDLER; waiter++) {
-        wait_set_close(queue->sets[waiter]);
-        queue->sets[waiter] = NULL;
-    }
+    wait_set_close(queue->sets[WAITER_TAKER]);
+    wait_set_close(queue->sets[WAITER_IDLER]);
 }
 
 /* ---- Threads ---- */
 
 /* Out of descriptors or memory, nobody can wake this thread, so it naps instead. */
-static enum wake_cause nap(struct lock *lock, int64_t timeout)
+static bool nap(struct lock *lock, int64_t timeout)
 {
     lock_release(lock);
     enum wake_cause cause = sleep_on(-1, -1, timeout < 0 || timeout > TICK ? TICK : timeout);
     lock_acquire(lock);
-    return cause;
+    return cause != WOKEN_BY_SIGNAL;
 }
 
-enum wake_cause wakeup_sleep(struct queue *queue, enum waiter waiter, int64_t timeout)
+bool wakeup_sleep(struct queue *queue, enum waiter waiter, int64_t timeout)
 {
     struct context *context = queue->context;
     const weft_queue *handle = queue->handle;
@@ -105,13 +103,14 @@ enum wake_cause wakeup_sleep(struct queue *queue, enum waiter waiter, int64_t ti
     progress_ensure(context);
     queue->sleepers++;
     context->progress.sleepers++; /* closing the context waits for them */
-    enum wake_cause cause = status < 0 ? nap(context->lock, timeout)
-                                       : wait_set_sleep(queue->sets[waiter], context->lock, timeout,
-                                                        queue->interruptible);
+    bool undisturbed = status < 0 ? nap(context->lock, timeout)
+                                  : wait_set_sleep(queue->sets[waiter], context->lock, timeout,
+                                                   queue->interruptible);
     context->progress.sleepers--;
+    progress_note_sleep(&context->progress);
     if (handle_is_open(handle))
         queue->sleepers--;
-    return cause;
+    return undisturbed;
 }
 
 /* ---- The descriptor ---- */

@@ -16,9 +16,9 @@ enum waiter {
 
 /*
  * Sleeps without the lock, until a source or wakeup_notify() ends that, or the timeout. The queue
- * may be closed meanwhile.
+ * may be closed meanwhile. False if a signal ended the sleep.
  */
-enum wake_cause wakeup_sleep(struct queue *queue, enum waiter waiter, int64_t timeout);
+bool wakeup_sleep(struct queue *queue, enum waiter waiter, int64_t timeout);
 
 /* Wakes whoever waits for the queue's events, or for its interruption, if it has any. */
 void wakeup_notify(struct queue *queue);

@@ -57,14 +57,14 @@ ssize_t shm_receive(struct shm *shm, void *message, size_t size, int *fd)
     return length;
 }
 
-/* A doorbell ends the reading, to keep a wake-up short; epoll reports what is left. */
+/* A doorbell ends the reading, to keep a wake-up short, where epoll will report what is left. */
 static void on_socket(struct watch *watch, uint32_t events)
 {
     enum { MAX_NOTES = 64 };
     struct shm *shm = CONTAINER_OF(watch, struct shm, socket);
-    ssize_t length = PIPE_MAX_NOTE;
+    ssize_t length = PIPE_MAX_NOTE, last = watch->home ? 0 : SHM_DOORBELL_LENGTH;
     (void)events;
-    for (int count = 0; count < MAX_NOTES && length > SHM_DOORBELL_LENGTH; count++) {
+    for (int count = 0; count < MAX_NOTES && length > last; count++) {
         uint8_t note[PIPE_MAX_NOTE];
         int fd = -1;
         length = shm_receive(shm, note, sizeof note, &fd);

@@ -11,6 +11,7 @@
 #include "pipe/shm.h"
 
 #define IDLE_PERIOD (500 * MILLISECOND)
+#define LONGEST_PERIOD (60 * SECOND) /* while the peer, which may be stopped, has bytes to read */
 
 enum { IDLE_BYTES = 12 * KIB }; /* what a ring may carry before the timer starts again */
 
@@ -72,7 +73,7 @@ static void check_idleness(struct timer *timer)
     if (has_written || has_read) {
         start_timer(shm, IDLE_PERIOD);
     } else if (peer_lags) {
-        start_timer(shm, 2 * shm->idle.period); /* it may be stopped for days */
+        start_timer(shm, (int64_t)min_size(2 * (size_t)shm->idle.period, LONGEST_PERIOD));
     } else {
         shm_watch_use(shm, &shm->writer, 0);
         shm_watch_use(shm, &shm->reader, 0);

@@ -40,10 +40,8 @@ static bool arm(struct source *source)
 /* The channel is read one event at a time, so the loop's set must go on hearing of it. */
 static void move(struct source *source, struct wait_set *first, struct wait_set *only)
 {
-    struct adapter *adapter = CONTAINER_OF(source, struct cq, source)->adapter;
     (void)only;
-    if (loop_move_watch(&adapter->context->loop, &adapter->completion_watch, first, WAKE_BOTH) < 0)
-        log_line(&adapter->context->settings, LOG_WARN, "%s", weft_last_error());
+    loop_share_watch(&CONTAINER_OF(source, struct cq, source)->adapter->completion_watch, first);
 }
 
 void cq_drain(struct cq *cq)

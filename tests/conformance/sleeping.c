@@ -269,6 +269,56 @@ static void a_sleeper_misses_nothing_while_another_thread_polls_in_fits(void)
     pthread_join(poller, NULL);
 }
 
+static void *take_one(void *event)
+{
+    *(weft_event *)event = next_event(me.queue);
+    return NULL;
+}
+
+/* The link wakes the sleeper, which cannot get the lock. */
+static void a_poller_that_holds_the_lock_sees_what_woke_a_sleeper(void)
+{
+    pthread_t sleeper;
+    weft_event taken;
+    weft_queue *other;
+    uint8_t buffer[SIZE];
+    expect_direct_wake_ups(NULL, wait_in_weft);
+    if (me.is_client) {
+        await("waiting");
+        await_sleeping_peer();
+        tell("asleep");
+        await("locked");
+        send_request(me.conn, 0);
+        return;
+    }
+    assert_ok(weft_queue_open(me.context, NULL, &other));
+    assert_ok(weft_recv(me.conn, buffer, SIZE, 0));
+    assert_int_equal(pthread_create(&sleeper, NULL, take_one, &taken), 0);
+    tell("waiting");
+    await("asleep");
+    assert_ok(weft_lock(me.context));
+    tell("locked");
+    for (int64_t began = now_us(); conn_info(me.conn).received == WARM_UP + ROUNDS;) {
+        assert_ok(weft_poll(other, NULL, 0));
+        assert_in_range(now_us() - began, 0, PATIENCE_US);
+    }
+    assert_ok(weft_unlock(me.context));
+    pthread_join(sleeper, NULL);
+    assert_pattern(taken.data, SIZE, 0);
+}
+
+static void queues_that_were_once_slept_on_keep_few_descriptors(void)
+{
+    enum { QUEUES = 100 };
+    size_t before = count_descriptors();
+    for (int i = 0; i < QUEUES; i++) {
+        weft_queue *queue;
+        assert_ok(weft_queue_open(me.context, NULL, &queue));
+        check_no_event(queue, MILLISECOND, HERE);
+    }
+    assert_in_range(count_descriptors() - before, 0, QUEUES / 2);
+}
+
 /* ---- Sends that nothing follows ---- */
 
 /* The client is a child, and stops itself: no thread of its own can flush after that. */
@@ -375,6 +425,8 @@ int main(void)
         PAIR_TEST(a_link_that_woke_one_queue_also_serves_a_second),
         PAIR_TEST(a_queue_can_be_waited_on_in_both_ways_by_turns),
         PAIR_TEST(a_sleeper_misses_nothing_while_another_thread_polls_in_fits),
+        PAIR_TEST(a_poller_that_holds_the_lock_sees_what_woke_a_sleeper),
+        SOLO_TEST(queues_that_were_once_slept_on_keep_few_descriptors),
         PLANNED_TEST(sends_leave_at_once_after_a_burst, "", .connected = true,
                      .server_is_parent = true),
         CONNECTED_TEST(an_idle_ring_gives_its_pages_back_and_works_on),

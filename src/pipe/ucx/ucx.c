@@ -319,11 +319,8 @@ static bool arm(struct source *source)
 /* The worker's descriptor is an epoll set, which cannot be watched exclusively. */
 static void move(struct source *source, struct wait_set *first, struct wait_set *only)
 {
-    struct ucx *ucx = ucx_of(pipe_of(source));
     (void)only;
-    int status = loop_move_watch(ucx->pipe.host.loop, &ucx->events, first, WAKE_BOTH);
-    if (status < 0)
-        pipe_fail(&ucx->pipe, status);
+    loop_share_watch(&ucx_of(pipe_of(source))->events, first);
 }
 
 static void on_event(struct watch *watch, uint32_t events)
