@@ -6,4 +6,5 @@ foreach(example echo_client echo_server file_receive file_send)
 endforeach()
 
 add_subdirectory(chat)
+add_subdirectory(kv)
 add_subdirectory(log)

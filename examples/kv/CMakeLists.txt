@@ -1,0 +1,6 @@
+add_executable(kv_server server.c store.c)
+add_executable(kv_client client.c)
+foreach(program kv_server kv_client)
+  target_link_libraries(${program} PRIVATE weft Threads::Threads)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+endforeach()
