@@ -69,10 +69,11 @@ static void a_burst_of_copies_is_given_back_once(void)
 
 static bool traffic_causes_a_trim(weft_conn *from, weft_conn *to)
 {
+    enum { ROUND = 128 }; /* more than a window, or none would need a copy */
     int before = trims;
     for (int64_t end = now_us() + WATCH_US; now_us() < end;) {
-        send_copies(from, 1);
-        receive(to, 1);
+        send_copies(from, ROUND);
+        receive(to, ROUND);
     }
     return trims != before;
 }
