@@ -76,7 +76,7 @@ struct client client_link(uint32_t window)
     return client;
 }
 
-struct client client_connect(uint32_t window)
+static struct client have_accepted(uint32_t window)
 {
     struct client client = client_link(window);
     client.id = 1; /* the first of a link */
@@ -84,7 +84,21 @@ struct client client_connect(uint32_t window)
     SAY(client, HEADER(CONNECT, 0, 8, 0), U32(CLIENT_ID), U32(0));
     assert_ok(weft_accept(expect(WEFT_REQUEST, WEFT_OK).request, client.conn, NULL, 0));
     expect(WEFT_CONNECTED, WEFT_OK);
+    return client;
+}
+
+struct client client_connect(uint32_t window)
+{
+    struct client client = have_accepted(window);
     HEAR(client, HEADER(ACCEPT, 0, 8, CLIENT_ID), U32(client.id), U32(0));
+    return client;
+}
+
+struct client client_connect_narrow(void)
+{
+    struct client client = have_accepted(WINDOW);
+    HEAR(client, HEADER(ACCEPT, CREDIT, 8, CLIENT_ID), U64(NARROW_WINDOW), U64(0), U32(client.id),
+         U32(0));
     return client;
 }
 

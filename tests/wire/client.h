@@ -40,12 +40,15 @@ enum flags {
     PLACED = 8,
     BUSY = 8,
     PROBE = 16,
+    MAY_FAIL = 16,
     CREDIT = 32,
     DONE = 64,
     LONG_LENGTH = 128,
 };
 
-enum { WINDOW = 256 * KIB, REQUEST_COST = 128, CLIENT_ID = 0x0a0b0c0d };
+enum notices { RECALL = 1, RECALLED = 2 };
+
+enum { WINDOW = 256 * KIB, NARROW_WINDOW = 16 * KIB, REQUEST_COST = 128, CLIENT_ID = 0x0a0b0c0d };
 
 /* A little-endian number, or the bytes at `data`. A size of 0 ends a list of fields. */
 struct field {
@@ -75,6 +78,9 @@ struct client client_link(uint32_t window);
 
 /* The same, with a connection that the listener has accepted. */
 struct client client_connect(uint32_t window);
+
+/* The same, from a listener whose budget has no wide window to spare. */
+struct client client_connect_narrow(void);
 
 #define SAY(client, ...) client_say(client, FIELDS(__VA_ARGS__))
 void client_say(struct client client, const struct field *fields);

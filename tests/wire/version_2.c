@@ -4,7 +4,7 @@
 #include "client.h"
 #include "raw.h"
 
-enum { IMMEDIATE = 0x11223344, SMALL_WINDOW = 16 * KIB, FRAGMENT = 4 * KIB, LONG_SIZE = 70000 };
+enum { IMMEDIATE = 0x11223344, FRAGMENT = 4 * KIB, LONG_SIZE = 70000 };
 
 static const weft_remote elsewhere = { .address = 0x1122334455667788, .key = 0x99aabbcc };
 
@@ -168,6 +168,47 @@ static void accesses_are_requested(void)
     client_leave(client);
 }
 
+static void an_access_that_may_fail_always_gets_a_reply(void)
+{
+    struct client client = client_connect(WINDOW);
+    weft_remote word = area_new(8, ALLOW_ALL, NULL).remote;
+    SAY(client, HEADER(WRITE, EXTENDED | MAY_FAIL, 8, client.id), ACCESS(word, 8), U64(7));
+    HEAR(client, HEADER(REPLY, DONE, 0, CLIENT_ID), U32(1));
+
+    SAY(client, HEADER(WRITE, EXTENDED | MAY_FAIL, 8, client.id), ACCESS(word, 9), U64(8));
+    ask_how_far(client, 1); /* the refusal waits for the rest of the payload */
+    SAY(client, HEADER(DATA, 0, 1, client.id), TEXT("x"));
+    HEAR(client, HEADER(REPLY, DONE | ARGUMENT, 0, CLIENT_ID), U32(2), U32(WEFT_E_RANGE));
+    SAY(client, HEADER(READ, EXTENDED | MAY_FAIL, 0, client.id), ACCESS(elsewhere, 8));
+    HEAR(client, HEADER(REPLY, DONE | ARGUMENT, 0, CLIENT_ID), U32(3), U32(WEFT_E_NO_REGION));
+
+    SAY(client, HEADER(READ, EXTENDED | MAY_FAIL, 0, client.id), ACCESS(word, 8));
+    HEAR(client, HEADER(REPLY, DONE, 8, CLIENT_ID), U32(4), U64(7));
+    SAY(client, HEADER(ATOMIC_WRITE, EXTENDED | MAY_FAIL, 0, client.id), ACCESS(word, 40));
+    HEAR(client, HEADER(REPLY, DONE, 0, CLIENT_ID), U32(5));
+    client_leave(client);
+}
+
+static void request_read(struct client client, uint32_t flags)
+{
+    assert_ok(weft_read(client.conn, scratch(8), 8, elsewhere, 0, flags));
+    HEAR(client, HEADER(READ, EXTENDED | (flags & WEFT_MAY_FAIL ? MAY_FAIL : 0), 0, CLIENT_ID),
+         ACCESS(elsewhere, 8));
+}
+
+static void a_status_ends_an_access_even_in_the_middle_of_its_reply(void)
+{
+    struct client client = client_connect(WINDOW);
+    request_read(client, WEFT_MAY_FAIL);
+    request_read(client, 0);
+    SAY(client, HEADER(REPLY, DONE, 4, client.id), U32(2), U32(10));
+    SAY(client, HEADER(REPLY, ARGUMENT, 0, client.id), U32(WEFT_E_NO_REGION));
+    SAY(client, HEADER(REPLY, 0, 8, client.id), U64(11));
+    assert_int_equal(expect(WEFT_READ, WEFT_E_NO_REGION).length, 0);
+    check_data(expect(WEFT_READ, WEFT_OK), &(uint64_t){ 11 }, 8);
+    client_leave(client);
+}
+
 static void an_orderly_close_ends_with_a_receipt(void)
 {
     struct client client = client_connect(WINDOW);
@@ -219,16 +260,26 @@ static void expect_expulsion(struct client client, const char *reason)
     raw_await_hang_up(client.fd);
 }
 
-static void a_receiver_that_posts_nothing_holds_only_its_window(void)
+/* Sends messages of that cost in all, and sees that they wait. */
+static void fill_window(struct client client, size_t cost)
 {
     enum { LENGTH = KIB - REQUEST_COST };
     const uint8_t *text = scratch(LENGTH);
-    struct client client = client_connect(WINDOW);
-    for (size_t i = 0; i < WINDOW / KIB; i++)
+    for (size_t i = 0; i < cost / KIB; i++)
         SAY(client, HEADER(SEND, 0, LENGTH, client.id), BYTES(text, LENGTH));
-    await_waiting(client.conn, WINDOW / KIB);
+    await_waiting(client.conn, cost / KIB);
+}
+
+static void overrun_window(struct client client, size_t window)
+{
+    fill_window(client, window);
     SAY(client, HEADER(SEND, 0, 0, client.id));
     expect_expulsion(client, "window");
+}
+
+static void a_receiver_that_posts_nothing_holds_only_its_window(void)
+{
+    overrun_window(client_connect(WINDOW), WINDOW);
 }
 
 static void a_receiver_takes_expected_messages_and_writes_beyond_its_window(void)
@@ -279,21 +330,21 @@ static void hear_messages(struct client client, size_t count, const uint8_t *tex
 
 static void a_sender_needs_credit_only_for_messages_that_may_wait(void)
 {
-    enum { LENGTH = KIB - REQUEST_COST, FIT = SMALL_WINDOW / KIB, WRITTEN = 3 * SMALL_WINDOW };
+    enum { LENGTH = KIB - REQUEST_COST, FIT = NARROW_WINDOW / KIB, WRITTEN = 3 * NARROW_WINDOW };
     const uint8_t *text = scratch_pattern(WRITTEN, 1);
-    struct client client = client_connect(SMALL_WINDOW);
+    struct client client = client_connect(NARROW_WINDOW);
     for (size_t i = 0; i < 3 * FIT; i++)
         assert_ok(weft_send(client.conn, text, LENGTH, 0, WEFT_SILENT));
     assert_ok(weft_write(client.conn, text, WRITTEN, elsewhere, 0, WEFT_SILENT));
     hear_messages(client, FIT, text, LENGTH);
 
-    SAY(client, HEADER(ACK, CREDIT, 0, client.id), U64(SMALL_WINDOW + KIB), U64(0));
+    SAY(client, HEADER(ACK, CREDIT, 0, client.id), U64(NARROW_WINDOW + KIB), U64(0));
     hear_messages(client, 1, text, LENGTH);
 
     /* The receives alone let the rest go, and the write behind them. */
-    SAY(client, HEADER(ACK, CREDIT, 0, client.id), U64(SMALL_WINDOW + KIB), U64(3 * FIT - 1));
+    SAY(client, HEADER(ACK, CREDIT, 0, client.id), U64(NARROW_WINDOW + KIB), U64(3 * FIT - 1));
     hear_messages(client, 2 * FIT - 2, text, LENGTH);
-    SAY(client, HEADER(ACK, CREDIT, 0, client.id), U64(SMALL_WINDOW + KIB), U64(3 * FIT));
+    SAY(client, HEADER(ACK, CREDIT, 0, client.id), U64(NARROW_WINDOW + KIB), U64(3 * FIT));
     HEAR(client, HEADER(SEND, 0, LENGTH, CLIENT_ID), BYTES(text, LENGTH));
     HEAR(client, HEADER(WRITE, EXTENDED, WRITTEN, CLIENT_ID), ACCESS(elsewhere, WRITTEN),
          BYTES(text, WRITTEN));
@@ -302,7 +353,115 @@ static void a_sender_needs_credit_only_for_messages_that_may_wait(void)
     client_leave(client);
 }
 
+static void a_sender_keeps_to_the_limit_on_the_connect(void)
+{
+    enum { LENGTH = KIB - REQUEST_COST, FIT = NARROW_WINDOW / KIB };
+    const uint8_t *text = scratch(LENGTH);
+    struct client client = client_link(WINDOW);
+    client.id = 1;
+    client.conn = new_conn(NULL);
+    SAY(client, HEADER(CONNECT, CREDIT, 8, 0), U64(NARROW_WINDOW), U64(0), U32(CLIENT_ID), U32(0));
+    assert_ok(weft_accept(expect(WEFT_REQUEST, WEFT_OK).request, client.conn, NULL, 0));
+    expect(WEFT_CONNECTED, WEFT_OK);
+    HEAR(client, HEADER(ACCEPT, 0, 8, CLIENT_ID), U32(client.id), U32(0));
+    for (size_t i = 0; i <= FIT; i++)
+        assert_ok(weft_send(client.conn, text, LENGTH, 0, WEFT_SILENT));
+    hear_messages(client, FIT, text, LENGTH);
+    SAY(client, HEADER(ACK, CREDIT, 0, client.id), U64(WINDOW), U64(0));
+    hear_messages(client, 1, text, LENGTH);
+    client_leave(client);
+}
+
+static void a_sender_confirms_a_recall_and_keeps_to_the_lower_limit(void)
+{
+    enum { LENGTH = KIB - REQUEST_COST, FIT = NARROW_WINDOW / KIB };
+    const uint8_t *text = scratch(LENGTH);
+    struct client client = client_connect(WINDOW);
+    SAY(client, HEADER(ACK, ARGUMENT | CREDIT, 0, client.id), U32(RECALL), U64(NARROW_WINDOW),
+        U64(0));
+    HEAR(client, HEADER(ACK, DONE | ARGUMENT, 0, CLIENT_ID), U32(0), U32(RECALLED));
+    for (size_t i = 0; i <= FIT; i++)
+        assert_ok(weft_send(client.conn, text, LENGTH, 0, WEFT_SILENT));
+    hear_messages(client, FIT, text, LENGTH);
+    SAY(client, HEADER(ACK, CREDIT, 0, client.id), U64(NARROW_WINDOW + KIB), U64(0));
+    hear_messages(client, 1, text, LENGTH);
+    client_leave(client);
+}
+
+static void reopen_with_budget(size_t waiting_bytes)
+{
+    side_close();
+    side_open(&(weft_options){ sizeof(weft_options), .waiting_bytes = waiting_bytes });
+}
+
+static void a_narrow_window_cannot_be_overrun(void)
+{
+    reopen_with_budget(1);
+    overrun_window(client_connect_narrow(), NARROW_WINDOW);
+}
+
+static void a_recalled_window_stays_wide_if_it_has_been_used_meanwhile(void)
+{
+    reopen_with_budget(WINDOW);
+    struct client idle = client_connect(WINDOW), busy = client_connect_narrow();
+    fill_window(busy, NARROW_WINDOW);
+    HEAR(idle, HEADER(ACK, DONE | ARGUMENT | CREDIT, 0, CLIENT_ID), U32(0), U32(RECALL),
+         U64(NARROW_WINDOW), U64(0));
+    client_leave(busy);
+
+    fill_window(idle, 2 * NARROW_WINDOW);
+    SAY(idle, HEADER(ACK, ARGUMENT, 0, idle.id), U32(RECALLED));
+    HEAR(idle, HEADER(ACK, DONE | CREDIT, 0, CLIENT_ID), U32(0), U64(WINDOW), U64(0));
+    SAY(idle, HEADER(ACK, ARGUMENT, 0, idle.id), U32(RECALLED));
+    expect_expulsion(idle, "recall");
+}
+
+static void a_cancel_lowers_the_receives_and_allows_an_overdraft(void)
+{
+    enum { LENGTH = 2 * WINDOW, LIMIT = WINDOW + LENGTH + REQUEST_COST };
+    const uint8_t *text = scratch_pattern(LENGTH, 1);
+    struct client client = client_connect(WINDOW);
+    assert_ok(weft_recv(client.conn, scratch(LENGTH), LENGTH, 1));
+    assert_ok(weft_recv(client.conn, scratch(LENGTH), LENGTH, 2));
+    SAY(client, HEADER(SEND, EXTENDED, FRAGMENT, client.id), U32(0), U64(0), U64(LENGTH),
+        BYTES(text, FRAGMENT));
+    HEAR(client, HEADER(ACK, DONE | CREDIT, 0, CLIENT_ID), U32(0), U64(LIMIT), U64(2));
+    SAY(client, HEADER(DATA, LONG_LENGTH, 0, client.id), U32(LENGTH - FRAGMENT),
+        BYTES(text + FRAGMENT, LENGTH - FRAGMENT));
+    expect(WEFT_RECV, WEFT_OK);
+
+    assert_ok(weft_cancel(client.conn, 2));
+    expect(WEFT_RECV, WEFT_E_CANCELLED);
+    HEAR(client, HEADER(ACK, DONE | CREDIT, 0, CLIENT_ID), U32(1), U64(LIMIT), U64(1));
+    SAY(client, HEADER(SEND, LONG_LENGTH, 0, client.id), U32(LENGTH), BYTES(text, LENGTH));
+    await_waiting(client.conn, 1);
+    assert_ok(weft_recv(client.conn, scratch(LENGTH), LENGTH, 3));
+    check_data(expect(WEFT_RECV, WEFT_OK), text, LENGTH);
+
+    /* The promise is kept now, so the window binds again. */
+    overrun_window(client, WINDOW);
+}
+
 /* ---- Refusals ---- */
+
+static void a_status_that_is_out_of_place_ends_the_link(void)
+{
+    const struct {
+        uint32_t flags;
+        const struct field *reply;
+    } cases[] = {
+        { 0, FIELDS(HEADER(REPLY, ARGUMENT, 0, 1), U32(WEFT_E_RANGE)) },
+        { WEFT_MAY_FAIL, FIELDS(HEADER(REPLY, ARGUMENT, 0, 1), U32(WEFT_OK)) },
+        { WEFT_MAY_FAIL, FIELDS(HEADER(REPLY, ARGUMENT, 1, 1), U32(WEFT_E_RANGE), TEXT("x")) },
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct client client = client_connect(WINDOW);
+        request_read(client, cases[i].flags);
+        client_say(client, cases[i].reply);
+        expect(WEFT_READ, WEFT_E_PROTOCOL);
+        expect_expulsion(client, "status that is out of place");
+    }
+}
 
 static void a_malformed_frame_ends_only_its_link(void)
 {
@@ -324,6 +483,10 @@ static void a_malformed_frame_ends_only_its_link(void)
           FIELDS(HEADER(WRITE, EXTENDED, 0, 1), ACCESS(elsewhere, UINT64_MAX)) },
         { "request is malformed",
           FIELDS(HEADER(WRITE, EXTENDED | PLACED, 1, 1), ACCESS(elsewhere, 1), TEXT("x")) },
+        { "request is malformed", FIELDS(HEADER(SEND, MAY_FAIL, 0, 1)) },
+        { "request is malformed", FIELDS(HEADER(WRITE, EXTENDED | ARGUMENT | MAY_FAIL, 0, 1),
+                                         U32(IMMEDIATE), ACCESS(elsewhere, 0)) },
+        { "recall that was never made", FIELDS(HEADER(ACK, ARGUMENT, 0, 1), U32(RECALLED)) },
         { "more payload", FIELDS(HEADER(DATA, 0, 1, 1), TEXT("x")) },
         { "nothing asked for", FIELDS(HEADER(REPLY, 0, 0, 1)) },
         { "FIN is malformed", FIELDS(HEADER(ACK, 0, 1, 1), TEXT("x")) },
@@ -356,6 +519,8 @@ int main(void)
         SOLO_TEST(messages_are_sent),
         SOLO_TEST(accesses_are_carried_out),
         SOLO_TEST(accesses_are_requested),
+        SOLO_TEST(an_access_that_may_fail_always_gets_a_reply),
+        SOLO_TEST(a_status_ends_an_access_even_in_the_middle_of_its_reply),
         SOLO_TEST(an_orderly_close_ends_with_a_receipt),
         SOLO_TEST(a_close_behind_unacknowledged_requests_asks_for_a_receipt),
         SOLO_TEST(a_receiver_that_takes_messages_says_that_it_is_busy),
@@ -363,6 +528,12 @@ int main(void)
         SOLO_TEST(a_receiver_takes_expected_messages_and_writes_beyond_its_window),
         SOLO_TEST(credit_waits_until_half_the_announced_receives_are_used),
         SOLO_TEST(a_sender_needs_credit_only_for_messages_that_may_wait),
+        SOLO_TEST(a_sender_keeps_to_the_limit_on_the_connect),
+        SOLO_TEST(a_sender_confirms_a_recall_and_keeps_to_the_lower_limit),
+        SOLO_TEST(a_narrow_window_cannot_be_overrun),
+        SOLO_TEST(a_recalled_window_stays_wide_if_it_has_been_used_meanwhile),
+        SOLO_TEST(a_cancel_lowers_the_receives_and_allows_an_overdraft),
+        SOLO_TEST(a_status_that_is_out_of_place_ends_the_link),
         SOLO_TEST(a_malformed_frame_ends_only_its_link),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

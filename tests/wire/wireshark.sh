@@ -97,6 +97,11 @@ test_frames_that_the_scene_lacks_are_shown_too() {
 < 12_48_0000_05000000_00000100
 < 03_0d_0000_05000000_07000000_efbeadde_0010000000000000_0002000000000000
 < 10_80_0000_05000000_03000000_616263
+< 21_20_0800_00000000_0040000000000000_0000000000000000_06000000_00000000
+< 12_64_0000_05000000_09000000_01000000_0050000000000000_0300000000000000
+< 13_04_0000_05000000_02000000
+< 04_11_0000_05000000_efbeadde_0010000000000000_0800000000000000
+< 11_04_0000_05000000_e1ffffff
 END
     } >rare
     shows rare <<END
@@ -105,7 +110,16 @@ type=39 .* key=0xdeadbeef
 type=18 flags=0x48 BUSY DONE length=0 channel=5 done=65536
 type=3 .* PLACED length=0 channel=5 immediate=0x0+7 key=0xdeadbeef address=0x0+1000 whole_length=512
 type=16 flags=0x80 LONG_LENGTH channel=5 length=3 data=61:62:63
+type=33 flags=0x20 CREDIT length=8 channel=0 limit=16384 receives=0 sender_channel=6 domain=0
+type=18 flags=0x64 ARGUMENT CREDIT DONE length=0 channel=5 done=9 notices=1 limit=20480 receives=3
+type=19 flags=0x04 ARGUMENT length=0 channel=5 notices=2
+type=4 flags=0x11 EXTENDED MAY_FAIL length=0 channel=5 key=0xdeadbeef .* whole_length=8
+type=17 flags=0x04 ARGUMENT length=0 channel=5 status=-31
 END
+    shark rare
+    has out ' ACK id=5 RECALL$'
+    has out ' FIN id=5 RECALLED$'
+    has out ' REPLY id=5 WEFT_E_RANGE$'
 }
 
 test_every_frame_type_of_version_1_is_shown_with_its_fields() {
