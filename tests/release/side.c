@@ -138,14 +138,19 @@ static void start_listening(void)
 
 /* ---- Running ---- */
 
-static void take_part(const struct scenario *scenario, bool initiates)
+weft_conn *join_another(void)
 {
     weft_conn_options options = { .size = sizeof options,
                                   .send_queue = sends,
                                   .recv_queue = receives,
                                   .close_timeout_us = PATIENCE_US };
+    return join(changes, &options, WEFT_OK);
+}
+
+static void take_part(const struct scenario *scenario, bool initiates)
+{
     printf("%s: %s\n", scenario->name, initiates ? "initiating" : "responding");
-    conn = join(changes, &options, WEFT_OK);
+    conn = join_another();
     assert_string_equal(query(conn).transport, transport);
     (initiates ? scenario->initiate : scenario->respond)(scenario->variant);
     meet();
@@ -184,6 +189,7 @@ int main(int argc, char **argv)
     run(message_scenarios);
     run(memory_scenarios);
     run(closing_scenarios);
+    run(newer_scenarios);
     meet();
     assert_ok(weft_close(context));
     puts("All scenarios passed.");

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * One side of the traffic between two releases. Both run the same program, which uses only what the
- * oldest release's weft.h has. Each scenario gets a connection of its own on one link, and runs
+ * One side of the traffic between two releases. Both run the same program, which is built with the
+ * oldest release's weft.h. Each scenario gets a connection of its own on one link, and runs
  * twice, so that the dialler and the listener each take both parts.
  */
 #ifndef TESTS_RELEASE_SIDE_H
@@ -18,7 +18,8 @@ struct scenario {
 };
 
 /* Each ends with a null name. */
-extern const struct scenario message_scenarios[], memory_scenarios[], closing_scenarios[];
+extern const struct scenario message_scenarios[], memory_scenarios[], closing_scenarios[],
+    newer_scenarios[];
 
 extern weft_context *context;
 extern weft_queue *sends, *receives;
@@ -34,6 +35,9 @@ weft_event expect(weft_queue *queue, int type, int status);
 
 /* Waits for the connection's final event, and frees the connection. */
 void expect_closed(int status);
+
+/* Both sides call it, for one more connection with the same queues. The scenario closes it. */
+weft_conn *join_another(void);
 
 /* Waits until an operation of the peer is held up for want of a receive. */
 void await_waiting(void);
