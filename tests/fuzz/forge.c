@@ -79,9 +79,15 @@ static void forge_request(struct frame *frame, enum side victim)
 static size_t awaited_reply(const struct channel *channel)
 {
     const struct op *op = channel->conn ? conn_oldest(channel->conn) : NULL;
-    if (!op)
+    if (!op || request_has_payload(op->completion.event.type))
         return 0;
     return channel->out.reply.left ? channel->out.reply.left : op->completion.event.length;
+}
+
+static bool oldest_may_fail(const struct channel *channel)
+{
+    const struct op *op = channel->conn ? conn_oldest(channel->conn) : NULL;
+    return op && op->completion.event.flags & WEFT_MAY_FAIL;
 }
 
 static uint32_t choose_status(void)
@@ -108,6 +114,11 @@ static void forge_body(struct frame *frame, enum side victim, const struct chann
     frame->flags &= (uint8_t)~FRAME_HAS_ACCESS;
     if (frame->type == FRAME_DATA) {
         frame->length = choose_length_within(min_size(channel->in.left, MAX_LENGTH));
+    } else if (frame->type == FRAME_REPLY && frame->flags & FRAME_HAS_ARGUMENT &&
+               oldest_may_fail(channel)) {
+        frame->argument = choose_status();
+    } else if (frame->type == FRAME_ACK || frame->type == FRAME_FIN) {
+        frame->argument = channel->in.window == WINDOW_RECALLED ? NOTICE_RECALLED : NOTICE_RECALL;
     } else if (frame->type == FRAME_REPLY) {
         frame->length = choose_length_within(min_size(awaited_reply(channel), MAX_LENGTH));
     } else if (frame->type >= FRAME_FIRST_CONTROL) {
@@ -141,7 +152,8 @@ static bool is_in_place(unsigned type, enum side victim, const struct channel *c
     case FRAME_DATA:
         return channel->in.left;
     case FRAME_REPLY:
-        return oldest && request_has_reply(oldest->completion.event.type);
+        return oldest_may_fail(channel) ||
+               (oldest && request_has_reply(oldest->completion.event.type));
     case FRAME_CONNECT:
     case FRAME_CANCEL:
         return victim == LISTENER;

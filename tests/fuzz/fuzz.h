@@ -98,7 +98,7 @@ step cable_pass_all, cable_pass_some, cable_garble, cable_drop, cable_add_noise,
 
 enum { ALLOCATED_AREA = 3 };
 
-/* Chooses the wire version and opens both sides; the listener listens and the dialler dials. */
+/* Chooses the features and the wire version, and opens both sides, which listen and dial. */
 void programs_open(const weft_options *dialler, const weft_options *listener);
 
 /* The same, and goes on until they have connections over `transport`, with receives posted. */

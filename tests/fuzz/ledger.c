@@ -29,7 +29,9 @@ void lane_post(struct lane *lane, weft_op *op, struct block memory)
 {
     struct ledger *ledger = op->type == WEFT_RECV ? &lane->receives : &lane->sends;
     op->id = ledger->posted;
-    if (ledger->posted - ledger->ended == LEDGER_SIZE || weft_post(lane->conn, op, 1) != 1) {
+    int result = ledger->posted - ledger->ended < LEDGER_SIZE ? weft_post(lane->conn, op, 1) : 0;
+    lane->refusals += result == WEFT_E_AGAIN;
+    if (result != 1) {
         block_take_back(&memory);
         return;
     }
@@ -39,6 +41,21 @@ void lane_post(struct lane *lane, weft_op *op, struct block memory)
     *entry = (struct entry){ .type = op->type, .flags = op->flags, .memory = memory };
     for (uint32_t i = 0; i < op->count; i++)
         entry->length += op->buffers[i].length;
+}
+
+void lane_cancel(struct lane *lane)
+{
+    struct ledger *ledger = &lane->receives;
+    uint64_t id = ledger->posted - min_size(choose(8), ledger->posted - ledger->ended);
+    struct entry *entry = &ledger->entries[id % LEDGER_SIZE];
+    int status = weft_cancel(lane->conn, id);
+    if (status < 0) {
+        REQUIRE(status == (lane->has_pool ? WEFT_E_STATE : WEFT_E_TOO_LATE));
+        return;
+    }
+    REQUIRE(!lane->has_pool && id < ledger->posted && entry->cancel == CANCEL_NONE);
+    entry->cancel = CANCEL_MADE;
+    block_take_back(&entry->memory);
 }
 
 /* It places the message, drops a part of it, has too little room, lets it wait, or refuses it. */
@@ -66,6 +83,13 @@ int lane_place(weft_placement *placement, void *unused)
     return 2;
 }
 
+/* An attacker can give any status, and can change the version in a hello. */
+static bool may_outlive(const struct entry *entry, int status)
+{
+    return entry->flags & WEFT_MAY_FAIL &&
+           (attacked || (wire_version != WIRE_OLDEST_VERSION && status != WEFT_E_CANCELLED));
+}
+
 static void check_operation(struct lane *lane, const weft_event *event)
 {
     REQUIRE(!lane->closed && event->id >= lane->sends.ended);
@@ -76,7 +100,7 @@ static void check_operation(struct lane *lane, const weft_event *event)
         REQUIRE(lane->connected && !lane->failed);
         REQUIRE(event->length == entry->length && !(entry->flags & WEFT_SILENT));
     }
-    lane->failed = event->status != WEFT_OK;
+    lane->failed |= event->status != WEFT_OK && !may_outlive(entry, event->status);
     end_oldest(&lane->sends);
 }
 
@@ -90,9 +114,24 @@ static void check_receive(struct lane *lane, const weft_event *event)
         REQUIRE(weft_pool_release(lane->pool, event->data) == 0);
         return;
     }
-    REQUIRE(event->id == lane->receives.ended);
-    REQUIRE(!filled || event->length <= oldest(&lane->receives)->length);
-    end_oldest(&lane->receives);
+    struct ledger *ledger = &lane->receives;
+    struct entry *entry = &ledger->entries[event->id % LEDGER_SIZE];
+    REQUIRE(event->id >= ledger->ended && event->id < ledger->posted);
+    if (entry->cancel == CANCEL_MADE) {
+        REQUIRE(event->status == WEFT_E_CANCELLED);
+        entry->cancel = CANCEL_REPORTED;
+    } else {
+        REQUIRE(event->id == ledger->ended && (!filled || event->length <= entry->length));
+        end_oldest(ledger);
+    }
+    while (ledger->ended < ledger->posted && oldest(ledger)->cancel == CANCEL_REPORTED)
+        end_oldest(ledger);
+}
+
+static void check_room(struct lane *lane)
+{
+    REQUIRE(lane->has_depth_bytes && !lane->closed && lane->refusals);
+    lane->refusals--;
 }
 
 /* A peer has a say in these texts, and programs print them. */
@@ -133,6 +172,8 @@ void lane_check_event(struct lane *lane, const weft_event *event)
     REQUIRE(event->status != WEFT_E_PROTOCOL || attacked);
     if (event->type == WEFT_RECV)
         check_receive(lane, event);
+    else if (event->type == WEFT_ROOM)
+        check_room(lane);
     else if (event->type < WEFT_REQUEST)
         check_operation(lane, event);
     else

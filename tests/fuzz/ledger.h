@@ -10,9 +10,10 @@ struct entry {
     uint32_t type, flags;
     size_t length;
     struct block memory; /* unless it lies in a region */
+    enum { CANCEL_NONE, CANCEL_MADE, CANCEL_REPORTED } cancel;
 };
 
-/* Operations that end in order. Their ids count from 0. */
+/* Operations that end in order, unless they are cancelled. Their ids count from 0. */
 struct ledger {
     uint64_t posted, ended;
     struct entry *entries;
@@ -21,12 +22,17 @@ struct ledger {
 struct lane {
     weft_conn *conn; /* null while the lane is free */
     weft_pool *pool; /* if it has one that lends */
+    bool has_pool, has_depth_bytes;
     bool connected, failed, closed;
+    size_t refusals; /* each allows one WEFT_ROOM */
     struct ledger sends, receives;
 };
 
 /* Posts the operation and enters it, or else takes back its memory. */
 void lane_post(struct lane *lane, weft_op *op, struct block memory);
+
+/* Tries to cancel a receive, which may have been taken, or never been posted. */
+void lane_cancel(struct lane *lane);
 
 /* The function of a pool that places, for connections whose `user` is their lane. */
 int lane_place(weft_placement *placement, void *unused);

@@ -53,12 +53,31 @@ static struct program {
     size_t newest_area; /* of those that were opened on the way */
 } programs[SIDES];
 
+/* Each run uses only some of these, since one can keep a run from the states of another. */
+static struct features {
+    size_t waiting_bytes, depth_bytes;
+    uint32_t depth;
+    bool cancels, may_fail;
+} features;
+
 static const uint8_t private_data[WEFT_MAX_PRIVATE_DATA];
 
 #define OPTIONS(kind, ...)                                                                         \
     (&(weft_##kind##_options){ .size = sizeof(weft_##kind##_options), __VA_ARGS__ })
 
 /* ---- Choices ---- */
+
+static struct features choose_features(void)
+{
+    static const size_t budgets[] = { 0, 1, WIRE_WINDOW, 3 * WIRE_WINDOW };
+    static const size_t depths_in_bytes[] = { 0, 0, 100, 64 * KIB };
+    size_t bits = choose(UINT8_MAX + 1);
+    return (struct features){ .waiting_bytes = budgets[bits & 3],
+                              .depth_bytes = depths_in_bytes[bits >> 2 & 3],
+                              .depth = (bits >> 4 & 3) == 3 ? SHORT_STREAM / 2 : 0,
+                              .cancels = bits >> 6 & 1,
+                              .may_fail = bits >> 7 };
+}
 
 static struct lane *choose_lane(enum side side)
 {
@@ -135,6 +154,8 @@ void post_operation(enum side side)
     weft_op op = CHOOSE_FROM(kinds);
     size_t room = MAX_LENGTH;
     size_t length = 0;
+    if (features.may_fail && op.type != WEFT_SEND && !(op.flags & WEFT_IMMEDIATE))
+        op.flags |= WEFT_MAY_FAIL;
     op.flags &= (uint32_t)choose(UINT8_MAX + 1);
     if (op.type != WEFT_SEND)
         op.remote = choose_remote(other(side), &room);
@@ -145,8 +166,19 @@ void post_operation(enum side side)
     post(side, op, length);
 }
 
+static void cancel_receive(enum side side)
+{
+    struct lane *lane = choose_lane(side);
+    if (lane->conn)
+        lane_cancel(lane);
+}
+
 void post_receive(enum side side)
 {
+    if (features.cancels && choose(4) == 3) {
+        cancel_receive(side);
+        return;
+    }
     post(side, (weft_op){ .type = WEFT_RECV }, choose_length() + (rarely() ? 0 : FIRST_RECEIVE));
 }
 
@@ -212,10 +244,13 @@ static void open_lane(enum side side, size_t index, const weft_connect_options *
         return;
     weft_pool *pool = program->pools[index];
     *lane = (struct lane){ .pool = index == LENDING_LANE ? pool : NULL,
+                           .has_pool = pool != NULL,
+                           .has_depth_bytes = features.depth_bytes > 0,
                            .sends.entries = entries[side][index][0],
                            .receives.entries = entries[side][index][1] };
     REQUIRE(weft_conn_open(program->queue,
-                           OPTIONS(conn, .user = lane, .pool = pool, .domain = OWN_DOMAIN),
+                           OPTIONS(conn, .user = lane, .pool = pool, .domain = OWN_DOMAIN,
+                                   .depth = features.depth, .depth_bytes = features.depth_bytes),
                            &lane->conn) == 0);
     if (side == DIALLER) {
         REQUIRE(weft_connect(lane->conn, ADDRESS, options) == 0);
@@ -331,11 +366,12 @@ void manage(enum side side)
 
 /* ---- Beginning and end ---- */
 
-static void open_program(enum side side, const weft_options *options)
+static void open_program(enum side side, weft_options options)
 {
     struct program *program = &programs[side];
     *program = (struct program){ 0 };
-    REQUIRE(weft_open(options, &program->context, &program->queue) == 0);
+    options.waiting_bytes = features.waiting_bytes;
+    REQUIRE(weft_open(&options, &program->context, &program->queue) == 0);
     const weft_pool_options *lending =
         program == &programs[LISTENER]
             ? OPTIONS(pool, .lend_size = 256, .lend_count = 2)
@@ -348,9 +384,10 @@ static void open_program(enum side side, const weft_options *options)
 void programs_open(const weft_options *dialler, const weft_options *listener)
 {
     world_begin();
+    features = choose_features();
     wire_version = choose(4) == 1 ? WIRE_OLDEST_VERSION : WIRE_VERSION;
-    open_program(DIALLER, dialler);
-    open_program(LISTENER, listener);
+    open_program(DIALLER, *dialler);
+    open_program(LISTENER, *listener);
     toggle_listener(LISTENER);
     open_lane(DIALLER, 0, OPTIONS(connect, .length = 0));
 }
