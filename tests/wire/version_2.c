@@ -400,6 +400,20 @@ static void a_narrow_window_cannot_be_overrun(void)
     overrun_window(client_connect_narrow(), NARROW_WINDOW);
 }
 
+/* The client of `busy` has used up its credit, so it sends nothing more that could remind Weft. */
+static void a_recalled_window_goes_to_a_stalled_connection(void)
+{
+    reopen_with_budget(WINDOW);
+    struct client idle = client_connect(WINDOW), busy = client_connect_narrow();
+    fill_window(busy, NARROW_WINDOW);
+    HEAR(idle, HEADER(ACK, DONE | ARGUMENT | CREDIT, 0, CLIENT_ID), U32(0), U32(RECALL),
+         U64(NARROW_WINDOW), U64(0));
+    SAY(idle, HEADER(ACK, ARGUMENT, 0, idle.id), U32(RECALLED));
+    HEAR(busy, HEADER(ACK, DONE | CREDIT, 0, CLIENT_ID), U32(0), U64(WINDOW), U64(0));
+    overrun_window(idle, NARROW_WINDOW);
+    client_leave(busy);
+}
+
 static void a_recalled_window_stays_wide_if_it_has_been_used_meanwhile(void)
 {
     reopen_with_budget(WINDOW);
@@ -531,6 +545,7 @@ int main(void)
         SOLO_TEST(a_sender_keeps_to_the_limit_on_the_connect),
         SOLO_TEST(a_sender_confirms_a_recall_and_keeps_to_the_lower_limit),
         SOLO_TEST(a_narrow_window_cannot_be_overrun),
+        SOLO_TEST(a_recalled_window_goes_to_a_stalled_connection),
         SOLO_TEST(a_recalled_window_stays_wide_if_it_has_been_used_meanwhile),
         SOLO_TEST(a_cancel_lowers_the_receives_and_allows_an_overdraft),
         SOLO_TEST(a_status_that_is_out_of_place_ends_the_link),
