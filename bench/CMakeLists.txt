@@ -24,7 +24,22 @@ bench_program(scenario scenario.c LIBRARIES bench_native)
 bench_program(service service.c service_sockets.c service_weft.c LIBRARIES weft)
 bench_program(steps steps.c LIBRARIES bench_native)
 
+# tests/support uses the path too.
+add_library(bench_path STATIC networks/path.c)
+target_include_directories(bench_path INTERFACE networks)
+target_link_libraries(bench_path PUBLIC Threads::Threads)
+bench_program(on-path networks/on_path.c networks/hosts.c LIBRARIES bench_path)
+bench_program(network networks/network.c networks/hosts.c networks/sockets.c networks/native.c
+              LIBRARIES bench_path weft)
+
 find_package(PkgConfig REQUIRED)
+pkg_check_modules(LIBSSL QUIET IMPORTED_TARGET openssl>=3)
+if(LIBSSL_FOUND)
+  target_sources(bench_network PRIVATE networks/openssl.c)
+  target_compile_definitions(bench_network PRIVATE HAVE_OPENSSL)
+  target_link_libraries(bench_network PRIVATE PkgConfig::LIBSSL)
+endif()
+
 pkg_check_modules(UCX QUIET IMPORTED_TARGET ucx>=1.13)
 if(UCX_FOUND)
   bench_program(duel duel.c LIBRARIES bench_native PkgConfig::UCX)

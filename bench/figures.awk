@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: BSD-3-Clause
 # Reads the samples of bench/run, and reduces them to figures for report.awk. A sample is a line of
 # part, transport, test, size, target, round, side and value. One that was taken in turns goes on with
-# the distance between the cores before and after its round, which is compared with `near`.
+# the distance between the cores before and after its round, which is compared with `near`. The value
+# is "skipped" if the system does not allow the row.
 #
 # A row is a number from 1 to `rows`. `cores` is "near", "far", or "" for rounds with no distance.
 # Functions return "" where there is no figure.
@@ -20,6 +21,10 @@ $1 == "about" {
     if (!(key in row_of)) {
         row_of[key] = ++rows
         part[rows] = $1; transport[rows] = $2; test[rows] = $3; size[rows] = $4; target[rows] = $5
+    }
+    if ($8 == "skipped") {
+        skipped[row_of[key]] = 1
+        next
     }
     if (!((key, $6) in round_of))
         round_of[key, $6] = add_round(row_of[key], $9, $10)
@@ -94,6 +99,8 @@ function reference(row) {
         return test[row] == "send-lat" ? "libfabric" : "ucx"
     if (part[row] == "services")
         return "sockets"
+    if (part[row] == "networks")
+        return "plain"
     return part[row] == "table" ? "ucx" : part[row] == "steps" ? "before" : "lone"
 }
 
@@ -115,11 +122,18 @@ function is_within(row, value,    bound) {
     return target[row] ~ /^</ ? value <= bound : value >= bound
 }
 
+# What the row's target bounds.
+function judged_value(row, cores) {
+    if (target[row] ~ /us$/)
+        return figure(row, cores, "weft")
+    return part[row] == "steps" ? step(row, cores) : ratio(row, cores)
+}
+
 # Whether the row was measured, and met its target on every kind of cores that it was measured on.
 function holds(row,    kinds, count, i, value, measured) {
     count = split(",near,far", kinds, ",")
     for (i = 1; i <= count; i++) {
-        value = part[row] == "steps" ? step(row, kinds[i]) : ratio(row, kinds[i])
+        value = judged_value(row, kinds[i])
         if (value != "" && !is_within(row, value))
             return 0
         measured += value != ""

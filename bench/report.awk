@@ -24,7 +24,8 @@ function digits(value,    decimals) {
 
 function bytes(count) {
     if (count ~ /-/)
-        return first_size(count) " to " bytes(last_size(count))
+        return (first_size(count) < 1024 ? first_size(count) : bytes(first_size(count))) " to " \
+               bytes(last_size(count))
     return count % 2 ^ 20 == 0 ? count / 2 ^ 20 " MiB" : count % 1024 ? count " B" : count / 1024 " KiB"
 }
 
@@ -51,13 +52,16 @@ function pair_cells(row, cores) {
            ratio_cell(row, cores)
 }
 
-function target_cells(row, verdict) {
+function target_cells(row, verdict,    bound) {
     if (target[row] == "-")
         return " | |"
+    bound = (target[row] ~ /^</ ? " at most " : " at least ") substr(target[row], 3)
+    sub(/us$/, " us", bound)
+    if (row in skipped)
+        return bound " | skipped |"
     targets++
     held += verdict
-    return (target[row] ~ /^</ ? " at most " : " at least ") substr(target[row], 3) " | " \
-           (verdict ? "yes" : "**no**") " |"
+    return bound " | " (verdict ? "yes" : "**no**") " |"
 }
 
 function print_heading(title, columns,    rule) {
@@ -67,7 +71,7 @@ function print_heading(title, columns,    rule) {
 }
 
 function middle_cells(row) {
-    if (part[row] == "scenarios" || part[row] == "services")
+    if (part[row] == "scenarios" || part[row] == "services" || part[row] == "networks")
         return pair_cells(row, "")
     if (part[row] != "perftest")
         return pair_cells(row, "near") pair_cells(row, "far")
@@ -80,7 +84,8 @@ function print_part(wanted, title, columns,    row, count) {
         if (part[row] != wanted)
             continue
         if (!count++)
-            print_heading(title, "Transport | " columns " | Target | Holds")
+            print_heading(title, (wanted == "networks" ? "Path | " : "Transport | ") columns \
+                          " | Target | Holds")
         print name_cells(row) middle_cells(row) target_cells(row, holds(row))
     }
 }
@@ -130,6 +135,7 @@ function print_markdown(    i) {
     print_part("perftest", "Each library's own benchmark",
                "Test | Size | Weft | UCX | libfabric | Bare | Ratio")
     print_part("scenarios", "Beyond a lone ping-pong", "Scenario | Size | Weft | Lone | Ratio")
+    print_part("networks", "Networks, against plain sockets", "Test | Size | Weft | Plain | Ratio")
     if (targets)
         printf "\n%d of %d targets hold.\n", held, targets
 }
@@ -147,7 +153,7 @@ function member(name, value) {
 }
 
 function figure_members(row, cores,    text, sides, count, i) {
-    count = split("weft ucx libfabric bare lone before sockets", sides, " ")
+    count = split("weft ucx libfabric bare lone before sockets plain", sides, " ")
     for (i = 1; i <= count; i++)
         text = text member(sides[i], figure(row, cores, sides[i]))
     return text member("ratio", ratio(row, cores)) member("step", step(row, cores))
@@ -165,7 +171,9 @@ function row_json(row,    text) {
            (size[row] ~ /-/ ? member("from", first_size(size[row])) : "") \
            member("size", last_size(size[row])) ", " text_member("unit", unit(row)) \
            figure_members(row, "") cores_member(row, "near") cores_member(row, "far")
-    if (target[row] != "-")
+    if (row in skipped)
+        text = text member("skipped", "true")
+    else if (target[row] != "-")
         text = text ", " text_member("target", target[row]) \
                member("holds", holds(row) ? "true" : "false")
     return "{" text "}"

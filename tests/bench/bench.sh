@@ -79,6 +79,14 @@ test_a_target_that_was_not_measured_does_not_hold() {
     has out 'not measured \| at most 1.4 \| \*\*no\*\*'
 }
 
+test_a_bound_in_microseconds_is_on_wefts_own_figure() {
+    turns 'networks 20ms-10Mbit beside-bulk-lat 8 <=300000us' plain '200000 1000'
+    turns 'networks 40ms-10Mbit beside-bulk-lat 8 <=300000us' plain '400000 800000'
+    report markdown
+    has out '^\| 20ms-10Mbit .* at most 300000 us \| yes \|$'
+    has out '^\| 40ms-10Mbit .* at most 300000 us \| \*\*no'
+}
+
 # pair TEST SIZES ROUND: three rounds alike.
 pair() {
     turns "steps shm $1 $2 <=1.4" before "$3" "$3" "$3"
@@ -136,6 +144,37 @@ test_every_service_gives_its_own_figure() {
     expect 0 "$build/bench/service" tcp queues-poll posted 0.001
     has_lines out 3 '^median (weft|sockets|ratio)( +[0-9.e+-]+){5}$'
     refuses 'usage: service shm' "$build/bench/service" shm threads pool 0.001
+}
+
+test_each_kind_of_network_row_gives_figures() {
+    needs_to_measure
+    need_a_path
+    [[ -f $build/lib/weft/weft-tls.so ]] || skip "it needs tls"
+    expect 0 env PARTS=networks ONLY='^1ms.* 4096$|bulk|pu.* 4096$|step|key' "${run[@]}"
+    has_lines out 10 "\| $figure \| $figure \| [0-9.]+ \("
+}
+
+# A busy machine can only make the path slower.
+test_a_path_is_no_faster_than_its_rate_and_its_round_trip() {
+    needs_to_measure
+    need_a_path
+    local network=(unshare --map-root-user "$build/bench/network" sockets)
+    expect 0 "${network[@]}" 1ms-80Mbit send 4194304 0.001
+    awk '{ exit !($1 > 0 && $1 < 0.02) }' out || fail "far above 0.01 GB/s: $(<out)"
+    expect 0 "${network[@]}" 30ms-10000Mbit pull 1 0.001
+    awk '{ exit !($2 >= 30000) }' out || fail "under 30 ms: $(<out)"
+    refuses "'30ms' is not a path" "${network[@]}" 30ms send 1 1
+}
+
+test_rows_are_skipped_without_tun_devices() {
+    needs_to_measure
+    need_a_path
+    expect 0 env PARTS=networks ONLY='^1ms.* write-bw 4096|step' unshare --map-root-user --mount \
+        sh -c 'mount -t tmpfs none /dev/net && exec "$@"' sh "${run[@]}"
+    has out '^\| 1ms.* not measured \| at least 0.9 \| skipped \|$'
+    has out '^[01] of 1 targets hold'
+    has results/report.json '"write-bw", .*"skipped": true\}'
+    has results/log /dev/net/tun
 }
 
 test_the_duel_gives_figures_and_a_chart() {

@@ -25,6 +25,13 @@ need_storage() {
     [[ $(stat --file-system --format=%T .) != @(tmpfs|ramfs) ]] || skip 'the build is in memory'
 }
 
+need_a_path() {
+    local status=0
+    unshare --map-root-user true 2>err || skip "$(<err)"
+    unshare --map-root-user "$build/bench/on-path" 1ms-1Mbit true 2>err || status=$?
+    [[ $status != 77 ]] || skip "$(<err)"
+}
+
 # expect STATUS COMMAND...: runs the command, with its output in the files out and err.
 expect() {
     local status=0

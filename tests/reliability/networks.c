@@ -49,6 +49,23 @@ static void packet_loss_corrupts_nothing(void)
     side_finish();
 }
 
+/* Only the least time is checked, which a busy machine cannot undercut. */
+static void a_long_path_delays_messages_and_corrupts_nothing(void)
+{
+    side_split(false);
+    network_isolate();
+    network_join_by_path(me.peer, me.is_client, 40, 1000);
+    side_open(NULL);
+    side_listen(NETWORK_FAR ":0");
+    int64_t start = now_us();
+    me.conn = establish(NULL);
+    if (me.is_client)
+        assert_true(now_us() - start >= 2 * 40 * MILLISECOND);
+    stream_begin();
+    stream_round(NULL);
+    side_finish();
+}
+
 static void mend_after_a_second(void)
 {
     sleep_us(SECOND);
@@ -306,6 +323,7 @@ int main(void)
     };
     const struct CMUnitTest between_hosts[] = {
         ISOLATED_TEST(packet_loss_corrupts_nothing),
+        ISOLATED_TEST(a_long_path_delays_messages_and_corrupts_nothing),
         ISOLATED_TEST(a_cut_shorter_than_the_peer_timeout_is_outlived),
         ISOLATED_TEST(a_cut_amid_transfers_is_reported_within_the_peer_timeout),
         ISOLATED_TEST(a_flag_lands_whole_though_it_arrives_byte_by_byte),

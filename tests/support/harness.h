@@ -260,6 +260,9 @@ void network_isolate(void);
 #define NETWORK_FAR "192.0.2.2"
 void network_join(struct peer *peer, bool near);
 
+/* As network_join(), by a cable with that round trip and rate; before any thread starts. */
+void network_join_by_path(struct peer *peer, bool near, double round_trip_ms, double mbit);
+
 /* Has UCX use the cable. For after network_join(), and before any thread starts. */
 void network_show_to_ucx(void);
 

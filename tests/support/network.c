@@ -2,11 +2,17 @@
 /* Network namespaces that stand for hosts. They have no names, and vanish with their processes. */
 #include "harness.h"
 
+#include <errno.h>
+#include <fcntl.h>
+#include <path.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #define IP(...) RUN("ip", __VA_ARGS__)
 
@@ -29,6 +35,46 @@ void network_join(struct peer *peer, bool near)
     assert_true(
         IP("address", "add", near ? NETWORK_NEAR "/24" : NETWORK_FAR "/24", "dev", "cable"));
     assert_true(IP("link", "set", "cable", "up"));
+    peer_meet(peer, "cable up");
+}
+
+/* Writes 0 or an errno to `report`, then carries the path until its parent ends. */
+static _Noreturn void carry_path(const struct path *path, int far_pid, int report)
+{
+    char name[32];
+    snprintf(name, sizeof(name), "/proc/%d/ns/net", far_pid);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    int error = path_open(path, open(name, O_RDONLY | O_CLOEXEC)) < 0 ? errno : 0;
+    if (write(report, &error, sizeof(error)) != sizeof(error) || error)
+        _exit(1);
+    for (;;)
+        pause();
+}
+
+/* A process of its own keeps the path's threads and descriptors out of the test's counts. */
+static void lay_path(const struct path *path, int far_pid)
+{
+    int ends[2];
+    int error;
+    assert_int_equal(pipe(ends), 0);
+    pid_t carrier = fork();
+    assert_true(carrier >= 0);
+    if (carrier == 0)
+        carry_path(path, far_pid, ends[1]);
+    close(ends[1]);
+    assert_int_equal(read(ends[0], &error, sizeof(error)), sizeof(error));
+    close(ends[0]);
+    if (path_is_denied(error))
+        skip_because("no privilege to make a tun device");
+    assert_int_equal(error, 0);
+}
+
+void network_join_by_path(struct peer *peer, bool near, double round_trip_ms, double mbit)
+{
+    assert_string_equal(PATH_FAR, NETWORK_FAR);
+    peer_meet(peer, "isolated");
+    if (near)
+        lay_path(&(struct path){ round_trip_ms, mbit }, peer_pid(peer));
     peer_meet(peer, "cable up");
 }
 
