@@ -17,10 +17,10 @@ struct run {
 };
 
 static void print_result(const struct run *run, const struct trial *trial,
-                         const struct result *result)
+                         const struct result *result, const struct result *plain)
 {
     if (run->options->json) {
-        report_json(trial, result);
+        report_json(trial, result, plain);
         return;
     }
     if (run->step == 1) {
@@ -32,7 +32,23 @@ static void print_result(const struct run *run, const struct trial *trial,
                               : ", payloads untouched");
         report_heading();
     }
-    report_row(trial, result);
+    report_row(trial, result, plain);
+}
+
+/* The socket goes first, so that a listener without one is found out at once. */
+static int run_trial(struct run *run, const struct client *client, const struct trial *trial)
+{
+    bool compares = run->options->socket && plain_can_run(trial->test);
+    struct trial on_socket = *trial;
+    struct result result, plain;
+    on_socket.plain = true;
+    report_progress(++run->step, run->steps, trial);
+    int status = compares ? client_measure(client, &on_socket, &plain) : EXIT_SUCCESS;
+    if (status == EXIT_SUCCESS)
+        status = client_measure(client, trial, &result);
+    if (status == EXIT_SUCCESS)
+        print_result(run, trial, &result, compares ? &plain : NULL);
+    return status;
 }
 
 /* A null transport leaves the choice to the library. */
@@ -47,15 +63,11 @@ static int run_transport(struct run *run, const char *transport)
     const char *address = run->verbs_address && transport && cli_is_verbs(transport)
                               ? run->verbs_address
                               : run->address;
+    struct client client = { context, address, run->options->seconds,
+                             run->options->connect != NULL };
     int status = EXIT_SUCCESS;
-    for (size_t i = 0; i < run->options->trial_count && status == EXIT_SUCCESS; i++) {
-        const struct trial *trial = &run->options->trials[i];
-        struct result result;
-        report_progress(++run->step, run->steps, trial);
-        status = client_measure(context, address, trial, run->options->seconds, &result);
-        if (status == EXIT_SUCCESS)
-            print_result(run, trial, &result);
-    }
+    for (size_t i = 0; i < run->options->trial_count && status == EXIT_SUCCESS; i++)
+        status = run_trial(run, &client, &run->options->trials[i]);
     weft_close(context);
     return status;
 }

@@ -11,17 +11,24 @@
 
 struct result {
     char transport[16];
+    uint32_t window; /* that was used */
     uint64_t operations;
     double ns;                         /* that those took in all */
     double median_ns, p99_ns, p999_ns; /* of one operation, for a latency test */
 };
 
+struct client {
+    weft_context *context;
+    const char *address; /* of the listener */
+    double seconds;      /* for which a trial is timed, unless the path is too long for that */
+    bool is_remote;      /* the listener may be far away */
+};
+
 /*
- * Runs one trial against the listener at `address`, timing it for about `seconds`. Returns an exit
- * status, having printed any error. After a failure, the context is only fit for closing.
+ * Runs one trial. Returns an exit status, having printed any error. After a failure, the context is
+ * only fit for closing.
  */
-int client_measure(weft_context *context, const char *address, const struct trial *trial,
-                   double seconds, struct result *result);
+int client_measure(const struct client *client, const struct trial *trial, struct result *result);
 
 /* ---- server.c ---- */
 
@@ -55,12 +62,10 @@ void report_progress(size_t step, size_t steps, const struct trial *trial);
 void report_clear_progress(void);
 
 void report_heading(void);
-void report_row(const struct trial *trial, const struct result *result);
-void report_json(const struct trial *trial, const struct result *result);
 
-static inline bool is_latency(const struct test *test)
-{
-    return test->measure == HALF_ROUND_TRIP || test->measure == LATENCY;
-}
+/* `plain` is the result of a plain socket, or null. */
+void report_row(const struct trial *trial, const struct result *result, const struct result *plain);
+void report_json(const struct trial *trial, const struct result *result,
+                 const struct result *plain);
 
 #endif

@@ -13,6 +13,23 @@ enum {
     ROUNDS_A_RUN = 6, /* the warm-up and the percentiles each get the time of one more */
     MAX_GROWTH = 8,   /* from one round to the next, lest a lucky round make an endless one */
     MAX_ROUND_NS = 1000000000,
+    /*
+     * A round of a stream starts and ends with an empty path, which costs it a round trip. That is
+     * 2% of so many, and a warm-up of that length also outlasts TCP's slow start.
+     */
+    ROUND_TRIPS_A_ROUND = 50,
+    MAX_ROUND_TRIP_NS = 500000000, /* a longer one counts as this, to keep the run bounded */
+    /* A window must last for a round trip at about the best pace of one CPU over TCP. */
+    BEST_BYTES_A_NS = 5,
+    BEST_OPERATION_NS = 100,
+};
+
+/* A session at the client. */
+struct attempt {
+    const struct client *client;
+    struct session session;
+    uint32_t max_window;   /* that the listener serves */
+    uint32_t wider_window; /* if not 0, the trial is to be repeated with it */
 };
 
 /* Rounds of one kind, and what they add up to. */
@@ -41,8 +58,9 @@ static int fail_rejected(struct session *session, const weft_event *event)
                         reason[0] ? reason : "is it 'weft bench --listen'?");
 }
 
-static int take_offer(struct session *session, struct result *result)
+static int take_offer(struct attempt *attempt, struct result *result)
 {
+    struct session *session = &attempt->session;
     weft_event event;
     int count = weft_wait(session->queue, &event, 1, WEFT_FOREVER);
     if (count < 0)
@@ -52,28 +70,38 @@ static int take_offer(struct session *session, struct result *result)
     if (event.type != WEFT_CONNECTED)
         return session_fail_event(session, &event);
 
-    struct session_offer offer;
-    if (!session_data_has_length(&event, sizeof offer))
+    struct session_offer offer = { 0 };
+    if (!session_data_has_length(&event, sizeof offer) &&
+        !session_data_has_length(&event, SHORT_OFFER))
         return session_fail(session, "the listener is not 'weft bench --listen'");
-    memcpy(&offer, event.data, sizeof offer);
+    memcpy(&offer, event.data, smaller(event.length, sizeof offer));
+    attempt->max_window = offer.max_window > MAX_WINDOW ? offer.max_window : MAX_WINDOW;
     session->remote = offer.remote;
     session->shares_cpu = offer.shares_cpu;
 
     weft_conn_info info = { .size = sizeof info };
     weft_conn_query(session->conn, &info);
-    snprintf(result->transport, sizeof result->transport, "%s", info.transport);
-    return 0;
+    if (session->trial.plain && offer.port == 0) {
+        session_send_word(session, 0);
+        return session_fail(session, "the listener is too old to run a plain socket; "
+                                     "update Weft there, or leave out --socket");
+    }
+    snprintf(result->transport, sizeof result->transport, "%s",
+             session->trial.plain ? "socket" : info.transport);
+    return session->trial.plain ? plain_connect(session, info.peer, &offer) : 0;
 }
 
 /* Returns the status of weft_connect(). */
-static int send_request(struct session *session)
+static int send_request(const struct attempt *attempt)
 {
+    const struct session *session = &attempt->session;
     const struct trial *trial = &session->trial;
     struct session_request request = {
         .magic = SESSION_MAGIC,
-        .flags = (trial->touch ? TOUCH : 0) | (trial->batch ? 0 : SINGLE_RECEIVES),
+        .flags = (trial->touch ? TOUCH : 0) | (trial->batch ? 0 : SINGLE_RECEIVES) | WHOLE_OFFER |
+                 (trial->plain ? PLAIN_SOCKET : 0),
         .size = trial->size,
-        .window = trial->window,
+        .window = (uint32_t)smaller(trial->window, attempt->max_window),
         .cpu = sched_getcpu(),
         .verify = trial->verify,
         .registered = trial->registered,
@@ -110,16 +138,26 @@ static int drive_one_by_one(struct session *session, uint64_t count, struct pass
     return 0;
 }
 
+/* Sends a word, takes the answer, and learns the round trip from that. */
+static int ask(struct session *session, uint64_t question, uint64_t *answer)
+{
+    uint64_t start = cli_now();
+    if (session_send_word(session, question) < 0 || session_receive_word(session, answer) < 0)
+        return -1;
+    session->round_trip_ns = smaller(session->round_trip_ns, cli_now() - start);
+    return 0;
+}
+
 static int run_round(struct session *session, uint64_t count, struct pass *pass)
 {
     uint64_t word;
     session_begin_round(session, count);
-    if (session_send_word(session, count) < 0 || session_receive_word(session, &word) < 0)
+    if (ask(session, count, &word) < 0)
         return -1;
     if ((pass->samples ? drive_one_by_one : drive_together)(session, count, pass) < 0)
         return -1;
     pass->operations += count;
-    if (session_send_word(session, 0) < 0 || session_receive_word(session, &word) < 0)
+    if (ask(session, 0, &word) < 0)
         return -1;
     if (session_judge(session, word, "listener") < 0)
         return -1;
@@ -175,20 +213,62 @@ static int take_percentiles(struct session *session, struct pace *pace, struct r
     return outcome;
 }
 
-static int measure(struct session *session, double ns, struct result *result)
+/* ---- Fitting a stream to the path ---- */
+
+/* A verified round cannot grow, since each operation has a buffer of its own. */
+static bool fits_to_path(const struct attempt *attempt, const struct result *result)
 {
-    double round_ns = ns / ROUNDS_A_RUN;
-    struct pace pace = { round_ns < MAX_ROUND_NS ? round_ns : MAX_ROUND_NS, 1 };
+    const struct trial *trial = &attempt->session.trial;
+    return attempt->client->is_remote && strcmp(result->transport, "shm") != 0 && !trial->verify &&
+           !is_latency(trial->test);
+}
+
+/* The window that fills the path, if it is at least twice the present one, or else 0. */
+static uint32_t find_wider_window(const struct session *session, const char *transport)
+{
+    const struct trial *trial = &session->trial;
+    /* A listener bounds the connections that it holds, and an adapter the depth of its queues. */
+    if (!trial->may_widen || trial->test->measure == ONES_A_SECOND || cli_is_verbs(transport))
+        return 0;
+    uint64_t bytes = smaller(session->round_trip_ns * BEST_BYTES_A_NS, WINDOW_MEMORY);
+    uint64_t window = smaller(session->round_trip_ns / BEST_OPERATION_NS, MAX_WIDE_WINDOW);
+    window = smaller(window, bytes / (trial->size ? trial->size : 1));
+    return window >= 2 * (uint64_t)trial->window ? (uint32_t)window : 0;
+}
+
+static void lengthen_rounds(const struct session *session, struct pace *pace)
+{
+    double least = (double)(ROUND_TRIPS_A_ROUND * session->round_trip_ns);
+    if (pace->round_ns < least)
+        pace->round_ns = least;
+}
+
+/* ---- A trial ---- */
+
+static int measure(struct attempt *attempt, struct result *result)
+{
+    struct session *session = &attempt->session;
+    double ns = attempt->client->seconds * 1e9;
+    double round_ns = ns / ROUNDS_A_RUN < MAX_ROUND_NS ? ns / ROUNDS_A_RUN : MAX_ROUND_NS;
+    struct pace pace = { round_ns, 1 };
     struct pass warm_up = { 0 };
     struct pass timed = { 0 };
+
+    if (fits_to_path(attempt, result)) {
+        if (run_round(session, 1, &warm_up) < 0)
+            return -1;
+        attempt->wider_window = find_wider_window(session, result->transport);
+        if (attempt->wider_window)
+            return 0;
+        lengthen_rounds(session, &pace);
+    }
     if (run_pass(session, &pace, pace.round_ns, &warm_up) < 0 ||
-        run_pass(session, &pace, ns, &timed) < 0)
+        run_pass(session, &pace, ns > pace.round_ns ? ns : pace.round_ns, &timed) < 0)
         return -1;
+    result->window = session->trial.window;
     result->operations = timed.operations;
     result->ns = (double)timed.ns;
-    if (is_latency(session->trial.test) && take_percentiles(session, &pace, result) < 0)
-        return -1;
-    return session_send_word(session, 0);
+    return is_latency(session->trial.test) ? take_percentiles(session, &pace, result) : 0;
 }
 
 static int report_failure(const struct session *session, const struct result *result)
@@ -199,31 +279,49 @@ static int report_failure(const struct session *session, const struct result *re
     return cli_fail("%s over %s: %s", session->trial.test->name, result->transport, session->error);
 }
 
-static int run_session(struct session *session, double seconds, struct result *result)
+static int run_session(struct attempt *attempt, struct result *result)
 {
+    struct session *session = &attempt->session;
     if (session_open(session) < 0)
         return report_failure(session, result);
-    int status = send_request(session);
+    int status = send_request(attempt);
     if (status < 0) {
         report_clear_progress();
         return cli_fail_call(status);
     }
-    if (take_offer(session, result) < 0 || measure(session, seconds * 1e9, result) < 0)
+    if (take_offer(attempt, result) < 0 || measure(attempt, result) < 0 ||
+        session_send_word(session, 0) < 0)
         return report_failure(session, result);
     return EXIT_SUCCESS;
 }
 
-int client_measure(weft_context *context, const char *address, const struct trial *trial,
-                   double seconds, struct result *result)
+static int run_attempt(struct attempt *attempt, const struct trial *trial, struct result *result)
 {
-    struct session session = {
+    attempt->session = (struct session){
         .trial = *trial,
         .outward = TO_SERVER,
-        .context = context,
-        .address = address,
+        .context = attempt->client->context,
+        .socket = -1,
+        .address = attempt->client->address,
+        .round_trip_ns = MAX_ROUND_TRIP_NS,
     };
+    if (trial->plain)
+        plain_adapt(&attempt->session);
     *result = (struct result){ 0 };
-    int status = run_session(&session, seconds, result);
-    session_close(&session);
+    int status = run_session(attempt, result);
+    session_close(&attempt->session);
     return status;
+}
+
+/* The window sizes both sides' buffers, so a wider one takes a new session. */
+int client_measure(const struct client *client, const struct trial *trial, struct result *result)
+{
+    struct attempt attempt = { .client = client, .max_window = MAX_WINDOW };
+    int status = run_attempt(&attempt, trial, result);
+    if (status != EXIT_SUCCESS || attempt.wider_window == 0)
+        return status;
+    struct trial wider = *trial;
+    wider.window = attempt.wider_window;
+    wider.may_widen = false;
+    return run_attempt(&attempt, &wider, result);
 }

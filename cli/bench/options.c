@@ -33,12 +33,14 @@ const char bench_help[] =
     "  --transport LIST    use only these transports, such as shm or tcp\n"
     "  --size LIST         bytes an operation, such as 8, 64K or 1M\n"
     "                      (default 1M for bandwidth, otherwise 8)\n"
-    "  --duration SECONDS  time each test for this long (default 0.6)\n"
+    "  --duration SECONDS  time each test for this long (default 0.6); with\n"
+    "                      --connect, a stream takes at least 50 round trips\n"
     "  --window N          operations in flight, for rates and bandwidth\n"
     "  --registered        target registered memory, not memory that Weft allocates\n"
     "  --verify            check every byte; this lowers the figures\n"
     "  --no-touch          neither write payloads before sending nor read them after\n"
     "  --batch             post the receives of a stream 64 to a call, not one\n"
+    "  --socket            run a plain TCP socket beside each test, and compare\n"
     "  --json              print one JSON object a line\n"
     "  --connect ADDRESS   measure against a listener, not a local process\n"
     "  --listen ADDRESS    serve such clients until stopped\n"
@@ -50,7 +52,8 @@ const char bench_help[] =
     "  weft bench --transport shm --test send-lat --size 8 --json\n"
     "  weft bench --test send-bw,write-bw --size 4K,64K,1M --verify\n"
     "  weft bench --listen :7000               on one host\n"
-    "  weft bench --connect server:7000        on the other\n";
+    "  weft bench --connect server:7000        on the other\n"
+    "  weft bench --connect server:7000 --test write-bw --socket\n";
 
 /* The options that only shape the trials. */
 struct wishes {
@@ -112,6 +115,9 @@ static int parse_option(int option, struct bench_options *options, struct wishes
     case 'j':
         options->json = true;
         break;
+    case 'S':
+        options->socket = true;
+        break;
     case 'c':
         options->connect = optarg;
         break;
@@ -157,6 +163,7 @@ static int plan_test(const struct test *test, const struct wishes *wishes,
             .test = test,
             .size = size,
             .window = choose_window(test, size, wishes->window),
+            .may_widen = wishes->window == 0,
             .verify = wishes->verify,
             .touch = !wishes->no_touch && !wishes->verify,
             .batch = wishes->batch,
@@ -191,13 +198,21 @@ static int plan_trials(const struct wishes *wishes, struct bench_options *option
 int bench_parse_options(int argc, char **argv, struct bench_options *options)
 {
     static const struct option table[] = {
-        { "test", required_argument, NULL, 'T' },     { "transport", required_argument, NULL, 't' },
-        { "size", required_argument, NULL, 's' },     { "duration", required_argument, NULL, 'd' },
-        { "window", required_argument, NULL, 'w' },   { "registered", no_argument, NULL, 'r' },
-        { "verify", no_argument, NULL, 'v' },         { "json", no_argument, NULL, 'j' },
-        { "connect", required_argument, NULL, 'c' },  { "listen", required_argument, NULL, 'l' },
-        { "no-touch", no_argument, NULL, 'n' },       { "batch", no_argument, NULL, 'b' },
-        { "max-size", required_argument, NULL, 'm' }, CLI_LAST_OPTIONS,
+        { "test", required_argument, NULL, 'T' },
+        { "transport", required_argument, NULL, 't' },
+        { "size", required_argument, NULL, 's' },
+        { "duration", required_argument, NULL, 'd' },
+        { "window", required_argument, NULL, 'w' },
+        { "registered", no_argument, NULL, 'r' },
+        { "verify", no_argument, NULL, 'v' },
+        { "json", no_argument, NULL, 'j' },
+        { "connect", required_argument, NULL, 'c' },
+        { "listen", required_argument, NULL, 'l' },
+        { "no-touch", no_argument, NULL, 'n' },
+        { "batch", no_argument, NULL, 'b' },
+        { "max-size", required_argument, NULL, 'm' },
+        { "socket", no_argument, NULL, 'S' },
+        CLI_LAST_OPTIONS,
     };
     struct wishes wishes = { 0 };
     bool has_client_option = false;

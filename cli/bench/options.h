@@ -22,6 +22,7 @@ struct bench_options {
     uint64_t max_size;
     double seconds;
     bool json;
+    bool socket;
 };
 
 extern const char bench_help[];

@@ -77,10 +77,9 @@ static void print_figure(double value)
     printf("  %10.*f", decimals, value);
 }
 
-void report_row(const struct trial *trial, const struct result *result)
+static void print_result(const struct trial *trial, const struct result *result)
 {
     const char *unit = units[trial->test->measure];
-    report_clear_progress();
     printf("%-9s  %-12s  ", result->transport, trial->test->name);
     print_size(trial->size);
     print_figure(mean(trial, result));
@@ -90,11 +89,29 @@ void report_row(const struct trial *trial, const struct result *result)
         printf(" %s", unit);
         print_figure(figure(trial, result->p99_ns));
     }
-    printf(" %s\n", unit);
+    printf(" %s", unit);
+}
+
+static double ratio(const struct trial *trial, const struct result *result,
+                    const struct result *plain)
+{
+    return mean(trial, result) / mean(trial, plain);
+}
+
+void report_row(const struct trial *trial, const struct result *result, const struct result *plain)
+{
+    report_clear_progress();
+    print_result(trial, result);
+    if (plain) {
+        printf("\n");
+        print_result(trial, plain);
+        printf("  (Weft: %.2f x)", ratio(trial, result, plain));
+    }
+    printf("\n");
     fflush(stdout);
 }
 
-void report_json(const struct trial *trial, const struct result *result)
+void report_json(const struct trial *trial, const struct result *result, const struct result *plain)
 {
     report_clear_progress();
     printf("{\"transport\": \"%s\", \"test\": \"%s\", \"size\": %zu, \"value\": %.6g, "
@@ -105,6 +122,11 @@ void report_json(const struct trial *trial, const struct result *result)
         printf(", \"median\": %.6g, \"p99\": %.6g, \"p999\": %.6g",
                figure(trial, result->median_ns), figure(trial, result->p99_ns),
                figure(trial, result->p999_ns));
+    else
+        printf(", \"window\": %" PRIu32, result->window);
+    if (plain)
+        printf(", \"socket\": %.6g, \"ratio\": %.6g", mean(trial, plain),
+               ratio(trial, result, plain));
     printf(", \"operations\": %" PRIu64 ", \"touched\": %s, \"verified\": %s}\n",
            result->operations, trial->touch ? "true" : "false", trial->verify ? "true" : "false");
     fflush(stdout);

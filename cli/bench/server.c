@@ -25,7 +25,7 @@ struct listening {
 /* ---- One session ---- */
 
 static int read_request(struct session *session, const weft_event *event, uint64_t max_size,
-                        int *cpu)
+                        struct session_request *asked)
 {
     struct session_request request;
     if (event->length != sizeof request ||
@@ -44,8 +44,10 @@ static int read_request(struct session *session, const weft_event *event, uint64
                             "%" PRIu64 " bytes exceed the limit of %" PRIu64
                             "; listen with a larger --max-size",
                             request.size, max_size);
-    if (request.window < 1 || request.window > MAX_WINDOW)
-        return session_fail(session, "the window must be from 1 to %d", MAX_WINDOW);
+    if (request.window < 1 || request.window > MAX_WIDE_WINDOW)
+        return session_fail(session, "the window must be from 1 to %d", MAX_WIDE_WINDOW);
+    if ((request.flags & PLAIN_SOCKET) && !plain_can_run(test))
+        return session_fail(session, "%s has no counterpart on a plain socket", test->name);
 
     session->trial = (struct trial){
         .test = test,
@@ -56,7 +58,9 @@ static int read_request(struct session *session, const weft_event *event, uint64
         .batch = !(request.flags & SINGLE_RECEIVES),
         .registered = request.registered,
     };
-    *cpu = request.cpu;
+    if (request.flags & PLAIN_SOCKET)
+        plain_adapt(session);
+    *asked = request;
     return 0;
 }
 
@@ -100,23 +104,30 @@ static int serve_rounds(struct session *session)
 static int answer(struct session *session, const weft_event *event, const weft_conn_info *client,
                   uint64_t max_size)
 {
-    int cpu = -1;
-    if (read_request(session, event, max_size, &cpu) < 0 || session_open(session) < 0) {
+    struct session_request request = { 0 };
+    struct session_offer offer = { .max_window = MAX_WIDE_WINDOW };
+    if (read_request(session, event, max_size, &request) < 0 || session_open(session) < 0 ||
+        (session->trial.plain && plain_listen(session, client->local, &offer) < 0)) {
         weft_reject(event->request, session->error, strnlen(session->error, MAX_REASON));
         return -1;
     }
-    session->shares_cpu = is_same_host(client) && cpu == sched_getcpu();
-    struct session_offer offer = { .remote = session->remote, .shares_cpu = session->shares_cpu };
-    int result = weft_accept(event->request, session->conn, &offer, sizeof offer);
+    session->shares_cpu = is_same_host(client) && request.cpu == sched_getcpu();
+    offer.remote = session->remote;
+    offer.shares_cpu = session->shares_cpu;
+    size_t length = request.flags & WHOLE_OFFER ? sizeof offer : SHORT_OFFER;
+    int result = weft_accept(event->request, session->conn, &offer, length);
     if (result < 0)
         return session_fail_call(session, result);
-    return session_expect(session, WEFT_CONNECTED, 0);
+    if (session_expect(session, WEFT_CONNECTED, 0) < 0)
+        return -1;
+    return session->trial.plain ? plain_accept(session, &offer) : 0;
 }
 
 static void serve_client(struct listening *listening, const weft_event *event)
 {
     struct session session = {
         .outward = TO_CLIENT,
+        .socket = -1,
         .context = listening->context,
         .requests = listening->requests,
     };

@@ -9,10 +9,10 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum {
     VERIFIED_BYTES = 16 << 20, /* in one round, unless a single operation is larger */
-    TOUCHED_BYTES = 32 << 20,  /* in flight, unless two operations are larger */
     PAGE = 4096,
     /* So many empty polls in a row mean a long wait, beside which a look at the clock is free. */
     POLLS_BETWEEN_CLOCKS = 1 << 18,
@@ -118,7 +118,7 @@ static uint64_t plan_reused_slots(struct session *session)
     size_t stride = (trial->size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
     uint64_t slots = 1;
     if (trial->touch && trial->test->window > 1) {
-        while (slots < trial->window && (slots == 1 || 2 * slots * stride <= TOUCHED_BYTES))
+        while (slots < trial->window && (slots == 1 || 2 * slots * stride <= WINDOW_MEMORY))
             slots *= 2;
         trial->window = (uint32_t)smaller(trial->window, slots);
     }
@@ -145,9 +145,12 @@ static int make_buffers(struct session *session)
 
 int session_open(struct session *session)
 {
+    uint32_t window = session->trial.window;
+    weft_conn_options options = { .size = sizeof options,
+                                  .depth = window > MAX_WINDOW ? window : 0 };
     int result = weft_queue_open(session->context, NULL, &session->queue);
     if (result >= 0)
-        result = weft_conn_open(session->queue, NULL, &session->conn);
+        result = weft_conn_open(session->queue, &options, &session->conn);
     return result < 0 ? session_fail_call(session, result) : make_buffers(session);
 }
 
@@ -167,6 +170,8 @@ static void close_connection(struct session *session)
 
 void session_close(struct session *session)
 {
+    if (session->socket >= 0)
+        close(session->socket);
     if (session->conn)
         close_connection(session);
     if (session->region)

@@ -22,12 +22,15 @@
 #include "../cli.h"
 
 #include <stddef.h>
+#include <string.h>
 
 #define SESSION_MAGIC "weft bench 1"
 
 enum {
     MAX_SIZE = 1 << 30,
-    MAX_WINDOW = 1024, /* a connection's default depth */
+    MAX_WINDOW = 1024,        /* a connection's default depth, and the most that 0.1.0 serves */
+    MAX_WIDE_WINDOW = 16384,  /* for a long path */
+    WINDOW_MEMORY = 32 << 20, /* for payloads in flight, unless two operations are larger */
     EVENT_BATCH = 64,
     CACHE_LINE = 64,
     MAX_REASON = 148, /* what verbs carries on a reject */
@@ -35,7 +38,12 @@ enum {
 
 /* 0.1.0 sends none of these, and ignores them: it took their byte for the end of the test's name.
  */
-enum request_flags { TOUCH = 1 << 0, SINGLE_RECEIVES = 1 << 1 };
+enum request_flags {
+    TOUCH = 1 << 0,
+    SINGLE_RECEIVES = 1 << 1,
+    WHOLE_OFFER = 1 << 2,  /* the client knows the fields that the offer has gained since 0.1.0 */
+    PLAIN_SOCKET = 1 << 3, /* the operations cross a TCP socket of their own */
+};
 
 /* It has just the 56 bytes that verbs carries, and pads to. */
 struct session_request {
@@ -53,7 +61,13 @@ struct session_request {
 struct session_offer {
     weft_remote remote;
     uint64_t shares_cpu;
+    /* The rest comes only for WHOLE_OFFER, and never from 0.1.0. */
+    uint32_t max_window;
+    uint32_t port;  /* of the plain socket */
+    uint64_t token; /* that the client sends there first */
 };
+
+enum { SHORT_OFFER = offsetof(struct session_offer, max_window) };
 
 /* Which way a test's data moves. */
 enum flow { TO_SERVER = 1 << 0, TO_CLIENT = 1 << 1 };
@@ -78,6 +92,11 @@ struct test {
     int (*serve)(struct session *session, uint64_t count);
 };
 
+static inline bool is_latency(const struct test *test)
+{
+    return test->measure == HALF_ROUND_TRIP || test->measure == LATENCY;
+}
+
 /* Ends with a null name. */
 extern const struct test tests[];
 
@@ -89,6 +108,8 @@ struct trial {
     const struct test *test;
     size_t size;
     uint32_t window; /* operations in flight */
+    bool may_widen;  /* the window is only a default */
+    bool plain;      /* on a plain socket, in place of Weft */
     bool verify;
     bool touch;      /* each payload is written before its operation, and read after it */
     bool batch;      /* a stream's receives are posted many to a call */
@@ -97,10 +118,12 @@ struct trial {
 
 struct session {
     struct trial trial;
-    enum flow outward; /* TO_SERVER at the client, TO_CLIENT at the server */
+    struct test plain_test; /* what `trial.test` points to, if the trial is plain */
+    enum flow outward;      /* TO_SERVER at the client, TO_CLIENT at the server */
     weft_context *context;
     weft_queue *queue;
     weft_conn *conn;
+    int socket;           /* for a plain trial; -1 until there is one */
     const char *address;  /* the client's: whom it dialled */
     weft_queue *requests; /* the server's: its listener's queue */
     weft_remote remote;   /* the server's region */
@@ -120,8 +143,9 @@ struct session {
     weft_region *region;
 
     uint64_t rounds;
-    uint64_t additions; /* atomic ones so far */
-    uint64_t word;      /* receives words */
+    uint64_t round_trip_ns; /* the client's: the shortest that it has seen */
+    uint64_t additions;     /* atomic ones so far */
+    uint64_t word;          /* receives words */
     char error[2 * WEFT_TEXT_SIZE];
 };
 
@@ -140,6 +164,28 @@ static inline uint64_t smaller(uint64_t a, uint64_t b)
 static inline size_t slot_of(const struct session *session, uint64_t index)
 {
     return (index & session->slot_mask) * session->local_stride;
+}
+
+/* Touches the buffer of an operation to send, and returns it. Its slot ends with a whole line. */
+static inline void *write_payload(const struct session *session, uint64_t index)
+{
+    unsigned char *data = session->out + slot_of(session, index);
+    size_t length = session->trial.touch ? session->trial.size : 0;
+    for (size_t at = 0; at < length; at += CACHE_LINE)
+        memcpy(data + at, &index, sizeof index);
+    return data;
+}
+
+static inline void *incoming_slot(const struct session *session, uint64_t index)
+{
+    return session->in + slot_of(session, index);
+}
+
+static inline void read_payload(const struct session *session, const volatile unsigned char *data)
+{
+    size_t length = session->trial.touch ? session->trial.size : 0;
+    for (size_t at = 0; at < length; at += CACHE_LINE)
+        (void)data[at];
 }
 
 /* Whether the private data has `length` bytes, or those and the zeroes that verbs adds. */
@@ -185,5 +231,21 @@ uint64_t session_find_wrong_byte(const struct session *session, uint64_t count);
 
 /* Fails if `verdict`, from session_find_wrong_byte() at `side`, is not 0. */
 int session_judge(struct session *session, uint64_t verdict, const char *side);
+
+/* ---- plain.c ---- */
+
+/* Whether a socket has a counterpart of the test. */
+static inline bool plain_can_run(const struct test *test)
+{
+    return test->measure != ONES_A_SECOND;
+}
+
+/* Turns the session's trial into its counterpart on a plain socket. */
+void plain_adapt(struct session *session);
+
+/* The server listens at the host of its address `local`, says so in the offer, and then accepts. */
+int plain_listen(struct session *session, const char *local, struct session_offer *offer);
+int plain_accept(struct session *session, const struct session_offer *offer);
+int plain_connect(struct session *session, const char *peer, const struct session_offer *offer);
 
 #endif

@@ -5,35 +5,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* ---- Payloads: as in a program, their cache lines pass through the caller's hands ---- */
-
 static weft_remote remote_slot(const struct session *session, uint64_t index)
 {
     weft_remote remote = session->remote;
     remote.address += index * session->stride;
     return remote;
-}
-
-/* Returns the buffer for an operation to send. Its slot ends with a whole line. */
-static const void *write_payload(const struct session *session, uint64_t index)
-{
-    unsigned char *data = session->out + slot_of(session, index);
-    size_t length = session->trial.touch ? session->trial.size : 0;
-    for (size_t at = 0; at < length; at += CACHE_LINE)
-        memcpy(data + at, &index, sizeof index);
-    return data;
-}
-
-static void *incoming_slot(const struct session *session, uint64_t index)
-{
-    return session->in + slot_of(session, index);
-}
-
-static void read_payload(const struct session *session, const volatile unsigned char *data)
-{
-    size_t length = session->trial.touch ? session->trial.size : 0;
-    for (size_t at = 0; at < length; at += CACHE_LINE)
-        (void)data[at];
 }
 
 /* ---- Latency: one operation at a time ---- */

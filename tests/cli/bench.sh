@@ -58,6 +58,43 @@ test_registered_memory_is_a_target_too() {
     has_lines out 4 GB/s
 }
 
+test_a_plain_socket_runs_beside_each_test() {
+    expect 0 "${bench[@]}" --socket --transport tcp
+    has_lines out 9 '^tcp '
+    has_lines out 8 "^socket .*[0-9] (us|M/s|GB/s)  \(Weft: $number x\)$"
+    # As for Weft: 5 tests take 0 bytes, 8 take 13, and 7 take 70001. A socket has no connect-rate.
+    expect 0 "${bench[@]}" --socket --verify --json --size 0,13,70001
+    has_lines out $((2 * (4 + 7 + 7))) "\"socket\": $number, \"ratio\": $number, .*\"verified\": true"
+    sed -E 's/.*"value": ([^,]+).*"socket": ([^,]+), "ratio": ([^,]+).*/\1 \2 \3/' out |
+        awk 'NF == 3 && ($1 / $2 / $3 - 1) ^ 2 > 1e-8 { exit 1 }' || fail "wrong ratios: $(<out)"
+}
+
+test_a_plain_socket_works_over_ipv6() {
+    grep -qs ' lo$' /proc/net/if_inet6 || skip 'loopback has no IPv6'
+    listen "$weft" bench --listen '[::1]:0'
+    expect 0 "${bench[@]}" --connect "$address" --socket --test read-bw --size 4K
+    has out '^socket +read-bw'
+}
+
+# Sets `near` to a command that runs its arguments at the near end, and `address` to a listener's.
+listen_beyond_a_path() {
+    need_a_path
+    # shellcheck disable=SC2016 # for the inner shell
+    listen unshare --map-root-user "$build/bench/on-path" "$1" \
+        sh -c 'exec nsenter --net="$FAR_NAMESPACE" "$0" bench --listen "$FAR_ADDRESS:0"' "$weft"
+    near=(nsenter --target "$server" --user --net --preserve-credentials)
+}
+
+# Whatever the machine's speed: a round that is all round trips would hold one or two operations.
+test_a_long_path_gets_a_wide_window_and_long_rounds() {
+    listen_beyond_a_path 20ms-1000Mbit
+    local measure=("${near[@]}" "${bench[@]}" --connect "$address" --transport tcp --size 4K --json)
+    expect 0 "${measure[@]}" --test send-bw,write-bw
+    has_lines out 2 '"window": 8192, "operations": [0-9]{3,},'
+    expect 0 "${measure[@]}" --test write-bw --window 64 --socket
+    has out '"window": 64, "socket": .*"operations": [0-9]{3,},'
+}
+
 test_the_setting_narrows_the_transports() {
     expect 0 env WEFT_TRANSPORT=tcp "${bench[@]}" --test send-lat --json
     has_lines out 1 .

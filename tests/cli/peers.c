@@ -6,6 +6,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -150,6 +151,7 @@ static void the_bench_listener_refuses_bad_requests(void)
         { { SESSION_MAGIC, "atomic-lat", .size = 0, .window = 1 }, "cannot move" },
         { { SESSION_MAGIC, "send-bw", .size = 8, .window = 0 }, "window" },
         { { SESSION_MAGIC, "send-bw", .size = 8, .window = UINT32_MAX }, "window" },
+        { { SESSION_MAGIC, "connect-rate", PLAIN_SOCKET, .size = 8, .window = 1 }, "counterpart" },
     };
     server_start(BENCH_LISTENER, NULL);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -211,6 +213,28 @@ static void the_bench_listener_touches_payloads_on_request(void)
         }
         weft_conn_close(conn);
     }
+    weft_close(context);
+}
+
+/* The plain socket is open to anyone, but only the client was told its token. */
+static void the_bench_listener_gives_its_plain_socket_only_to_the_client(void)
+{
+    struct program server = server_start(BENCH_LISTENER, NULL);
+    struct session_request request = {
+        SESSION_MAGIC, "read-bw", WHOLE_OFFER | PLAIN_SOCKET, .size = 8, .window = 1, .cpu = -1,
+    };
+    connect_with(&request, sizeof request);
+    weft_event event = next_event(WEFT_CONNECTED, WEFT_OK);
+    const struct session_offer *offer = event.data;
+    struct sockaddr_in name = { .sin_family = AF_INET,
+                                .sin_port = htons((uint16_t)offer->port),
+                                .sin_addr = { htonl(INADDR_LOOPBACK) } };
+    uint64_t wrong = offer->token + 1;
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    assert_int_equal(connect(fd, (struct sockaddr *)&name, sizeof name), 0);
+    assert_int_equal(send(fd, &wrong, sizeof wrong, 0), sizeof wrong);
+    program_await(&server, "another program took the plain socket");
+    close(fd);
     weft_close(context);
 }
 
@@ -332,6 +356,7 @@ int main(void)
         ISOLATED_TEST(the_bench_listener_refuses_a_round_beyond_its_buffers),
         ISOLATED_TEST(the_bench_listener_finds_a_wrong_byte),
         ISOLATED_TEST(the_bench_listener_touches_payloads_on_request),
+        ISOLATED_TEST(the_bench_listener_gives_its_plain_socket_only_to_the_client),
         ISOLATED_TEST(the_bench_client_finds_a_wrong_byte),
         ISOLATED_TEST(the_bench_client_fails_on_the_listeners_verdict),
         ISOLATED_TEST(the_echo_server_serves_many_beside_bad_clients),

@@ -172,6 +172,12 @@ test_its_benchmark_alone_and_against_todays() {
     done
 }
 
+test_its_listener_is_too_old_for_a_plain_socket() {
+    listen "$old_weft" bench --listen 127.0.0.1:0
+    expect 1 "$weft" bench --connect "$address" --socket
+    has err 'too old to run a plain socket; update Weft there'
+}
+
 # ---- The drop-ins ----
 
 ping_pong() {
