@@ -64,6 +64,8 @@ void channel_introduce(struct channel *channel, struct introduction peer, uint64
     tell_source_of_receiver(channel);
     channel->peer_id = peer.channel;
     channel->peer_domain = peer.domain;
+    channel->out.is_wide =
+        channel->link->version != WIRE_OLDEST_VERSION && limit == channel->link->peer_window;
     channel->out.granted.limit = limit;
     channel->out.credit = (int64_t)limit;
 }
@@ -122,6 +124,11 @@ static bool send_bare(struct channel *channel, uint8_t type, bool want_ack)
         channel->out.tail = channel->link->pipe->committed;
     }
     return true;
+}
+
+NOINLINE bool channel_send_credit(struct channel *channel)
+{
+    return send_bare(channel, FRAME_ACK, false);
 }
 
 /* ---- Failures ---- */
@@ -193,8 +200,7 @@ enum turn channel_take_turn(struct channel *channel)
 {
     const struct inbound *in = &channel->in;
     /* First, since a long transfer of this side's can keep the pipe full for good. */
-    if (UNLIKELY(in->credit_due || in->notices || in->busy_due) &&
-        !send_bare(channel, FRAME_ACK, false))
+    if (UNLIKELY(in->credit_due || in->notices || in->busy_due) && !channel_send_credit(channel))
         return TURN_FULL;
     enum turn turn = in->replies.head ? reply_send(channel) : TURN_IDLE;
     if (turn != TURN_FULL && channel->out.next && !channel_is_failing(channel))

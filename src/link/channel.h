@@ -22,6 +22,7 @@ struct outbound {
     uint64_t messages;     /* requests sent that need a receive */
     uint32_t sent, done;   /* requests: wholly sent, and acknowledged */
     uint8_t ack_reason;    /* enum ack_reason */
+    bool is_wide;          /* the peer's window */
     bool must_ask;         /* an ACK frame is to ask for an acknowledgement */
     bool direct;           /* `next` is being copied directly */
     bool has_copied;       /* some bytes were, since the peer's last probe */
@@ -234,6 +235,9 @@ static ALWAYS_INLINE void channel_end_frame(const struct chunk *chunk, struct cu
 
 /* Both, for any pipe. `payload` may be null for a frame that has none. */
 bool channel_send_frame(struct channel *channel, struct frame *frame, struct cursor *payload);
+
+/* Sends the credit and notices that are due. False if the pipe is full. */
+bool channel_send_credit(struct channel *channel);
 
 /* ---- outbound.c ---- */
 

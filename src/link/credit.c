@@ -66,6 +66,13 @@ static void take_slot(struct windows *windows, struct channel *channel)
     restart_count(&channel->in, WINDOW_WIDE);
 }
 
+/* For a channel that has a slot now, or keeps it. */
+static void announce_wide(struct channel *channel)
+{
+    channel->in.notices |= NOTICE_WIDE;
+    tell_now(channel);
+}
+
 /* Unique among a context's connections, and not 0. */
 static uint32_t key_of(const struct channel *channel)
 {
@@ -84,7 +91,7 @@ static void free_slot(struct windows *windows, struct channel *channel)
     for (struct channel *next = NULL; (next = map_take_any(&windows->stalled, &position));) {
         if (next->link) {
             take_slot(windows, next);
-            tell_now(next);
+            announce_wide(next);
             link_defer(next->link);
             return;
         }
@@ -109,7 +116,7 @@ static void recall_idle(struct timer *timer)
             continue;
         if (!in->renewed) {
             restart_count(in, WINDOW_RECALLED);
-            in->notices |= NOTICE_RECALL;
+            in->notices = (uint8_t)((in->notices & ~NOTICE_WIDE) | NOTICE_RECALL);
             tell_now(channel);
             link_defer(channel->link);
         } else if (windows->stalled.count) {
@@ -128,6 +135,7 @@ static bool widen(struct channel *channel)
         return false;
     }
     take_slot(windows, channel);
+    announce_wide(channel);
     return true;
 }
 
@@ -222,9 +230,9 @@ void credit_sent(struct channel *channel, const struct frame *frame)
 static void end_recall(struct channel *channel)
 {
     struct inbound *in = &channel->in;
-    if (may_be_stalled(in)) {
+    if (may_be_stalled(in) || in->replies_made - in->replies_sent > WIRE_MAX_REPLIES) {
         restart_count(in, WINDOW_WIDE);
-        tell_now(channel);
+        announce_wide(channel);
     } else {
         in->window = WINDOW_NARROW;
         free_slot(windows_of(channel), channel);
@@ -235,7 +243,12 @@ int credit_take_notice(struct channel *channel, uint32_t notice)
 {
     if (channel->link->version == WIRE_OLDEST_VERSION)
         return 0;
+    if (notice & NOTICE_WIDE) {
+        channel->out.is_wide = true;
+        channel_schedule(channel, true);
+    }
     if (notice & NOTICE_RECALL) {
+        channel->out.is_wide = false;
         channel->in.notices |= NOTICE_RECALLED;
         channel_schedule(channel, true);
     }
@@ -296,9 +309,7 @@ int credit_charge(struct channel *channel, size_t cost)
     /* A program may wait for its sends before it posts receives, as far as the budget allows. */
     if (in->window != WINDOW_NARROW || !may_be_stalled(in))
         return 0;
-    if (widen(channel))
-        tell_now(channel);
-    else if (!map_get(&windows_of(channel)->stalled, key_of(channel)))
+    if (!widen(channel) && !map_get(&windows_of(channel)->stalled, key_of(channel)))
         map_put(&windows_of(channel)->stalled, key_of(channel), channel); /* or it stays narrow */
     return 0;
 }

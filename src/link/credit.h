@@ -37,6 +37,12 @@ size_t credit_capacity(const struct channel *channel);
 int credit_charge(struct channel *channel, size_t cost);
 void credit_discharge(struct channel *channel, size_t cost);
 
+/* How many of the peer's requests may await replies. The budget pays for those of a wide window. */
+static inline uint32_t credit_max_replies(const struct channel *channel)
+{
+    return channel->in.slot ? WIRE_WIDE_REPLIES : WIRE_MAX_REPLIES;
+}
+
 void credit_receive_cancelled(struct conn *conn);
 void credit_owe(struct channel *channel);
 

@@ -240,6 +240,10 @@ static ALWAYS_INLINE unsigned start(struct conn *conn, const struct work_request
 
 unsigned outbound_start(struct conn *conn, const struct work_request *request, struct op *record)
 {
+    struct channel *channel = conn->channel;
+    /* A long payload leaves at once, and credit that came behind it would need its own packet. */
+    if (UNLIKELY(channel->in.credit_due) && channel->link->pipe->holds && !channel->link->blocked)
+        channel_send_credit(channel);
     return start(conn, request, record, false);
 }
 
@@ -426,7 +430,7 @@ static bool may_start(struct channel *channel, const struct work_request *reques
     if ((int32_t)(record->after - channel->in.replies_sent) > 0 ||
         (request->flags & WEFT_FENCE && out->unanswered) ||
         (awaits_reply(channel, request->type, request->flags) &&
-         out->unanswered == WIRE_MAX_REPLIES))
+         out->unanswered >= (out->is_wide ? WIRE_WIDE_REPLIES : WIRE_MAX_REPLIES)))
         return false;
     if (request->type == WEFT_SEND || !direct_find(channel, request))
         return true;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Replies to the peer's reads, atomics and flushes. They need no credit, and go out in order. */
 #include "core/durable.h"
-#include "link/channel.h"
+#include "link/credit.h"
 
 struct reply {
     struct fifo_node node;
@@ -23,7 +23,7 @@ static struct reply *add_reply(struct channel *channel)
     *reply =
         (struct reply){ .channel = channel, .request = in->done + 1, .may_fail = in->may_fail };
     fifo_push(&in->replies, &reply->node);
-    if (++in->replies_made - in->replies_sent > WIRE_MAX_REPLIES && channel->link)
+    if (++in->replies_made - in->replies_sent > credit_max_replies(channel) && channel->link)
         link_fail_later(channel->link, link_violation("it has too many unanswered requests"));
     channel_schedule(channel, true);
     return reply;

@@ -27,6 +27,7 @@ static void report_limits(const struct reporter *reporter)
     report_limit(reporter, "narrow window", WIRE_MIN_WINDOW, "bytes that any connection can have");
     report_limit(reporter, "unanswered reads", WIRE_MAX_REPLIES,
                  "with atomics and flushes, on a connection; more wait their turn");
+    report_limit(reporter, "wide reads", WIRE_WIDE_REPLIES, "the same, with a wide window");
     report_limit(reporter, "unanswered connects", WIRE_MAX_CONNECTS,
                  "on a link; more wait their turn");
     report_limit(reporter, "connections", WIRE_MAX_CHANNELS, "on a link");

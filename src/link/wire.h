@@ -22,6 +22,7 @@ enum {
     WIRE_MAX_WINDOW = 4 * MIB, /* so that version 1 never has 2^16 requests unacknowledged */
     WIRE_REQUEST_COST = 128,   /* of the window, on top of the payload */
     WIRE_MAX_REPLIES = 128,    /* unanswered reads, atomics and flushes of a connection */
+    WIRE_WIDE_REPLIES = 4096,  /* the same since version 2, while its window is wide */
     WIRE_MAX_CONNECTS = 1024,  /* unanswered connects of a link */
     WIRE_MAX_CHANNELS = 1 << 20,
     WIRE_MAX_PAYLOAD = MIB,
@@ -84,6 +85,7 @@ enum frame_flags {
 enum credit_notice {
     NOTICE_RECALL = 1 << 0,   /* its limit may be lower than the last; confirm that */
     NOTICE_RECALLED = 1 << 1, /* all that was sent under the higher limit lies before this frame */
+    NOTICE_WIDE = 1 << 2,     /* the window is wide, until a recall */
 };
 
 /* What the frame's receiver may send. Both are totals since the connection began. */

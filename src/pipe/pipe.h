@@ -47,7 +47,7 @@ struct pipe {
      * many. These count all that were committed, and those that have left. */
     uint64_t committed, departed;
     bool holds;
-    size_t max_payload;
+    size_t max_payload; /* for the next chunk; at least 16 KiB, and it may change */
 
     struct direct_status *own_status, *peer_status; /* null unless the pipe is shared memory */
 

@@ -145,6 +145,26 @@ void socket_tune_for_one_host(int fd)
     setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, plainest, sizeof plainest);
 }
 
+static struct tcp_info read_info(int fd)
+{
+    struct tcp_info info = { 0 };
+    socklen_t size = sizeof info;
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+    return info;
+}
+
+size_t socket_pace(int fd, int64_t time)
+{
+    struct tcp_info info = read_info(fd);
+    size_t window = (size_t)info.tcpi_snd_cwnd * info.tcpi_snd_mss;
+    return info.tcpi_rtt ? window * (size_t)time / info.tcpi_rtt : SIZE_MAX;
+}
+
+void socket_limit_unsent(int fd, size_t bytes)
+{
+    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, (int64_t)bytes);
+}
+
 int socket_connect_error(int error, const union endpoint *to)
 {
     char address[WEFT_ADDRESS_SIZE];
@@ -192,9 +212,7 @@ size_t socket_backlog(int fd)
 
 int64_t socket_silence(int fd)
 {
-    struct tcp_info info = { 0 };
-    socklen_t size = sizeof info;
-    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size);
+    struct tcp_info info = read_info(fd);
     if (!info.tcpi_retransmits && !info.tcpi_probes)
         return 0;
     return (int64_t)min_size(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * MILLISECOND;

@@ -17,6 +17,12 @@ void socket_tune(int fd, int64_t peer_timeout);
 /* Within a host nothing is congested, so the system's congestion control would only cost time. */
 void socket_tune_for_one_host(int fd);
 
+/* How many bytes the kernel would send in `time`, at its present pace. */
+size_t socket_pace(int fd, int64_t time);
+
+/* The kernel takes no more while it has `bytes` that it has not begun to send. */
+void socket_limit_unsent(int fd, size_t bytes);
+
 /* The error for `error` from connect(), or from a connected socket (0 at its end). */
 int socket_connect_error(int error, const union endpoint *to);
 int socket_broken_error(int error);

@@ -18,7 +18,10 @@
 #include "pipe/socket.h"
 
 enum {
+    MIN_PAYLOAD = 16 * KIB,
     MAX_PAYLOAD = MIB,
+    FRAME_US = 2000,          /* about how long a frame takes on the path */
+    UNSENT_FRAMES = 2,        /* in the kernel; it asks for more when one is left */
     HOLD_LIMIT = 60 * KIB,    /* about one segment on loopback, or one offloaded burst */
     STRAIGHT_FROM = 16 * KIB, /* a shorter payload is copied, not sent as a part of its own */
     IN_SIZE = 64 * KIB,
@@ -41,6 +44,7 @@ struct tcp {
     int error;      /* then, why */
     unsigned reads; /* in a row, with no other socket read in between */
     size_t out_start, out_end;
+    uint64_t pace_due; /* when so many bytes have departed, the frame size is set anew */
     struct timer silence_check;
     union endpoint own, peer; /* until it is open, `peer` is the address dialled */
     uint8_t in[IN_SIZE];
@@ -117,6 +121,22 @@ static void check_silence(struct timer *timer)
     tcp->suspect = silent;
 }
 
+/*
+ * A small operation waits behind what the kernel has not sent, and behind one frame of each busy
+ * connection. So both are kept to a few milliseconds of the path's rate.
+ */
+static NOINLINE void keep_pace(struct tcp *tcp)
+{
+    size_t pace = socket_pace(tcp->watch.fd, FRAME_US);
+    size_t payload = MIN_PAYLOAD;
+    while (payload < min_size(pace, MAX_PAYLOAD))
+        payload *= 2;
+    if (payload != tcp->pipe.max_payload || !tcp->pace_due)
+        socket_limit_unsent(tcp->watch.fd, UNSENT_FRAMES * payload);
+    tcp->pipe.max_payload = payload;
+    tcp->pace_due = tcp->pipe.departed + UNSENT_FRAMES * payload;
+}
+
 /* The system calls are made bare: libc's are cancellation points, at two atomic operations each. */
 static size_t transmit(struct tcp *tcp, const void *tail, size_t tail_length)
 {
@@ -135,6 +155,8 @@ static size_t transmit(struct tcp *tcp, const void *tail, size_t tail_length)
         loop_start_timer(tcp->pipe.host.loop, &tcp->silence_check,
                          tcp->pipe.host.settings->peer_timeout / SILENCE_CHECKS, check_silence);
     tcp->pipe.departed += (size_t)sent;
+    if (UNLIKELY(tcp->pipe.departed >= tcp->pace_due))
+        keep_pace(tcp);
     return (size_t)sent;
 }
 
@@ -270,8 +292,10 @@ static bool learn_addresses(struct tcp *tcp)
     if (getsockname(tcp->watch.fd, &tcp->own.any, &own_size) < 0 ||
         getpeername(tcp->watch.fd, &tcp->peer.any, &peer_size) < 0)
         return false;
-    if (endpoint_same_host(&tcp->own, &tcp->peer))
+    if (endpoint_same_host(&tcp->own, &tcp->peer)) {
         socket_tune_for_one_host(tcp->watch.fd);
+        tcp->pace_due = UINT64_MAX; /* its round trip tells of the scheduler, not of a path */
+    }
     return true;
 }
 

@@ -79,6 +79,7 @@ static bool flush_carrier(struct tls *tls)
     tls->sealed_length = 0;
     if (carrier->committed != carrier->departed)
         carrier->ops->flush(carrier);
+    tls->pipe.max_payload = min_size(carrier->max_payload, MAX_PAYLOAD);
     if (carrier->committed != carrier->departed)
         return false;
     if (!tls->pipe.status)
