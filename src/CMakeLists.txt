@@ -15,7 +15,7 @@ add_library(weft SHARED
   link/answer.c link/channel.c link/dial.c link/direct.c link/handshake.c link/inbound.c
   link/input.c link/link.c link/outbound.c link/output.c link/reach.c link/reply.c link/transport.c
   link/coalesce.c link/credit.c link/wire_v1.c
-  pipe/bulk_copy.c pipe/shm.c pipe/shm_doorbell.c pipe/shm_idle.c
+  pipe/bulk_copy.c pipe/gather.c pipe/shm.c pipe/shm_doorbell.c pipe/shm_idle.c
   pipe/shm_meet.c pipe/shm_v1.c pipe/socket.c pipe/tcp.c
   registry.c)
 target_include_directories(weft PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -73,6 +73,8 @@ void channel_introduce(struct channel *channel, struct introduction peer, uint64
 void channel_leave_link(struct channel *channel)
 {
     struct link *link = channel->link;
+    if (link->pipe)
+        pipe_reclaim(link->pipe); /* the connection's buffers go back to the program */
     map_remove(&link->channels, channel->id);
     list_remove(&channel->turn);
     list_remove(&channel->departing);
@@ -101,7 +103,7 @@ NOINLINE bool channel_send_frame(struct channel *channel, struct frame *frame,
                                  struct cursor *payload)
 {
     struct cursor none = { 0 };
-    struct chunk chunk;
+    struct chunk chunk = { .may_lend = frame->length > sizeof(uint64_t) }; /* not a reply's word */
     if (!channel_begin_frame(channel, frame, &chunk, false))
         return false;
     channel_end_frame(&chunk, payload ? payload : &none, frame->length, false);

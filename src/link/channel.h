@@ -168,6 +168,7 @@ struct chunk {
     struct pipe *pipe;
     uint8_t *bytes;
     size_t header_size;
+    bool may_lend; /* its payload stays as it is until it has departed, or pipe_reclaim() */
 };
 
 /* Each reserves a chunk of `chunk->pipe` and writes the header; or is false if the pipe is full. */
@@ -229,11 +230,13 @@ static ALWAYS_INLINE void channel_end_frame(const struct chunk *chunk, struct cu
     }
     if (quick)
         shm_commit_quickly(chunk->pipe, chunk->bytes, filled, tail, length);
+    else if (chunk->may_lend && chunk->pipe->ops->lend)
+        chunk->pipe->ops->lend(chunk->pipe, filled, tail, length);
     else
         chunk->pipe->ops->commit(chunk->pipe, filled, tail, length);
 }
 
-/* Both, for any pipe. `payload` may be null for a frame that has none. */
+/* Both, for any pipe. `payload` may be null for a frame that has none; a long one may be lent. */
 bool channel_send_frame(struct channel *channel, struct frame *frame, struct cursor *payload);
 
 /* Sends the credit and notices that are due. False if the pipe is full. */

@@ -103,6 +103,14 @@ static ALWAYS_INLINE void note_asking(struct channel *channel, const struct work
     }
 }
 
+/* Whether its buffers stay Weft's until it ends, and it does not end before they have departed. */
+static ALWAYS_INLINE bool outlasts_post(const struct work_request *request)
+{
+    bool may_end_at_once =
+        request->flags & WEFT_SILENT && ends_on_departure(request->type, request->flags);
+    return !(request->flags & WEFT_COPY) && !may_end_at_once;
+}
+
 /* Sends a request's first frame, with `part` bytes of its payload; see channel_begin_frame(). */
 static ALWAYS_INLINE bool send_request(struct channel *channel, const struct work_request *request,
                                        struct cursor *payload, size_t part, unsigned flags,
@@ -120,7 +128,7 @@ static ALWAYS_INLINE bool send_request(struct channel *channel, const struct wor
         describe_access(&frame, request);
     if (may_fail(channel, request->type, request->flags))
         frame.flags |= FRAME_MAY_FAIL;
-    struct chunk chunk;
+    struct chunk chunk = { .may_lend = outlasts_post(request) };
     if (UNLIKELY(!channel_begin_frame(channel, &frame, &chunk, quick)))
         return false;
     out->credit -= (int64_t)(WIRE_REQUEST_COST + part);
@@ -472,6 +480,13 @@ enum turn outbound_send(struct channel *channel)
 
 /* ---- Completion ---- */
 
+/* Only a peer that lies can answer bytes that have not left. They are the program's again now. */
+static ALWAYS_INLINE void end_loan(struct pipe *pipe, const struct op *op)
+{
+    if (UNLIKELY(op->mark > pipe->departed))
+        pipe_reclaim(pipe);
+}
+
 void outbound_complete(struct channel *channel)
 {
     struct conn *conn = channel->conn;
@@ -485,6 +500,7 @@ void outbound_complete(struct channel *channel)
                 return;
             link->promised = max_size(link->promised, op->mark);
         }
+        end_loan(link->pipe, op);
         conn_finish_oldest(conn);
     }
 }
@@ -533,6 +549,7 @@ static void end_answered(struct channel *channel, int status)
 {
     channel->out.reply.left = 0;
     channel->out.unanswered--;
+    end_loan(channel->link->pipe, conn_oldest(channel->conn));
     conn_end_oldest(channel->conn, status);
     go_on_after_news(channel);
 }

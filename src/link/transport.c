@@ -99,10 +99,13 @@ static int enrol_region(struct transport *transport, struct region *region)
 
 static void revoke_region(struct transport *transport, struct region *region)
 {
-    if (!region->mappable)
-        return;
-    LIST_FOR_EACH (node, &links_of(transport)->all)
-        direct_revoke(CONTAINER_OF(node, struct link, member), region);
+    LIST_FOR_EACH (node, &links_of(transport)->all) {
+        struct link *link = CONTAINER_OF(node, struct link, member);
+        if (link->pipe)
+            pipe_reclaim(link->pipe); /* some of what it has been lent may lie in the region */
+        if (region->mappable)
+            direct_revoke(link, region);
+    }
 }
 
 const struct transport_ops link_transport = {

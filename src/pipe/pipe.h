@@ -68,6 +68,12 @@ struct pipe_ops {
      * PIPE_MAX_NEED long and the peer asks for that.
      */
     void (*commit)(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length);
+    /*
+     * Optional, and only where `holds` is set. As commit(), but the pipe may read `tail` until
+     * those bytes have departed, or until reclaim() has been called.
+     */
+    void (*lend)(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length);
+    void (*reclaim)(struct pipe *pipe);
     /* Only where `holds` is set. What cannot leave now has news when it can. */
     void (*flush)(struct pipe *pipe);
     /* Optional. Bytes that have departed, but not reached the peer's host. */
@@ -142,6 +148,13 @@ static inline struct pipe *pipe_of(struct source *source)
 static ALWAYS_INLINE bool pipe_has(struct pipe *pipe, size_t need)
 {
     return pipe->in_length >= need || pipe->ops->fill(pipe, need);
+}
+
+/* From now on the pipe reads none of the memory that it has been lent. */
+static inline void pipe_reclaim(struct pipe *pipe)
+{
+    if (pipe->ops->reclaim)
+        pipe->ops->reclaim(pipe);
 }
 
 static inline void pipe_consume(struct pipe *pipe, size_t length)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The tcp pipe. Small chunks gather in a buffer; large payloads go straight between the socket and
- * the program's memory. A socket that alone is busy leaves the epoll set and is read directly,
- * which saves a system call here and the wake-up code in the peer's send.
+ * The tcp pipe. Chunks gather for one system call, and large payloads go straight between the
+ * socket and the program's memory. A socket that alone is busy leaves the epoll set and is read
+ * directly, which saves a system call here and the wake-up code in the peer's send.
  */
 #include "pipe/tcp.h"
 
@@ -15,6 +15,7 @@
 
 #include "base/copy.h"
 #include "base/fd.h"
+#include "pipe/gather.h"
 #include "pipe/socket.h"
 
 enum {
@@ -23,32 +24,34 @@ enum {
     FRAME_US = 2000,          /* about how long a frame takes on the path */
     UNSENT_FRAMES = 2,        /* in the kernel; it asks for more when one is left */
     HOLD_LIMIT = 60 * KIB,    /* about one segment on loopback, or one offloaded burst */
-    STRAIGHT_FROM = 16 * KIB, /* a shorter payload is copied, not sent as a part of its own */
+    LEND_LIMIT = 256 * KIB,   /* the same with loans, which cost nothing to hold */
+    LEND_FROM = 2 * KIB,      /* a shorter payload is copied, not sent as a part of its own */
+    STRAIGHT_FROM = 16 * KIB, /* the same for one that is not lent, and so must leave at once */
     IN_SIZE = 64 * KIB,
     PEEK_SIZE = 512, /* read ahead amid large payloads: the next header and head, little else */
-    OUT_SIZE = HOLD_LIMIT + PIPE_MAX_HEADER + MAX_PAYLOAD,
     READS_TO_GO_DIRECT = 16,
     SILENCE_CHECKS = 16, /* for each peer timeout */
 };
 
+_Static_assert(LEND_LIMIT + PIPE_MAX_HEADER + MAX_PAYLOAD <= GATHER_CAPACITY, "a last chunk fits");
+
 struct tcp {
     struct pipe pipe;
     struct watch watch;
-    bool direct;    /* out of the epoll set, and read at every poll */
-    bool readable;  /* worth a recv() */
-    bool amid_bulk; /* the last read went straight to the program */
-    bool blocked;   /* the kernel took less than it was given */
-    bool writable;  /* and has room again */
-    bool suspect;   /* the last check found the host silent */
-    bool broken;    /* nothing more can be sent; it fails once the input is drained */
-    int error;      /* then, why */
-    unsigned reads; /* in a row, with no other socket read in between */
-    size_t out_start, out_end;
+    bool direct;       /* out of the epoll set, and read at every poll */
+    bool readable;     /* worth a recv() */
+    bool amid_bulk;    /* the last read went straight to the program */
+    bool blocked;      /* the kernel took less than it was given */
+    bool writable;     /* and has room again */
+    bool suspect;      /* the last check found the host silent */
+    bool broken;       /* nothing more can be sent; it fails once the input is drained */
+    int error;         /* then, why */
+    unsigned reads;    /* in a row, with no other socket read in between */
     uint64_t pace_due; /* when so many bytes have departed, the frame size is set anew */
     struct timer silence_check;
     union endpoint own, peer; /* until it is open, `peer` is the address dialled */
+    struct gather out;
     uint8_t in[IN_SIZE];
-    uint8_t out[OUT_SIZE];
 };
 
 static struct tcp *tcp_of(struct pipe *pipe)
@@ -138,14 +141,19 @@ static NOINLINE void keep_pace(struct tcp *tcp)
 }
 
 /* The system calls are made bare: libc's are cancellation points, at two atomic operations each. */
-static size_t transmit(struct tcp *tcp, const void *tail, size_t tail_length)
+static long send_gathered(int fd, struct gather *out)
 {
-    struct iovec parts[] = { { tcp->out + tcp->out_start, tcp->out_end - tcp->out_start },
-                             { (void *)tail, tail_length } };
-    struct msghdr message = { .msg_iov = parts, .msg_iovlen = COUNT_OF(parts) };
-    long sent = tail_length ? syscall(SYS_sendmsg, tcp->watch.fd, &message, MSG_NOSIGNAL)
-                            : syscall(SYS_sendto, tcp->watch.fd, parts[0].iov_base,
-                                      parts[0].iov_len, MSG_NOSIGNAL, NULL, 0);
+    if (!out->lent)
+        return syscall(SYS_sendto, fd, out->bytes + out->start, gather_length(out), MSG_NOSIGNAL,
+                       NULL, 0);
+    struct iovec parts[GATHER_MAX_PARTS];
+    struct msghdr message = { .msg_iov = parts, .msg_iovlen = gather_list(out, parts) };
+    return syscall(SYS_sendmsg, fd, &message, MSG_NOSIGNAL);
+}
+
+static size_t transmit(struct tcp *tcp)
+{
+    long sent = send_gathered(tcp->watch.fd, &tcp->out);
     if (UNLIKELY(sent < 0)) {
         if (errno != EAGAIN && errno != EINTR)
             break_off(tcp, errno);
@@ -160,21 +168,12 @@ static size_t transmit(struct tcp *tcp, const void *tail, size_t tail_length)
     return (size_t)sent;
 }
 
-/* Sends the buffer and then `tail`. What the kernel leaves stays in the buffer. */
-static void send_out(struct tcp *tcp, const uint8_t *tail, size_t tail_length)
+/* What the kernel leaves stays gathered. */
+static void send_out(struct tcp *tcp)
 {
-    size_t sent = transmit(tcp, tail, tail_length);
-    size_t from_buffer = min_size(sent, tcp->out_end - tcp->out_start);
-    size_t from_tail = sent - from_buffer;
-    tcp->out_start += from_buffer;
-    if (tcp->out_start == tcp->out_end)
-        tcp->out_start = tcp->out_end = 0;
-    if (from_tail < tail_length && !tcp->broken) {
-        memcpy(tcp->out + tcp->out_end, tail + from_tail, tail_length - from_tail);
-        tcp->out_end += tail_length - from_tail;
-    }
+    gather_advance(&tcp->out, transmit(tcp));
     tcp->writable = false;
-    if (UNLIKELY(tcp->blocked != (tcp->out_end > 0))) {
+    if (UNLIKELY(tcp->blocked != (gather_length(&tcp->out) > 0))) {
         tcp->blocked = !tcp->blocked;
         set_direct(tcp, false);
     }
@@ -183,32 +182,69 @@ static void send_out(struct tcp *tcp, const uint8_t *tail, size_t tail_length)
 static void flush(struct pipe *pipe)
 {
     struct tcp *tcp = tcp_of(pipe);
-    if (tcp->out_end && !tcp->broken && (!tcp->blocked || tcp->writable))
-        send_out(tcp, NULL, 0);
+    if (gather_length(&tcp->out) && !tcp->broken && (!tcp->blocked || tcp->writable))
+        send_out(tcp);
 }
 
 static uint8_t *reserve(struct pipe *pipe, size_t size)
 {
     struct tcp *tcp = tcp_of(pipe);
-    (void)size; /* unless blocked, less than HOLD_LIMIT is in use */
+    (void)size; /* unless blocked, less than LEND_LIMIT is in use */
     if (UNLIKELY(tcp->blocked))
         flush(pipe);
-    return UNLIKELY(tcp->blocked || tcp->broken) ? NULL : tcp->out + tcp->out_end;
+    return UNLIKELY(tcp->blocked || tcp->broken) ? NULL : tcp->out.bytes + tcp->out.end;
+}
+
+/* A broken socket sends nothing more, and may have broken on a loan that has no memory. */
+static void reclaim(struct pipe *pipe)
+{
+    struct tcp *tcp = tcp_of(pipe);
+    if (tcp->out.lent && !tcp->broken)
+        gather_reclaim(&tcp->out);
+}
+
+static ALWAYS_INLINE void add_chunk(struct tcp *tcp, size_t filled, const void *tail,
+                                    size_t tail_length, bool lends)
+{
+    struct gather *out = &tcp->out;
+    tcp->pipe.committed += filled + tail_length;
+    out->end += filled;
+    if (lends) {
+        gather_lend(out, tail, tail_length);
+    } else {
+        copy_bytes(out->bytes + out->end, tail, tail_length);
+        out->end += tail_length;
+    }
+}
+
+static ALWAYS_INLINE bool has_gathered_enough(const struct tcp *tcp)
+{
+    const struct gather *out = &tcp->out;
+    return out->end >= HOLD_LIMIT ||
+           (out->lent && (out->last == GATHER_MAX_LOANS ||
+                          gather_length(out) >= min_size(tcp->pipe.max_payload, LEND_LIMIT)));
 }
 
 static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length)
 {
     struct tcp *tcp = tcp_of(pipe);
-    pipe->committed += filled + tail_length;
-    tcp->out_end += filled;
-    if (tail_length >= STRAIGHT_FROM && tcp->out_end + tail_length >= HOLD_LIMIT) {
-        send_out(tcp, tail, tail_length);
+    if (tail_length >= STRAIGHT_FROM && tcp->out.end + filled + tail_length >= HOLD_LIMIT) {
+        add_chunk(tcp, filled, tail, tail_length, true);
+        send_out(tcp);
+        reclaim(pipe);
         return;
     }
-    copy_bytes(tcp->out + tcp->out_end, tail, tail_length);
-    tcp->out_end += tail_length;
-    if (tcp->out_end >= HOLD_LIMIT)
-        send_out(tcp, NULL, 0);
+    add_chunk(tcp, filled, tail, tail_length, false);
+    if (has_gathered_enough(tcp))
+        send_out(tcp);
+}
+
+static void lend(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length)
+{
+    struct tcp *tcp = tcp_of(pipe);
+    add_chunk(tcp, filled, tail, tail_length, tail_length >= LEND_FROM);
+    if (has_gathered_enough(tcp))
+        send_out(tcp);
 }
 
 static size_t backlog(struct pipe *pipe)
@@ -220,7 +256,7 @@ static size_t backlog(struct pipe *pipe)
 static bool drained(struct pipe *pipe)
 {
     struct tcp *tcp = tcp_of(pipe);
-    return tcp->broken || !pipe->open || (!tcp->out_end && !backlog(pipe));
+    return tcp->broken || !pipe->open || (!gather_length(&tcp->out) && !backlog(pipe));
 }
 
 /* ---- Input ---- */
@@ -339,6 +375,8 @@ static void close_pipe(struct pipe *pipe)
 static const struct pipe_ops tcp_ops = {
     .reserve = reserve,
     .commit = commit,
+    .lend = lend,
+    .reclaim = reclaim,
     .flush = flush,
     .backlog = backlog,
     .drained = drained,
@@ -354,7 +392,7 @@ static int create(const struct pipe_host *host, int fd, bool open, struct pipe *
         fd_close(&fd);
         return fail_with(WEFT_E_NO_MEMORY);
     }
-    memset(tcp, 0, offsetof(struct tcp, in)); /* the buffers cost no memory until they are used */
+    memset(tcp, 0, offsetof(struct tcp, out.loans)); /* the buffers cost nothing until used */
     tcp->pipe = (struct pipe){ .ops = &tcp_ops,
                                .holds = true,
                                .max_payload = MAX_PAYLOAD,
