@@ -105,7 +105,7 @@ static void work(struct background *self)
             look_if_due(&context->loop, &look_at);
         bool worked = loop_poll(&context->loop);
         bool again = program_is_passive && accesses != context->regions.accesses
-                         ? spin_goes_on(&spin, &self->spin_policy, worked)
+                         ? spin_goes_on(&spin, &self->spin_policy, worked, false)
                          : worked;
         if (!again)
             loop_settle(&context->loop);

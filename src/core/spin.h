@@ -19,8 +19,11 @@ struct spin {
     enum { SPIN_UNTRIED, SPIN_ON, SPIN_OVER } phase;
 };
 
-/* Whether to poll once more rather than sleep, after a poll that found work or did not. */
-bool spin_goes_on(struct spin *spin, struct spin_policy *policy, bool worked);
+/*
+ * Whether to poll once more rather than sleep, after a poll that found work or did not. `is_busy`
+ * is for a caller that has taken over the context's work.
+ */
+bool spin_goes_on(struct spin *spin, struct spin_policy *policy, bool worked, bool is_busy);
 
 /* The work that the spin was for has come. */
 void spin_paid_off(const struct spin *spin, struct spin_policy *policy);

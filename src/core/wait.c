@@ -193,7 +193,9 @@ static int pause_between_polls(struct wait *wait, struct queue *queue, int max, 
 {
     if (!wait->timeout)
         return 0;
-    if (wait->stands_by || !spin_goes_on(&wait->spin, &wait->context->progress.spin_policy, worked))
+    struct progress *progress = &wait->context->progress;
+    if (wait->stands_by ||
+        !spin_goes_on(&wait->spin, &progress->spin_policy, worked, !progress_is_watched(progress)))
         return rest(wait, queue, max ? WAITER_TAKER : WAITER_IDLER);
     if (++wait->turns % TURNS_PER_DEADLINE_CHECK || time_left(wait))
         wait->next = AFTER_UNLOCK;
