@@ -109,6 +109,8 @@ NOINLINE void progress_check_clock(struct context *context)
     progress->polls_until_clock = progress->polls_per_clock;
     if (!overdue)
         return;
+    if (progress_is_watched(progress))
+        wait_sets_stand_down(&context->loop); /* a sleeper that cannot run may have been woken */
     /* Jobs inherit the caller's CPU and priority, so they may run only while it sleeps. */
     if (jobs_are_running(&context->jobs) && caller_is_real_time())
         sleep_on(-1, context->jobs.done.fd, JOB_TURN_US);

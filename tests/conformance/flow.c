@@ -2,6 +2,8 @@
 /* Promise 4: a message that finds no receive waits, and what it does and does not hold up. */
 #include "fixture.h"
 
+#include <sys/mman.h>
+
 /* Leaves a message of the client, too large to be absorbed, waiting on me.conn. */
 static void block_connection(void)
 {
@@ -189,6 +191,66 @@ static void a_large_transfer_does_not_starve_a_small_one(void)
     expect_small_then_large(WEFT_SEND);
 }
 
+/* The peer reads nothing meanwhile, so the pipe is full, with part of the write not yet sent. */
+static void a_closed_connection_leaves_the_pipe_none_of_its_memory(void)
+{
+    const size_t length = 4 * BULK;
+    if (on_adapter())
+        skip_because("an adapter has no pipe");
+    struct area area = share(length, WEFT_ALLOW_WRITE);
+    weft_conn *closing = establish(NULL);
+    if (me.is_client) {
+        void *bytes = mmap(NULL, length, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        await("not reading");
+        assert_ok(weft_write(closing, bytes, length, area.remote, 0, 0));
+        expect_quiet();
+        assert_ok(weft_conn_close(closing));
+        assert_int_equal(munmap(bytes, length), 0);
+        tell("unmapped");
+    } else {
+        assert_ok(weft_lock(me.context));
+        tell("not reading");
+        await("unmapped");
+        assert_ok(weft_unlock(me.context));
+        expect(WEFT_CLOSED, WEFT_E_ABORTED);
+    }
+    exchange_messages(me.conn);
+}
+
+static void note_served(const weft_stat *row, void *served)
+{
+    if (row->kind == WEFT_STAT_CONTEXT)
+        *(uint64_t *)served = row->served;
+}
+
+/* The client takes no reply meanwhile, so these are all under way in one round trip. */
+static void a_thousand_reads_can_be_unanswered(void)
+{
+    enum { READS = 1000 };
+    if (on_adapter())
+        skip_because("an adapter has a limit of its own");
+    struct area area = share(1, WEFT_ALLOW_READ);
+    uint64_t served = 0;
+    if (!me.is_client) {
+        WAIT_UNTIL(weft_inspect(getpid(), note_served, &served) == 1 && served >= READS);
+        tell("served");
+        await("ended");
+        return;
+    }
+    weft_op reads[READS];
+    const weft_buffer buffer = { scratch(1), 1, NULL };
+    for (size_t i = 0; i < READS; i++)
+        reads[i] = (weft_op){ WEFT_READ, 0, i, &buffer, 1, .remote = area.remote };
+    assert_ok(weft_lock(me.context));
+    for (size_t i = 0; i < READS; i += 100)
+        assert_int_equal(weft_post(me.conn, &reads[i], 100), 100);
+    await("served");
+    assert_ok(weft_unlock(me.context));
+    for (size_t i = 0; i < READS; i++)
+        expect_op(WEFT_READ, i, WEFT_OK);
+    tell("ended");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -200,6 +262,8 @@ int main(void)
         PAIR_TEST(large_messages_can_make_us_hold_only_so_much),
         PAIR_TEST(empty_messages_can_make_us_hold_only_so_much),
         CONNECTED_TEST(a_large_transfer_does_not_starve_a_small_one),
+        CONNECTED_TEST(a_closed_connection_leaves_the_pipe_none_of_its_memory),
+        CONNECTED_TEST(a_thousand_reads_can_be_unanswered),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
