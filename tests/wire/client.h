@@ -46,7 +46,7 @@ enum flags {
     LONG_LENGTH = 128,
 };
 
-enum notices { RECALL = 1, RECALLED = 2 };
+enum notices { RECALL = 1, RECALLED = 2, WIDE = 4 };
 
 enum { WINDOW = 256 * KIB, NARROW_WINDOW = 16 * KIB, REQUEST_COST = 128, CLIENT_ID = 0x0a0b0c0d };
 

@@ -409,7 +409,8 @@ static void a_recalled_window_goes_to_a_stalled_connection(void)
     HEAR(idle, HEADER(ACK, DONE | ARGUMENT | CREDIT, 0, CLIENT_ID), U32(0), U32(RECALL),
          U64(NARROW_WINDOW), U64(0));
     SAY(idle, HEADER(ACK, ARGUMENT, 0, idle.id), U32(RECALLED));
-    HEAR(busy, HEADER(ACK, DONE | CREDIT, 0, CLIENT_ID), U32(0), U64(WINDOW), U64(0));
+    HEAR(busy, HEADER(ACK, DONE | ARGUMENT | CREDIT, 0, CLIENT_ID), U32(0), U32(WIDE), U64(WINDOW),
+         U64(0));
     overrun_window(idle, NARROW_WINDOW);
     client_leave(busy);
 }
@@ -425,7 +426,8 @@ static void a_recalled_window_stays_wide_if_it_has_been_used_meanwhile(void)
 
     fill_window(idle, 2 * NARROW_WINDOW);
     SAY(idle, HEADER(ACK, ARGUMENT, 0, idle.id), U32(RECALLED));
-    HEAR(idle, HEADER(ACK, DONE | CREDIT, 0, CLIENT_ID), U32(0), U64(WINDOW), U64(0));
+    HEAR(idle, HEADER(ACK, DONE | ARGUMENT | CREDIT, 0, CLIENT_ID), U32(0), U32(WIDE), U64(WINDOW),
+         U64(0));
     SAY(idle, HEADER(ACK, ARGUMENT, 0, idle.id), U32(RECALLED));
     expect_expulsion(idle, "recall");
 }
