@@ -79,7 +79,6 @@ struct conn {
     struct dirty_spans *dirty;
     int64_t close_timeout;
     struct stall_check stall;
-    struct timer timer; /* the connect timeout */
     struct list member;
     union {                        /* the pool's state for this connection */
         struct list pool_waiter;   /* in its `waiters` */

@@ -377,8 +377,10 @@ static ALWAYS_INLINE int post_short_op(struct conn *conn, const weft_op *op, str
         link_prepare_start(conn);
     request.type = WEFT_SEND;
     request.immediate = op->immediate;
-    uint32_t flags = WEFT_SILENT | WEFT_DELIVERED | WEFT_COPY | (is_alone ? WEFT_IMMEDIATE : 0);
-    return post_short(conn, request, flags, batch);
+    uint32_t flags = WEFT_SILENT | WEFT_COPY | (is_alone ? WEFT_IMMEDIATE : 0);
+    /* A copy for each, since one ends at once and the other never does. */
+    return request.flags & WEFT_DELIVERED ? post_short(conn, request, flags | WEFT_DELIVERED, batch)
+                                          : post_short(conn, request, flags, batch);
 }
 
 static NOINLINE FLATTEN int post_batch(struct conn *conn, const weft_op *ops, int count)

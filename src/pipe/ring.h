@@ -106,7 +106,7 @@ static ALWAYS_INLINE void ring_publish(struct ring_end *writer, uint8_t *chunk, 
     /* Release: the chunk, the word behind it and any direct write are there when the mark is. */
     STORE_RELEASE(*ring_mark_at(run), tag | (uint32_t)length);
     writer->at = next;
-    if (writer->is_streaming && length < RING_AHEAD)
+    if (writer->is_streaming && length <= RING_AHEAD + CACHE_LINE)
         do
             prefetch_for_writing(run + RING_AHEAD);
         while ((run += CACHE_LINE) != next);
