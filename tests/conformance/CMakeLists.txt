@@ -1,4 +1,4 @@
-add_library(conformance_fixture STATIC fixture.c expect.c flags.c work_out.c)
+add_library(conformance_fixture STATIC fixture.c expect.c flags.c relay.c work_out.c)
 target_include_directories(conformance_fixture PUBLIC .)
 target_link_libraries(conformance_fixture PUBLIC weft test_support)
 
@@ -30,6 +30,8 @@ endforeach()
 weft_add_test(conformance-sleeping sleeping.c LIBRARIES conformance_fixture
               TRANSPORTS ${WEFT_TEST_TRANSPORTS} ${WEFT_TEST_TLS})
 weft_add_test(conformance-links links.c LIBRARIES conformance_fixture TRANSPORTS tcp)
+weft_add_test(conformance-round_trips round_trips.c LIBRARIES conformance_fixture
+              TRANSPORTS tcp ${WEFT_TEST_TLS})
 weft_add_test(conformance-trim trim.c LIBRARIES conformance_fixture ${CMAKE_DL_LIBS} TRANSPORTS shm)
 
 # Each takes 5 GiB of memory.

@@ -1,2 +1,2 @@
-weft_add_test(property property.c model.c relay.c LIBRARIES conformance_fixture
+weft_add_test(property property.c model.c LIBRARIES conformance_fixture
               TRANSPORTS ${WEFT_TEST_TRANSPORTS})

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * Random operations, deregistrations, disconnects and cuts between two contexts, judged by model.c.
- * Over tcp, every byte passes through relay.c. TEST_SEED fixes the scripts and the steps, though
+ * Over tcp, every byte passes through a relay. TEST_SEED fixes the scripts and the steps, though
  * not the moments at which the background threads step in.
  */
 #include "property.h"
+#include "relay.h"
 
 #include <inttypes.h>
 

@@ -52,10 +52,3 @@ void model_check_event(struct end *end, const weft_event *event);
 
 /* When both ends are over. */
 void model_check_outcome(const struct end *end, bool link_was_cut);
-
-/* ---- relay.c: a TCP relay that splits and delays bytes. It moves only when called. ---- */
-
-void relay_open(uint16_t to_port, char address[WEFT_ADDRESS_SIZE]);
-void relay_step(uint64_t *chance);
-void relay_cut(void);
-void relay_close(void);

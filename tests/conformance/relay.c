@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Forwards one TCP connection at a time, in pieces of any size. The rest waits in the kernel. */
-#include "property.h"
+#include "relay.h"
 
 #include <arpa/inet.h>
 #include <netinet/tcp.h>
@@ -45,7 +45,7 @@ static void admit(void)
         assert_return_code(setsockopt(sockets[i], IPPROTO_TCP, TCP_NODELAY, &on, sizeof on), errno);
 }
 
-static void forward(int from, int to, size_t limit)
+static size_t forward(int from, int to, size_t limit)
 {
     static uint8_t piece[MAX_PIECE];
     ssize_t length = recv(from, piece, limit, MSG_PEEK | MSG_DONTWAIT);
@@ -55,16 +55,29 @@ static void forward(int from, int to, size_t limit)
         length = send(to, piece, (size_t)length, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (length > 0)
         assert_int_equal(recv(from, piece, (size_t)length, 0), length);
+    return length > 0 ? (size_t)length : 0;
+}
+
+/* False until a caller has come. */
+static bool has_caller(void)
+{
+    if (sockets[0] < 0 && is_readable_within(door, 0))
+        admit();
+    return sockets[0] >= 0;
+}
+
+size_t relay_pass(enum relay_side from)
+{
+    return has_caller() ? forward(sockets[from], sockets[!from], MAX_PIECE) : 0;
 }
 
 void relay_step(uint64_t *chance)
 {
     static const size_t limits[] = { 1, 8, 8, 64, 64, 64, KIB, 16 * KIB, MAX_PIECE };
     size_t from = random_below(chance, 2);
-    if (sockets[0] < 0) {
-        if (is_readable_within(door, 0))
-            admit();
-    } else if (pauses[from]) {
+    if (!has_caller())
+        return;
+    if (pauses[from]) {
         pauses[from]--;
     } else if (random_below(chance, 2 * MAX_PAUSE) == 0) {
         pauses[from] = random_below(chance, MAX_PAUSE);
