@@ -73,6 +73,8 @@ static int become_ready(struct link *link)
         link->departed = link->pipe->departed;
         handshake->candidate = NULL;
     }
+    if (link->pipe->remark)
+        text_append(link->route->why, sizeof link->route->why, "; %s", link->pipe->remark);
     handshake_end(link);
     link->ready = true;
     link->version = link->agreed_version;

@@ -49,6 +49,8 @@ struct pipe {
     bool holds;
     size_t max_payload; /* for the next chunk; at least 16 KiB, and it may change */
 
+    const char *remark; /* null, or a clause on how it works, for the route's `why` */
+
     struct direct_status *own_status, *peer_status; /* null unless the pipe is shared memory */
 
     bool open;      /* set up, on this side */
@@ -88,6 +90,9 @@ struct pipe_ops {
      * many. Bytes that follow may appear in `in`.
      */
     size_t (*read)(struct pipe *pipe, void *to, size_t length);
+
+    /* Only for a first connection. Its socket, which stays the pipe's. */
+    int (*socket)(struct pipe *pipe);
 
     /* Only where `same_user` is set. Passes a note, and `fd` unless negative, out of band. */
     bool (*share)(struct pipe *pipe, const void *note, size_t length, int fd);

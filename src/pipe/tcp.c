@@ -358,6 +358,11 @@ static void on_ready(struct watch *watch, uint32_t events)
     pipe_has_news(&tcp->pipe);
 }
 
+static int socket_of(struct pipe *pipe)
+{
+    return tcp_of(pipe)->watch.fd;
+}
+
 static void close_pipe(struct pipe *pipe)
 {
     struct tcp *tcp = tcp_of(pipe);
@@ -382,6 +387,7 @@ static const struct pipe_ops tcp_ops = {
     .drained = drained,
     .fill = fill,
     .read = read_straight,
+    .socket = socket_of,
     .close = close_pipe,
 };
 
