@@ -3,7 +3,8 @@
 #   make                        build into build/; installs nothing
 #   make run                    build, then show Weft at work
 #   make test [ONLY=REGEX]      build and run the tests, or those whose names match
-#   make test-rdma [ONLY=REGEX] the same for the tests of verbs, in a guest with Soft-RoCE
+#   make test-rdma [ONLY=REGEX] the same for the tests of verbs, in a guest with Soft-RoCE;
+#                               KERNEL=6.12 boots that series of Linux in place of Debian's default
 #   make test-release           today's code against the first release, built from the history
 #   make test-aarch64 [ONLY=REGEX]  the conformance suite, cross-built and run by qemu-user
 #   make fuzz [FUZZ_SECONDS=900] [ONLY=NAME]  run the fuzz targets; fuzz-short is the run of CI
@@ -62,7 +63,8 @@ test: build-tests
 
 test-rdma: build-tests
 	@scripts/packages install rdma
-	@scripts/rdma-vm --timeout 1800 scripts/run-tests '$(BUILD)' --label-regex rdma $(only)
+	@scripts/rdma-vm $(if $(KERNEL),--kernel '$(KERNEL)') --timeout 1800 \
+		scripts/run-tests '$(BUILD)' --label-regex rdma $(only)
 
 test-release:
 	@scripts/packages install build optional test
