@@ -148,10 +148,11 @@ test_stopped_and_killed_clients_hold_up_nobody() {
     # The store has 60 MiB, and each client may tie up 11. The downloads ask for 1,200.
     has_peaked_below_mib 350
 
-    # One download goes on, and misses nothing.
+    # One download goes on, and misses nothing. Were `timeout` in a process group of its own, the end
+    # of its child would orphan this one, and the kernel would hang up on the stopped clients.
     kill -CONT "${downloaders[3]}"
     repeated 30 stream
-    cat down-4 - <&"$pipe" | timeout "$patience" cmp - <(cat "${keys[@]}")
+    cat down-4 - <&"$pipe" | timeout --foreground "$patience" cmp - <(cat "${keys[@]}")
     finish 0 "${downloaders[3]}"
 
     for pid in "${uploaders[@]}" "${downloaders[@]::3}"; do

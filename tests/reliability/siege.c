@@ -2,6 +2,7 @@
 /* The checks around a siege. */
 #include "siege.h"
 
+#include <glob.h>
 #include <sys/resource.h>
 
 static struct budget allowed;
@@ -11,6 +12,21 @@ static size_t descriptors_before;
 size_t stated_limit(const char *name)
 {
     return strtoull(fact_about(WEFT_FACT_LIMIT, name).value, NULL, 10);
+}
+
+/* All but eventfds: the honest link gains its message doorbells at any time. */
+static size_t count_lasting_descriptors(void)
+{
+    glob_t found;
+    size_t count = 0;
+    assert_int_equal(glob("/proc/self/fd/*", 0, NULL, &found), 0);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        char target[64] = "";
+        count += readlink(found.gl_pathv[i], target, sizeof(target) - 1) > 0 &&
+                 !strstr(target, "[eventfd]");
+    }
+    globfree(&found);
+    return count;
 }
 
 static void open_side(void)
@@ -32,7 +48,7 @@ void siege_begin(struct budget budget)
     allowed = budget;
     allowed.cpu_us *= UNDER_SANITIZER ? 10 : 1;
     resident_before = resident_bytes();
-    descriptors_before = count_descriptors();
+    descriptors_before = count_lasting_descriptors();
     if (!me.is_client) {
         rlim_t seconds = (rlim_t)(allowed.cpu_us / SECOND + 1); /* ends a server that spins */
         assert_return_code(setrlimit(RLIMIT_CPU, &(struct rlimit){ seconds, seconds }), errno);
@@ -71,7 +87,7 @@ size_t siege_serve(void)
     size_t accepted = 0;
     assert_ok(weft_pool_open(me.context, OPTIONS(pool, .lend_size = KIB, .lend_count = 8), &pool));
     for (bool over = false; !over;) {
-        over = peer_has_spoken(me.peer) && count_descriptors() == descriptors_before;
+        over = peer_has_spoken(me.peer) && count_lasting_descriptors() == descriptors_before;
         for (weft_event event; weft_wait(me.queue, &event, 1, 10 * MILLISECOND) == 1;) {
             assert_ptr_not_equal(event.conn, me.conn);
             accepted += event.type == WEFT_REQUEST;
@@ -92,7 +108,7 @@ void siege_end(void)
 {
     meet("the siege is over");
     if (!me.is_client) {
-        WAIT_UNTIL(count_descriptors() == descriptors_before);
+        WAIT_UNTIL(count_lasting_descriptors() == descriptors_before);
         check_budget();
     }
     exchange_messages(me.conn);
