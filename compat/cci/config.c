@@ -11,6 +11,7 @@
 #ifdef HAVE_INIH
 
 #include "address.h"
+#include "interface.h"
 #include "netif.h"
 #include "text_file.h"
 #include "uri.h"
@@ -69,7 +70,7 @@ static const struct ifaddrs *choose_interface(const struct parser *parser)
     const struct ifaddrs *entry = parser->interfaces;
 
     if (parser->device->address.ss_family)
-        return netif_with_address(entry, &parser->device->address);
+        return interface_with_address(entry, &parser->device->address);
     if (parser->interface)
         return netif_named(entry, parser->interface);
     while (entry && !netif_is_offered(parser->interfaces, entry))

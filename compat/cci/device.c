@@ -3,6 +3,7 @@
 #include "device.h"
 
 #include "netif.h"
+#include "rdma_device.h"
 
 #include <netinet/in.h>
 #include <stdlib.h>
@@ -146,6 +147,7 @@ static int add_default(struct device_list *list, const char *transport, const ch
 int device_list_add_defaults(struct device_list *list, const struct ifaddrs *interfaces)
 {
     char sm_name[sizeof "sm4294967295"];
+    char adapter[RDMA_DEVICE_NAME_SIZE];
     int status = CCI_SUCCESS;
 
     for (const struct ifaddrs *entry = interfaces; entry && !status; entry = entry->ifa_next) {
@@ -154,7 +156,7 @@ int device_list_add_defaults(struct device_list *list, const struct ifaddrs *int
         status = add_default(list, "tcp", entry->ifa_name, entry);
         if (!status)
             status = add_default(list, "sock", entry->ifa_name, entry);
-        if (!status && netif_has_rdma(entry->ifa_name))
+        if (!status && rdma_device_of(entry->ifa_name, adapter))
             status = add_default(list, "verbs", entry->ifa_name, entry);
     }
     snprintf(sm_name, sizeof sm_name, "sm%u", (unsigned)getpid());

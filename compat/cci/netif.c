@@ -2,7 +2,6 @@
 /* Finds network interfaces, and asks the kernel about them. */
 #include "netif.h"
 
-#include <glob.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <net/if.h>
@@ -15,25 +14,6 @@
 static bool has_family(const struct ifaddrs *entry, int family)
 {
     return entry->ifa_addr && entry->ifa_addr->sa_family == family;
-}
-
-static bool has_address(const struct ifaddrs *entry, const struct sockaddr_storage *address)
-{
-    const struct sockaddr_in *v4[] = { (const void *)entry->ifa_addr, (const void *)address };
-    const struct sockaddr_in6 *v6[] = { (const void *)entry->ifa_addr, (const void *)address };
-
-    if (!has_family(entry, address->ss_family))
-        return false;
-    return address->ss_family == AF_INET ? v4[0]->sin_addr.s_addr == v4[1]->sin_addr.s_addr
-                                         : IN6_ARE_ADDR_EQUAL(&v6[0]->sin6_addr, &v6[1]->sin6_addr);
-}
-
-const struct ifaddrs *netif_with_address(const struct ifaddrs *list,
-                                         const struct sockaddr_storage *address)
-{
-    while (list && !has_address(list, address))
-        list = list->ifa_next;
-    return list;
 }
 
 const struct ifaddrs *netif_named(const struct ifaddrs *list, const char *name)
@@ -54,36 +34,6 @@ bool netif_is_offered(const struct ifaddrs *list, const struct ifaddrs *entry)
             return false;
     }
     return true;
-}
-
-static bool file_holds_name(const char *path, const char *name)
-{
-    char line[IF_NAMESIZE + 1] = "";
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-
-    bool has_line = fgets(line, sizeof line, file) != NULL;
-    fclose(file);
-    line[strcspn(line, "\n")] = '\0';
-    return has_line && strcmp(line, name) == 0;
-}
-
-bool netif_has_rdma(const char *name)
-{
-    char adapter[sizeof "/sys/class/net//device/infiniband" + IF_NAMESIZE];
-    glob_t ports;
-
-    snprintf(adapter, sizeof adapter, "/sys/class/net/%s/device/infiniband", name);
-    bool found = access(adapter, F_OK) == 0;
-
-    /* A software device has no adapter in common with its interface, but its ports name it. */
-    if (!found && glob("/sys/class/infiniband/*/ports/*/gid_attrs/ndevs/0", 0, NULL, &ports) == 0) {
-        for (size_t i = 0; i < ports.gl_pathc && !found; i++)
-            found = file_holds_name(ports.gl_pathv[i], name);
-        globfree(&ports);
-    }
-    return found;
 }
 
 static bool ask_driver(const char *name, void *command)

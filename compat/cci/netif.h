@@ -7,18 +7,12 @@
 #include <ifaddrs.h>
 #include <stdbool.h>
 
-/*
- * In a list from getifaddrs(), the first entry that has the IP address `address`, or the first IPv4
- * entry of the interface `name`, in any case. Null if there is none.
+/* In a list from getifaddrs(), the first IPv4 entry of the interface `name`, in any case; or null.
  */
-const struct ifaddrs *netif_with_address(const struct ifaddrs *list,
-                                         const struct sockaddr_storage *address);
 const struct ifaddrs *netif_named(const struct ifaddrs *list, const char *name);
 
 /* Whether the entry gets devices by default. Loopback does only if nothing else is up. */
 bool netif_is_offered(const struct ifaddrs *list, const struct ifaddrs *entry);
-
-bool netif_has_rdma(const char *name);
 
 /* Fills in `up` and, where the driver tells them, `rate` and `pci`. */
 void netif_describe(const struct ifaddrs *entry, struct cci_device *device);

@@ -68,3 +68,16 @@ bool address_has_route(const struct sockaddr_storage *address)
 {
     return probe(address, false);
 }
+
+bool address_find_source(struct sockaddr_storage *address)
+{
+    socklen_t length = sizeof *address;
+    int fd = socket(address->ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return false;
+
+    bool found = connect(fd, (struct sockaddr *)address, length) == 0 &&
+                 getsockname(fd, (struct sockaddr *)address, &length) == 0;
+    close(fd);
+    return found;
+}

@@ -20,4 +20,7 @@ bool address_format(const struct sockaddr_storage *address, char text[WEFT_ADDRE
 bool address_is_local(const struct sockaddr_storage *address);
 bool address_has_route(const struct sockaddr_storage *address);
 
+/* Replaces a peer's address by the one that this host would reach it from. */
+bool address_find_source(struct sockaddr_storage *address);
+
 #endif

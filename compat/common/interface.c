@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Chooses among this host's IPv4 addresses. */
+/* Chooses among this host's addresses. */
 #include "interface.h"
 
 #include <arpa/inet.h>
@@ -74,4 +74,23 @@ bool interface_on_subnet(struct in_addr member, struct in_addr *address)
         *address = ipv4_of(entry->ifa_addr);
     freeifaddrs(entries);
     return found;
+}
+
+static bool has_address(const struct ifaddrs *entry, const struct sockaddr_storage *address)
+{
+    const struct sockaddr_in *v4[] = { (const void *)entry->ifa_addr, (const void *)address };
+    const struct sockaddr_in6 *v6[] = { (const void *)entry->ifa_addr, (const void *)address };
+
+    if (!entry->ifa_addr || entry->ifa_addr->sa_family != address->ss_family)
+        return false;
+    return address->ss_family == AF_INET ? v4[0]->sin_addr.s_addr == v4[1]->sin_addr.s_addr
+                                         : IN6_ARE_ADDR_EQUAL(&v6[0]->sin6_addr, &v6[1]->sin6_addr);
+}
+
+const struct ifaddrs *interface_with_address(const struct ifaddrs *list,
+                                             const struct sockaddr_storage *address)
+{
+    while (list && !has_address(list, address))
+        list = list->ifa_next;
+    return list;
 }

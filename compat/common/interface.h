@@ -3,6 +3,7 @@
 #ifndef COMPAT_INTERFACE_H
 #define COMPAT_INTERFACE_H
 
+#include <ifaddrs.h>
 #include <netinet/in.h>
 #include <stdbool.h>
 
@@ -14,5 +15,9 @@ bool interface_address(const char *name, struct in_addr *address);
 
 /* Finds this host's address on the subnet that `member` is in. */
 bool interface_on_subnet(struct in_addr member, struct in_addr *address);
+
+/* In a list from getifaddrs(), the first entry that has the IP address. Null if there is none. */
+const struct ifaddrs *interface_with_address(const struct ifaddrs *list,
+                                             const struct sockaddr_storage *address);
 
 #endif

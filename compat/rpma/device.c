@@ -1,16 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * The stand-in for an RDMA device. Weft chooses transports itself, so the context only has to
- * answer the queries that libibverbs makes through public structs.
+ * remember which device an address is on, and answer the queries that libibverbs makes through
+ * public structs.
  */
 #include "device.h"
 
 #include "address.h"
+#include "interface.h"
 #include "log.h"
+#include "rdma_device.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <netdb.h>
+#include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* The caller's struct may be older or newer than ours. */
@@ -70,16 +75,72 @@ static struct ibv_device stand_in_device = {
     .name = "weft",
 };
 
-static struct verbs_context stand_in = {
+/* One for each RDMA device that has been asked for. As in librpma, it lasts with the process. */
+struct stand_in {
+    struct stand_in *next;
+    char adapter[RDMA_DEVICE_NAME_SIZE]; /* empty leaves the choice to Weft */
+    struct verbs_context verbs;
+};
+
+static const struct verbs_context stand_in_verbs = {
     .query_port = query_port,
     .query_device_ex = query_device,
-    .sz = sizeof stand_in,
+    .sz = sizeof stand_in_verbs,
     .context = { .device = &stand_in_device,
                  .cmd_fd = -1,
                  .async_fd = -1,
                  .num_comp_vectors = 1,
                  .abi_compat = __VERBS_ABI_IS_EXTENDED },
 };
+
+/* Null if memory has run out. */
+static struct stand_in *stand_in_for(const char adapter[RDMA_DEVICE_NAME_SIZE])
+{
+    static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    static struct stand_in *all;
+
+    pthread_mutex_lock(&mutex);
+    struct stand_in *found = all;
+    while (found && strcmp(found->adapter, adapter) != 0)
+        found = found->next;
+    if (!found && (found = malloc(sizeof *found))) {
+        *found = (struct stand_in){ .next = all, .verbs = stand_in_verbs };
+        memcpy(found->adapter, adapter, sizeof found->adapter);
+        all = found;
+    }
+    pthread_mutex_unlock(&mutex);
+    return found;
+}
+
+static int resolve(const char *host, const char *port, bool local, struct sockaddr_storage *address)
+{
+    int error = address_resolve(host, port, address);
+    if (error)
+        return FAIL(RPMA_E_PROVIDER, "cannot resolve host '%s', port '%s': %s", host,
+                    port ? port : "", gai_strerror(error));
+    if (local && !address_is_local(address))
+        return FAIL(RPMA_E_PROVIDER, "cannot use %s as this host's address: %s", host,
+                    strerror(errno));
+    if (!local && !address_has_route(address))
+        return FAIL(RPMA_E_PROVIDER, "cannot reach %s: %s", host, strerror(errno));
+    return 0;
+}
+
+/* Leaves `adapter` as it is if the user has chosen a device, or if none serves the address. */
+static void find_adapter(struct sockaddr_storage *address, bool local,
+                         char adapter[RDMA_DEVICE_NAME_SIZE])
+{
+    const char *chosen = secure_getenv("WEFT_DEVICE");
+    struct ifaddrs *entries;
+
+    if ((chosen && *chosen) || (!local && !address_find_source(address)) ||
+        getifaddrs(&entries) < 0)
+        return;
+    const struct ifaddrs *entry = interface_with_address(entries, address);
+    if (entry)
+        rdma_device_of(entry->ifa_name, adapter);
+    freeifaddrs(entries);
+}
 
 int rpma_utils_get_ibv_context(const char *addr, enum rpma_util_ibv_context_type type,
                                struct ibv_context **ibv_ctx_ptr)
@@ -88,11 +149,17 @@ int rpma_utils_get_ibv_context(const char *addr, enum rpma_util_ibv_context_type
     if (!addr || !ibv_ctx_ptr || (!local && type != RPMA_UTIL_IBV_CONTEXT_REMOTE))
         return RPMA_E_INVAL;
 
-    char address[WEFT_ADDRESS_SIZE];
-    int error = device_find_address(addr, NULL, local, address);
-    if (!error)
-        *ibv_ctx_ptr = &stand_in.context;
-    return error;
+    struct sockaddr_storage address;
+    char adapter[RDMA_DEVICE_NAME_SIZE] = "";
+    int error = resolve(addr, NULL, local, &address);
+    if (error)
+        return error;
+    find_adapter(&address, local, adapter);
+    struct stand_in *stand_in = stand_in_for(adapter);
+    if (!stand_in)
+        return RPMA_E_NOMEM;
+    *ibv_ctx_ptr = &stand_in->verbs.context;
+    return 0;
 }
 
 int rpma_utils_ibv_context_is_odp_capable(struct ibv_context *ibv_ctx, int *is_odp_capable)
@@ -114,23 +181,18 @@ int rpma_utils_ibv_context_is_odp_capable(struct ibv_context *ibv_ctx, int *is_o
 
 const char *device_name(const struct ibv_context *context)
 {
-    return context == &stand_in.context ? NULL : context->device->name;
+    if (context->device != &stand_in_device)
+        return context->device->name;
+    const char *stand_in = (const char *)context - offsetof(struct stand_in, verbs.context);
+    return stand_in + offsetof(struct stand_in, adapter);
 }
 
 int device_find_address(const char *host, const char *port, bool local,
                         char text[WEFT_ADDRESS_SIZE])
 {
     struct sockaddr_storage address;
-    int error = address_resolve(host, port, &address);
-    if (error)
-        return FAIL(RPMA_E_PROVIDER, "cannot resolve host '%s', port '%s': %s", host,
-                    port ? port : "", gai_strerror(error));
-    if (local && !address_is_local(&address))
-        return FAIL(RPMA_E_PROVIDER, "cannot use %s as this host's address: %s", host,
-                    strerror(errno));
-    if (!local && !address_has_route(&address))
-        return FAIL(RPMA_E_PROVIDER, "cannot reach %s: %s", host, strerror(errno));
-    if (!address_format(&address, text))
+    int error = resolve(host, port, local, &address);
+    if (!error && !address_format(&address, text))
         return FAIL(RPMA_E_PROVIDER, "%s is neither IPv4 nor IPv6", host);
-    return 0;
+    return error;
 }

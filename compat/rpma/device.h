@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <weft.h>
 
-/* The name of a real device; null for the stand-in, which leaves the choice to Weft. */
+/* The name of the RDMA device that the context selects. Empty leaves the choice to Weft. */
 const char *device_name(const struct ibv_context *context);
 
 /* Resolves an address that must be this host's if `local`, and must have a route otherwise. */

@@ -35,7 +35,10 @@ endforeach()
 
 if(SYSTEM_RPMA AND TARGET weft-verbs)
   weft_add_test(rpma_stock stock_test.c LIBRARIES rpma_fixture TRANSPORTS verbs)
-  set_property(TEST rpma_stock.verbs APPEND
+  weft_add_test_command(rpma_two_devices ${CMAKE_CURRENT_SOURCE_DIR}/two_devices.sh
+                        $<TARGET_FILE:rpma_stock>)
+  weft_needs_rdma(rpma_two_devices)
+  set_property(TEST rpma_stock.verbs rpma_two_devices APPEND
                PROPERTY ENVIRONMENT LD_LIBRARY_PATH=${PROJECT_BINARY_DIR}/lib/weft/compat)
 else()
   weft_add_test_command(rpma_stock

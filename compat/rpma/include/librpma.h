@@ -65,7 +65,8 @@ int rpma_utils_ibv_context_is_odp_capable(struct ibv_context *ibv_ctx, int *is_o
 
 /*
  * A peer owns regions, endpoints and connections, and has a thread that serves remote access. A
- * context from ibv_open_device() selects the RDMA device, in place of WEFT_DEVICE.
+ * context from ibv_open_device() selects the RDMA device, in place of WEFT_DEVICE. One from
+ * rpma_utils_get_ibv_context() selects that of its address, unless WEFT_DEVICE is set.
  */
 int rpma_peer_new(struct ibv_context *ibv_ctx, struct rpma_peer **peer_ptr);
 
