@@ -7,15 +7,24 @@
 
 /* ---- Messages ---- */
 
+/* The record of a split message is kept for the next. Atomic, since any thread may place one. */
+static struct message *spare_split;
+
+static bool fits_spare(bool split, size_t size)
+{
+    return split && size == sizeof(struct message) + sizeof(pscom_xheader_t);
+}
+
 struct message *message_allocate(struct connection *con, const pscom_header_net_t *header,
                                  bool split)
 {
     /* recv_accept functions read their own kind of xheader before they look at its length. */
     size_t room = pscom_max((size_t)header->xheader_len, sizeof(pscom_xheader_t));
     size_t size = sizeof(struct message) + room + (split ? 0 : (size_t)header->data_len);
-    struct message *message = malloc(size);
+    struct message *message =
+        fits_spare(split, size) ? __atomic_exchange_n(&spare_split, NULL, __ATOMIC_ACQUIRE) : NULL;
 
-    if (!message)
+    if (!message && !(message = malloc(size)))
         return NULL;
     *message = (struct message){ .con = con, .size = size, .split = split, .header = *header };
     char *xheader = xheader_of(&message->header);
@@ -29,6 +38,8 @@ void message_destroy(struct message *message)
 {
     if (message->split)
         free(message->data);
+    if (fits_spare(message->split, message->size))
+        message = __atomic_exchange_n(&spare_split, message, __ATOMIC_ACQ_REL);
     free(message);
 }
 
