@@ -5,6 +5,7 @@
 #   make test [ONLY=REGEX]      build and run the tests, or those whose names match
 #   make test-rdma [ONLY=REGEX] the same for the tests of verbs, in a guest with Soft-RoCE;
 #                               KERNEL=6.12 boots that series of Linux in place of Debian's default
+#   make test-device DEVICE=NAME  the conformance suite, and weft bench beside perftest, on hardware
 #   make test-release           today's code against the first release, built from the history
 #   make test-aarch64 [ONLY=REGEX]  the conformance suite, cross-built and run by qemu-user
 #   make fuzz [FUZZ_SECONDS=900] [ONLY=NAME]  run the fuzz targets; fuzz-short is the run of CI
@@ -40,7 +41,7 @@ endif
 only = $(if $(ONLY),--tests-regex '$(ONLY)')
 
 .PHONY: all run build-tests test test-rdma test-release test-aarch64 bench lint install deb clean
-.PHONY: check-install check-abi record-abi fuzz fuzz-short
+.PHONY: test-device check-install check-abi record-abi fuzz fuzz-short
 .NOTPARALLEL:
 
 all:
@@ -62,9 +63,13 @@ test: build-tests
 	@scripts/run-tests '$(BUILD)' --parallel $(JOBS) --label-exclude rdma $(only)
 
 test-rdma: build-tests
-	@scripts/packages install rdma
+	@scripts/packages install rdma device
 	@scripts/rdma-vm $(if $(KERNEL),--kernel '$(KERNEL)') --timeout 1800 \
 		scripts/run-tests '$(BUILD)' --label-regex rdma $(only)
+
+test-device: build-tests
+	@scripts/packages install device
+	@scripts/check-device '$(BUILD)' '$(DEVICE)' $(ADDRESS)
 
 test-release:
 	@scripts/packages install build optional test

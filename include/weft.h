@@ -553,8 +553,10 @@ WEFT_API int weft_dial(weft_queue *queue, const char *address, weft_conn **conn)
 /*
  * Establishes `conn`, a new connection of the same context, and ends the request. WEFT_CONNECTED is
  * queued before the peer hears of it, and WEFT_CLOSED follows if the peer has given up meanwhile.
- * Errors: WEFT_E_STATE unless the connection is new; WEFT_E_UNSUPPORTED if the request came over an
- * RDMA adapter and the connection has a pool that places, or that has a `lend_total`.
+ * If the request came over an RDMA adapter that cannot carry the connection, the peer calls again
+ * over a link, and WEFT_CONNECTED waits for that; the listener must stay open until then.
+ * Errors: WEFT_E_STATE unless the connection is new; WEFT_E_UNSUPPORTED if verbs is the only
+ * transport and the connection has a pool that places, or that has a `lend_total`.
  */
 WEFT_API int weft_accept(weft_request *request, weft_conn *conn, const void *data, size_t length);
 

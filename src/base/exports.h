@@ -44,10 +44,12 @@
 #define map_remove weft_private_map_remove
 #define map_take_any weft_private_map_take_any
 #define op_free_slowly weft_private_op_free_slowly
+#define pool_check_transport weft_private_pool_check_transport
 #define pool_put_back weft_private_pool_put_back
 #define queue_push_and_notify weft_private_queue_push_and_notify
 #define random_bytes weft_private_random_bytes
 #define report_limit weft_private_report_limit
+#define request_accept_deferred weft_private_request_accept_deferred
 #define request_arrive weft_private_request_arrive
 #define request_withdraw weft_private_request_withdraw
 #define status_is_error weft_private_status_is_error

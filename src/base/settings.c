@@ -211,6 +211,25 @@ static int load_device(char *device, const char *option)
     return 0;
 }
 
+static int load_traffic_class(int *traffic_class)
+{
+    const char *value = from_environment("WEFT_RDMA_TRAFFIC_CLASS");
+    char word[WORD_SIZE];
+    char *end = NULL;
+    *traffic_class = -1;
+    if (!value)
+        return 0;
+    text_copy_trimmed(word, sizeof word, value, strlen(value));
+    unsigned long number = strtoul(word, &end, 10);
+    if (*end || !isdigit((unsigned char)*word) || number > UINT8_MAX)
+        return FAIL(WEFT_E_SETTING,
+                    "WEFT_RDMA_TRAFFIC_CLASS is '%s'; give from 0 to 255, such as 106 for DSCP 26 "
+                    "with ECN",
+                    word);
+    *traffic_class = (int)number;
+    return 0;
+}
+
 /* Whoever names a key must never get plain text instead. */
 static int load_key(struct settings *settings, const char *option)
 {
@@ -244,6 +263,8 @@ int settings_load(struct settings *settings, const weft_options *options,
         status = load_shm_dir(settings->shm_dir, given(options->shm_dir));
     if (status == 0)
         status = load_device(settings->device, given(options->device));
+    if (status == 0)
+        status = load_traffic_class(&settings->traffic_class);
     return status;
 }
 
@@ -279,6 +300,10 @@ void settings_describe(const struct settings *settings, const struct reporter *r
                 "a directory that containers share, so that they can use shm");
     report_fact(reporter, WEFT_FACT_SETTING, "WEFT_DEVICE", settings->device,
                 "the RDMA device to use; by default the first with an active port");
+    text_format(value, sizeof value, "%d", settings->traffic_class);
+    report_fact(reporter, WEFT_FACT_SETTING, "WEFT_RDMA_TRAFFIC_CLASS",
+                settings->traffic_class < 0 ? "" : value,
+                "the traffic class of the RDMA connections that this side dials");
     report_fact(reporter, WEFT_FACT_SETTING, "WEFT_KEY_FILE", settings->key_file,
                 "a file from 'weft keygen'; only peers with its key are admitted");
 }

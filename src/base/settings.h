@@ -29,6 +29,7 @@ struct settings {
     char device[DEVICE_NAME_SIZE]; /* empty for any */
     char key_file[WEFT_TEXT_SIZE]; /* empty without a key; a long path is cut */
     uint8_t key[KEY_SIZE];
+    int traffic_class; /* of RDMA connections; negative for the system's */
 };
 
 /* Where a fact goes; see weft_describe(). */

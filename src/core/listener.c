@@ -6,7 +6,6 @@
 
 #include "base/error.h"
 #include "core/conn.h"
-#include "core/pool.h"
 #include "core/sized.h"
 
 /* ---- Requests ---- */
@@ -47,6 +46,16 @@ static void free_request(struct request *request)
     free(request);
 }
 
+static bool is_awaited(struct context *context, struct request *request)
+{
+    for (size_t i = 0; i < context->transport_count; i++) {
+        struct transport *transport = context->transports[i];
+        if (transport->ops->take_request && transport->ops->take_request(transport, request))
+            return true;
+    }
+    return false;
+}
+
 static void announce(struct listener *listener, struct request *request,
                      struct completion *completion)
 {
@@ -55,6 +64,10 @@ static void announce(struct listener *listener, struct request *request,
     request->route->requests++;
     list_append(&context->requests, &request->member);
     loop_start_timer(&context->loop, &request->expiry, listener->answer_timeout, request_expired);
+    if (is_awaited(context, request)) {
+        free(completion);
+        return;
+    }
     completion->event = (weft_event){ .type = WEFT_REQUEST,
                                       .user = listener->user,
                                       .data = request->length ? request->data : NULL,
@@ -104,19 +117,16 @@ bool request_hand_out(struct context *context, weft_request *handle)
 
 static int accept_onto(struct request *request, struct conn *conn, const void *data, size_t length)
 {
-    int status = check_private_data(data, length);
-    if (status == 0)
-        status = conn_check_new(conn);
-    if (status == 0 && request->origin)
-        status = pool_check_transport(conn->pool, request->transport);
-    if (status == 0 && request->origin)
-        status = request->transport->accept(request, conn, data, length);
+    int status = request->origin ? request->transport->accept(request, conn, data, length) : 0;
     if (status < 0)
         return status;
     conn_set_route(conn, request->route);
     if (request->origin)
         conn->transport = request->transport;
-    conn_establish(conn, NULL, 0);
+    if (status == ACCEPT_DEFERRED)
+        conn_enter(conn, PHASE_CONNECTING);
+    else
+        conn_establish(conn, NULL, 0);
     if (!request->origin)
         conn_end(conn, request->status, "the peer gave up, or died, before it was accepted");
     free_request(request);
@@ -130,8 +140,10 @@ int weft_accept(weft_request *request, weft_conn *conn, const void *data, size_t
         return handle_error(request, HANDLE_REQUEST);
     struct context *context = self->context;
     struct conn *onto = handle_object(conn, HANDLE_CONN, context->lock);
-    return context_leave(context, onto ? accept_onto(self, onto, data, length)
-                                       : handle_error(conn, HANDLE_CONN));
+    int status = onto ? check_private_data(data, length) : handle_error(conn, HANDLE_CONN);
+    if (status == 0)
+        status = conn_check_new(onto);
+    return context_leave(context, status == 0 ? accept_onto(self, onto, data, length) : status);
 }
 
 static int reject(struct request *request, int reason, const void *data, size_t length)
@@ -140,6 +152,18 @@ static int reject(struct request *request, int reason, const void *data, size_t 
     if (status == 0)
         free_request(request);
     return status;
+}
+
+void request_accept_deferred(struct request *request, struct conn *conn, const void *data,
+                             size_t length)
+{
+    if (conn)
+        conn_drop_transport(conn, WEFT_OK);
+    int status = conn ? accept_onto(request, conn, data, length) : WEFT_E_ABORTED;
+    if (status < 0)
+        reject(request, status, NULL, 0);
+    if (status < 0 && conn)
+        conn_end(conn, status, NULL);
 }
 
 int weft_reject(weft_request *request, const void *data, size_t length)

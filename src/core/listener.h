@@ -52,5 +52,12 @@ bool request_hand_out(struct context *context, weft_request *handle);
 int request_arrive(struct listener *listener, const struct transport_ops *transport, void *origin,
                    struct route *route, const void *data, size_t length, struct request **request);
 
+/*
+ * Ends a request that `take_request` took: `conn`, whose accept was deferred, leaves its transport
+ * and is established over the request's. If `conn` is null, the request is refused.
+ */
+void request_accept_deferred(struct request *request, struct conn *conn, const void *data,
+                             size_t length);
+
 /* The peer has given up or died, and `origin` is gone. */
 void request_withdraw(struct request *request, int status);

@@ -128,6 +128,7 @@ void pool_put_back(struct pool *pool, struct op *receive)
         if (pool->kind == POOL_FIXED)
             fixed_set_lent(pool, receive->buffers->data, false);
         fifo_push_front(&pool->receives, &receive->completion.node);
+        pool->offered++;
     }
     serve_waiters_later(pool);
 }
@@ -148,6 +149,7 @@ static int post(struct pool *pool, const weft_op *ops, int count)
             break;
         pool_mark_as_own(pool, receive);
         fifo_push(&pool->receives, &receive->completion.node);
+        pool->offered++;
     }
     serve_waiters(pool);
     return posted ? posted : status;

@@ -27,6 +27,7 @@ struct pool {
     struct context *context;
     enum pool_kind kind;
     uint32_t claimed; /* counts the receives that it has handed out in turn */
+    uint32_t offered; /* and those that have joined `receives` */
     struct fifo receives;
     struct list waiters; /* connections that found none, served in turn */
     struct timer wake_up;
@@ -50,6 +51,12 @@ struct pool {
 static inline bool pool_lends(const struct pool *pool)
 {
     return pool->kind == POOL_FIXED || pool->kind == POOL_FITTING;
+}
+
+/* The length of `receives`, unless the pool fits its buffers. */
+static inline uint32_t pool_count_receives(const struct pool *pool)
+{
+    return pool->offered - pool->claimed;
 }
 
 /* Null if there is none. */

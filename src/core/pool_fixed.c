@@ -33,6 +33,7 @@ int fixed_post(struct pool *pool, void *data)
     fixed_set_lent(pool, data, false);
     struct op *receive = pool_make_receive(pool, data, pool->fixed.size);
     fifo_push_front(&pool->receives, &receive->completion.node);
+    pool->offered++;
     return 0;
 }
 

@@ -31,6 +31,9 @@ enum start {
     START_NEEDS_DOORBELL = 1 << 2, /* its bytes leave only once `doorbell` has been called */
 };
 
+/* From `accept`: the peer was refused and will call again; see request_accept_deferred(). */
+enum { ACCEPT_DEFERRED = 1 };
+
 enum { START_QUICK_LIMIT = 16 * KIB };
 
 /*
@@ -77,11 +80,13 @@ struct transport_ops {
     int (*accept)(struct request *request, struct conn *conn, const void *data, size_t length);
     /* Fails only for its data. After this or an accept succeeds, the request's `origin` is gone. */
     int (*reject)(struct request *request, int status, const void *data, size_t length);
+    /* Optional. Whether a deferred accept takes this new request, which then has no event. */
+    bool (*take_request)(struct transport *transport, struct request *request);
 
     bool shows_arrivals; /* it claims a receive only once it has the message's first bytes */
     /*
-     * Optional; only links have it. Starts an operation from within its post, if all of it can be
-     * handed over now. Unless it has ended, `record` then becomes its record.
+     * Optional. Starts an operation from within its post, if all of it can be handed over now.
+     * Unless it has ended, `record` then becomes its record.
      */
     unsigned (*start)(struct conn *conn, const struct work_request *request, struct op *record);
     /* Goes with `start`. Whether link_start_quickly() serves a connection that has just opened. */

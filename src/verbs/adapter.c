@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/epoll.h>
 
 #include "base/error.h"
@@ -18,6 +19,11 @@ uint32_t adapter_new_id(struct adapter *adapter)
     while (!adapter->last_id || map_get(&adapter->qps, adapter->last_id) ||
            map_get(&adapter->shared_queues, adapter->last_id));
     return adapter->last_id;
+}
+
+int adapter_check_usable(const struct adapter *adapter)
+{
+    return adapter->unusable ? FAIL(WEFT_E_UNSUPPORTED, "%s", adapter->unusable) : 0;
 }
 
 static int check(const char *name, const struct settings *settings, char summary[WEFT_TEXT_SIZE])
@@ -40,9 +46,9 @@ static void report_limits(const struct reporter *reporter)
     report_limit(reporter, "verbs operation", INT32_MAX, "bytes, unless the device allows fewer");
 }
 
-/* rdma-core owns the descriptor. Weft records it, so that a child of fork() lets go of it. */
-static int watch_descriptor(struct adapter *adapter, struct watch *watch, int fd,
-                            void (*ready)(struct watch *watch, uint32_t events))
+/* Weft records the descriptor, so that a child of fork() lets go of it. */
+int adapter_watch(struct adapter *adapter, struct watch *watch, int fd,
+                  void (*ready)(struct watch *watch, uint32_t events))
 {
     *watch = (struct watch){ .fd = fd, .ready = ready };
     if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0 || fd_share(fd) < 0)
@@ -50,19 +56,23 @@ static int watch_descriptor(struct adapter *adapter, struct watch *watch, int fd
     return loop_watch(&adapter->context->loop, watch, EPOLLIN);
 }
 
-static void unwatch_descriptor(struct adapter *adapter, struct watch *watch)
+void adapter_unwatch(struct adapter *adapter, struct watch *watch)
 {
     loop_watch(&adapter->context->loop, watch, 0);
     if (watch->ready)
         fd_forget(watch->fd);
+    watch->ready = NULL;
 }
 
 static void close_adapter(struct transport *transport)
 {
     struct adapter *adapter = adapter_of(transport);
-    unwatch_descriptor(adapter, &adapter->cm_watch);
-    unwatch_descriptor(adapter, &adapter->completion_watch);
-    unwatch_descriptor(adapter, &adapter->async_watch);
+    adapter_unwatch(adapter, &adapter->cm_watch);
+    adapter_unwatch(adapter, &adapter->completion_watch);
+    adapter_unwatch(adapter, &adapter->async_watch);
+    timer_stop(&adapter->memory_freed);
+    timer_stop(&adapter->bounce_trim);
+    handover_destroy_all(adapter);
     cq_destroy_all(adapter);
     domain_destroy_all(adapter);
     if (adapter->cm)
@@ -85,30 +95,39 @@ static int open_channels(struct adapter *adapter)
     adapter->completions = ibv_create_comp_channel(adapter->device);
     if (!adapter->completions)
         return device_error(errno, "open a completion channel");
-    int status = watch_descriptor(adapter, &adapter->cm_watch, adapter->cm->fd, cm_on_events);
+    int status = adapter_watch(adapter, &adapter->cm_watch, adapter->cm->fd, cm_on_events);
     if (status == 0)
-        status = watch_descriptor(adapter, &adapter->completion_watch, adapter->completions->fd,
-                                  cq_on_channel);
+        status = adapter_watch(adapter, &adapter->completion_watch, adapter->completions->fd,
+                               cq_on_channel);
     if (status == 0)
-        status = watch_descriptor(adapter, &adapter->async_watch, adapter->device->async_fd,
-                                  qp_on_async_events);
+        status = adapter_watch(adapter, &adapter->async_watch, adapter->device->async_fd,
+                               async_on_events);
     return status;
 }
 
-static int learn_limits(struct adapter *adapter)
+/* Locks the first bounce buffers, so that a limit too low for any work shows at opening. */
+static int try_locking(struct adapter *adapter)
 {
-    const struct ibv_device_attr *limits = &adapter->limits;
-    int error = ibv_query_device(adapter->device, &adapter->limits);
-    if (error)
-        return device_error(error, "query the device");
-    size_t sges = min_size(MAX_SGES, (size_t)limits->max_sge);
-    if (limits->max_sge_rd > 0)
-        sges = min_size(sges, (size_t)limits->max_sge_rd);
-    if (limits->max_srq_sge > 0)
-        sges = min_size(sges, (size_t)limits->max_srq_sge);
-    adapter->max_sges = (uint32_t)sges;
-    adapter->queue_depth = (uint32_t)min_size(MAX_QUEUE_DEPTH, (size_t)limits->max_qp_wr);
-    return 0;
+    struct domain *domain = NULL;
+    struct staging *bounce = NULL;
+    int status = domain_get(adapter, 0, &domain);
+    if (status == 0)
+        status = bounce_take(domain, 1, &adapter->budgets[FOR_SENDS], &bounce);
+    stage_release(adapter, bounce);
+    return status;
+}
+
+/*
+ * Before Linux 5.12, fork() can leave the adapter with the child's copy of a registered page. There
+ * libibverbs must keep such pages from the child, and can do so only from the first registration.
+ */
+static void prepare_for_fork(const struct settings *settings)
+{
+    static atomic_flag tried = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&tried) && ibv_is_fork_initialized() == IBV_FORK_DISABLED &&
+        ibv_fork_init())
+        log_line(settings, LOG_WARN,
+                 "on this kernel, fork() can corrupt RDMA transfers; set RDMAV_FORK_SAFE=1");
 }
 
 static int open_adapter(struct context *context, struct transport **transport)
@@ -119,13 +138,20 @@ static int open_adapter(struct context *context, struct transport **transport)
     *adapter = (struct adapter){ .transport = { &verbs_transport }, .context = context };
     list_init(&adapter->domains);
     list_init(&adapter->cqs);
+    list_init(&adapter->ports);
+    list_init(&adapter->callers);
+    list_init(&adapter->handovers);
+    list_init(&adapter->local_keys);
+    list_init(&adapter->memory_waiters);
+    list_init(&adapter->bounce_blocks);
+    prepare_for_fork(&context->settings);
     int status = device_open(&context->settings, &adapter->device);
     if (status == 0)
-        status = learn_limits(adapter);
+        status = provider_learn(adapter);
     if (status == 0)
         status = open_channels(adapter);
     if (status == 0)
-        status = domain_prepare_default(adapter);
+        status = try_locking(adapter);
     if (status < 0)
         close_adapter(&adapter->transport);
     else
@@ -140,7 +166,12 @@ static enum linger_state linger(struct transport *transport)
     return LINGER_DONE;
 }
 
-/* Every operation is the adapter's to finish. */
+static bool never_starts_quickly(const struct conn *conn)
+{
+    (void)conn;
+    return false;
+}
+
 const struct transport_ops verbs_transport = {
     .check = check,
     .report_limits = report_limits,
@@ -152,6 +183,9 @@ const struct transport_ops verbs_transport = {
     .connect = connect_start,
     .accept = listen_accept,
     .reject = listen_reject,
+    .take_request = handover_take_request,
+    .start = send_start,
+    .starts_quickly = never_starts_quickly,
     .doorbell = send_post,
     .receive_ready = receive_ready,
     .disconnect = qp_disconnect,

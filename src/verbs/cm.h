@@ -45,6 +45,25 @@ void cm_describe_route(const struct adapter *adapter, struct rdma_cm_id *id, boo
 /* What this side asks for; or, given the peer's, what both can do. */
 struct rdma_conn_param cm_parameters(const struct qp *qp, const struct rdma_conn_param *peer);
 
+/* ---- credentials.c ---- */
+
+/* Comes before calls of rdma_cm, so that they work on this thread. May set `unusable`. */
+void cm_claim_channel(struct adapter *adapter);
+
+/* Closes a listener whose channel other credentials have opened. */
+void cm_close_foreign_listener(struct rdma_cm_id *listener);
+
+/* ---- handover.c ---- */
+
+/* Has `conn` wait for the caller to come over a link, since verbs has failed with `status`. */
+int handover_begin(struct adapter *adapter, struct request *request, struct conn *conn, int status,
+                   const void *data, size_t length);
+bool handover_take_request(struct transport *transport, struct request *request);
+
+/* Its connection has ended. */
+void handover_detach(struct handover *handover);
+void handover_destroy_all(struct adapter *adapter);
+
 /* ---- connect.c ---- */
 
 int connect_start(struct transport *transport, struct conn *conn);
@@ -57,3 +76,6 @@ int listen_start(struct transport *transport, struct listener *listener,
 void listen_stop(void *opened);
 int listen_accept(struct request *request, struct conn *conn, const void *data, size_t length);
 int listen_reject(struct request *request, int status, const void *data, size_t length);
+
+/* Closes the listeners, and moves unanswered requests to `channel`. False if one did not move. */
+bool listen_leave_channel(struct adapter *adapter, struct rdma_event_channel *channel);

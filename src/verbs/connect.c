@@ -42,18 +42,35 @@ static int no_route(const struct qp *qp)
                 qp->conn->route->peer, ibv_get_device_name(qp->adapter->device->device));
 }
 
+/* The listener's side takes its traffic class from the request. */
+static int create_id(struct qp *qp)
+{
+    int setting = qp->adapter->context->settings.traffic_class;
+    uint8_t traffic_class = (uint8_t)setting;
+    if (qp->cm)
+        rdma_destroy_id(qp->cm);
+    qp->cm = NULL;
+    if (rdma_create_id(qp->adapter->cm, &qp->cm, &qp->owner, RDMA_PS_TCP) < 0)
+        return device_error(errno, "start to connect");
+    if (setting >= 0 && rdma_set_option(qp->cm, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &traffic_class,
+                                        sizeof traffic_class) < 0)
+        return device_error(errno, "apply WEFT_RDMA_TRAFFIC_CLASS");
+    return 0;
+}
+
 static int resolve_next(struct qp *qp)
 {
+    cm_claim_channel(qp->adapter);
+    if (qp->adapter->unusable)
+        return adapter_check_usable(qp->adapter);
     while (qp->endpoints_tried < qp->endpoints.count) {
         union endpoint *next = &qp->endpoints.at[qp->endpoints_tried++];
         endpoint_format(next, qp->conn->route->peer);
         if (qp->conn->attempt->shm_preferred && is_own_address(*next))
             return FAIL(WEFT_E_AGAIN, "verbs yields to shm within a host");
-        if (qp->cm)
-            rdma_destroy_id(qp->cm);
-        qp->cm = NULL;
-        if (rdma_create_id(qp->adapter->cm, &qp->cm, &qp->owner, RDMA_PS_TCP) < 0)
-            return device_error(errno, "start to connect");
+        int status = create_id(qp);
+        if (status < 0)
+            return status;
         if (rdma_resolve_addr(qp->cm, NULL, &next->any, RESOLVE_TIMEOUT_MS) == 0)
             return 0;
     }
@@ -138,7 +155,11 @@ static int on_rejected(struct qp *qp, const struct cm_event *event)
 {
     int status = WEFT_E_REJECTED;
     bool by_library = cm_read_notice(event, &status);
-    if (event->status == NO_SUCH_SERVICE || (by_library && status == WEFT_E_REFUSED))
+    if (by_library && status == WEFT_E_REFUSED)
+        return FAIL(WEFT_E_REFUSED,
+                    "%s cannot take this connection over RDMA (WEFT_LOG=info there tells why)",
+                    qp->conn->route->peer);
+    if (event->status == NO_SUCH_SERVICE)
         return FAIL(WEFT_E_REFUSED,
                     "nothing listens at %s over RDMA (does its WEFT_TRANSPORT allow verbs?)",
                     qp->conn->route->peer);

@@ -9,21 +9,34 @@
 #include "base/text.h"
 #include "verbs/adapter.h"
 
-void device_describe_lock_limit(char *text, size_t size)
+size_t device_lock_limit(void)
 {
     struct rlimit limit = { 0 };
     getrlimit(RLIMIT_MEMLOCK, &limit);
-    if (limit.rlim_cur == RLIM_INFINITY)
+    return limit.rlim_cur == RLIM_INFINITY ? SIZE_MAX : (size_t)limit.rlim_cur;
+}
+
+bool device_lacks_locked_memory(int error)
+{
+    return error == ENOMEM || error == EPERM;
+}
+
+static void describe_lock_limit(char *text, size_t size)
+{
+    size_t limit = device_lock_limit();
+    if (limit == SIZE_MAX)
         text_copy(text, size, "unlimited");
     else
-        text_format(text, size, "%llu KiB", (unsigned long long)limit.rlim_cur / KIB);
+        text_format(text, size, "%zu KiB", limit / KIB);
 }
 
 int device_error(int error, const char *action)
 {
     char text[128];
-    if (error == ENOMEM || error == EPERM) {
-        device_describe_lock_limit(text, sizeof text);
+    if (!error)
+        return FAIL(WEFT_E_SYSTEM, "verbs cannot %s, and the driver gives no reason", action);
+    if (device_lacks_locked_memory(error)) {
+        describe_lock_limit(text, sizeof text);
         return FAIL(WEFT_E_LIMIT,
                     "verbs cannot %s: locked memory (%s) may have run out; raise "
                     "ulimit -l",
@@ -55,6 +68,15 @@ static bool survey_ports(struct ibv_context *device, char *text, size_t size)
     return active;
 }
 
+/* Null if it speaks InfiniBand or RoCE. EFA and usNIC have no reliable connections. */
+static const char *why_unfit(const struct ibv_device *device)
+{
+    if (device->transport_type == IBV_TRANSPORT_IB)
+        return NULL;
+    return device->transport_type == IBV_TRANSPORT_IWARP ? "iWARP, which is not supported"
+                                                         : "neither InfiniBand nor RoCE";
+}
+
 /* Returns the first device that will do, and describes each up to it; all, if `name` is null. */
 static struct ibv_context *survey(const char *name, char *text, size_t size)
 {
@@ -63,11 +85,10 @@ static struct ibv_context *survey(const char *name, char *text, size_t size)
     text[0] = '\0';
     for (struct ibv_device **at = devices; at && *at && !found; at++) {
         const char *own_name = ibv_get_device_name(*at);
-        bool is_iwarp = (*at)->transport_type == IBV_TRANSPORT_IWARP;
-        struct ibv_context *device = is_iwarp ? NULL : ibv_open_device(*at);
+        const char *unfit = why_unfit(*at);
+        struct ibv_context *device = unfit ? NULL : ibv_open_device(*at);
         if (!device)
-            text_append(text, size, "%s (%s); ", own_name,
-                        is_iwarp ? "iWARP, which is not supported" : "cannot be opened");
+            text_append(text, size, "%s (%s); ", own_name, unfit ? unfit : "cannot be opened");
         else if (survey_ports(device, text, size) && name &&
                  (!name[0] || strcasecmp(name, own_name) == 0))
             found = device;
@@ -96,7 +117,7 @@ int device_open(const struct settings *settings, struct ibv_context **device)
 void device_summarise(char text[WEFT_TEXT_SIZE])
 {
     char limit[WEFT_ADDRESS_SIZE];
-    device_describe_lock_limit(limit, sizeof limit);
+    describe_lock_limit(limit, sizeof limit);
     survey(NULL, text, WEFT_TEXT_SIZE);
     text_append(text, WEFT_TEXT_SIZE, "locked memory (ulimit -l): %s", limit);
 }

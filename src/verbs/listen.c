@@ -11,7 +11,8 @@ struct port {
     struct cm_owner owner;
     struct adapter *adapter;
     struct listener *listener;
-    struct rdma_cm_id *id;
+    struct rdma_cm_id *id; /* null once it has had to close */
+    struct list member;
 };
 
 /* Its part of a request. */
@@ -21,6 +22,7 @@ struct caller {
     struct request *request;
     struct rdma_cm_id *id;
     struct rdma_conn_param peer;
+    struct list member;
 };
 
 /* ---- Requests ---- */
@@ -35,13 +37,19 @@ static void turn_away(struct rdma_cm_id *id, int status, const void *data, size_
     rdma_destroy_id(id);
 }
 
+static void free_caller(struct caller *caller)
+{
+    list_remove(&caller->member);
+    free(caller);
+}
+
 /* Before an accept, any event means that the peer has given up. */
 static void on_caller_event(struct cm_owner *owner, const struct cm_event *event)
 {
     struct caller *caller = CONTAINER_OF(owner, struct caller, owner);
     request_withdraw(caller->request, WEFT_E_ABORTED);
     rdma_destroy_id(event->id);
-    free(caller);
+    free_caller(caller);
 }
 
 static int add_caller(struct port *port, const struct cm_event *event)
@@ -50,8 +58,10 @@ static int add_caller(struct port *port, const struct cm_event *event)
     struct route *route = calloc(1, sizeof *route);
     int status = WEFT_E_NO_MEMORY;
     if (caller && route) {
-        *caller =
-            (struct caller){ { on_caller_event }, port->adapter, NULL, event->id, event->peer };
+        *caller = (struct caller){ .owner = { on_caller_event },
+                                   .adapter = port->adapter,
+                                   .id = event->id,
+                                   .peer = event->peer };
         cm_describe_route(port->adapter, event->id, false, route);
         status = request_arrive(port->listener, &verbs_transport, caller, route, event->data,
                                 event->peer.private_data_len, &caller->request);
@@ -62,22 +72,38 @@ static int add_caller(struct port *port, const struct cm_event *event)
         return status;
     }
     event->id->context = &caller->owner;
+    list_append(&port->adapter->callers, &caller->member);
     return 0;
+}
+
+/* Null if verbs can take the caller. One that is refused goes on to a link. */
+static const char *why_refused(const struct adapter *adapter, const struct rdma_cm_id *id)
+{
+    if (adapter->unusable)
+        return adapter->unusable;
+    if (!cm_uses_device(adapter, id))
+        return "it came over another RDMA device than this context's";
+    return adapter->context->regions.shares ? "the context has shared regions" : NULL;
 }
 
 static void on_port_event(struct cm_owner *owner, const struct cm_event *event)
 {
     struct port *port = CONTAINER_OF(owner, struct port, owner);
     int status = WEFT_OK;
+    if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL)
+        adapter_fail(port->adapter);
     if (event->type != RDMA_CM_EVENT_CONNECT_REQUEST)
         return;
-    /* A caller that is refused goes on to a link, over which it can reach shared regions. */
-    if (!cm_uses_device(port->adapter, event->id) || port->adapter->context->regions.shares)
+    const char *refusal = why_refused(port->adapter, event->id);
+    if (refusal) {
+        log_line(&port->adapter->context->settings, LOG_INFO, "a caller is sent on to a link: %s",
+                 refusal);
         turn_away(event->id, WEFT_E_REFUSED, NULL, 0);
-    else if (cm_read_notice(event, &status))
+    } else if (cm_read_notice(event, &status)) {
         turn_away(event->id, WEFT_OK, NULL, 0); /* a probe */
-    else if ((status = add_caller(port, event)) < 0)
+    } else if ((status = add_caller(port, event)) < 0) {
         turn_away(event->id, status, NULL, 0);
+    }
 }
 
 static int check_length(size_t length, size_t limit, const char *answer)
@@ -94,8 +120,9 @@ int listen_reject(struct request *request, int status, const void *data, size_t 
     struct caller *caller = request->origin;
     if (check_length(length, CM_REJECT_DATA, "a reject") < 0)
         return WEFT_E_UNSUPPORTED;
+    cm_claim_channel(caller->adapter);
     turn_away(caller->id, status, data, length);
-    free(caller);
+    free_caller(caller);
     return 0;
 }
 
@@ -113,7 +140,8 @@ static int confirm(struct qp *qp, const struct caller *caller, const void *data,
     return rdma_accept(qp->cm, &agreed) < 0 ? WEFT_E_ABORTED : 0;
 }
 
-int listen_accept(struct request *request, struct conn *conn, const void *data, size_t length)
+static int accept_on_adapter(struct request *request, struct conn *conn, const void *data,
+                             size_t length)
 {
     struct caller *caller = request->origin;
     struct qp *qp = NULL;
@@ -135,10 +163,24 @@ int listen_accept(struct request *request, struct conn *conn, const void *data, 
     }
     qp->owner.on_event = cm_on_pair_event;
     qp->cm->context = &qp->owner;
-    free(caller);
+    free_caller(caller);
     log_line(&conn->context->settings, LOG_INFO, "connection from %s over verbs: %s",
              request->route->peer, request->route->why);
     return 0;
+}
+
+int listen_accept(struct request *request, struct conn *conn, const void *data, size_t length)
+{
+    struct caller *caller = request->origin;
+    struct adapter *adapter = caller->adapter;
+    cm_claim_channel(adapter);
+    int status = accept_on_adapter(request, conn, data, length);
+    if (status == 0 || !adapter_has_links(adapter))
+        return status;
+    status = handover_begin(adapter, request, conn, status, data, length);
+    if (status == ACCEPT_DEFERRED)
+        listen_reject(request, WEFT_E_REFUSED, NULL, 0);
+    return status;
 }
 
 /* ---- Listeners ---- */
@@ -193,23 +235,45 @@ static int listen_at(struct port *port, union endpoint endpoint)
 int listen_start(struct transport *transport, struct listener *listener,
                  const struct endpoints *endpoints, void **opened)
 {
+    struct adapter *adapter = adapter_of(transport);
+    cm_claim_channel(adapter);
+    if (adapter->unusable)
+        return adapter_check_usable(adapter);
     struct port *port = malloc(sizeof *port);
     if (!port)
         return fail_with(WEFT_E_NO_MEMORY);
-    *port = (struct port){ { on_port_event }, adapter_of(transport), listener, NULL };
+    *port = (struct port){ .owner = { on_port_event }, .adapter = adapter, .listener = listener };
     int status = WEFT_E_ADDRESS;
     for (size_t i = 0; i < endpoints->count && status == WEFT_E_ADDRESS; i++)
         status = listen_at(port, endpoints->at[i]);
-    if (status < 0)
+    if (status < 0) {
         free(port);
-    else
-        *opened = port;
-    return status;
+        return status;
+    }
+    list_append(&adapter->ports, &port->member);
+    *opened = port;
+    return 0;
 }
 
 void listen_stop(void *opened)
 {
     struct port *port = opened;
-    rdma_destroy_id(port->id);
+    cm_claim_channel(port->adapter);
+    if (port->id)
+        rdma_destroy_id(port->id);
+    list_remove(&port->member);
     free(port);
+}
+
+bool listen_leave_channel(struct adapter *adapter, struct rdma_event_channel *channel)
+{
+    bool moved_all = true;
+    for (struct list *node = NULL; (node = list_pop(&adapter->ports));) {
+        struct port *port = CONTAINER_OF(node, struct port, member);
+        cm_close_foreign_listener(port->id);
+        port->id = NULL;
+    }
+    LIST_FOR_EACH (node, &adapter->callers)
+        moved_all &= rdma_migrate_id(CONTAINER_OF(node, struct caller, member)->id, channel) == 0;
+    return moved_all;
 }

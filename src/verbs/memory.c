@@ -1,35 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Protection domains, registration, and staging. */
+/* Protection domains, and the registration of memory. */
 #include "verbs/memory.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
-#include "base/copy.h"
 #include "base/error.h"
 
-enum {
-    CHUNK_SIZE = 8 * KIB, /* up to here a copy costs far less than a registration */
-    CHUNKS_PER_BLOCK = 7, /* a block fits the traditional 64 KiB of locked memory */
-};
-
-struct chunk {
-    struct chunk *next;
-    uint32_t lkey;
-    _Alignas(CACHE_LINE) uint8_t bytes[CHUNK_SIZE];
-};
-
-struct block {
-    struct block *next;
-    struct ibv_mr *mr;
-    struct chunk chunks[CHUNKS_PER_BLOCK];
-};
-
-/* A region's `adapter`. */
-struct enrolment {
-    struct ibv_mr *mr;
-    bool writable;
-};
+/* Access flags that rdma-core names from version 45 on. Older ones pass them to the kernel too. */
+enum { ACCESS_FLUSH_GLOBAL = 1 << 8, ACCESS_FLUSH_PERSISTENT = 1 << 9 };
 
 /* ---- Domains ---- */
 
@@ -43,11 +22,15 @@ int domain_get(struct adapter *adapter, uint32_t number, struct domain **domain)
     struct domain *made = malloc(sizeof *made);
     if (!made)
         return fail_with(WEFT_E_NO_MEMORY);
-    *made = (struct domain){ .number = number, .pd = ibv_alloc_pd(adapter->device) };
+    *made = (struct domain){ .adapter = adapter,
+                             .number = number,
+                             .pd = ibv_alloc_pd(adapter->device) };
     if (!made->pd) {
         free(made);
         return device_error(errno, "make a protection domain");
     }
+    for (size_t i = 0; i < BOUNCE_CLASSES; i++)
+        list_init(&made->spare_bounces[i]);
     list_append(&adapter->domains, &made->member);
     *domain = made;
     return 0;
@@ -55,19 +38,16 @@ int domain_get(struct adapter *adapter, uint32_t number, struct domain **domain)
 
 void domain_destroy_all(struct adapter *adapter)
 {
+    bounce_free_idle(adapter);
     LIST_FOR_EACH (node, &adapter->domains) {
         struct domain *domain = CONTAINER_OF(node, struct domain, member);
-        for (struct block *block = domain->blocks, *next = NULL; block; block = next) {
-            next = block->next;
-            ibv_dereg_mr(block->mr);
-            free(block);
-        }
         ibv_dealloc_pd(domain->pd);
+        map_free(&domain->regions.cells);
         free(domain);
     }
 }
 
-/* ---- Regions ---- */
+/* ---- Registrations ---- */
 
 /* Files on persistent memory cannot be pinned, but an adapter may page them in on demand. */
 static struct ibv_mr *pin(struct domain *domain, void *data, size_t length, unsigned access)
@@ -81,6 +61,83 @@ static struct ibv_mr *pin(struct domain *domain, void *data, size_t length, unsi
     return mr;
 }
 
+struct ibv_mr *memory_pin(struct domain *domain, void *data, size_t length, unsigned access)
+{
+    struct ibv_mr *mr = pin(domain, data, length, access);
+    if (!mr && device_lacks_locked_memory(errno) && memory_reclaim(domain->adapter))
+        mr = pin(domain, data, length, access);
+    return mr;
+}
+
+struct staging *staging_new(struct ibv_mr *mr, void *copy, struct budget *budget)
+{
+    struct staging *staging = malloc(sizeof *staging);
+    if (!staging) {
+        ibv_dereg_mr(mr);
+        free(copy);
+        return NULL;
+    }
+    *staging = (struct staging){
+        .mr = mr, .copy = copy, .size = mr->length, .budget = budget, .holders = 1
+    };
+    budget->used += staging->size;
+    return staging;
+}
+
+void staging_drop(struct staging *staging)
+{
+    if (--staging->holders)
+        return;
+    staging->budget->used -= staging->size;
+    if (staging->block) {
+        bounce_put_back(staging);
+        return;
+    }
+    ibv_dereg_mr(staging->mr);
+    free(staging->copy);
+    free(staging);
+}
+
+/* ---- Local keys ---- */
+
+struct staging *memory_local_key(struct enrolment *enrolment)
+{
+    struct adapter *adapter = enrolment->domain->adapter;
+    struct budget *budget = &adapter->budgets[FOR_LOCAL_KEYS];
+    if (enrolment->local_key || enrolment->lacks_local_key ||
+        !budget_allows(budget, enrolment->span.length))
+        return enrolment->local_key;
+    struct ibv_mr *mr = pin(enrolment->domain, enrolment->mr->addr, enrolment->span.length,
+                            enrolment->writable ? IBV_ACCESS_LOCAL_WRITE : 0);
+    enrolment->local_key = mr ? staging_new(mr, NULL, budget) : NULL;
+    enrolment->lacks_local_key = !enrolment->local_key;
+    if (enrolment->local_key)
+        list_append(&adapter->local_keys, &enrolment->member);
+    return enrolment->local_key;
+}
+
+static void drop_local_key(struct enrolment *enrolment)
+{
+    if (enrolment->local_key)
+        staging_drop(enrolment->local_key);
+    enrolment->local_key = NULL;
+    list_remove(&enrolment->member);
+}
+
+bool memory_reclaim(struct adapter *adapter)
+{
+    size_t before = adapter->bounce_bytes + adapter->budgets[FOR_LOCAL_KEYS].used;
+    bounce_free_idle(adapter);
+    LIST_FOR_EACH (node, &adapter->local_keys) {
+        struct enrolment *enrolment = CONTAINER_OF(node, struct enrolment, member);
+        if (enrolment->local_key->holders == 1)
+            drop_local_key(enrolment);
+    }
+    return adapter->bounce_bytes + adapter->budgets[FOR_LOCAL_KEYS].used < before;
+}
+
+/* ---- Regions ---- */
+
 static unsigned remote_access(const struct adapter *adapter, uint32_t rights)
 {
     bool has_atomics = adapter->limits.atomic_cap != IBV_ATOMIC_NONE;
@@ -89,24 +146,43 @@ static unsigned remote_access(const struct adapter *adapter, uint32_t rights)
            (rights & WEFT_ALLOW_ATOMIC && has_atomics ? IBV_ACCESS_REMOTE_ATOMIC : 0);
 }
 
-static int pin_region(struct adapter *adapter, struct region *region, struct enrolment *enrolment)
+/*
+ * librpma 1.3 uses the FLUSH operation where its device has it. The kernel grants a persistent one
+ * only on persistent memory, so the flags are given up one by one.
+ */
+static struct ibv_mr *pin_with_flush(struct domain *domain, const struct region *region,
+                                     unsigned access)
 {
-    struct domain *domain = NULL;
-    int status = domain_get(adapter, region->extent.domain, &domain);
-    if (status != 0)
-        return status;
-    unsigned access = remote_access(adapter, region->extent.rights);
-    struct ibv_mr *mr =
-        pin(domain, region->data, region->extent.length, access | IBV_ACCESS_LOCAL_WRITE);
+    unsigned flush = 0;
+    if (domain->adapter->serves_flush && remote_access(domain->adapter, region->extent.rights))
+        flush = ACCESS_FLUSH_GLOBAL;
+    if (flush && region->extent.rights & WEFT_ALLOW_DURABLE && region->storage != STORAGE_FILE)
+        flush |= ACCESS_FLUSH_PERSISTENT;
+    for (;; flush &= flush >> 1) {
+        struct ibv_mr *mr = memory_pin(domain, region->data, region->extent.length, access | flush);
+        if (mr || !flush || (errno != EINVAL && errno != EOPNOTSUPP))
+            return mr;
+    }
+}
+
+static int pin_region(struct region *region, struct enrolment *enrolment)
+{
+    struct domain *domain = enrolment->domain;
+    unsigned access = remote_access(domain->adapter, region->extent.rights);
+    struct ibv_mr *mr = pin_with_flush(domain, region, access | IBV_ACCESS_LOCAL_WRITE);
     enrolment->writable = mr != NULL;
     if (!mr && errno == EFAULT && !(access & ~(unsigned)IBV_ACCESS_REMOTE_READ))
-        mr = pin(domain, region->data, region->extent.length, access);
+        mr = memory_pin(domain, region->data, region->extent.length, access);
     if (!mr)
         return device_error(errno, "register a region");
     /* Memory that peers cannot reach may have the key 0, and then the core chooses one. */
-    if (mr->rkey && map_get(&adapter->context->regions.by_key, mr->rkey)) {
+    int status =
+        mr->rkey && map_get(&domain->adapter->context->regions.by_key, mr->rkey)
+            ? FAIL(WEFT_E_LIMIT, "verbs gave a region a key that is in use; register it again")
+            : span_index_add(&domain->regions, &enrolment->span);
+    if (status < 0) {
         ibv_dereg_mr(mr);
-        return FAIL(WEFT_E_LIMIT, "verbs gave a region a key that is in use; register it again");
+        return status;
     }
     enrolment->mr = mr;
     region->extent.key = mr->rkey;
@@ -115,13 +191,20 @@ static int pin_region(struct adapter *adapter, struct region *region, struct enr
 
 int memory_enrol(struct transport *transport, struct region *region)
 {
+    struct domain *domain = NULL;
     if (region->is_share)
         return FAIL(WEFT_E_UNSUPPORTED, "an RDMA adapter chooses its own keys, so a shared region "
                                         "is reached over links only; allow tcp or shm too");
+    int status = domain_get(adapter_of(transport), region->extent.domain, &domain);
+    if (status < 0 || !domain)
+        return status;
     struct enrolment *enrolment = malloc(sizeof *enrolment);
     if (!enrolment)
         return fail_with(WEFT_E_NO_MEMORY);
-    int status = pin_region(adapter_of(transport), region, enrolment);
+    *enrolment = (struct enrolment){ .span = { (uintptr_t)region->data, region->extent.length },
+                                     .domain = domain };
+    list_init(&enrolment->member);
+    status = pin_region(region, enrolment);
     if (status < 0)
         free(enrolment);
     else
@@ -133,139 +216,10 @@ void memory_revoke(struct transport *transport, struct region *region)
 {
     struct enrolment *enrolment = region->adapter;
     (void)transport;
-    if (enrolment)
-        ibv_dereg_mr(enrolment->mr);
+    if (!enrolment)
+        return;
+    ibv_dereg_mr(enrolment->mr);
+    drop_local_key(enrolment);
+    span_index_remove(&enrolment->domain->regions, &enrolment->span);
     free(enrolment);
-}
-
-/* ---- Staging ---- */
-
-static int add_block(struct domain *domain)
-{
-    struct block *block = aligned_alloc(CACHE_LINE, sizeof *block);
-    if (!block)
-        return fail_with(WEFT_E_NO_MEMORY);
-    block->mr = pin(domain, block->chunks, sizeof block->chunks, IBV_ACCESS_LOCAL_WRITE);
-    if (!block->mr) {
-        free(block);
-        return device_error(errno, "register its own buffers");
-    }
-    block->next = domain->blocks;
-    domain->blocks = block;
-    for (struct chunk *chunk = block->chunks; chunk < block->chunks + CHUNKS_PER_BLOCK; chunk++) {
-        chunk->lkey = block->mr->lkey;
-        chunk->next = domain->spare_chunks;
-        domain->spare_chunks = chunk;
-    }
-    return 0;
-}
-
-int domain_prepare_default(struct adapter *adapter)
-{
-    struct domain *domain = NULL;
-    int status = domain_get(adapter, 0, &domain);
-    return status != 0 ? status : add_block(domain);
-}
-
-static int take_chunk(struct domain *domain, size_t length, struct staging *staging,
-                      struct ibv_sge *sge)
-{
-    int status = domain->spare_chunks ? 0 : add_block(domain);
-    struct chunk *chunk = domain->spare_chunks;
-    if (!chunk)
-        return status;
-    domain->spare_chunks = chunk->next;
-    *staging = (struct staging){ .copy = chunk->bytes, .chunk = chunk };
-    *sge = (struct ibv_sge){ (uintptr_t)chunk->bytes, (uint32_t)length, chunk->lkey };
-    return 1;
-}
-
-int stage_scratch(struct domain *domain, struct staging *staging, struct ibv_sge *sge)
-{
-    int count = take_chunk(domain, 1, staging, sge);
-    staging->copy = NULL;
-    return count;
-}
-
-/* A buffer that names a region is copied even so: closing the region must stop all access to it. */
-static int pin_for_operation(struct domain *domain, const struct op *op, bool inbound,
-                             struct staging *staging, struct ibv_sge *sge)
-{
-    size_t length = op->completion.event.length;
-    bool in_place = op->count == 1 && !op->names_regions;
-    void *copy = in_place ? NULL : malloc(length);
-    if (!in_place && !copy)
-        return fail_with(WEFT_E_NO_MEMORY);
-    void *data = in_place ? op->buffers->data : copy;
-    struct ibv_mr *mr = pin(domain, data, length, inbound || copy ? IBV_ACCESS_LOCAL_WRITE : 0);
-    if (!mr) {
-        free(copy);
-        return device_error(errno, "register a buffer");
-    }
-    *staging = (struct staging){ .copy = copy, .mr = mr };
-    *sge = (struct ibv_sge){ (uintptr_t)data, (uint32_t)length, mr->lkey };
-    return 1;
-}
-
-/* 0 unless every buffer is in a region that the adapter knows in this domain. */
-static int describe_in_place(struct adapter *adapter, const struct domain *domain,
-                             const struct op *op, bool inbound, struct ibv_sge *sges)
-{
-    uint32_t count = 0;
-    for (const weft_buffer *buffer = op->buffers; buffer < op->buffers + op->count; buffer++) {
-        if (!buffer->length)
-            continue; /* to an adapter, a length of 0 means 2 GiB */
-        const struct region *region =
-            handle_object(buffer->region, HANDLE_REGION, adapter->context->lock);
-        const struct enrolment *enrolment = region ? region->adapter : NULL;
-        if (!enrolment || enrolment->mr->pd != domain->pd || (inbound && !enrolment->writable) ||
-            count == adapter->max_sges)
-            return 0;
-        sges[count++] = (struct ibv_sge){ (uintptr_t)buffer->data, (uint32_t)buffer->length,
-                                          enrolment->mr->lkey };
-    }
-    return (int)count;
-}
-
-int stage(struct adapter *adapter, struct domain *domain, const struct op *op, bool inbound,
-          struct staging *staging, struct ibv_sge *sges)
-{
-    size_t length = op->completion.event.length;
-    *staging = (struct staging){ 0 };
-    if (length > INT32_MAX)
-        return FAIL(WEFT_E_UNSUPPORTED, "an RDMA adapter moves less than 2 GiB in one operation");
-    int count = describe_in_place(adapter, domain, op, inbound, sges);
-    if (count || !length)
-        return count;
-    count = length <= CHUNK_SIZE ? take_chunk(domain, length, staging, sges)
-                                 : pin_for_operation(domain, op, inbound, staging, sges);
-    if (staging->copy && !inbound) {
-        struct cursor from = cursor_at_start(op->buffers);
-        cursor_gather(&from, staging->copy, length);
-    }
-    return count;
-}
-
-bool stage_copy_back(const struct staging *staging, const struct op *op, size_t length)
-{
-    struct cursor to = cursor_at_start(op->buffers);
-    if (!staging->copy)
-        return true;
-    if (!op_usable(op))
-        return false;
-    cursor_scatter(&to, staging->copy, length);
-    return true;
-}
-
-void stage_release(struct domain *domain, struct staging *staging)
-{
-    if (staging->mr)
-        ibv_dereg_mr(staging->mr);
-    if (staging->chunk) {
-        staging->chunk->next = domain->spare_chunks;
-        domain->spare_chunks = staging->chunk;
-    } else {
-        free(staging->copy);
-    }
-    *staging = (struct staging){ 0 };
 }

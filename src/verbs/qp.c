@@ -9,13 +9,16 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "core/pool.h"
+#include "verbs/cm.h"
 
 #define FLUSH_TIMEOUT (SECOND / 2) /* for a device that flushes nothing posted after an error */
 
 enum {
-    RNR_DELAY_CODE = 12, /* 0.64 ms between tries at a missing receive; the default is 655 */
-    TRIES = 8,           /* of a packet, before the peer counts as silent */
-    LIFE_CHECKS = 4,     /* for each peer timeout */
+    RNR_DELAY_CODE = 12,       /* 0.64 ms between tries at a missing receive; the default is 655 */
+    TRIES = 8,                 /* of a packet, before the peer counts as silent */
+    MAX_ACK_TIMEOUT_CODE = 18, /* 1.07 s: what one lost packet can cost */
+    LIFE_CHECKS = 4,           /* for each peer timeout */
 };
 
 /* ---- Setting up ---- */
@@ -33,6 +36,10 @@ int qp_create(struct adapter *adapter, struct conn *conn, struct qp **qp)
     made->adapter = adapter;
     made->conn = conn;
     made->id = id;
+    made->send_waiter.retry = send_retry;
+    made->receive_waiter.retry = receive_retry;
+    list_init(&made->send_waiter.node);
+    list_init(&made->receive_waiter.node);
     conn_set_route(conn, route);
     conn_set_channel(conn, made);
     *qp = made;
@@ -43,7 +50,8 @@ int qp_create(struct adapter *adapter, struct conn *conn, struct qp **qp)
 static uint8_t ack_timeout_code(int64_t peer_timeout)
 {
     uint8_t code = 1;
-    while (TRIES * (INT64_C(4096) << (code + 1)) / 1000 <= peer_timeout / 2 && code < 31)
+    while (TRIES * (INT64_C(4096) << (code + 1)) / 1000 <= peer_timeout / 2 &&
+           code < MAX_ACK_TIMEOUT_CODE)
         code++;
     return code;
 }
@@ -64,43 +72,48 @@ static int move_to(struct qp *qp, enum ibv_qp_state state, uint8_t reads)
 
 static uint32_t completions_needed(const struct qp *qp)
 {
-    return qp->adapter->queue_depth +
-           (qp->shared ? shared_depth(qp->shared) : qp->adapter->queue_depth);
+    return qp->adapter->send_depth + qp->receive_depth;
 }
 
-/* No attribute tells how much can be inline, so it is found by asking for less. */
+static int claim_own_receives(struct qp *qp)
+{
+    struct adapter *adapter = qp->adapter;
+    size_t posted = 0;
+    for (const struct fifo_node *node = qp->conn->receives.head; node; node = node->next)
+        posted++;
+    qp->receive_depth = provider_receive_depth(adapter, posted, adapter->limits.max_qp_wr);
+    return cq_claim(adapter, completions_needed(qp), &qp->cq);
+}
+
 static int make_pair(struct qp *qp)
 {
     struct adapter *adapter = qp->adapter;
-    for (uint32_t wanted = WANTED_INLINE;; wanted /= 2) {
-        struct ibv_qp_init_attr shape = {
-            .send_cq = qp->cq->cq,
-            .recv_cq = qp->cq->cq,
-            .srq = qp->shared ? shared_srq(qp->shared) : NULL,
-            .cap = { .max_send_wr = adapter->queue_depth,
-                     .max_recv_wr = qp->shared ? 0 : adapter->queue_depth,
-                     .max_send_sge = adapter->max_sges,
-                     .max_recv_sge = qp->shared ? 0 : adapter->max_sges,
-                     .max_inline_data = wanted },
-            .qp_type = IBV_QPT_RC,
-        };
-        qp->qp = ibv_create_qp(qp->domain->pd, &shape);
-        qp->max_inline = wanted;
-        if (qp->qp)
-            return map_put(&adapter->qps_by_number, qp->qp->qp_num, qp);
-        if (errno != EINVAL || wanted == sizeof(uint64_t))
-            return device_error(errno, "make a queue pair");
-    }
+    struct ibv_qp_init_attr shape = {
+        .send_cq = qp->cq->cq,
+        .recv_cq = qp->cq->cq,
+        .srq = qp->shared ? shared_srq(qp->shared) : NULL,
+        .cap = { .max_send_wr = adapter->send_depth,
+                 .max_recv_wr = qp->receive_depth,
+                 .max_send_sge = adapter->max_sges,
+                 .max_recv_sge = qp->shared ? 0 : adapter->max_sges },
+        .qp_type = IBV_QPT_RC,
+    };
+    bool may_name_regions = !qp->conn->pool || !pool_lends(qp->conn->pool);
+    int status = provider_create_qp(adapter, qp->domain->pd, &shape, may_name_regions, &qp->qp);
+    if (status == WEFT_E_LIMIT && memory_reclaim(adapter))
+        status = provider_create_qp(adapter, qp->domain->pd, &shape, may_name_regions, &qp->qp);
+    qp->max_inline = shape.cap.max_inline_data;
+    return status < 0 ? status : map_put(&adapter->qps_by_number, qp->qp->qp_num, qp);
 }
 
 int qp_build(struct qp *qp)
 {
     struct conn *conn = qp->conn;
-    int status = domain_get(qp->adapter, conn->domain, &qp->domain);
-    if (status == 0 && conn->pool)
-        status = shared_get(qp, &qp->shared);
+    int status = adapter_check_usable(qp->adapter);
     if (status == 0)
-        status = cq_claim(qp->adapter, completions_needed(qp), &qp->cq);
+        status = domain_get(qp->adapter, conn->domain, &qp->domain);
+    if (status == 0)
+        status = conn->pool ? shared_join(qp) : claim_own_receives(qp);
     if (status == 0)
         status = make_pair(qp);
     if (status == 0)
@@ -182,6 +195,7 @@ void qp_finish(struct qp *qp)
 static void stop(struct qp *qp)
 {
     struct ibv_qp_attr attributes = { .qp_state = IBV_QPS_ERR };
+    cm_claim_channel(qp->adapter);
     if (qp->qp)
         ibv_modify_qp(qp->qp, &attributes, IBV_QP_STATE);
     if (qp->cm && qp->state > QP_RESOLVING)
@@ -246,13 +260,17 @@ bool qp_close_advances(struct conn *conn)
     return advanced;
 }
 
-static void destroy_pair(struct qp *qp)
+static void destroy_queues(struct qp *qp)
 {
-    map_remove(&qp->adapter->qps_by_number, qp->qp->qp_num);
-    if (qp->shared)
-        shared_bury(qp->shared, qp->qp);
-    else
+    if (qp->qp)
+        map_remove(&qp->adapter->qps_by_number, qp->qp->qp_num);
+    bool is_deferred = qp->qp && qp->shared && shared_destroy_later(qp);
+    if (qp->qp && !is_deferred)
         ibv_destroy_qp(qp->qp);
+    if (qp->cq && !is_deferred)
+        cq_release(qp->cq, completions_needed(qp));
+    if (qp->shared)
+        shared_leave(qp->shared);
 }
 
 void qp_detach(struct conn *conn, int status)
@@ -261,56 +279,20 @@ void qp_detach(struct conn *conn, int status)
     (void)status; /* the wire has no place for it */
     if (qp->state != QP_FLUSHING)
         stop(qp);
-    if (qp->qp)
-        destroy_pair(qp);
+    else
+        cm_claim_channel(qp->adapter);
+    destroy_queues(qp);
     if (qp->cm)
         rdma_destroy_id(qp->cm);
-    if (qp->cq)
-        qp->cq->room += completions_needed(qp);
+    if (qp->handover)
+        handover_detach(qp->handover);
+    list_remove(&qp->send_waiter.node);
+    list_remove(&qp->receive_waiter.node);
     for (; work_count(&qp->sends); qp->sends.retired++)
-        stage_release(qp->domain, &work_at(&qp->sends, qp->sends.retired)->staging);
+        stage_release(qp->adapter, work_at(&qp->sends, qp->sends.retired)->staging);
     receive_return_all(qp);
     lookup_abandon(qp->lookup);
     timer_stop(&qp->timer);
     map_remove(&qp->adapter->qps, qp->id);
     free(qp);
-}
-
-/* ---- Asynchronous events ---- */
-
-static void fail_all(struct adapter *adapter)
-{
-    size_t position = 0;
-    for (struct qp *qp = NULL; (qp = map_take_any(&adapter->qps, &position));)
-        conn_end(qp->conn, WEFT_E_SYSTEM, "the RDMA device has failed; see the kernel's log");
-}
-
-static void on_pair_event(struct qp *qp, enum ibv_event_type type)
-{
-    if (type == IBV_EVENT_COMM_EST) {
-        rdma_notify(qp->cm, type); /* data has overtaken the handshake's last message */
-        return;
-    }
-    conn_note_failure(qp->conn);
-    qp_flush(qp, type == IBV_EVENT_QP_FATAL ? WEFT_E_SYSTEM : WEFT_E_ACCESS,
-             type == IBV_EVENT_QP_FATAL ? "the RDMA adapter gave up on the connection" : NULL);
-}
-
-void qp_on_async_events(struct watch *watch, uint32_t events)
-{
-    struct adapter *adapter = CONTAINER_OF(watch, struct adapter, async_watch);
-    struct ibv_async_event event;
-    (void)events;
-    if (ibv_get_async_event(adapter->device, &event) < 0)
-        return;
-    enum ibv_event_type type = event.event_type;
-    bool names_pair = type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
-                      type == IBV_EVENT_QP_ACCESS_ERR || type == IBV_EVENT_COMM_EST;
-    struct qp *qp = names_pair ? map_get(&adapter->qps_by_number, event.element.qp->qp_num) : NULL;
-    ibv_ack_async_event(&event); /* first: destroying the queue pair would wait for it */
-    log_line(&adapter->context->settings, LOG_DEBUG, "verbs: %s", ibv_event_type_str(type));
-    if (qp)
-        on_pair_event(qp, type);
-    else if (type == IBV_EVENT_DEVICE_FATAL || type == IBV_EVENT_CQ_ERR)
-        fail_all(adapter);
 }

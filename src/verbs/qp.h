@@ -4,7 +4,7 @@
 
 #include "base/lookup.h"
 #include "core/conn.h"
-#include "verbs/memory.h"
+#include "verbs/staging.h"
 
 #define SILENT_REASON "the peer's adapter does not answer; check the network"
 
@@ -12,19 +12,22 @@ struct cq {
     struct source source;
     struct adapter *adapter;
     struct ibv_cq *cq;
-    uint32_t room; /* completions that no queue pair has a claim on: so it cannot overflow */
+    uint32_t room;     /* completions that no queue pair has a claim on: so it cannot overflow */
+    uint32_t released; /* claims that have ended, but whose completions may still be queued */
     struct list member;
 };
 
 /* What a work request is for. Without an operation it is a marker: an empty, signalled write. */
 struct work {
     struct op *op;
-    struct staging staging;
+    struct staging *staging;
+    weft_buffer part; /* of an operation that is split; otherwise empty */
+    bool is_last;     /* of its operation's requests */
 };
 
-/* The requests that the adapter has, numbered as they are posted. */
+/* The send requests that the adapter has, numbered as they are posted. */
 struct work_ring {
-    struct work slots[MAX_QUEUE_DEPTH];
+    struct work slots[MAX_SEND_DEPTH];
     uint32_t posted, retired;
 };
 
@@ -58,7 +61,16 @@ struct qp {
     uint32_t unsignalled; /* the latest requests, whose slots only a later completion frees */
     uint32_t slots_taken; /* of the send queue, as hardware would count them */
     uint32_t fetches;     /* posted operations that a fence waits for */
-    struct work_ring sends, receives;
+    bool splits;          /* `next` is posted in parts */
+    size_t split_at;      /* so many of its bytes have been */
+    bool lacks_memory;    /* `next` waits for locked memory */
+    struct work_ring sends;
+
+    struct fifo receives; /* that the adapter has, oldest first */
+    uint32_t receive_count, receive_depth;
+    bool holds_no_receive; /* of its shared queue, and never will again */
+    struct memory_waiter send_waiter, receive_waiter;
+    struct handover *handover;
 
     bool closing;  /* once nothing is left to send */
     bool advanced; /* an operation has ended since the close timeout last asked */
@@ -89,7 +101,7 @@ static inline uint32_t work_number(uint64_t id)
 
 static inline struct work *work_at(struct work_ring *ring, uint32_t number)
 {
-    return &ring->slots[number % MAX_QUEUE_DEPTH];
+    return &ring->slots[number % MAX_SEND_DEPTH];
 }
 
 static inline uint32_t work_count(const struct work_ring *ring)
@@ -100,6 +112,8 @@ static inline uint32_t work_count(const struct work_ring *ring)
 /* ---- cq.c ---- */
 
 int cq_claim(struct adapter *adapter, uint32_t entries, struct cq **cq);
+bool cq_try_claim(struct cq *cq, uint32_t entries);
+void cq_release(struct cq *cq, uint32_t entries);
 
 /* Takes all the completions that there are. Can end any connection. */
 void cq_drain(struct cq *cq);
@@ -139,14 +153,15 @@ void qp_finish(struct qp *qp);
 /* Keeps the error just recorded as the reason for the end. */
 void qp_note_failure(struct qp *qp, int status);
 
-void qp_on_async_events(struct watch *watch, uint32_t events);
 void qp_disconnect(struct conn *conn);
 bool qp_close_advances(struct conn *conn);
 void qp_detach(struct conn *conn, int status);
 
 /* ---- send.c ---- */
 
+unsigned send_start(struct conn *conn, const struct work_request *request, struct op *record);
 void send_post(struct conn *conn, struct op *first);
+void send_retry(struct memory_waiter *waiter);
 
 /* Posts what there is room for, and goes on with a close. These two can end the connection. */
 void send_advance(struct qp *qp);
@@ -157,10 +172,26 @@ bool send_marker(struct qp *qp);
 
 /* ---- receive.c ---- */
 
+/* A receive that the adapter has keeps its staging in its `mark`. */
+static inline struct staging *receive_staging(const struct op *receive)
+{
+    return (struct staging *)(uintptr_t)receive->mark; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+static inline void receive_set_staging(struct op *receive, struct staging *staging)
+{
+    receive->mark = (uintptr_t)staging;
+}
+
+/* stage() for a receive. */
+int receive_stage(struct domain *domain, struct op *receive, struct memory_waiter *waiter,
+                  struct ibv_sge *sges);
+
 int receive_refill(struct qp *qp);
 
 /* These can end the connection. */
 void receive_ready(struct conn *conn);
+void receive_retry(struct memory_waiter *waiter);
 void receive_complete(struct qp *qp, const struct ibv_wc *completion);
 
 /* Ends a receive that the adapter is through with. The connection may be ended. */
@@ -168,18 +199,28 @@ void receive_deliver(struct qp *qp, struct op *receive, int status,
                      const struct ibv_wc *completion);
 
 /* The status of a receive that was not flushed; copies its bytes back. */
-int receive_outcome(const struct work *work, const struct ibv_wc *completion);
+int receive_outcome(const struct op *receive, const struct ibv_wc *completion);
 
 /* Gives the connection back the receives of a queue pair that is gone. */
 void receive_return_all(struct qp *qp);
 
 /* ---- shared.c ---- */
 
-/* The pool's shared receive queue, made on first use. */
-int shared_get(struct qp *qp, struct shared_queue **shared);
+/*
+ * Sets `shared` to the pool's shared receive queue, which is made on first use, and claims `cq`.
+ * If `shared` is set, shared_leave() is due even after a failure.
+ */
+int shared_join(struct qp *qp);
+void shared_leave(struct shared_queue *shared);
+
 struct ibv_srq *shared_srq(const struct shared_queue *shared);
-uint32_t shared_depth(const struct shared_queue *shared);
 void shared_complete(struct adapter *adapter, const struct ibv_wc *completion);
 
-/* Destroys a stopped queue pair later, once the pool has got back what it was filling. */
-void shared_bury(struct shared_queue *shared, struct ibv_qp *qp);
+/*
+ * Takes over a stopped queue pair and its claim, until the pool has got back the receive that it
+ * was filling. False if memory has run out.
+ */
+bool shared_destroy_later(struct qp *qp);
+
+/* IBV_EVENT_QP_LAST_WQE_REACHED has come for such a queue pair. Can end any connection. */
+void shared_on_last_receive(struct ibv_qp *qp);

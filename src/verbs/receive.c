@@ -5,36 +5,46 @@
 #include "base/error.h"
 #include "verbs/qp.h"
 
+int receive_stage(struct domain *domain, struct op *receive, struct memory_waiter *waiter,
+                  struct ibv_sge *sges)
+{
+    struct staging *staging = NULL;
+    int count = stage(domain, receive, waiter, &staging, sges);
+    receive_set_staging(receive, staging);
+    return count;
+}
+
 static int post_oldest(struct qp *qp)
 {
-    struct work *work = work_at(&qp->receives, qp->receives.posted);
+    struct op *receive = op_of(qp->conn->receives.head);
     struct ibv_sge sges[MAX_SGES];
     struct ibv_recv_wr *refused = NULL;
-    work->op = op_of(qp->conn->receives.head);
-    int count = stage(qp->adapter, qp->domain, work->op, true, &work->staging, sges);
+    int count =
+        receive_stage(qp->domain, receive, qp->receive_count ? NULL : &qp->receive_waiter, sges);
     if (count < 0)
         return count;
-    struct ibv_recv_wr request = { .wr_id = work_id(qp->id, qp->receives.posted, WORK_RECEIVE),
+    struct ibv_recv_wr request = { .wr_id = work_id(qp->id, 0, WORK_RECEIVE),
                                    .sg_list = sges,
                                    .num_sge = count };
     int error = ibv_post_recv(qp->qp, &request, &refused);
     if (error) {
-        stage_release(qp->domain, &work->staging);
+        stage_release(qp->adapter, receive_staging(receive));
         return device_error(error, "post a receive");
     }
     conn_lend_receive(qp->conn);
-    qp->receives.posted++;
+    fifo_push(&qp->receives, &receive->completion.node);
+    qp->receive_count++;
     return 0;
 }
 
-/* While the adapter has other receives, one that cannot be registered can wait for them to end. */
+/* While the adapter has other receives, one that it refuses can wait for them to end. */
 int receive_refill(struct qp *qp)
 {
     int status = 0;
     while (status == 0 && qp->state != QP_FLUSHING && qp->conn->receives.head &&
-           work_count(&qp->receives) < qp->adapter->queue_depth)
+           qp->receive_count < qp->receive_depth)
         status = post_oldest(qp);
-    return work_count(&qp->receives) ? 0 : status;
+    return qp->receive_count || status == WEFT_E_AGAIN ? 0 : status;
 }
 
 void receive_ready(struct conn *conn)
@@ -48,19 +58,24 @@ void receive_ready(struct conn *conn)
     qp_finish(qp);
 }
 
-int receive_outcome(const struct work *work, const struct ibv_wc *completion)
+void receive_retry(struct memory_waiter *waiter)
+{
+    receive_ready(CONTAINER_OF(waiter, struct qp, receive_waiter)->conn);
+}
+
+int receive_outcome(const struct op *receive, const struct ibv_wc *completion)
 {
     switch (completion->status) {
     case IBV_WC_SUCCESS:
         return completion->opcode == IBV_WC_RECV_RDMA_WITH_IMM ||
-                       stage_copy_back(&work->staging, work->op, completion->byte_len)
+                       stage_copy_back(receive_staging(receive), receive, completion->byte_len)
                    ? WEFT_OK
                    : WEFT_E_STALE;
     case IBV_WC_LOC_LEN_ERR:
         return WEFT_E_TOO_LONG;
     case IBV_WC_LOC_QP_OP_ERR: /* Soft-RoCE's word for either */
     case IBV_WC_LOC_PROT_ERR:
-        return op_usable(work->op) ? WEFT_E_TOO_LONG : WEFT_E_STALE;
+        return op_usable(receive) ? WEFT_E_TOO_LONG : WEFT_E_STALE;
     default:
         return WEFT_E_ACCESS;
     }
@@ -93,11 +108,11 @@ void receive_complete(struct qp *qp, const struct ibv_wc *completion)
         }
         return;
     }
-    struct work *work = work_at(&qp->receives, qp->receives.retired++);
-    struct op *receive = work->op;
-    int status = receive_outcome(work, completion);
+    struct op *receive = op_of(fifo_pop(&qp->receives));
+    int status = receive_outcome(receive, completion);
     struct conn *conn = qp->conn;
-    stage_release(qp->domain, &work->staging);
+    qp->receive_count--;
+    stage_release(qp->adapter, receive_staging(receive));
     receive_deliver(qp, receive, status, completion);
     if (status == WEFT_OK && conn->receives.head)
         receive_ready(conn);
@@ -105,9 +120,11 @@ void receive_complete(struct qp *qp, const struct ibv_wc *completion)
 
 void receive_return_all(struct qp *qp)
 {
-    while (work_count(&qp->receives)) {
-        struct work *work = work_at(&qp->receives, --qp->receives.posted);
-        stage_release(qp->domain, &work->staging);
-        conn_return_receive(qp->conn, work->op);
+    struct fifo newest_first = { 0 };
+    while (qp->receives.head)
+        fifo_push_front(&newest_first, fifo_pop(&qp->receives));
+    for (struct op *receive = NULL; (receive = op_of(fifo_pop(&newest_first)));) {
+        stage_release(qp->adapter, receive_staging(receive));
+        conn_return_receive(qp->conn, receive);
     }
 }

@@ -9,12 +9,12 @@
 #include "core/pool.h"
 #include "verbs/qp.h"
 
-/* Long enough for a stopped queue pair's last completions to be polled. */
-#define BURIAL_DELAY (100 * MILLISECOND)
+/* For a device that never reports IBV_EVENT_QP_LAST_WQE_REACHED, such as older Soft-RoCE. */
+#define LAST_RECEIVE_TIMEOUT (2 * SECOND)
 
-struct grave {
-    struct grave *next;
-    struct ibv_qp *qp;
+struct slot {
+    struct list node; /* in `posted` or `spare`: shared receives end in any order */
+    struct op *receive;
 };
 
 struct shared_queue {
@@ -23,12 +23,28 @@ struct shared_queue {
     struct pool *pool;
     struct domain *domain; /* of the first connection; receives need no rights of a peer's */
     struct ibv_srq *srq;
-    uint32_t id, depth;
-    struct grave *graves;
-    struct timer burial;
-    uint32_t spare_count;
-    uint16_t spare[MAX_SHARED_DEPTH]; /* free slots: shared receives end in any order */
-    struct work slots[MAX_SHARED_DEPTH];
+    struct staging *pool_memory; /* all buffers of a pool that lends, if they could be locked */
+    struct memory_waiter waiter;
+    uint32_t id, depth, held;
+    size_t users;
+    struct timer unused;
+    struct list claims, stopped, posted, spare;
+    struct slot slots[];
+};
+
+/* Each completion queue that the pool's queue pairs use has room for all its receives, once. */
+struct claim {
+    struct list member;
+    struct cq *cq;
+};
+
+/* A queue pair that may still be filling a receive. Destroying it now would lose that receive. */
+struct stopped_pair {
+    struct list member;
+    struct shared_queue *shared;
+    struct ibv_qp *qp;
+    struct cq *cq;
+    struct timer timer;
 };
 
 struct ibv_srq *shared_srq(const struct shared_queue *shared)
@@ -36,59 +52,73 @@ struct ibv_srq *shared_srq(const struct shared_queue *shared)
     return shared->srq;
 }
 
-uint32_t shared_depth(const struct shared_queue *shared)
+/* ---- Receives ---- */
+
+static int describe(struct shared_queue *shared, struct op *receive, struct ibv_sge *sges)
 {
-    return shared->depth;
+    if (!shared->pool_memory)
+        return receive_stage(shared->domain, receive, shared->held ? NULL : &shared->waiter, sges);
+    size_t length = min_size(receive->buffers->length, shared->adapter->max_message);
+    receive_set_staging(receive, NULL);
+    *sges = (struct ibv_sge){ (uintptr_t)receive->buffers->data, (uint32_t)length,
+                              shared->pool_memory->mr->lkey };
+    return 1;
 }
 
-static bool post_oldest(struct shared_queue *shared)
+static int post_oldest(struct shared_queue *shared)
 {
-    uint32_t slot = shared->spare[shared->spare_count - 1];
-    struct work *work = &shared->slots[slot];
+    struct slot *slot = CONTAINER_OF(shared->spare.next, struct slot, node);
     struct op *receive = op_of(shared->pool->receives.head);
     struct ibv_sge sges[MAX_SGES];
     struct ibv_recv_wr *refused = NULL;
     struct ibv_recv_wr request = {
-        .wr_id = work_id(shared->id, slot, WORK_SHARED),
+        .wr_id = work_id(shared->id, (uint32_t)(slot - shared->slots), WORK_SHARED),
         .sg_list = sges,
-        .num_sge = stage(shared->adapter, shared->domain, receive, true, &work->staging, sges),
+        .num_sge = describe(shared, receive, sges),
     };
-    if (request.num_sge < 0 || ibv_post_srq_recv(shared->srq, &request, &refused)) {
-        stage_release(shared->domain, &work->staging);
-        log_line(&shared->adapter->context->settings, LOG_WARN,
-                 "the RDMA adapter did not take a receive of a pool: %s", weft_last_error());
-        return false;
+    if (request.num_sge < 0)
+        return request.num_sge;
+    int error = ibv_post_srq_recv(shared->srq, &request, &refused);
+    if (error) {
+        stage_release(shared->adapter, receive_staging(receive));
+        return device_error(error, "post a receive");
     }
-    work->op = pool_take_oldest(shared->pool);
-    shared->spare_count--;
-    return true;
+    slot->receive = pool_take_oldest(shared->pool);
+    list_append(&shared->posted, list_pop(&shared->spare));
+    shared->held++;
+    return 0;
 }
 
-/* Whether the pool has more receives than the adapter does. */
-static bool pool_has_more(const struct shared_queue *shared)
+static int fill(struct shared_queue *shared)
 {
-    const struct fifo_node *receive = shared->pool->receives.head;
-    if (shared->adapter->context->transport_count > 1)
-        for (uint32_t held = shared->depth - shared->spare_count; receive && held; held--)
-            receive = receive->next;
-    return receive != NULL;
+    bool shares_with_links = adapter_has_links(shared->adapter);
+    int status = 0;
+    while (status == 0 && shared->held < shared->depth &&
+           pool_count_receives(shared->pool) > (shares_with_links ? shared->held : 0))
+        status = post_oldest(shared);
+    return status == WEFT_E_AGAIN ? 0 : status;
 }
 
 static void refill(struct pool_tap *tap)
 {
     struct shared_queue *shared = CONTAINER_OF(tap, struct shared_queue, tap);
-    while (shared->spare_count && pool_has_more(shared) && post_oldest(shared))
-        continue;
+    if (fill(shared) < 0)
+        log_line(&shared->adapter->context->settings, LOG_WARN,
+                 "the RDMA adapter did not take a receive of a pool: %s", weft_last_error());
 }
 
-static struct op *empty_slot(struct shared_queue *shared, uint32_t slot)
+static void retry(struct memory_waiter *waiter)
 {
-    struct work *work = &shared->slots[slot];
-    struct op *receive = work->op;
-    stage_release(shared->domain, &work->staging);
-    work->op = NULL;
-    shared->spare[shared->spare_count++] = (uint16_t)slot;
-    return receive;
+    refill(&CONTAINER_OF(waiter, struct shared_queue, waiter)->tap);
+}
+
+static struct op *empty_slot(struct shared_queue *shared, struct slot *slot)
+{
+    stage_release(shared->adapter, receive_staging(slot->receive));
+    list_remove(&slot->node);
+    list_append(&shared->spare, &slot->node);
+    shared->held--;
+    return slot->receive;
 }
 
 void shared_complete(struct adapter *adapter, const struct ibv_wc *completion)
@@ -96,11 +126,11 @@ void shared_complete(struct adapter *adapter, const struct ibv_wc *completion)
     struct shared_queue *shared =
         map_get(&adapter->shared_queues, (uint32_t)(completion->wr_id >> 32));
     struct qp *qp = map_get(&adapter->qps_by_number, completion->qp_num);
-    uint32_t slot = work_number(completion->wr_id);
     if (!shared)
         return;
+    struct slot *slot = &shared->slots[work_number(completion->wr_id)];
     if (qp && completion->status != IBV_WC_WR_FLUSH_ERR) {
-        int status = receive_outcome(&shared->slots[slot], completion);
+        int status = receive_outcome(slot->receive, completion);
         receive_deliver(qp, empty_slot(shared, slot), status, completion);
     } else {
         pool_put_back(shared->pool, empty_slot(shared, slot));
@@ -108,89 +138,182 @@ void shared_complete(struct adapter *adapter, const struct ibv_wc *completion)
     refill(&shared->tap);
 }
 
+/* ---- Stopped queue pairs ---- */
+
+static void destroy_stopped(struct stopped_pair *stopped)
+{
+    ibv_destroy_qp(stopped->qp);
+    cq_release(stopped->cq, stopped->shared->adapter->send_depth);
+    timer_stop(&stopped->timer);
+    list_remove(&stopped->member);
+    free(stopped);
+}
+
+/* Drivers drop the completions of a queue pair that is destroyed, so they are taken first. */
+static void drain_and_destroy(struct timer *timer)
+{
+    struct stopped_pair *stopped = CONTAINER_OF(timer, struct stopped_pair, timer);
+    cq_drain(stopped->cq);
+    destroy_stopped(stopped);
+}
+
+void shared_on_last_receive(struct ibv_qp *qp)
+{
+    struct stopped_pair *stopped = qp->qp_context;
+    if (stopped)
+        drain_and_destroy(&stopped->timer);
+}
+
+bool shared_destroy_later(struct qp *qp)
+{
+    struct stopped_pair *stopped = malloc(sizeof *stopped);
+    if (!stopped)
+        return false;
+    *stopped = (struct stopped_pair){ .shared = qp->shared, .qp = qp->qp, .cq = qp->cq };
+    qp->qp->qp_context = stopped;
+    list_append(&qp->shared->stopped, &stopped->member);
+    loop_start_timer(&qp->adapter->context->loop, &stopped->timer,
+                     qp->holds_no_receive ? 0 : LAST_RECEIVE_TIMEOUT, drain_and_destroy);
+    return true;
+}
+
 /* ---- Life cycle ---- */
-
-static void clear_graves(struct grave *grave)
-{
-    for (struct grave *next = NULL; grave; grave = next) {
-        next = grave->next;
-        ibv_destroy_qp(grave->qp);
-        free(grave);
-    }
-}
-
-static void poll_then_clear_graves(struct timer *timer)
-{
-    struct shared_queue *shared = CONTAINER_OF(timer, struct shared_queue, burial);
-    struct grave *graves = shared->graves;
-    shared->graves = NULL; /* polling can add fresh ones, which must wait their own time */
-    LIST_FOR_EACH (node, &shared->adapter->cqs)
-        cq_drain(CONTAINER_OF(node, struct cq, member));
-    clear_graves(graves);
-}
-
-void shared_bury(struct shared_queue *shared, struct ibv_qp *qp)
-{
-    struct grave *grave = malloc(sizeof *grave);
-    if (!grave) {
-        ibv_destroy_qp(qp);
-        return;
-    }
-    *grave = (struct grave){ shared->graves, qp };
-    shared->graves = grave;
-    if (!timer_running(&shared->burial))
-        loop_start_timer(&shared->adapter->context->loop, &shared->burial, BURIAL_DELAY,
-                         poll_then_clear_graves);
-}
 
 static void close_queue(struct pool_tap *tap)
 {
     struct shared_queue *shared = CONTAINER_OF(tap, struct shared_queue, tap);
-    timer_stop(&shared->burial);
-    clear_graves(shared->graves);
-    ibv_destroy_srq(shared->srq);
-    for (uint32_t slot = 0; slot < shared->depth; slot++)
-        if (shared->slots[slot].op)
-            pool_put_back(shared->pool, empty_slot(shared, slot));
+    shared->pool->tap = NULL;
+    timer_stop(&shared->unused);
+    list_remove(&shared->waiter.node);
+    LIST_FOR_EACH (node, &shared->stopped)
+        destroy_stopped(CONTAINER_OF(node, struct stopped_pair, member));
+    if (shared->srq)
+        ibv_destroy_srq(shared->srq);
+    while (shared->held) /* newest first, since each goes to the front */
+        pool_put_back(shared->pool,
+                      empty_slot(shared, CONTAINER_OF(shared->posted.prev, struct slot, node)));
+    LIST_FOR_EACH (node, &shared->claims) {
+        struct claim *claim = CONTAINER_OF(node, struct claim, member);
+        cq_release(claim->cq, shared->depth);
+        free(claim);
+    }
+    stage_release(shared->adapter, shared->pool_memory);
     map_remove(&shared->adapter->shared_queues, shared->id);
     free(shared);
 }
 
-static int create(struct qp *qp, struct shared_queue *shared)
+static void close_if_unused(struct timer *timer)
 {
-    struct adapter *adapter = qp->adapter;
-    shared->tap = (struct pool_tap){ .refill = refill, .close = close_queue };
-    shared->adapter = adapter;
-    shared->pool = qp->conn->pool;
-    shared->domain = qp->domain;
-    shared->id = adapter_new_id(adapter);
-    shared->depth = (uint32_t)min_size(MAX_SHARED_DEPTH, (size_t)adapter->limits.max_srq_wr);
-    for (; shared->spare_count < shared->depth; shared->spare_count++)
-        shared->spare[shared->spare_count] = (uint16_t)shared->spare_count;
+    struct shared_queue *shared = CONTAINER_OF(timer, struct shared_queue, unused);
+    if (!shared->users)
+        close_queue(&shared->tap);
+}
+
+/* Closing the queue is the only way to give the links back the receives that the adapter has. */
+void shared_leave(struct shared_queue *shared)
+{
+    if (--shared->users == 0 && adapter_has_links(shared->adapter))
+        loop_start_timer(&shared->adapter->context->loop, &shared->unused, 0, close_if_unused);
+}
+
+/* If this fails, the buffers go through bounce buffers, as many at a time as the budget allows. */
+static void pin_pool_memory(struct shared_queue *shared)
+{
+    const struct fixed_buffers *fixed = &shared->pool->fixed;
+    struct budget *budget = &shared->adapter->budgets[FOR_RECEIVES];
+    size_t length = fixed->stride * fixed->count;
+    struct ibv_mr *mr = budget_allows(budget, length) ? memory_pin(shared->domain, fixed->memory,
+                                                                   length, IBV_ACCESS_LOCAL_WRITE)
+                                                      : NULL;
+    shared->pool_memory = mr ? staging_new(mr, NULL, budget) : NULL;
+}
+
+static int start(struct shared_queue *shared)
+{
     struct ibv_srq_init_attr shape = { .attr = { .max_wr = shared->depth,
-                                                 .max_sge = adapter->max_sges } };
-    shared->srq = ibv_create_srq(qp->domain->pd, &shape);
+                                                 .max_sge = shared->adapter->max_sges } };
+    int status = map_put(&shared->adapter->shared_queues, shared->id, shared);
+    if (status < 0)
+        return status;
+    errno = 0;
+    shared->srq = ibv_create_srq(shared->domain->pd, &shape);
     if (!shared->srq)
         return device_error(errno, "make a shared receive queue");
-    int status = map_put(&adapter->shared_queues, shared->id, shared);
+    if (shared->pool->kind == POOL_FIXED)
+        pin_pool_memory(shared);
+    return fill(shared);
+}
+
+static uint32_t choose_depth(const struct adapter *adapter, const struct pool *pool)
+{
+    size_t posted = pool->kind == POOL_FIXED ? pool->fixed.count : pool_count_receives(pool);
+    uint32_t depth = provider_receive_depth(adapter, posted, adapter->limits.max_srq_wr);
+    return pool->kind == POOL_FIXED ? (uint32_t)min_size(depth, posted) : depth;
+}
+
+static int create(struct adapter *adapter, struct pool *pool, struct domain *domain)
+{
+    if (adapter->limits.max_srq <= 0 || adapter->limits.max_srq_wr <= 0)
+        return FAIL(WEFT_E_UNSUPPORTED,
+                    "the RDMA device %s has no shared receive queues, which a pool needs; allow "
+                    "tcp too",
+                    ibv_get_device_name(adapter->device->device));
+    uint32_t depth = choose_depth(adapter, pool);
+    struct shared_queue *shared = malloc(sizeof *shared + depth * sizeof *shared->slots);
+    if (!shared)
+        return fail_with(WEFT_E_NO_MEMORY);
+    *shared = (struct shared_queue){ .tap = { .refill = refill, .close = close_queue },
+                                     .adapter = adapter,
+                                     .pool = pool,
+                                     .domain = domain,
+                                     .waiter.retry = retry,
+                                     .id = adapter_new_id(adapter),
+                                     .depth = depth };
+    list_init(&shared->waiter.node);
+    list_init(&shared->claims);
+    list_init(&shared->stopped);
+    list_init(&shared->posted);
+    list_init(&shared->spare);
+    for (uint32_t i = 0; i < depth; i++)
+        list_append(&shared->spare, &shared->slots[i].node);
+    pool->tap = &shared->tap;
+    int status = start(shared);
     if (status < 0)
-        ibv_destroy_srq(shared->srq);
+        close_queue(&shared->tap);
     return status;
 }
 
-int shared_get(struct qp *qp, struct shared_queue **shared)
+static int claim_cq(struct shared_queue *shared, struct cq **cq)
+{
+    uint32_t sends = shared->adapter->send_depth;
+    LIST_FOR_EACH (node, &shared->claims) {
+        struct cq *known = CONTAINER_OF(node, struct claim, member)->cq;
+        if (cq_try_claim(known, sends)) {
+            *cq = known;
+            return 0;
+        }
+    }
+    struct claim *claim = malloc(sizeof *claim);
+    int status =
+        claim ? cq_claim(shared->adapter, shared->depth + sends, cq) : fail_with(WEFT_E_NO_MEMORY);
+    if (!claim || status < 0) {
+        free(claim);
+        return status;
+    }
+    claim->cq = *cq;
+    list_append(&shared->claims, &claim->member);
+    return 0;
+}
+
+int shared_join(struct qp *qp)
 {
     struct pool *pool = qp->conn->pool;
-    if (!pool->tap) {
-        struct shared_queue *made = calloc(1, sizeof *made);
-        int status = made ? create(qp, made) : fail_with(WEFT_E_NO_MEMORY);
-        if (!made || status < 0) {
-            free(made);
-            return status;
-        }
-        pool->tap = &made->tap;
-        refill(pool->tap);
-    }
-    *shared = CONTAINER_OF(pool->tap, struct shared_queue, tap);
-    return 0;
+    int status = pool_check_transport(pool, &verbs_transport);
+    if (status == 0 && !pool->tap)
+        status = create(qp->adapter, pool, qp->domain);
+    if (status < 0)
+        return status;
+    qp->shared = CONTAINER_OF(pool->tap, struct shared_queue, tap);
+    qp->shared->users++;
+    return claim_cq(qp->shared, &qp->cq);
 }

@@ -80,10 +80,16 @@ static void an_empty_setting_is_the_default(void)
 static void an_unknown_value_is_named_with_its_setting(void)
 {
     static const char *const settings[][3] = {
-        { "WEFT_TRANSPORT", "pigeon", "pigeon" }, { "WEFT_TRANSPORT", "tcp,smh", "smh" },
-        { "WEFT_LOG", "loud", "loud" },           { "WEFT_PEER_TIMEOUT", "soon", "soon" },
-        { "WEFT_PEER_TIMEOUT", "-5", "-5" },      { "WEFT_PEER_TIMEOUT", "5 apples", "5 apples" },
-        { "WEFT_PEER_TIMEOUT", "nan", "nan" },    { "WEFT_PEER_TIMEOUT", "1e99", "1e99" },
+        { "WEFT_TRANSPORT", "pigeon", "pigeon" },
+        { "WEFT_TRANSPORT", "tcp,smh", "smh" },
+        { "WEFT_LOG", "loud", "loud" },
+        { "WEFT_PEER_TIMEOUT", "soon", "soon" },
+        { "WEFT_PEER_TIMEOUT", "-5", "-5" },
+        { "WEFT_PEER_TIMEOUT", "5 apples", "5 apples" },
+        { "WEFT_PEER_TIMEOUT", "nan", "nan" },
+        { "WEFT_PEER_TIMEOUT", "1e99", "1e99" },
+        { "WEFT_RDMA_TRAFFIC_CLASS", "256", "256" },
+        { "WEFT_RDMA_TRAFFIC_CLASS", "-0", "-0" },
     };
     weft_context *context;
     for (size_t i = 0; i < COUNT_OF(settings); i++) {

@@ -71,7 +71,7 @@ static void a_batch_longer_than_the_send_queue_waits_its_turn(void)
     tell("done");
 }
 
-static void an_operation_of_2_gib_is_refused_after_those_before_it(void)
+static void a_message_of_2_gib_is_refused_after_those_before_it(void)
 {
     struct area area = share(8, ALLOW_ALL);
     if (!me.is_client) {
@@ -82,8 +82,8 @@ static void an_operation_of_2_gib_is_refused_after_those_before_it(void)
     void *data = mmap(NULL, 2 * GIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     assert_ptr_not_equal(data, MAP_FAILED);
     assert_ok(weft_write(me.conn, "before", 7, area.remote, 1, WEFT_SILENT));
-    assert_ok(weft_write(me.conn, data, 2 * GIB, area.remote, 2, 0));
-    expect_op(WEFT_WRITE, 2, WEFT_E_UNSUPPORTED);
+    assert_ok(weft_send(me.conn, data, 2 * GIB, 2, 0));
+    expect_op(WEFT_SEND, 2, WEFT_E_UNSUPPORTED);
     expect(WEFT_CLOSED, WEFT_E_UNSUPPORTED);
     weft_conn_info info = conn_info(me.conn);
     assert_contains(info.reason, "2 GiB");
@@ -130,7 +130,7 @@ int main(void)
         PAIR_TEST(thousands_of_silent_operations_never_overrun_the_send_queue),
         PAIR_TEST(silent_operations_free_their_places_at_any_depth),
         CONNECTED_TEST(a_batch_longer_than_the_send_queue_waits_its_turn),
-        CONNECTED_TEST(an_operation_of_2_gib_is_refused_after_those_before_it),
+        CONNECTED_TEST(a_message_of_2_gib_is_refused_after_those_before_it),
         ISOLATED_TEST(a_silent_adapter_is_reported_on_an_idle_connection),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

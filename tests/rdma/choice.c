@@ -1,97 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* When verbs is chosen, when it gives way, and how it works beside links. */
-#include "fixture.h"
+#include "ends.h"
 
 #include <sched.h>
 #include <sys/mount.h>
-#include <sys/resource.h>
-
-#define ORDINARY_ID 65533
-
-/* A context with its queue. These tests keep both ends in one process. */
-struct end {
-    weft_context *context;
-    weft_queue *queue;
-    weft_conn *conn;
-};
-
-/* Null allows the default. */
-static struct end open_end(const char *transports)
-{
-    struct end end = { 0 };
-    weft_options options = { .size = sizeof(options), .transports = transports };
-    unsetenv("WEFT_TRANSPORT");
-    assert_ok(weft_open(&options, &end.context, &end.queue));
-    return end;
-}
-
-static struct end open_server(const char *transports, const char *host)
-{
-    struct end server = open_end(transports);
-    weft_listener *listener;
-    assert_ok(weft_listen(server.queue, ":0", NULL, &listener));
-    snprintf(me.address, sizeof(me.address), "%s:%u", host, listener_info(listener).port);
-    return server;
-}
-
-static const char *device_host(void)
-{
-    const char *host = getenv("RDMA_ADDR");
-    assert_non_null(host);
-    return host;
-}
-
-static void dial(struct end *client, size_t private_length)
-{
-    assert_ok(weft_conn_open(client->queue, NULL, &client->conn));
-    assert_ok(weft_connect(client->conn, me.address,
-                           OPTIONS(connect, .data = scratch(private_length),
-                                   .length = private_length, .timeout_us = PATIENCE_US)));
-}
-
-/* Accepts the client, and checks which transport was chosen. */
-static void admit(struct end *server, const struct end *client, const char *transport,
-                  const weft_conn_options *options)
-{
-    assert_ok(weft_conn_open(server->queue, options, &server->conn));
-    assert_ok(weft_accept(expect_on(server->queue, WEFT_REQUEST, WEFT_OK).request, server->conn,
-                          NULL, 0));
-    expect_on(server->queue, WEFT_CONNECTED, WEFT_OK);
-    expect_on(client->queue, WEFT_CONNECTED, WEFT_OK);
-    weft_conn_info info = conn_info(client->conn);
-    assert_string_equal(info.transport, transport);
-}
-
-static struct end join(struct end *server, const char *allowed, const char *chosen)
-{
-    struct end client = open_end(allowed);
-    dial(&client, 0);
-    admit(server, &client, chosen, NULL);
-    return client;
-}
-
-static void assert_why(const struct end *client, const char *part)
-{
-    weft_conn_info info = conn_info(client->conn);
-    assert_contains(info.why, part);
-}
-
-static void expect_end(const struct end *client, int status, const char *part)
-{
-    expect_on(client->queue, WEFT_CLOSED, status);
-    weft_conn_info info = conn_info(client->conn);
-    assert_contains(info.reason, part);
-}
-
-static weft_region_info expose(const struct end *server, size_t length)
-{
-    weft_region *region;
-    weft_region_info info = { .size = sizeof(info) };
-    assert_ok(
-        weft_region_register(server->context, scratch(length), length, ALLOW_ALL, NULL, &region));
-    assert_ok(weft_region_query(region, &info));
-    return info;
-}
 
 /* ---- Beside links ---- */
 
@@ -229,15 +141,6 @@ static void without_its_module_verbs_is_left_out(void)
     snprintf(modules, sizeof(modules), "%s/lib/weft", getenv("WEFT_BUILD_DIR"));
     hide(modules);
     check_left_out("install it");
-}
-
-/* Root may lock any amount. The module is loaded first, since the user may not reach the build. */
-static void lock_at_most(rlim_t bytes)
-{
-    assert_ok(weft_close(open_end("verbs").context));
-    assert_return_code(setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ bytes, bytes }), errno);
-    if (geteuid() == 0)
-        assert_return_code(setuid(ORDINARY_ID), errno);
 }
 
 static void a_region_too_large_to_lock_works_over_links_only(void)

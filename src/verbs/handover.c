@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/*
+ * An accept that verbs cannot carry out. The caller is refused, and so dials again over a link. The
+ * program has answered already, so that request goes straight to the connection that waits here.
+ * It is known by its addresses and private data: all that the program could tell callers apart by.
+ */
+#include <string.h>
+
+#include "base/copy.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "verbs/cm.h"
+
+#define HANDOVER_TIMEOUT (5 * SECOND)
+
+struct handover {
+    struct list member;
+    struct adapter *adapter;
+    struct qp *qp;         /* holds the connection; null once that has ended */
+    weft_request *request; /* the link's, once it has come */
+    int status;            /* why verbs failed */
+    struct timer timer;
+    uint8_t asked[CM_CONNECT_DATA];
+    size_t length;
+    uint8_t answer[];
+};
+
+static void destroy(struct handover *handover)
+{
+    if (handover->qp)
+        handover->qp->handover = NULL;
+    timer_stop(&handover->timer);
+    list_remove(&handover->member);
+    free(handover);
+}
+
+/* A program hears of an accepted connection before it hears of its end. */
+static void give_up(struct handover *handover)
+{
+    struct qp *qp = handover->qp;
+    struct conn *conn = qp ? qp->conn : NULL;
+    int status = handover->status;
+    destroy(handover);
+    if (!conn)
+        return;
+    conn_establish(conn, NULL, 0);
+    if (conn_is_live(conn))
+        conn_end(conn, status, conn->route->failure);
+}
+
+static void on_timer(struct timer *timer)
+{
+    struct handover *handover = CONTAINER_OF(timer, struct handover, timer);
+    struct request *request =
+        handle_object(handover->request, HANDLE_REQUEST, handover->adapter->context->lock);
+    if (!request) {
+        give_up(handover);
+        return;
+    }
+    request_accept_deferred(request, handover->qp ? handover->qp->conn : NULL, handover->answer,
+                            handover->length);
+    destroy(handover);
+}
+
+int handover_begin(struct adapter *adapter, struct request *request, struct conn *conn, int status,
+                   const void *data, size_t length)
+{
+    struct qp *qp = NULL;
+    text_format(request->route->failure, sizeof request->route->failure,
+                "%s; and the peer did not call again over a link", weft_last_error());
+    log_line(&adapter->context->settings, LOG_INFO, "%s is sent on to a link: %s",
+             request->route->peer, weft_last_error());
+    struct handover *handover = malloc(sizeof *handover + length);
+    if (!handover || qp_create(adapter, conn, &qp) < 0 || !qp) {
+        free(handover);
+        return fail_with(WEFT_E_NO_MEMORY);
+    }
+    *handover =
+        (struct handover){ .adapter = adapter, .qp = qp, .status = status, .length = length };
+    memcpy(handover->asked, request->data, min_size(request->length, sizeof handover->asked));
+    copy_bytes(handover->answer, data, length);
+    qp->handover = handover;
+    list_append(&adapter->handovers, &handover->member);
+    loop_start_timer(&adapter->context->loop, &handover->timer, HANDOVER_TIMEOUT, on_timer);
+    return ACCEPT_DEFERRED;
+}
+
+static bool is_same_host(const char *address, const char *other)
+{
+    const char *port = strrchr(address, ':');
+    return port && strncmp(address, other, (size_t)(port - address) + 1) == 0;
+}
+
+static bool awaits(const struct handover *handover, const struct request *request)
+{
+    uint8_t padded[CM_CONNECT_DATA] = { 0 };
+    if (handover->request || request->transport == &verbs_transport ||
+        request->length > sizeof padded)
+        return false;
+    const struct route *route = handover->qp->conn->route;
+    memcpy(padded, request->data, request->length);
+    return memcmp(padded, handover->asked, sizeof padded) == 0 &&
+           strcmp(route->local, request->route->local) == 0 &&
+           is_same_host(route->peer, request->route->peer);
+}
+
+bool handover_take_request(struct transport *transport, struct request *request)
+{
+    struct adapter *adapter = adapter_of(transport);
+    LIST_FOR_EACH (node, &adapter->handovers) {
+        struct handover *handover = CONTAINER_OF(node, struct handover, member);
+        if (awaits(handover, request)) {
+            handover->request = request->handle;
+            /* From the loop, since the link is in the middle of its input. */
+            loop_start_timer(&adapter->context->loop, &handover->timer, 0, on_timer);
+            return true;
+        }
+    }
+    return false;
+}
+
+void handover_detach(struct handover *handover)
+{
+    handover->qp = NULL;
+    if (!handover->request) /* otherwise that request must still be answered */
+        destroy(handover);
+}
+
+void handover_destroy_all(struct adapter *adapter)
+{
+    LIST_FOR_EACH (node, &adapter->handovers)
+        destroy(CONTAINER_OF(node, struct handover, member));
+}
