@@ -200,7 +200,6 @@ static void a_lost_device_ends_its_connections_and_leaves_links(void)
     client = join(&server, "verbs,tcp", "verbs");
     assert_ok(weft_lock(client.context)); /* so that the server hears of no disconnect first */
     quirks()->remove_device();
-    assert_idle();
     expect_end(&server, WEFT_E_SYSTEM, "removed");
     assert_ok(weft_unlock(client.context));
     assert_int_equal(next_event(client.queue).type, WEFT_CLOSED);

@@ -22,6 +22,7 @@ enum {
     FLUSH_GLOBAL = 1 << 8,
     FLUSH_PERSISTENT = 1 << 9,
     MAX_OPENINGS = 16,
+    MAX_CQS = 64,
 };
 
 static void remove_device(void);
@@ -268,11 +269,14 @@ void *aligned_alloc(size_t alignment, size_t size)
 /* The memory stays locked until the process ends. */
 static bool lock_entries(struct ibv_context *device, int entries)
 {
+    static struct ibv_mr *locked[MAX_CQS];
     size_t size = CQ_ENTRY_SIZE;
     while (size <= (size_t)entries * CQ_ENTRY_SIZE)
         size *= 2;
     void *data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    return ibv_reg_mr(ibv_alloc_pd(device), data, size, IBV_ACCESS_LOCAL_WRITE) != NULL;
+    struct ibv_mr **mr = &locked[adapter_quirks.cqs % MAX_CQS];
+    *mr = ibv_reg_mr(ibv_alloc_pd(device), data, size, IBV_ACCESS_LOCAL_WRITE);
+    return *mr != NULL;
 }
 
 struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
