@@ -66,8 +66,10 @@ endif()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(LIBSSL QUIET IMPORTED_TARGET openssl>=3)
 if(LIBSSL_FOUND)
-  weft_add_module(tls pipe/tls/gate.c pipe/tls/session.c pipe/tls/tls.c
-                  LIBRARIES PkgConfig::LIBSSL Threads::Threads)
+  weft_add_module(tls
+    pipe/tls/bio.c pipe/tls/gate.c pipe/tls/kernel.c pipe/tls/offload.c pipe/tls/session.c
+    pipe/tls/tls.c
+    LIBRARIES PkgConfig::LIBSSL Threads::Threads)
 else()
   weft_left_out("keys and encryption" libssl-dev)
 endif()

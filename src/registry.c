@@ -64,6 +64,11 @@ int transport_check_encryption(const struct settings *settings, const char **sum
     return kind->check(settings);
 }
 
+int transport_check_kernel_encryption(void)
+{
+    return pipe_for_keys()->check_offload();
+}
+
 bool transport_is_pipe(const char *name)
 {
     return strcmp(name, "verbs") != 0;

@@ -27,16 +27,28 @@ static void describe_transport(const char *name, const struct settings *settings
         report_fact(reporter, WEFT_FACT_TRANSPORT, name, "works", summary);
 }
 
+static void describe_kernel_encryption(const struct reporter *reporter)
+{
+    if (transport_check_kernel_encryption() == 0)
+        report_fact(reporter, WEFT_FACT_FEATURE, "ktls", "works",
+                    "with a key, the kernel encrypts what this host sends");
+    else
+        report_fact(reporter, WEFT_FACT_FEATURE, "ktls", "unavailable", weft_last_error());
+}
+
 static void describe_encryption(const struct settings *settings, const struct reporter *reporter)
 {
     const char *summary = NULL;
-    if (transport_check_encryption(settings, &summary) < 0)
+    if (transport_check_encryption(settings, &summary) < 0) {
         report_fact(reporter, WEFT_FACT_FEATURE, "tls", "unavailable", weft_last_error());
-    else if (!settings_have_key(settings))
+        return;
+    }
+    if (!settings_have_key(settings))
         report_fact(reporter, WEFT_FACT_FEATURE, "tls", "not allowed",
                     "anyone may connect, in plain text; run 'weft keygen' and set WEFT_KEY_FILE");
     else
         report_fact(reporter, WEFT_FACT_FEATURE, "tls", "works", summary);
+    describe_kernel_encryption(reporter);
 }
 
 static void describe_features(const struct reporter *reporter)

@@ -129,6 +129,9 @@ bool transport_keeps_secrets(const char *name);
 /* Whether this host can encrypt; if so, `*summary` says how. May load a module. */
 int transport_check_encryption(const struct settings *settings, const char **summary);
 
+/* Whether its kernel can do the encrypting. Only after the check above has passed. */
+int transport_check_kernel_encryption(void);
+
 /* Whether the name is one of a pipe, which links use; and of one that stays within a host. */
 bool transport_is_pipe(const char *name);
 bool transport_is_local(const char *name);

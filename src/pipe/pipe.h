@@ -136,6 +136,8 @@ struct pipe_kind {
      * unused, under a new pipe, which owns it and takes its place. Failing, it changes nothing.
      */
     int (*wrap)(struct pipe **pipe, bool dialler);
+    /* Likewise. Whether the kernel can encrypt for it on this host. */
+    int (*check_offload)(void);
 };
 
 /* Null, with the reason recorded, if there is no such pipe here. May load a module. */

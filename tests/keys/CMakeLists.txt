@@ -9,6 +9,7 @@ if(TARGET weft-tls)
   target_compile_definitions(keys-admission PRIVATE PLUGIN="$<TARGET_FILE:keys_plugin>"
                                                     TLS_MODULE="$<TARGET_FILE:weft-tls>")
   weft_add_test(keys-secrecy secrecy.c keys.c LIBRARIES conformance_fixture TRANSPORTS tcp)
+  weft_add_test(keys-offload offload.c LIBRARIES conformance_fixture TRANSPORTS tls)
   weft_add_test_command(keys-command ${CMAKE_CURRENT_SOURCE_DIR}/command.sh)
 else()
   weft_add_test_command(keys sh -c "echo 'ok - keys # SKIP they need libssl-dev'")

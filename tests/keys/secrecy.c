@@ -3,6 +3,7 @@
 #include "keys.h"
 
 #include <arpa/inet.h>
+#include <signal.h>
 #include <sys/socket.h>
 
 #define SECRET "attack at dawn!"
@@ -143,6 +144,31 @@ static void a_changed_bit_ends_the_link_and_delivers_nothing(void)
     finish();
 }
 
+/* The socket on which the server's context has accepted the relay. */
+static int servers_socket(void)
+{
+    struct sockaddr_in relays, peer;
+    assert_ok(getsockname(relay.sockets[TO_SERVER], (struct sockaddr *)&relays,
+                          &(socklen_t){ sizeof(relays) }));
+    int fd = 0;
+    while (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){ sizeof(peer) }) < 0 ||
+           memcmp(&peer, &relays, sizeof(peer)) != 0)
+        assert_in_range(++fd, 0, KIB);
+    return fd;
+}
+
+/* Where the kernel encrypts, an alert does not take the way of other output. */
+static void an_alert_that_cannot_be_sent_raises_no_signal(void)
+{
+    signal(SIGPIPE, SIG_DFL);
+    connect_through_relay("key");
+    relay.spoil_at = (ssize_t)(relay.taped + KIB / 2);
+    assert_ok(weft_send(dialled, scratch(KIB), KIB, 0, WEFT_SILENT));
+    assert_ok(shutdown(servers_socket(), SHUT_WR));
+    pump_until_event(me.queue, WEFT_CLOSED, WEFT_E_PROTOCOL);
+    finish();
+}
+
 /* Each round trip is one record each way, and a traffic key serves 8192. */
 static void traffic_outlasts_a_change_of_traffic_keys(void)
 {
@@ -168,6 +194,7 @@ int main(void)
         ISOLATED_TEST(a_relay_sees_no_payload_private_data_or_greeting),
         ISOLATED_TEST(without_a_key_it_sees_them_all),
         ISOLATED_TEST(a_changed_bit_ends_the_link_and_delivers_nothing),
+        ISOLATED_TEST(an_alert_that_cannot_be_sent_raises_no_signal),
         ISOLATED_TEST(traffic_outlasts_a_change_of_traffic_keys),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

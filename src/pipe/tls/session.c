@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/error.h"
+#include "pipe/tls/bio.h"
 #include "pipe/tls/gate.h"
 
 /* Both hash with SHA-256, to which the key is bound. */
@@ -22,8 +23,8 @@ static const unsigned char key_suite[] = { 0x13, 0x01 }; /* the first of SUITES 
 struct session {
     SSL *ssl;
     const uint8_t *key;
-    struct session_wire *wire;
     size_t records; /* sent under the present traffic key */
+    bool offloaded;
 };
 
 /* What all sessions share. */
@@ -37,44 +38,6 @@ static const char *take_reason(void)
     const char *reason = ERR_reason_error_string(ERR_peek_error());
     ERR_clear_error();
     return reason ? reason : "no reason is given";
-}
-
-/* ---- The wire, as a BIO ---- */
-
-static int wire_write(BIO *bio, const char *bytes, size_t length, size_t *written)
-{
-    struct session_wire *wire = BIO_get_data(bio);
-    *written = wire->put(wire, bytes, length);
-    return *written > 0;
-}
-
-static int wire_read(BIO *bio, char *bytes, size_t size, size_t *length)
-{
-    struct session_wire *wire = BIO_get_data(bio);
-    BIO_clear_retry_flags(bio);
-    *length = wire->get(wire, bytes, size);
-    if (!*length)
-        BIO_set_retry_read(bio);
-    return *length > 0;
-}
-
-static long wire_control(BIO *bio, int command, long number, void *pointer)
-{
-    (void)bio;
-    (void)number;
-    (void)pointer;
-    return command == BIO_CTRL_FLUSH;
-}
-
-static BIO_METHOD *make_wire_method(void)
-{
-    BIO_METHOD *method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "weft");
-    if (method) {
-        BIO_meth_set_write_ex(method, wire_write);
-        BIO_meth_set_read_ex(method, wire_read);
-        BIO_meth_set_ctrl(method, wire_control);
-    }
-    return method;
 }
 
 /* ---- The key, which OpenSSL takes in the form of a session to resume ---- */
@@ -143,24 +106,26 @@ static bool make_shared_parts(void)
     if (!shared_context)
         shared_context = make_context();
     if (!wire_method)
-        wire_method = make_wire_method();
+        wire_method = bio_make_method();
     bool made = shared_context && wire_method;
     pthread_mutex_unlock(&shared_mutex);
     return made;
 }
 
-static SSL *make_ssl(struct session *session)
+/* Only output is offered to the kernel, so each direction has a BIO of its own. */
+static SSL *make_ssl(struct session *session, struct session_wire *wire)
 {
-    BIO *bio = make_shared_parts() ? BIO_new(wire_method) : NULL;
-    SSL *ssl = bio ? SSL_new(shared_context) : NULL;
-    if (!ssl || !SSL_set_app_data(ssl, session)) {
+    SSL *ssl = make_shared_parts() ? SSL_new(shared_context) : NULL;
+    if (!ssl)
+        return NULL;
+    SSL_set0_rbio(ssl, bio_open(wire_method, wire));
+    SSL_set0_wbio(ssl, bio_open(wire_method, wire));
+    if (!SSL_get_rbio(ssl) || !SSL_get_wbio(ssl) || !SSL_set_app_data(ssl, session)) {
         SSL_free(ssl);
-        BIO_free(bio);
         return NULL;
     }
-    BIO_set_data(bio, session->wire);
-    BIO_set_init(bio, 1);
-    SSL_set_bio(ssl, bio, bio);
+    if (wire->socket >= 0 && bio_offer_socket(SSL_get_wbio(ssl)))
+        SSL_set_options(ssl, SSL_OP_ENABLE_KTLS);
     return ssl;
 }
 
@@ -170,8 +135,8 @@ static int open_session(const uint8_t key[KEY_SIZE], bool dialler, struct sessio
     struct session *made = malloc(sizeof *made);
     if (!made)
         return fail_with(WEFT_E_NO_MEMORY);
-    *made = (struct session){ .key = key, .wire = wire };
-    made->ssl = make_ssl(made);
+    *made = (struct session){ .key = key };
+    made->ssl = make_ssl(made, wire);
     if (!made->ssl) {
         free(made);
         return FAIL(WEFT_E_SYSTEM, "OpenSSL cannot set up TLS 1.3: %s", take_reason());
@@ -190,9 +155,11 @@ void session_close(struct session *session)
     free(session);
 }
 
-static bool wants_input(const struct session *session)
+/* It waits for input, or for room to finish a change of keys. */
+static bool must_wait(const struct session *session)
 {
-    return SSL_want_read(session->ssl) && BIO_should_read(SSL_get_rbio(session->ssl));
+    return (SSL_want_read(session->ssl) && BIO_should_read(SSL_get_rbio(session->ssl))) ||
+           (session->offloaded && SSL_want_write(session->ssl));
 }
 
 static int shake_hands(struct session *session)
@@ -201,8 +168,10 @@ static int shake_hands(struct session *session)
     if (result != 1 && SSL_get_error(session->ssl, result) == SSL_ERROR_WANT_READ)
         return WEFT_E_AGAIN;
     /* A server that showed a certificate in place of the key has proved nothing. */
-    if (result == 1 && SSL_session_reused(session->ssl))
+    if (result == 1 && SSL_session_reused(session->ssl)) {
+        session->offloaded = bio_settle_offload(SSL_get_wbio(session->ssl));
         return 0;
+    }
     return FAIL(WEFT_E_DENIED,
                 "the TLS handshake failed; check that WEFT_KEY_FILE names the same key on both "
                 "sides (TLS: %s)",
@@ -215,7 +184,7 @@ static int decrypt(struct session *session, void *to, size_t size, size_t *lengt
     BIO_clear_retry_flags(SSL_get_rbio(session->ssl));
     if (SSL_read_ex(session->ssl, to, size, length))
         return 0;
-    if (wants_input(session))
+    if (must_wait(session))
         return WEFT_E_AGAIN;
     return FAIL(WEFT_E_PROTOCOL, "the encrypted stream was altered on its way (TLS: %s)",
                 take_reason());
@@ -226,11 +195,39 @@ bool session_has_input(const struct session *session)
     return SSL_pending(session->ssl) > 0;
 }
 
+bool session_is_offloaded(const struct session *session)
+{
+    return session->offloaded;
+}
+
+void session_count_write(struct session *session, size_t length)
+{
+    session->records += length / SESSION_RECORD + 1;
+}
+
+bool session_needs_new_key(const struct session *session)
+{
+    return session->records > RECORDS_PER_KEY;
+}
+
+static int change_key(struct session *session)
+{
+    SSL *ssl = session->ssl;
+    if ((SSL_in_init(ssl) || SSL_key_update(ssl, SSL_KEY_UPDATE_NOT_REQUESTED)) &&
+        SSL_do_handshake(ssl) == 1) {
+        session->records = 0;
+        return 0;
+    }
+    if (SSL_want_write(ssl))
+        return WEFT_E_AGAIN;
+    return FAIL(WEFT_E_SYSTEM, "OpenSSL cannot change the traffic key: %s", take_reason());
+}
+
 static int encrypt_records(struct session *session, const void *bytes, size_t length)
 {
     size_t written = 0;
-    session->records += length / SESSION_RECORD + 1;
-    if (UNLIKELY(session->records > RECORDS_PER_KEY) &&
+    session_count_write(session, length);
+    if (UNLIKELY(session_needs_new_key(session)) &&
         SSL_key_update(session->ssl, SSL_KEY_UPDATE_NOT_REQUESTED))
         session->records = 0;
     if (!length || SSL_write_ex(session->ssl, bytes, length, &written))
@@ -259,4 +256,9 @@ int session_decrypt(struct session *session, void *to, size_t size, size_t *leng
 int session_encrypt(struct session *session, const void *bytes, size_t length)
 {
     return gate_enter() < 0 ? WEFT_E_SYSTEM : gate_leave(encrypt_records(session, bytes, length));
+}
+
+int session_change_key(struct session *session)
+{
+    return gate_enter() < 0 ? WEFT_E_SYSTEM : gate_leave(change_key(session));
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/key.h"
+#include "pipe/tls/wire.h"
 
 enum {
     SESSION_RECORD = 16 * KIB, /* the most plain text in one record */
@@ -13,12 +14,6 @@ enum {
 };
 
 struct session;
-
-/* Where a session's cipher text goes and comes from. Each returns the bytes that it moved. */
-struct session_wire {
-    size_t (*put)(struct session_wire *wire, const void *bytes, size_t length);
-    size_t (*get)(struct session_wire *wire, void *bytes, size_t length);
-};
 
 /* `key` and `wire` must outlive it. */
 int session_open(const uint8_t key[KEY_SIZE], bool dialler, struct session_wire *wire,
@@ -32,5 +27,18 @@ int session_decrypt(struct session *session, void *to, size_t size, size_t *leng
 /* Whether session_decrypt() has something without the wire. */
 bool session_has_input(const struct session *session);
 
-/* The wire must have room for it all. */
+/* The wire must have room for it all. Not for a session that is offloaded. */
 int session_encrypt(struct session *session, const void *bytes, size_t length);
+
+/* After the handshake: whether the kernel encrypts whatever is written to the wire's socket. */
+bool session_is_offloaded(const struct session *session);
+
+/* The rest is for such a session. Counts one write to the socket against the traffic key. */
+void session_count_write(struct session *session, size_t length);
+bool session_needs_new_key(const struct session *session);
+
+/*
+ * WEFT_E_AGAIN if the socket has no room for the announcement. Nothing can then be decrypted until
+ * a later call has succeeded.
+ */
+int session_change_key(struct session *session);

@@ -3,46 +3,28 @@
  * The tls pipe: a TLS session over another pipe, its carrier. Small chunks gather as plain text and
  * share a record; large payloads are encrypted straight from the program's memory. The carrier is
  * flushed at once, so it is either empty or full, and an empty one has room for all that is held.
+ *
+ * Cipher text is copied between OpenSSL's buffers and the carrier's. OpenSSL holds one record at a
+ * time, so the alternative is a system call for each, which costs more. Where the kernel encrypts,
+ * offload.c takes over the output.
  */
+#include "pipe/tls/tls.h"
+
 #include <stdlib.h>
 
 #include "base/copy.h"
 #include "base/module.h"
-#include "pipe/pipe.h"
+#include "pipe/tls/kernel.h"
+#include "pipe/tls/offload.h"
 #include "pipe/tls/record.h"
-#include "pipe/tls/session.h"
 
 enum {
-    MAX_PAYLOAD = 128 * KIB,
-    HOLD_LIMIT = 3 * SESSION_RECORD,
     STRAIGHT_FROM = 2 * SESSION_RECORD, /* a shorter payload is copied, to share a system call */
-    IN_SIZE = PIPE_MAX_NEED + SESSION_RECORD,
-    OUT_SIZE = HOLD_LIMIT + PIPE_MAX_HEADER + MAX_PAYLOAD,
-    SEALED_SIZE = OUT_SIZE + (OUT_SIZE / SESSION_RECORD + 3) * SESSION_OVERHEAD,
+    SEALED_SIZE = TLS_OUT_SIZE + (TLS_OUT_SIZE / SESSION_RECORD + 3) * SESSION_OVERHEAD,
 };
 
 /* A fatal handshake_failure. OpenSSL says nothing to a caller that does not speak TLS. */
 static const uint8_t refusal[] = { TLS_ALERT, 3, 3, 0, 2, 2, 40 };
-
-struct tls {
-    struct pipe pipe;
-    struct pipe *carrier;
-    struct session *session;
-    struct session_wire wire;
-    bool dialler;
-    bool heard;      /* the peer's first byte was one of TLS */
-    bool secure;     /* the handshake is over; until then, plain text is held */
-    uint8_t *sealed; /* reserved in the carrier, or null */
-    size_t sealed_length;
-    size_t held;
-    uint8_t in[IN_SIZE];
-    uint8_t out[OUT_SIZE];
-};
-
-static struct tls *tls_of(struct pipe *pipe)
-{
-    return CONTAINER_OF(pipe, struct tls, pipe);
-}
 
 /* ---- The carrier ---- */
 
@@ -79,12 +61,17 @@ static bool flush_carrier(struct tls *tls)
     tls->sealed_length = 0;
     if (carrier->committed != carrier->departed)
         carrier->ops->flush(carrier);
-    tls->pipe.max_payload = min_size(carrier->max_payload, MAX_PAYLOAD);
+    tls->pipe.max_payload = min_size(carrier->max_payload, TLS_MAX_PAYLOAD);
     if (carrier->committed != carrier->departed)
         return false;
     if (!tls->pipe.status)
         tls->pipe.departed = tls->pipe.committed - tls->held;
     return true;
+}
+
+static bool flush_wire(struct session_wire *wire)
+{
+    return flush_carrier(CONTAINER_OF(wire, struct tls, wire));
 }
 
 /* The carrier's news is this pipe's, and so it need not be served again until it has more. */
@@ -154,7 +141,7 @@ static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t ta
     }
     copy_bytes(tls->out + tls->held, tail, tail_length);
     tls->held += tail_length;
-    if (tls->held >= HOLD_LIMIT)
+    if (tls->held >= TLS_HOLD_LIMIT)
         seal(tls, NULL, 0);
 }
 
@@ -202,6 +189,8 @@ static NOINLINE bool shake_hands(struct tls *tls)
 {
     int status = check_first_byte(tls);
     tls->secure = conclude(tls, status < 0 ? status : session_shake_hands(tls->session));
+    if (tls->secure && session_is_offloaded(tls->session))
+        offload_begin(tls);
     return tls->secure;
 }
 
@@ -223,7 +212,7 @@ static bool fill(struct pipe *pipe, size_t need)
         memmove(tls->in, pipe->in, pipe->in_length);
     pipe->in = tls->in;
     for (size_t length = 1; length && pipe->in_length < need; pipe->in_length += length)
-        length = decrypt(pipe, tls->in + pipe->in_length, IN_SIZE - pipe->in_length);
+        length = decrypt(pipe, tls->in + pipe->in_length, TLS_IN_SIZE - pipe->in_length);
     return pipe->in_length >= need;
 }
 
@@ -234,6 +223,7 @@ static void close_pipe(struct pipe *pipe)
 {
     struct tls *tls = tls_of(pipe);
     loop_remove_source(pipe->host.loop, &pipe->source);
+    timer_stop(&tls->key_retry);
     session_close(tls->session);
     tls->carrier->ops->close(tls->carrier);
     free(tls);
@@ -257,15 +247,22 @@ static int wrap(struct pipe **pipe, bool dialler)
     if (!tls)
         return fail_with(WEFT_E_NO_MEMORY);
     memset(tls, 0, offsetof(struct tls, in)); /* the buffers cost no memory until they are used */
-    tls->wire = (struct session_wire){ .put = put_sealed, .get = get_sealed };
+    tls->wire = (struct session_wire){
+        .put = put_sealed,
+        .get = get_sealed,
+        .flush = flush_wire,
+        .socket = kernel_can_encrypt() ? carrier->ops->socket(carrier) : -1,
+    };
     int status = session_open(carrier->host.settings->key, dialler, &tls->wire, &tls->session);
     if (status < 0) {
         free(tls);
         return status;
     }
-    tls->pipe = (struct pipe){ .ops = &tls_ops,
+    tls->ops = tls_ops;
+    tls->pipe = (struct pipe){ .ops = &tls->ops,
+                               .remark = "OpenSSL encrypts",
                                .holds = true,
-                               .max_payload = MAX_PAYLOAD,
+                               .max_payload = TLS_MAX_PAYLOAD,
                                .open = true,
                                .source = { .serve = carrier->host.serve, .arm = arm, .move = move },
                                .host = carrier->host };
@@ -281,7 +278,8 @@ static int wrap(struct pipe **pipe, bool dialler)
 static int check(const struct settings *settings)
 {
     struct session *session = NULL;
-    int status = session_open(settings->key, true, NULL, &session);
+    struct session_wire unused = { .socket = -1 };
+    int status = session_open(settings->key, true, &unused, &session);
     if (status == 0)
         session_close(session);
     return status;
@@ -291,6 +289,7 @@ static const struct pipe_kind tls_kind = { .name = "tls",
                                            .summary = "tcp admits only peers with the key, and "
                                                       "encrypts with TLS 1.3",
                                            .check = check,
-                                           .wrap = wrap };
+                                           .wrap = wrap,
+                                           .check_offload = kernel_check };
 
 DEFINE_MODULE(tls_kind);
