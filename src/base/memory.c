@@ -38,6 +38,14 @@ int memory_create(const char *name, size_t size)
     return fd;
 }
 
+void memory_drop_pages(uint8_t *start, const uint8_t *end, int advice)
+{
+    size_t page = memory_page_size();
+    uint8_t *first = start + -(uintptr_t)start % page;
+    if (first < end)
+        madvise(first, (size_t)(end - first) / page * page, advice);
+}
+
 int memory_fail_to_map(const char *action)
 {
     if (errno != EAGAIN)

@@ -15,6 +15,9 @@ int memory_create(const char *name, size_t size);
  */
 int memory_map(int fd, size_t offset, size_t size, bool writable, void **mapping);
 
+/* Gives back the pages that lie wholly between the two, by madvise() with `advice`. */
+void memory_drop_pages(uint8_t *start, const uint8_t *end, int advice);
+
 /* As fail_errno(), for mmap(), whose EAGAIN means the limit on locked memory. */
 int memory_fail_to_map(const char *action);
 

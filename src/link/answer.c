@@ -280,7 +280,7 @@ int answer_accept(struct request *request, struct conn *conn, const void *data, 
     struct frame frame = { .type = FRAME_ACCEPT, .channel = channel->peer_id };
     credit_open(channel, &frame);
     link_send_control(link, frame, &self, sizeof self, data, length);
-    link_push(link);
+    link_push_setup(link);
     return 0;
 }
 
@@ -290,6 +290,6 @@ int answer_reject(struct request *request, int status, const void *data, size_t 
     struct link *link = caller->link;
     send_rejection(link, caller->peer.channel, status, data, length);
     free_caller(caller);
-    link_push(link);
+    link_push_setup(link);
     return 0;
 }

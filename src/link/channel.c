@@ -99,11 +99,33 @@ NOINLINE bool channel_begin_v1_frame(struct channel *channel, const struct frame
     return chunk->bytes != NULL;
 }
 
+/*
+ * On AMD's Zen 3 and 4, the kernel's copy is several times slower if its destination lies 1 to 31
+ * bytes further into a page than its source. An idle socket starts a new page, so that is just
+ * where a header puts a payload that is aligned. Empty ACK frames push it further.
+ */
+void channel_pad_before(struct channel *channel, const void *payload)
+{
+    enum { ALIASED = 32, PAGE = 4 * KIB };
+    const struct frame empty = { .type = FRAME_ACK, .channel = channel->peer_id };
+    struct chunk chunk = { .pipe = channel->link->pipe };
+    struct pipe *pipe = chunk.pipe;
+    if (!pipe->ops->socket || channel->link->version == WIRE_OLDEST_VERSION)
+        return;
+    size_t longest_lead = pipe->committed - pipe->departed + WIRE_MAX_HEADER - (uintptr_t)payload;
+    for (; longest_lead % PAGE < WIRE_MAX_HEADER - WIRE_MIN_HEADER + ALIASED &&
+           chunk_begin(&chunk, &empty, 0, false);
+         longest_lead += WIRE_MIN_HEADER)
+        pipe->ops->commit(pipe, WIRE_MIN_HEADER, NULL, 0);
+}
+
 NOINLINE bool channel_send_frame(struct channel *channel, struct frame *frame,
                                  struct cursor *payload)
 {
     struct cursor none = { 0 };
     struct chunk chunk = { .may_lend = frame->length > sizeof(uint64_t) }; /* not a reply's word */
+    if (frame->length >= PAD_FROM)
+        channel_pad_before(channel, payload->data);
     if (!channel_begin_frame(channel, frame, &chunk, false))
         return false;
     channel_end_frame(&chunk, payload ? payload : &none, frame->length, false);

@@ -236,7 +236,12 @@ static ALWAYS_INLINE void channel_end_frame(const struct chunk *chunk, struct cu
         chunk->pipe->ops->commit(chunk->pipe, filled, tail, length);
 }
 
-/* Both, for any pipe. `payload` may be null for a frame that has none; a long one may be lent. */
+/* Comes before a frame with a payload of at least PAD_FROM bytes. */
+enum { PAD_FROM = 32 * KIB };
+void channel_pad_before(struct channel *channel, const void *payload);
+
+/* Begins and ends a frame, on any pipe. `payload` may be null for a frame that has none; a long one
+ * may be lent. */
 bool channel_send_frame(struct channel *channel, struct frame *frame, struct cursor *payload);
 
 /* Sends the credit and notices that are due. False if the pipe is full. */

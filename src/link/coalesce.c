@@ -8,10 +8,12 @@
 #include "link/link.h"
 
 enum {
-    BURST_GAP_US = 20,          /* a post this close to a flush continues a burst */
-    PROMPT_US = 100,            /* a poll this close to a flush has come at once */
-    US_PER_POST = 2,            /* and so much later for each post in between */
+    BURST_GAP_US = 20,          /* a post this close to the one before continues a burst */
+    PROMPT_US = 100,            /* a poll this close to the last post has come at once */
+    US_PER_POST = 2,            /* what is allowed for each post that has not read the clock */
     POSTS_TO_PAY_FOR_TICKS = 8, /* to hold, the background thread must be woken to tick */
+    LONE_SETUPS = 4,
+    SETUPS_PER_FLUSH = 32,
     TRUST_TO_HOLD = 128,
     MAX_TRUST = 2 * TRUST_TO_HOLD, /* so that one preemption is forgiven */
 };
@@ -21,44 +23,63 @@ static bool is_background(const struct link *link)
     return pthread_equal(pthread_self(), link->context->progress.thread);
 }
 
+static bool latest_post_is_within(const struct coalescing *coalescing, int64_t period)
+{
+    return clock_now() - coalescing->timed_at <=
+           period + (int64_t)coalescing->untimed * US_PER_POST;
+}
+
 bool coalescing_flushes(struct link *link)
 {
     struct coalescing *coalescing = &link->coalescing;
     bool is_ticking = LOAD_RELAXED(link->context->progress.ticking);
-    if (coalescing->in_burst && (is_ticking || coalescing->burst >= POSTS_TO_PAY_FOR_TICKS)) {
-        coalescing->holding |= coalescing->trust >= TRUST_TO_HOLD &&
-                               clock_now() - coalescing->flushed_at < BURST_GAP_US;
+    if (coalescing->burst >= (is_ticking ? 1 : POSTS_TO_PAY_FOR_TICKS)) {
+        coalescing->holding =
+            coalescing->trust >= TRUST_TO_HOLD && latest_post_is_within(coalescing, BURST_GAP_US);
         coalescing->by_handler = is_background(link);
-        if (is_ticking)
+        if (is_ticking || latest_post_is_within(coalescing, BURST_GAP_US))
             pipe_has_news(link->pipe); /* so that the next poll is seen */
     }
-    coalescing->in_burst = true;
     return !coalescing->holding;
 }
 
-void coalescing_note_flush(struct coalescing *coalescing)
+/*
+ * Setting up can afford to wait for a tick, so a burst of it needs no trust. It leaves in parts,
+ * for the peer to work on meanwhile.
+ */
+bool coalescing_flushes_setup(struct link *link)
 {
-    coalescing->burst += coalescing->posts;
-    coalescing->posts = 0;
-    coalescing->flushed_at = clock_now();
+    struct coalescing *coalescing = &link->coalescing;
+    if (!latest_post_is_within(coalescing, PROMPT_US))
+        coalescing->setups = 0;
+    return ++coalescing->setups <= LONE_SETUPS || coalescing->setups % SETUPS_PER_FLUSH == 0;
 }
 
-/* A service by the background thread says nothing for the program's own threads. */
-static bool has_come_at_once(const struct link *link)
+void coalescing_note_post(struct coalescing *coalescing)
 {
-    const struct coalescing *coalescing = &link->coalescing;
-    int64_t due = coalescing->flushed_at + PROMPT_US + (int64_t)coalescing->posts * US_PER_POST;
-    return clock_now() <= due && (coalescing->by_handler || !is_background(link));
+    coalescing->burst += coalescing->untimed + 1;
+    coalescing->untimed = 0;
+    coalescing->timed_at = clock_now();
 }
 
+/*
+ * A service by the background thread says nothing for the program's own threads. Replies bring one
+ * about in the middle of a burst, so it counts against them only if sends had to wait for it.
+ */
 NOINLINE void coalescing_end_burst(struct link *link)
 {
     struct coalescing *coalescing = &link->coalescing;
-    size_t posts = (size_t)coalescing->burst + coalescing->posts;
-    if (posts > 1 && has_come_at_once(link))
-        coalescing->trust = (uint32_t)min_size(coalescing->trust + posts - 1, MAX_TRUST);
-    else if (posts > 1)
+    size_t followers = (size_t)coalescing->burst + coalescing->untimed - 1;
+    bool is_by_poster = !followers || coalescing->by_handler || !is_background(link);
+    bool is_prompt = followers && latest_post_is_within(coalescing, PROMPT_US);
+    if (is_prompt && !is_by_poster && !coalescing->holding)
+        return;
+    if (is_prompt && is_by_poster)
+        coalescing->trust = (uint32_t)min_size(coalescing->trust + followers, MAX_TRUST);
+    else if (followers)
         coalescing->trust -= (uint32_t)min_size(coalescing->trust, TRUST_TO_HOLD);
-    coalescing->in_burst = coalescing->holding = false;
-    coalescing->posts = coalescing->burst = 0;
+    coalescing->holding = false;
+    if (!is_background(link))
+        coalescing->setups = 0;
+    coalescing->untimed = coalescing->burst = 0;
 }

@@ -37,7 +37,7 @@ static void send_connects(struct link *link)
 static void push_connects(struct link *link)
 {
     send_connects(link);
-    link_push(link);
+    link_push_setup(link);
 }
 
 /* Has the connects that were not sent yet look for a link again. */

@@ -9,7 +9,8 @@ enum {
     PASS_LIMIT = MIB, /* bytes of work; then other links, and the program, get their turn */
     DELIVERY_LIMIT = 64 * KIB, /* the same, once the program has a message to take */
     FRAME_WORK = 4 * KIB,      /* what a frame counts for, on top of its payload */
-    STRAIGHT_FROM = 8 * KIB,
+    BULK_FROM = 48 * KIB, /* a shorter payload is copied faster than a system call is made for it */
+    STRAIGHT_FROM = 8 * KIB, /* the same for the rest of one, which needs a system call anyway */
     USUAL_FLAGS = FRAME_WANT_ACK | FRAME_HAS_ARGUMENT | FRAME_HAS_DONE, /* of a message */
 };
 
@@ -120,7 +121,7 @@ static void absorb_reply(struct channel *channel, const uint8_t *bytes, size_t l
 static bool take_straight(struct link *link, size_t *taken)
 {
     struct channel *channel = link->in_channel;
-    if (!link->pipe->ops->read || link->in_left < STRAIGHT_FROM || !channel)
+    if (!link->pipe->ops->read || !link->pipe->expects_bulk || !channel)
         return false;
     struct sink *sink = link->in_reply ? outbound_reply_sink(channel) : inbound_sink(channel);
     size_t span = sink ? min_size(sink_span(sink), link->in_left) : 0;
@@ -242,6 +243,8 @@ static NOINLINE ssize_t take_frame(struct link *link)
         return status == INBOUND_LATER ? 0 : status;
     pipe_consume(pipe, size + present);
     link->in_left = frame.length - present;
+    if (frame.length)
+        pipe->expects_bulk = frame.length >= BULK_FROM;
     link->in_reply = frame.type == FRAME_REPLY;
     return (ssize_t)(FRAME_WORK + present);
 }
@@ -334,6 +337,7 @@ static NOINLINE FLATTEN int take_messages_from_buffer(struct link *link, size_t 
         if (UNLIKELY(size <= 0))
             return (int)size;
         pipe_consume(pipe, (size_t)size);
+        pipe->expects_bulk = size >= BULK_FROM;
         *work += FRAME_WORK + (size_t)size;
     }
     return 0;

@@ -51,7 +51,7 @@ static NOINLINE bool serve_all(struct link *link)
     bool worked = false;
     source_forget_mark(&link->pipe->source);
     link->serving = true;
-    if (link->coalescing.in_burst)
+    if (link->coalescing.burst)
         coalescing_end_burst(link);
     if (link->pending)
         worked = link_output(link);

@@ -47,13 +47,13 @@ struct link_name {
 
 /* Whether sends wait for the program's next poll, to share a system call; see coalesce.c. */
 struct coalescing {
-    bool in_burst;      /* a post has flushed since the last service */
-    bool holding;       /* and another has followed hard on it */
-    bool by_handler;    /* the posts came from the background thread */
-    uint32_t posts;     /* since `flushed_at` */
-    uint32_t burst;     /* posts of this burst before those */
-    uint32_t trust;     /* grows with the posts of bursts that a poll has ended at once */
-    int64_t flushed_at; /* the latest time that bytes left */
+    bool holding;
+    bool by_handler;  /* the posts came from the background thread */
+    uint32_t burst;   /* posts since the last service, up to `timed_at` */
+    uint32_t untimed; /* and after it */
+    uint32_t setups;  /* connects or answers in a row */
+    uint32_t trust;   /* grows with the posts of bursts that a poll has ended at once */
+    int64_t timed_at; /* when a post last read the clock */
 };
 
 struct link {
@@ -188,6 +188,9 @@ bool link_output(struct link *link);
 /* Starts what is pending, from a call of the program's. */
 void link_push(struct link *link);
 
+/* The same after queueing a connect, or the answer to one. */
+void link_push_setup(struct link *link);
+
 /* Queues a control frame, ahead of all turns; its payload is `head`, then `tail`. */
 void link_send_control(struct link *link, struct frame frame, const void *head, size_t head_length,
                        const void *tail, size_t tail_length);
@@ -206,8 +209,11 @@ static inline void link_defer(struct link *link)
 /* For a post on a pipe that holds bytes back: whether to flush it now. */
 bool coalescing_flushes(struct link *link);
 
-/* Bytes have just left. */
-void coalescing_note_flush(struct coalescing *coalescing);
+/* The same for a connect, or the answer to one. */
+bool coalescing_flushes_setup(struct link *link);
+
+/* Ends a post on such a pipe. */
+void coalescing_note_post(struct coalescing *coalescing);
 
 /* A service has come, and flushes what is held. */
 void coalescing_end_burst(struct link *link);
@@ -215,6 +221,8 @@ void coalescing_end_burst(struct link *link);
 /* Whether link_push() would change nothing: what was just committed waits with earlier output. */
 static inline bool link_joins_burst(struct link *link)
 {
-    link->coalescing.posts++;
-    return link->coalescing.holding && link->pending && link->departed == link->pipe->departed;
+    bool joins =
+        link->coalescing.holding && link->pending && link->departed == link->pipe->departed;
+    link->coalescing.untimed += joins;
+    return joins;
 }

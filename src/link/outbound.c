@@ -128,6 +128,8 @@ static ALWAYS_INLINE bool send_request(struct channel *channel, const struct wor
         describe_access(&frame, request);
     if (may_fail(channel, request->type, request->flags))
         frame.flags |= FRAME_MAY_FAIL;
+    if (!quick && UNLIKELY(part >= PAD_FROM))
+        channel_pad_before(channel, payload->data);
     struct chunk chunk = { .may_lend = outlasts_post(request) };
     if (UNLIKELY(!channel_begin_frame(channel, &frame, &chunk, quick)))
         return false;

@@ -147,15 +147,7 @@ bool link_output(struct link *link)
     return conclude(link, true) || worked;
 }
 
-static void flush_or_hold(struct link *link)
-{
-    if (conclude(link, coalescing_flushes(link)))
-        coalescing_note_flush(&link->coalescing);
-    if (link->pending)
-        link_defer(link);
-}
-
-void link_push(struct link *link)
+static ALWAYS_INLINE void push(struct link *link, bool (*flushes)(struct link *link))
 {
     if (link->serving)
         return;
@@ -165,10 +157,21 @@ void link_push(struct link *link)
         link->serving = false;
     }
     if (link->pipe->holds) {
-        flush_or_hold(link);
-        return;
+        conclude(link, flushes(link));
+        coalescing_note_post(&link->coalescing);
+    } else {
+        link->pending = has_frames(link) || link->pending_error;
     }
-    link->pending = has_frames(link) || link->pending_error;
     if (link->pending)
         link_defer(link);
+}
+
+void link_push(struct link *link)
+{
+    push(link, coalescing_flushes);
+}
+
+void link_push_setup(struct link *link)
+{
+    push(link, coalescing_flushes_setup);
 }

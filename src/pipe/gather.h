@@ -10,9 +10,9 @@
 #include "base/compiler.h"
 
 enum {
-    GATHER_MAX_LOANS = 128,
+    GATHER_MAX_LOANS = 256,
     GATHER_MAX_PARTS = 2 * GATHER_MAX_LOANS + 1,
-    GATHER_CAPACITY = MIB + 512 * KIB, /* of all that is added between two times that it is empty */
+    GATHER_CAPACITY = 2 * MIB + 4 * KIB, /* of all that is added between two times that it is empty */
 };
 
 struct gather_loan {

@@ -42,6 +42,7 @@ struct pipe {
      * able to change them, so each is to be read once. */
     const uint8_t *in;
     size_t in_length;
+    bool expects_bulk; /* the owner's guess that it will read() the next payload */
 
     /* Where `holds` is set, bytes committed stay in this process until flush(), or until there are
      * many. These count all that were committed, and those that have left. */

@@ -37,10 +37,7 @@ void shm_watch_use(struct shm *shm, struct ring_end *end, size_t length)
 /* The pages that lie wholly behind the word at `after`, and before `end`. */
 static void drop_pages(uint8_t *after, const uint8_t *end)
 {
-    size_t page = memory_page_size();
-    uint8_t *first = after + (page - (uintptr_t)after % page);
-    if (first < end)
-        madvise(first, (size_t)(end - first) / page * page, MADV_REMOVE);
+    memory_drop_pages(after + 1, end, MADV_REMOVE);
 }
 
 /*

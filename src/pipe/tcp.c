@@ -9,12 +9,15 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/copy.h"
 #include "base/fd.h"
+#include "base/memory.h"
 #include "pipe/gather.h"
 #include "pipe/socket.h"
 
@@ -24,23 +27,25 @@ enum {
     FRAME_US = 2000,          /* about how long a frame takes on the path */
     UNSENT_FRAMES = 2,        /* in the kernel; it asks for more when one is left */
     HOLD_LIMIT = 60 * KIB,    /* about one segment on loopback, or one offloaded burst */
-    LEND_LIMIT = 256 * KIB,   /* the same with loans, which cost nothing to hold */
     LEND_FROM = 2 * KIB,      /* a shorter payload is copied, not sent as a part of its own */
     STRAIGHT_FROM = 16 * KIB, /* the same for one that is not lent, and so must leave at once */
-    IN_SIZE = 64 * KIB,
-    PEEK_SIZE = 512, /* read ahead amid large payloads: the next header and head, little else */
+    IN_SIZE = 256 * KIB,      /* each read costs the sender an acknowledgement to process */
+    PEEK_SIZE = 512,          /* read ahead of a long payload: its header and head, little else */
+    IDLE_SIZE = 16 * KIB,     /* of each buffer, what stays resident on an idle link */
     READS_TO_GO_DIRECT = 16,
     SILENCE_CHECKS = 16, /* for each peer timeout */
 };
 
-_Static_assert(LEND_LIMIT + PIPE_MAX_HEADER + MAX_PAYLOAD <= GATHER_CAPACITY, "a last chunk fits");
+#define TRIM_PERIOD (500 * MILLISECOND)
+
+_Static_assert(2 * MAX_PAYLOAD + PIPE_MAX_HEADER <= GATHER_CAPACITY, "a last chunk fits");
 
 struct tcp {
     struct pipe pipe;
     struct watch watch;
     bool direct;       /* out of the epoll set, and read at every poll */
     bool readable;     /* worth a recv() */
-    bool amid_bulk;    /* the last read went straight to the program */
+    bool buffers_used; /* beyond IDLE_SIZE, in this TRIM_PERIOD */
     bool blocked;      /* the kernel took less than it was given */
     bool writable;     /* and has room again */
     bool suspect;      /* the last check found the host silent */
@@ -48,7 +53,7 @@ struct tcp {
     int error;         /* then, why */
     unsigned reads;    /* in a row, with no other socket read in between */
     uint64_t pace_due; /* when so many bytes have departed, the frame size is set anew */
-    struct timer silence_check;
+    struct timer silence_check, trim;
     union endpoint own, peer; /* until it is open, `peer` is the address dialled */
     struct gather out;
     uint8_t in[IN_SIZE];
@@ -105,6 +110,31 @@ static void break_off(struct tcp *tcp, int error)
         tcp->error = error;
     tcp->broken = tcp->readable = true;
     pipe_has_news(&tcp->pipe);
+}
+
+/* ---- Giving memory back ---- */
+
+/* A buffer that holds bytes is left alone, until traffic starts the timer again. */
+static void trim_buffers(struct timer *timer)
+{
+    struct tcp *tcp = CONTAINER_OF(timer, struct tcp, trim);
+    if (tcp->buffers_used) {
+        tcp->buffers_used = false;
+        loop_start_timer(tcp->pipe.host.loop, timer, TRIM_PERIOD, trim_buffers);
+        return;
+    }
+    if (!tcp->pipe.in_length)
+        memory_drop_pages(tcp->in + IDLE_SIZE, tcp->in + IN_SIZE, MADV_DONTNEED);
+    if (!gather_length(&tcp->out))
+        memory_drop_pages(tcp->out.bytes + IDLE_SIZE, tcp->out.bytes + GATHER_CAPACITY,
+                          MADV_DONTNEED);
+}
+
+static NOINLINE void note_buffers_used(struct tcp *tcp)
+{
+    tcp->buffers_used = true;
+    if (!timer_running(&tcp->trim))
+        loop_start_timer(tcp->pipe.host.loop, &tcp->trim, TRIM_PERIOD, trim_buffers);
 }
 
 /* ---- Output ---- */
@@ -171,6 +201,8 @@ static size_t transmit(struct tcp *tcp)
 /* What the kernel leaves stays gathered. */
 static void send_out(struct tcp *tcp)
 {
+    if (UNLIKELY(tcp->out.end > IDLE_SIZE))
+        note_buffers_used(tcp);
     gather_advance(&tcp->out, transmit(tcp));
     tcp->writable = false;
     if (UNLIKELY(tcp->blocked != (gather_length(&tcp->out) > 0))) {
@@ -189,7 +221,7 @@ static void flush(struct pipe *pipe)
 static uint8_t *reserve(struct pipe *pipe, size_t size)
 {
     struct tcp *tcp = tcp_of(pipe);
-    (void)size; /* unless blocked, less than LEND_LIMIT is in use */
+    (void)size; /* unless blocked, less than MAX_PAYLOAD is in use */
     if (UNLIKELY(tcp->blocked))
         flush(pipe);
     return UNLIKELY(tcp->blocked || tcp->broken) ? NULL : tcp->out.bytes + tcp->out.end;
@@ -199,8 +231,10 @@ static uint8_t *reserve(struct pipe *pipe, size_t size)
 static void reclaim(struct pipe *pipe)
 {
     struct tcp *tcp = tcp_of(pipe);
-    if (tcp->out.lent && !tcp->broken)
-        gather_reclaim(&tcp->out);
+    if (!tcp->out.lent || tcp->broken)
+        return;
+    gather_reclaim(&tcp->out);
+    note_buffers_used(tcp);
 }
 
 static ALWAYS_INLINE void add_chunk(struct tcp *tcp, size_t filled, const void *tail,
@@ -217,12 +251,18 @@ static ALWAYS_INLINE void add_chunk(struct tcp *tcp, size_t filled, const void *
     }
 }
 
+/* Loans cost nothing to hold, so they may add up to a frame. */
 static ALWAYS_INLINE bool has_gathered_enough(const struct tcp *tcp)
 {
     const struct gather *out = &tcp->out;
-    return out->end >= HOLD_LIMIT ||
-           (out->lent && (out->last == GATHER_MAX_LOANS ||
-                          gather_length(out) >= min_size(tcp->pipe.max_payload, LEND_LIMIT)));
+    return out->end >= HOLD_LIMIT || (out->lent && (out->last == GATHER_MAX_LOANS ||
+                                                    gather_length(out) >= tcp->pipe.max_payload));
+}
+
+static ALWAYS_INLINE void send_if_enough(struct tcp *tcp)
+{
+    if (has_gathered_enough(tcp))
+        send_out(tcp);
 }
 
 static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length)
@@ -235,16 +275,14 @@ static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t ta
         return;
     }
     add_chunk(tcp, filled, tail, tail_length, false);
-    if (has_gathered_enough(tcp))
-        send_out(tcp);
+    send_if_enough(tcp);
 }
 
 static void lend(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length)
 {
     struct tcp *tcp = tcp_of(pipe);
     add_chunk(tcp, filled, tail, tail_length, tail_length >= LEND_FROM);
-    if (has_gathered_enough(tcp))
-        send_out(tcp);
+    send_if_enough(tcp);
 }
 
 static size_t backlog(struct pipe *pipe)
@@ -292,13 +330,14 @@ static bool fill(struct pipe *pipe, size_t need)
         if (pipe->in_length)
             memmove(tcp->in, pipe->in, pipe->in_length);
         pipe->in = tcp->in;
-        size_t room = tcp->amid_bulk ? max_size(need, PEEK_SIZE) : IN_SIZE - pipe->in_length;
+        size_t room = pipe->expects_bulk ? max_size(need, PEEK_SIZE) : IN_SIZE - pipe->in_length;
         long got =
             syscall(SYS_recvfrom, tcp->watch.fd, tcp->in + pipe->in_length, room, 0, NULL, NULL);
         if (!account_read(tcp, got, room))
             return false;
         pipe->in_length += (size_t)got;
-        tcp->amid_bulk = false;
+        if (UNLIKELY(got > IDLE_SIZE))
+            note_buffers_used(tcp);
     }
     return pipe->in_length >= need;
 }
@@ -312,7 +351,6 @@ static size_t read_straight(struct pipe *pipe, void *to, size_t length)
         return 0;
     size_t got =
         account_read(tcp, syscall(SYS_recvmsg, tcp->watch.fd, &message, 0), length + PEEK_SIZE);
-    tcp->amid_bulk = true;
     pipe->in = tcp->in;
     pipe->in_length = got - min_size(got, length);
     return got - pipe->in_length;
@@ -372,6 +410,7 @@ static void close_pipe(struct pipe *pipe)
     else
         loop_count_sockets(loop, -1);
     timer_stop(&tcp->silence_check);
+    timer_stop(&tcp->trim);
     loop_remove_source(loop, &pipe->source);
     loop_close_watch(loop, &tcp->watch);
     free(tcp);

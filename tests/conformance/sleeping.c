@@ -348,6 +348,22 @@ static void sends_leave_at_once_after_a_burst(void)
     await("resumed");
 }
 
+static void a_burst_of_connects_needs_no_further_call(void)
+{
+    enum { BURST = 50 };
+    weft_conn *conns[BURST];
+    establish(NULL);
+    for (size_t i = 0; i < BURST; i++)
+        if (me.is_client)
+            assert_ok(weft_dial(me.queue, me.address, &conns[i]));
+        else
+            assert_ok(weft_reject(expect(WEFT_REQUEST, WEFT_OK).request, NULL, 0));
+    meet("all have come");
+    for (size_t i = 0; me.is_client && i < BURST; i++)
+        expect(WEFT_CLOSED, WEFT_E_REJECTED);
+    meet("all are answered");
+}
+
 /* ---- Idleness ---- */
 
 static size_t ring_bytes(void)
@@ -391,6 +407,33 @@ static void an_idle_ring_gives_its_pages_back_and_works_on(void)
     exchange(2 * MIB, 9);
 }
 
+static size_t anonymous_bytes(void)
+{
+    return proc_number("/proc/self/smaps_rollup", "Anonymous") * KIB;
+}
+
+/* The blocks are too short to be read straight into the region. */
+static void an_idle_tcp_link_gives_its_buffers_back(void)
+{
+    if (strcmp(transport(), "tcp") != 0 || UNDER_SANITIZER || UNDER_QEMU)
+        skip_because("it counts the pages of a plain tcp link");
+    enum { BLOCK = 32 * KIB, BLOCKS = 512 };
+    uint8_t *block = scratch_pattern(BLOCK, 1);
+    struct area area = share(BLOCK, WEFT_ALLOW_WRITE);
+    size_t before = anonymous_bytes();
+    meet("measured");
+    for (size_t i = 0; me.is_client && i < BLOCKS; i++)
+        assert_ok(
+            weft_write(me.conn, block, BLOCK, area.remote, 0, i + 1 < BLOCKS ? WEFT_SILENT : 0));
+    if (me.is_client)
+        expect(WEFT_WRITE, WEFT_OK);
+    meet("written");
+    if (!me.is_client)
+        WAIT_UNTIL(anonymous_bytes() <= before + BLOCK + 128 * KIB);
+    meet("shrunk");
+    exchange(MIB, 2);
+}
+
 /* A thread that has not slept again has not woken, and so has made no system call. */
 static void an_idle_context_makes_no_system_call_for_ten_seconds(void)
 {
@@ -429,6 +472,8 @@ int main(void)
         SOLO_TEST(queues_that_were_once_slept_on_keep_few_descriptors),
         PLANNED_TEST(sends_leave_at_once_after_a_burst, "", .connected = true,
                      .server_is_parent = true),
+        PAIR_TEST(a_burst_of_connects_needs_no_further_call),
+        CONNECTED_TEST(an_idle_tcp_link_gives_its_buffers_back),
         CONNECTED_TEST(an_idle_ring_gives_its_pages_back_and_works_on),
         CONNECTED_TEST(an_idle_context_makes_no_system_call_for_ten_seconds),
     };
