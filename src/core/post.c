@@ -21,6 +21,7 @@ enum {
     PAYLOAD_FLAGS = ORDER_FLAGS | WEFT_COPY | WEFT_IMMEDIATE,
     EXCLUSIVE_FLAGS = WEFT_MAY_FAIL | WEFT_IMMEDIATE,
     ANY_LENGTH = -1,
+    EARLY_DOORBELL = 256, /* operations of a long batch: the peer works while the rest are posted */
 };
 
 static const struct rule {
@@ -273,10 +274,16 @@ static ALWAYS_INLINE int post(struct conn *conn, struct work_request *request, s
                                       : post_send(conn, request, batch, quick);
 }
 
+static ALWAYS_INLINE void ring_doorbell(struct conn *conn, struct batch *batch)
+{
+    if (batch->needs & BATCH_DOORBELL && conn->phase == PHASE_OPEN)
+        conn->transport->doorbell(conn, batch->first_queued);
+    batch->first_queued = NULL;
+}
+
 static NOINLINE int end_batch_and_leave(struct conn *conn, struct batch batch, int result)
 {
-    if (batch.needs & BATCH_DOORBELL && conn->phase == PHASE_OPEN)
-        conn->transport->doorbell(conn, batch.first_queued);
+    ring_doorbell(conn, &batch);
     if (batch.needs & BATCH_RECEIVES && (conn->waiting || conn->takes_receives))
         conn->transport->receive_ready(conn);
     return context_leave(conn->context, result);
@@ -316,7 +323,8 @@ static NOINLINE int post_rest(struct conn *conn, const weft_op *ops, int count, 
     struct batch batch = { .needs = needs };
     int status = 0;
     while (op != ops + count && (status = post_op(conn, op, op->type, &batch, 0)) == 0)
-        op++;
+        if (++op - ops == EARLY_DOORBELL && batch.first_queued)
+            ring_doorbell(conn, &batch);
     return end_batch_and_leave(conn, batch, op != ops ? (int)(op - ops) : status);
 }
 
@@ -430,10 +438,11 @@ static ALWAYS_INLINE int post_one(weft_conn *handle, uint32_t type, const void *
     struct thread_slot *slot = NULL;
     struct batch batch = { 0 };
     struct work_request request = { type, flags, id, { (void *)data, length }, .remote = remote };
+    uint32_t known_flags = type == WEFT_SEND ? WEFT_SILENT | WEFT_COPY : WEFT_SILENT;
     struct conn *conn = handle_lock_quickly(handle, HANDLE_CONN, &slot);
     if (UNLIKELY(!conn))
         return post_one_as_op(handle, NULL, type, data, length, id, flags, remote);
-    if (UNLIKELY(post_short(conn, request, WEFT_SILENT, &batch) < 0))
+    if (UNLIKELY(post_short(conn, request, known_flags, &batch) < 0))
         return post_one_as_op(NULL, conn, type, data, length, id, flags, remote);
     return leave_quickly(conn, slot, batch, 0);
 }

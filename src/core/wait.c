@@ -18,6 +18,7 @@ struct wait {
 
 enum {
     TURNS_PER_DEADLINE_CHECK = 16,
+    LOOKS_PER_TURN = 64, /* at the marks; other threads wait so long for the lock */
     POLLS_PER_WAIT = 8, /* what a wait counts for that finds work without sleeping */
 };
 
@@ -202,13 +203,28 @@ static int pause_between_polls(struct wait *wait, struct queue *queue, int max, 
     return 0;
 }
 
+/* do_work() for a routine turn. A tight loop sees a mark sooner than a new turn would. */
+static ALWAYS_INLINE bool await_marks(struct context *context)
+{
+    struct loop *loop = &context->loop;
+    context->progress.polls_until_clock--;
+    for (unsigned look = 0; look < LOOKS_PER_TURN; look++) {
+        struct list *first = loop_skip_quiet(loop, loop->hot.next);
+        if (first != &loop->hot)
+            return loop_serve_hot(loop, first);
+        loop_note_idle(loop);
+    }
+    return false;
+}
+
 /* One look for events under the lock. The result counts unless it sets `next`. */
 static int wait_turn(struct wait *wait, struct queue *queue, weft_event *events, int max)
 {
     struct context *context = wait->context;
     wait->next = NO_TURN;
     wait->stands_by &= !progress_is_watched(&context->progress);
-    bool worked = !wait->stands_by && do_work(queue, max, wait);
+    bool may_spin = wait->timeout && !queue_length(queue) && is_routine(context);
+    bool worked = !wait->stands_by && (may_spin ? await_marks(context) : do_work(queue, max, wait));
     if (!run_handlers(context, wait->handle))
         return handle_error(wait->handle, HANDLE_QUEUE);
     int count = queue_take(queue, events, max);
