@@ -90,7 +90,8 @@ static size_t await_offer(weft_queue *queue, weft_request **request)
         weft_event event;
         check(weft_wait(queue, &event, 1, WEFT_FOREVER));
         const struct file_offer *offer = event.data;
-        if (event.length == sizeof *offer && offer->magic == FILE_OFFER_MAGIC) {
+        /* An RDMA adapter pads private data with zeroes. */
+        if (event.length >= sizeof *offer && offer->magic == FILE_OFFER_MAGIC) {
             *request = event.request;
             return offer->length;
         }

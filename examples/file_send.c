@@ -38,11 +38,12 @@ static _Noreturn void fail_rejected(const weft_event *event)
 {
     /* Private data is writable; keep a stranger's control codes off the terminal. */
     unsigned char *text = event->data;
-    for (size_t i = 0; i < event->length; i++)
+    size_t length = event->length ? strnlen(event->data, event->length) : 0;
+    for (size_t i = 0; i < length; i++)
         text[i] = isprint(text[i]) ? text[i] : '?';
-    if (event->length == 0)
+    if (length == 0)
         errx(1, "the listener refused; is it file_receive?");
-    errx(1, "the receiver refused: %.*s", (int)event->length, (char *)text);
+    errx(1, "the receiver refused: %.*s", (int)length, (char *)text);
 }
 
 /* Whatever goes wrong ends the connection, so its final event is the one place to look for why. */
@@ -75,7 +76,7 @@ static weft_remote offer_file(weft_queue *queue, weft_conn *conn, const char *ad
 
     weft_event answer = await(queue, WEFT_CONNECTED);
     weft_remote target;
-    if (answer.length != sizeof target)
+    if (answer.length < sizeof target) /* an RDMA adapter may have padded it */
         errx(1, "the listener at %s is not file_receive", address);
     memcpy(&target, answer.data, sizeof target);
     return target;

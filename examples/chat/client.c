@@ -197,8 +197,9 @@ static void note_end(struct client *client, const weft_event *event)
         return;
     client->exit_status = 1;
     if (event->status == WEFT_E_REJECTED && event->length) {
-        make_printable(event->data, event->length);
-        warnx("the server refused: %.*s", (int)event->length, (const char *)event->data);
+        size_t length = strnlen(event->data, event->length);
+        make_printable(event->data, length);
+        warnx("the server refused: %.*s", (int)length, (const char *)event->data);
     } else {
         warnx("%s", event->status ? weft_strerror(event->status) : "the server has dropped us");
     }

@@ -140,7 +140,8 @@ static const char *read_name(const struct room *room, const weft_event *event, c
 
     if (event->length < greeting || memcmp(event->data, CHAT_GREETING, greeting) != 0)
         return "this is a chat server";
-    size_t length = event->length - greeting;
+    /* An RDMA adapter pads private data with zeroes. */
+    size_t length = strnlen((const char *)event->data + greeting, event->length - greeting);
     memcpy(name, (const char *)event->data + greeting, length < NAME_SIZE ? length : 0);
     if (!length || strlen(name) != length)
         return "a name has 1 to 31 bytes";

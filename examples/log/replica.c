@@ -42,7 +42,7 @@ static void dismiss_writer(struct replica *replica)
 static void answer(struct replica *replica, const weft_event *event)
 {
     const uint64_t *magic = event->data;
-    if (event->length != sizeof *magic || *magic != LOG_MAGIC) {
+    if (event->length < sizeof *magic || *magic != LOG_MAGIC) {
         check(weft_reject(event->request, NULL, 0));
         return;
     }
