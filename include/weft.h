@@ -554,7 +554,7 @@ WEFT_API int weft_dial(weft_queue *queue, const char *address, weft_conn **conn)
  * Establishes `conn`, a new connection of the same context, and ends the request. WEFT_CONNECTED is
  * queued before the peer hears of it, and WEFT_CLOSED follows if the peer has given up meanwhile.
  * If the request came over an RDMA adapter that cannot carry the connection, the peer calls again
- * over a link, and WEFT_CONNECTED waits for that; the listener must stay open until then.
+ * over a link, and WEFT_CONNECTED waits for that.
  * Errors: WEFT_E_STATE unless the connection is new; WEFT_E_UNSUPPORTED if verbs is the only
  * transport and the connection has a pool that places, or that has a `lend_total`.
  */

@@ -11,7 +11,7 @@ add_library(weft SHARED
   core/pool.c core/pool_fitting.c core/pool_fixed.c core/pool_placing.c
   core/post.c core/progress.c core/queue.c
   core/region.c core/shutdown.c core/sized.c core/stall.c core/storage.c core/trim.c core/vma.c core/wait.c
-  core/cancel.c core/spin.c core/throttle.c core/wakeup.c
+  core/cancel.c core/scout.c core/spin.c core/throttle.c core/wakeup.c
   link/answer.c link/channel.c link/dial.c link/direct.c link/handshake.c link/inbound.c
   link/input.c link/link.c link/outbound.c link/output.c link/reach.c link/reply.c link/transport.c
   link/coalesce.c link/credit.c link/wire_v1.c

@@ -8,9 +8,18 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "core/pool.h"
+#include "core/scout.h"
 #include "core/sized.h"
 
-enum { MAX_REDIALS = 3, FIRST_PAUSE_US = 1000, LAST_PAUSE_US = 50000 };
+enum {
+    MAX_REDIALS = 3,
+    FIRST_PAUSE_US = 1000,
+    LAST_PAUSE_US = 50000,
+    SILENCE_US = 200000, /* of an adapter's request, before a scout is sent */
+    SILENCE_CHECK_US = 20000,
+};
+
+#define NO_RDMA "the listener answers over TCP, and not over RDMA"
 
 /* ---- The plan ---- */
 
@@ -33,6 +42,7 @@ static void make_plan(struct attempt *attempt)
     const struct transport_list *allowed = &attempt->allowed;
     attempt->steps = attempt->next_step = 0;
     attempt->status = WEFT_E_NO_TRANSPORT;
+    attempt->has_yielded = false;
     attempt->shm_preferred = transport_is_local(allowed->names[0]);
     for (size_t i = 0; i < allowed->count; i++)
         if (!transport_is_local(allowed->names[i]))
@@ -52,6 +62,7 @@ static void note_failure(struct attempt *attempt, int status, const char *reason
     if (status == WEFT_E_AGAIN) {
         attempt->plan[attempt->steps++] = attempt->plan[attempt->next_step - 1];
         attempt->shm_preferred = false;
+        attempt->has_yielded = true;
     } else if (attempt->status != WEFT_E_REFUSED && status != WEFT_E_NO_TRANSPORT) {
         attempt->status = status;
     }
@@ -63,16 +74,59 @@ static void note_failure(struct attempt *attempt, int status, const char *reason
     attempt->passed_over = strdup(text);
 }
 
+/* ---- An adapter that goes ahead of links ---- */
+
+static void check_silence(struct timer *timer)
+{
+    struct attempt *attempt = CONTAINER_OF(timer, struct attempt, silence);
+    struct context *context = attempt->conn->context;
+    struct address address;
+    attempt_address(attempt, &address);
+    if (scout_found_no_rdma(context, &address)) {
+        attempt_failed(attempt->conn, WEFT_E_UNREACHABLE, NO_RDMA);
+        return;
+    }
+    scout_start(context, &address);
+    loop_start_timer(&context->loop, timer, SILENCE_CHECK_US, check_silence);
+}
+
+/* Links are a context's first transport, if it has them. */
+static bool links_come_later(const struct attempt *attempt)
+{
+    return !attempt->has_yielded && attempt->next_step < attempt->steps &&
+           attempt->plan[attempt->next_step] == attempt->conn->context->transports[0];
+}
+
+/* WEFT_E_AGAIN if links had better go first. A stock verbs peer has none, and is then still tried.
+ */
+static int check_adapter(struct attempt *attempt)
+{
+    struct context *context = attempt->conn->context;
+    struct address address;
+    attempt_address(attempt, &address);
+    if (context->regions.links_only)
+        return FAIL(WEFT_E_AGAIN, LINKS_ONLY_REASON);
+    return scout_found_no_rdma(context, &address) ? FAIL(WEFT_E_AGAIN, NO_RDMA) : 0;
+}
+
+/* ---- Steps ---- */
+
 /* Starts the next transport that will start. False if none is left. */
 static bool take_step(struct attempt *attempt)
 {
     while (attempt->next_step < attempt->steps) {
         struct transport *transport = attempt->plan[attempt->next_step++];
+        bool may_yield = links_come_later(attempt);
         int status = pool_check_transport(attempt->conn->pool, transport->ops);
+        if (status == 0 && may_yield)
+            status = check_adapter(attempt);
         if (status == 0)
             status = transport->ops->connect(transport, attempt->conn);
         if (status == 0) {
             attempt->conn->transport = transport->ops;
+            if (may_yield)
+                loop_start_timer(&attempt->conn->context->loop, &attempt->silence, SILENCE_US,
+                                 check_silence);
             return true;
         }
         note_failure(attempt, status, weft_last_error());
@@ -133,6 +187,7 @@ static void go_on(struct timer *timer)
 void attempt_failed(struct conn *conn, int status, const char *reason)
 {
     struct attempt *attempt = conn->attempt;
+    timer_stop(&attempt->silence);
     if (!is_transports_fault(status)) {
         conn_end(conn, status, reason);
         return;
@@ -178,6 +233,7 @@ void attempt_end(struct conn *conn)
         return;
     timer_stop(&conn->attempt->pause);
     timer_stop(&conn->attempt->timeout);
+    timer_stop(&conn->attempt->silence);
     free(conn->attempt->passed_over);
     free(conn->attempt);
     conn->attempt = NULL;

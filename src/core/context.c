@@ -14,6 +14,7 @@
 #include "core/pool.h"
 #include "core/queue.h"
 #include "core/region.h"
+#include "core/scout.h"
 #include "core/sized.h"
 
 const char *weft_version(void)
@@ -107,6 +108,7 @@ static void destroy(struct context *context)
 {
     handle_close(context->handle);
     listener_destroy_all(context);
+    scout_destroy_all(context);
     conn_destroy_all(context);
     region_destroy_all(context);
     pool_destroy_all(context);
@@ -131,6 +133,7 @@ static int start(struct context *context, weft_queue **queue)
     list_init(&context->requests);
     list_init(&context->conns);
     list_init(&context->pools);
+    list_init(&context->scouts);
     pthread_mutex_init(&context->regions.persisting, NULL);
     list_init(&context->closing.conns);
     progress_init(&context->progress);

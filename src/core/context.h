@@ -16,11 +16,13 @@
 #include "core/transport.h"
 #include "core/trim.h"
 
+#define LINKS_ONLY_REASON "the context has a region that the RDMA adapter cannot serve"
+
 struct regions {
     struct map by_key;
     uint64_t accesses;          /* by peers, served in this process */
     struct accessed accessed;   /* by peers, directly too */
-    size_t shares;              /* regions that weft_region_share() has made here */
+    size_t links_only;          /* regions that peers may access, but not through the adapter */
     void *file_queues;          /* a tree of the files that are being synced; see durable.c */
     pthread_mutex_t persisting; /* see region_persist() */
 };
@@ -36,7 +38,7 @@ struct context {
     bool in_handler;
     unsigned user_locks; /* by weft_lock() */
     size_t request_bytes;
-    struct list queues, listeners, requests, conns, pools;
+    struct list queues, listeners, requests, conns, pools, scouts;
     size_t live_conns; /* neither new nor closed */
     struct stall_watch closing;
     struct shutdown shutdown;

@@ -46,6 +46,16 @@ static void free_request(struct request *request)
     free(request);
 }
 
+static bool awaits_requests(struct context *context)
+{
+    for (size_t i = 0; i < context->transport_count; i++) {
+        struct transport *transport = context->transports[i];
+        if (transport->ops->awaits_requests && transport->ops->awaits_requests(transport))
+            return true;
+    }
+    return false;
+}
+
 static bool is_awaited(struct context *context, struct request *request)
 {
     for (size_t i = 0; i < context->transport_count; i++) {
@@ -56,18 +66,18 @@ static bool is_awaited(struct context *context, struct request *request)
     return false;
 }
 
-static void announce(struct listener *listener, struct request *request,
-                     struct completion *completion)
+static void add_request(struct listener *listener, struct request *request)
 {
     struct context *context = listener->context;
     context->request_bytes += request_size(request->length);
     request->route->requests++;
     list_append(&context->requests, &request->member);
     loop_start_timer(&context->loop, &request->expiry, listener->answer_timeout, request_expired);
-    if (is_awaited(context, request)) {
-        free(completion);
-        return;
-    }
+}
+
+static void announce(struct listener *listener, struct request *request,
+                     struct completion *completion)
+{
     completion->event = (weft_event){ .type = WEFT_REQUEST,
                                       .user = listener->user,
                                       .data = request->length ? request->data : NULL,
@@ -102,7 +112,17 @@ int request_arrive(struct listener *listener, const struct transport_ops *transp
                               .handle = handle,
                               .length = length };
     memcpy(made->data, data, length);
-    announce(listener, made, completion);
+    add_request(listener, made);
+    if (is_awaited(context, made)) {
+        made->listener = NULL; /* it is as good as accepted, whenever the listener closes */
+        free(completion);
+    } else if (listener->queue) {
+        announce(listener, made, completion);
+    } else {
+        free(completion);
+        free_request(made);
+        return fail_with(WEFT_E_REFUSED);
+    }
     *request = made;
     return 0;
 }
@@ -240,6 +260,10 @@ static int create(struct queue *queue, const struct address *address,
         .handle = handle_open(HANDLE_LISTENER, listener, context->lock),
     };
     int status = listener->handle ? open_ports(listener, endpoints) : WEFT_E_NO_MEMORY;
+    if (status == WEFT_E_IN_USE) {
+        listener_close_stand_ins(context);
+        status = open_ports(listener, endpoints);
+    }
     if (status < 0) {
         handle_close(listener->handle);
         free(listener);
@@ -252,7 +276,8 @@ static int create(struct queue *queue, const struct address *address,
     return 0;
 }
 
-static void destroy(struct listener *listener)
+/* Leaves the links' port open, which is the first. */
+static void become_stand_in(struct listener *listener)
 {
     /* A caller that is refused dials again, and so finds another listener of a shared port. */
     int reason = listener->shared ? WEFT_E_REFUSED : WEFT_E_REJECTED;
@@ -261,13 +286,46 @@ static void destroy(struct listener *listener)
         if (request->listener == listener)
             reject(request, reason, NULL, 0);
     }
-    for (size_t i = 0; i < listener->context->transport_count; i++)
+    for (size_t i = 1; i < listener->context->transport_count; i++)
         if (listener->ports[i])
             listener->context->transports[i]->ops->unlisten(listener->ports[i]);
     listener->queue->users--;
+    listener->queue = NULL;
     handle_close(listener->handle);
+}
+
+static void destroy(struct listener *listener)
+{
+    if (listener->queue)
+        become_stand_in(listener);
+    listener->context->transports[0]->ops->unlisten(listener->ports[0]);
     list_remove(&listener->member);
     free(listener);
+}
+
+void listener_open_stand_in(struct context *context, const char *address)
+{
+    struct transport *links = context->transports[0];
+    struct address parsed;
+    struct endpoints endpoints;
+    struct listener *listener = malloc(sizeof *listener);
+    if (!listener)
+        return;
+    *listener = (struct listener){ .context = context, .answer_timeout = DEFAULT_ANSWER_TIMEOUT };
+    if (address_parse(&parsed, address) == 0 && address_resolve_numeric(&parsed, &endpoints) &&
+        links->ops->listen(links, listener, &endpoints, &listener->ports[0]) == 0)
+        list_append(&context->listeners, &listener->member);
+    else
+        free(listener); /* most likely the program's is still there */
+}
+
+void listener_close_stand_ins(struct context *context)
+{
+    LIST_FOR_EACH (node, &context->listeners) {
+        struct listener *listener = CONTAINER_OF(node, struct listener, member);
+        if (!listener->queue)
+            destroy(listener);
+    }
 }
 
 void listener_close_all(struct context *context)
@@ -320,6 +378,9 @@ int weft_listener_close(weft_listener *listener)
     if (!self)
         return handle_error(listener, HANDLE_LISTENER);
     struct context *context = self->context;
-    destroy(self);
+    if (awaits_requests(context))
+        become_stand_in(self);
+    else
+        destroy(self);
     return context_leave(context, 0);
 }

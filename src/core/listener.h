@@ -12,7 +12,7 @@ enum { MAX_REQUEST_BYTES = 64 * MIB };
 
 struct listener {
     struct context *context;
-    struct queue *queue;
+    struct queue *queue; /* null for a stand-in */
     void *user;
     int64_t answer_timeout;
     bool shared; /* other listeners may have the same port */
@@ -58,6 +58,14 @@ int request_arrive(struct listener *listener, const struct transport_ops *transp
  */
 void request_accept_deferred(struct request *request, struct conn *conn, const void *data,
                              size_t length);
+
+/*
+ * The caller of a deferred accept is to come back to `address`, where the program may have closed
+ * its listener. A stand-in then takes links there, and refuses all but such callers. A listener
+ * that is closed while an accept is deferred becomes one too.
+ */
+void listener_open_stand_in(struct context *context, const char *address);
+void listener_close_stand_ins(struct context *context);
 
 /* The peer has given up or died, and `origin` is gone. */
 void request_withdraw(struct request *request, int status);

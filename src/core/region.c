@@ -33,6 +33,7 @@ static int enrol(struct region *region)
         if (result < 0)
             log_line(&context->settings, LOG_WARN, "%s", weft_last_error());
         status = i == 0 || result == 0 ? result : status;
+        region->links_only |= result < 0 && region->extent.rights;
     }
     while (status == 0 && (!*key || map_get(&context->regions.by_key, *key)))
         status = random_bytes(key, sizeof *key);
@@ -72,7 +73,7 @@ static int publish(struct context *context, const struct region *wanted, weft_re
         free(region);
         return status;
     }
-    context->regions.shares += region->is_share;
+    context->regions.links_only += region->links_only;
     *handle = region->handle;
     return 0;
 }
@@ -231,7 +232,7 @@ static void destroy(struct region *region)
     }
     revoke_everywhere(region);
     backing_release(region->backing);
-    region->context->regions.shares -= region->is_share;
+    region->context->regions.links_only -= region->links_only;
     free(region);
 }
 

@@ -93,3 +93,15 @@ void storage_release(struct segment *segments)
         free(segments);
     }
 }
+
+bool storage_is_page_cache(uint8_t *data, size_t length)
+{
+    enum storage storage = STORAGE_NONE;
+    struct segment *segments = NULL;
+    bool is_writable = false;
+    storage_find(data, length, &storage, &segments);
+    for (const struct segment *segment = segments; segment; segment = segment->next)
+        is_writable |= segment->writable;
+    storage_release(segments);
+    return is_writable;
+}

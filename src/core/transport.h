@@ -82,6 +82,8 @@ struct transport_ops {
     int (*reject)(struct request *request, int status, const void *data, size_t length);
     /* Optional. Whether a deferred accept takes this new request, which then has no event. */
     bool (*take_request)(struct transport *transport, struct request *request);
+    /* Goes with `take_request`. Whether any accept is deferred. */
+    bool (*awaits_requests)(struct transport *transport);
 
     bool shows_arrivals; /* it claims a receive only once it has the message's first bytes */
     /*
@@ -110,7 +112,7 @@ struct transport_ops {
 
     /*
      * A region is new. An adapter sets its `adapter` and its key, and so fails for a share.
-     * Failing, it changes nothing.
+     * Failing, it changes nothing; while the region is open, new connections then prefer links.
      */
     int (*enrol)(struct transport *transport, struct region *region);
     /* The region is being closed. When this returns, no peer can reach it. */

@@ -184,6 +184,7 @@ const struct transport_ops verbs_transport = {
     .accept = listen_accept,
     .reject = listen_reject,
     .take_request = handover_take_request,
+    .awaits_requests = handover_is_under_way,
     .start = send_start,
     .starts_quickly = never_starts_quickly,
     .doorbell = send_post,

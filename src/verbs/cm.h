@@ -59,6 +59,7 @@ void cm_close_foreign_listener(struct rdma_cm_id *listener);
 int handover_begin(struct adapter *adapter, struct request *request, struct conn *conn, int status,
                    const void *data, size_t length);
 bool handover_take_request(struct transport *transport, struct request *request);
+bool handover_is_under_way(struct transport *transport);
 
 /* Its connection has ended. */
 void handover_detach(struct handover *handover);

@@ -92,9 +92,6 @@ int connect_start(struct transport *transport, struct conn *conn)
 {
     struct address address;
     struct qp *qp = NULL;
-    if (conn->context->regions.shares)
-        return FAIL(WEFT_E_NO_TRANSPORT,
-                    "verbs cannot reach the regions that were shared with this context; allow tcp");
     if (conn->attempt->length > CM_CONNECT_DATA)
         return FAIL(WEFT_E_NO_TRANSPORT,
                     "verbs carries only %d bytes of private data; allow tcp, or send less",

@@ -31,6 +31,8 @@ static void destroy(struct handover *handover)
         handover->qp->handover = NULL;
     timer_stop(&handover->timer);
     list_remove(&handover->member);
+    if (list_empty(&handover->adapter->handovers))
+        listener_close_stand_ins(handover->adapter->context);
     free(handover);
 }
 
@@ -82,6 +84,7 @@ int handover_begin(struct adapter *adapter, struct request *request, struct conn
     qp->handover = handover;
     list_append(&adapter->handovers, &handover->member);
     loop_start_timer(&adapter->context->loop, &handover->timer, HANDOVER_TIMEOUT, on_timer);
+    listener_open_stand_in(adapter->context, request->route->local);
     return ACCEPT_DEFERRED;
 }
 
@@ -117,6 +120,11 @@ bool handover_take_request(struct transport *transport, struct request *request)
         }
     }
     return false;
+}
+
+bool handover_is_under_way(struct transport *transport)
+{
+    return !list_empty(&adapter_of(transport)->handovers);
 }
 
 void handover_detach(struct handover *handover)

@@ -83,7 +83,7 @@ static const char *why_refused(const struct adapter *adapter, const struct rdma_
         return adapter->unusable;
     if (!cm_uses_device(adapter, id))
         return "it came over another RDMA device than this context's";
-    return adapter->context->regions.shares ? "the context has shared regions" : NULL;
+    return adapter->context->regions.links_only ? LINKS_ONLY_REASON : NULL;
 }
 
 static void on_port_event(struct cm_owner *owner, const struct cm_event *event)
@@ -145,7 +145,9 @@ static int accept_on_adapter(struct request *request, struct conn *conn, const v
 {
     struct caller *caller = request->origin;
     struct qp *qp = NULL;
-    int status = check_length(length, CM_ACCEPT_DATA, "an accept");
+    int status = conn->context->regions.links_only
+                     ? FAIL(WEFT_E_UNSUPPORTED, LINKS_ONLY_REASON)
+                     : check_length(length, CM_ACCEPT_DATA, "an accept");
     if (status == 0)
         status = qp_create(caller->adapter, conn, &qp);
     if (!qp)

@@ -156,7 +156,7 @@ static struct ibv_mr *pin_with_flush(struct domain *domain, const struct region 
     unsigned flush = 0;
     if (domain->adapter->serves_flush && remote_access(domain->adapter, region->extent.rights))
         flush = ACCESS_FLUSH_GLOBAL;
-    if (flush && region->extent.rights & WEFT_ALLOW_DURABLE && region->storage != STORAGE_FILE)
+    if (flush && region->extent.rights & WEFT_ALLOW_DURABLE)
         flush |= ACCESS_FLUSH_PERSISTENT;
     for (;; flush &= flush >> 1) {
         struct ibv_mr *mr = memory_pin(domain, region->data, region->extent.length, access | flush);
@@ -169,9 +169,16 @@ static int pin_region(struct region *region, struct enrolment *enrolment)
 {
     struct domain *domain = enrolment->domain;
     unsigned access = remote_access(domain->adapter, region->extent.rights);
-    struct ibv_mr *mr = pin_with_flush(domain, region, access | IBV_ACCESS_LOCAL_WRITE);
+    bool peers_write = access & ~(unsigned)IBV_ACCESS_REMOTE_READ;
+    /* An adapter's writes do not dirty a file's pages, so no sync would save them. */
+    bool is_file = storage_is_page_cache(region->data, region->extent.length);
+    if (region->storage == STORAGE_FILE || (is_file && peers_write))
+        return FAIL(WEFT_E_UNSUPPORTED, "an RDMA adapter cannot write to an ordinary file, so that "
+                                        "region is reached over links only; allow tcp or shm too");
+    struct ibv_mr *mr =
+        is_file ? NULL : pin_with_flush(domain, region, access | IBV_ACCESS_LOCAL_WRITE);
     enrolment->writable = mr != NULL;
-    if (!mr && errno == EFAULT && !(access & ~(unsigned)IBV_ACCESS_REMOTE_READ))
+    if (is_file || (!mr && errno == EFAULT && !peers_write))
         mr = memory_pin(domain, region->data, region->extent.length, access);
     if (!mr)
         return device_error(errno, "register a region");

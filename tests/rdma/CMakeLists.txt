@@ -8,7 +8,8 @@ endforeach()
 
 weft_add_test_command(rdma-command ${CMAKE_CURRENT_SOURCE_DIR}/command.sh)
 weft_add_test_command(check-device ${CMAKE_CURRENT_SOURCE_DIR}/check_device.sh)
-weft_needs_rdma(rdma-command check-device)
+weft_add_test_command(rdma-unchanged ${CMAKE_CURRENT_SOURCE_DIR}/unchanged.sh)
+weft_needs_rdma(rdma-command check-device rdma-unchanged)
 
 if(NOT TARGET weft-verbs)
   return()

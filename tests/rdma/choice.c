@@ -70,6 +70,17 @@ static void a_verbs_only_listener_is_reached_by_default(void)
     join(&server, NULL, "verbs");
 }
 
+/* Its silence must not be taken for that of a host without RDMA. */
+static void a_listener_that_is_slow_to_accept_keeps_verbs(void)
+{
+    struct end server = open_server(NULL, device_host());
+    struct end client = open_end("verbs,tcp");
+    dial(&client, 0);
+    sleep_us(2 * SECOND);
+    admit(&server, &client, "verbs", NULL);
+    expect_quiet_on(server.queue);
+}
+
 static void a_route_that_misses_the_device_leads_to_tcp(void)
 {
     struct end server = open_server(NULL, LOOPBACK);
@@ -153,7 +164,7 @@ static void a_region_too_large_to_lock_works_over_links_only(void)
 
     struct end server = open_server(NULL, device_host());
     weft_region_info region = expose(&server, MIB);
-    struct end client = join(&server, "tcp", "tcp");
+    struct end client = join(&server, "verbs,tcp", "tcp");
     assert_ok(weft_write(client.conn, scratch_pattern(MIB, 1), MIB, region.remote, 0, 0));
     expect_on(client.queue, WEFT_WRITE, WEFT_OK);
     assert_pattern(region.data, MIB, 1);
@@ -183,6 +194,7 @@ int main(void)
         ISOLATED_TEST(shm_is_the_default_within_a_host),
         ISOLATED_TEST(verbs_goes_ahead_of_tcp),
         ISOLATED_TEST(a_verbs_only_listener_is_reached_by_default),
+        ISOLATED_TEST(a_listener_that_is_slow_to_accept_keeps_verbs),
         ISOLATED_TEST(a_route_that_misses_the_device_leads_to_tcp),
         ISOLATED_TEST(more_private_data_than_verbs_carries_selects_a_link),
         ISOLATED_TEST(a_peer_without_an_rdma_listener_is_reached_over_tcp),

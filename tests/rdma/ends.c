@@ -16,9 +16,8 @@ struct end open_end(const char *transports)
 struct end open_server(const char *transports, const char *host)
 {
     struct end server = open_end(transports);
-    weft_listener *listener;
-    assert_ok(weft_listen(server.queue, ":0", NULL, &listener));
-    snprintf(me.address, sizeof(me.address), "%s:%u", host, listener_info(listener).port);
+    assert_ok(weft_listen(server.queue, ":0", NULL, &server.listener));
+    snprintf(me.address, sizeof(me.address), "%s:%u", host, listener_info(server.listener).port);
     return server;
 }
 

@@ -9,7 +9,8 @@
 struct end {
     weft_context *context;
     weft_queue *queue;
-    weft_conn *conn; /* the latest */
+    weft_listener *listener; /* of a server */
+    weft_conn *conn;         /* the latest */
 };
 
 const char *device_host(void);

@@ -77,6 +77,37 @@ static void an_answer_too_long_for_verbs(void)
     assert_pattern(event.data, LENGTH, 1);
 }
 
+/* The lock keeps the second request from arriving before the listener has closed. */
+static void hand_over_without_a_listener(bool closes_first)
+{
+    open_both();
+    dial(&client, 0);
+    weft_request *request = take_verbs_request();
+    assert_ok(weft_conn_open(server.queue, NULL, &server.conn));
+    assert_ok(weft_lock(server.context));
+    if (closes_first)
+        assert_ok(weft_listener_close(server.listener));
+    assert_ok(weft_accept(request, server.conn, scratch(200), 200));
+    if (!closes_first)
+        assert_ok(weft_listener_close(server.listener));
+    assert_ok(weft_unlock(server.context));
+    expect_on(server.queue, WEFT_CONNECTED, WEFT_OK);
+    expect_on(client.queue, WEFT_CONNECTED, WEFT_OK);
+    pass_message(&client, &server, 8);
+    dial(&client, 0);
+    expect_on(client.queue, WEFT_CLOSED, WEFT_E_REFUSED);
+}
+
+static void the_listener_may_close_before_the_accept(void)
+{
+    hand_over_without_a_listener(true);
+}
+
+static void the_listener_may_close_after_the_accept(void)
+{
+    hand_over_without_a_listener(false);
+}
+
 static void what_the_server_posts_meanwhile_is_kept(void)
 {
     open_both();
@@ -206,6 +237,8 @@ int main(void)
         ISOLATED_TEST(a_pool_that_fits_its_buffers),
         ISOLATED_TEST(a_pool_that_places),
         ISOLATED_TEST(an_answer_too_long_for_verbs),
+        ISOLATED_TEST(the_listener_may_close_before_the_accept),
+        ISOLATED_TEST(the_listener_may_close_after_the_accept),
         ISOLATED_TEST(what_the_server_posts_meanwhile_is_kept),
         ISOLATED_TEST(each_caller_gets_the_answer_to_its_own_request),
         ISOLATED_TEST(a_caller_that_has_no_link_ends_the_connection_with_the_cause),

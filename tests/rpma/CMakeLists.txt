@@ -51,3 +51,7 @@ target_link_libraries(rpma_ping_pong PRIVATE rpma_fixture)
 set_target_properties(rpma_ping_pong PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 weft_also_with_key(rpma_operations)
+
+add_executable(rpma_persist persist.c)
+target_link_libraries(rpma_persist PRIVATE rpma_fixture)
+set_target_properties(rpma_persist PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
