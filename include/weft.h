@@ -461,8 +461,9 @@ WEFT_API int weft_listen(weft_queue *queue, const char *address, const weft_list
 WEFT_API int weft_listener_query(weft_listener *listener, weft_listener_info *info);
 
 /*
- * Frees the port at once. Connections live on, and requests already taken from the queue can still
- * be answered; the others are rejected or, on a shared port, go to the listeners that remain.
+ * Frees the port at once, unless an accept waits for its peer to call again. Connections live on,
+ * and requests already taken from the queue can still be answered; the others are rejected or, on a
+ * shared port, go to the listeners that remain.
  */
 WEFT_API int weft_listener_close(weft_listener *listener);
 

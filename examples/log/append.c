@@ -71,7 +71,7 @@ static bool dial(struct writer *writer)
     check(weft_connect(writer->conn, writer->address, &options));
     if (!await(writer, WEFT_CONNECTED, &answer))
         return false;
-    if (answer.length != sizeof writer->replica)
+    if (answer.length < sizeof writer->replica)
         errx(1, "the listener at %s is not log_replica", writer->address);
     memcpy(&writer->replica, answer.data, sizeof writer->replica);
     return true;

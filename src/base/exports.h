@@ -30,8 +30,8 @@
 #define fd_unplug_standard weft_private_fd_unplug_standard
 #define handle_chunks weft_private_handle_chunks
 #define job_start weft_private_job_start
-#define listener_close_stand_ins weft_private_listener_close_stand_ins
 #define listener_open_stand_in weft_private_listener_open_stand_in
+#define listener_prune_stand_ins weft_private_listener_prune_stand_ins
 #define log_line weft_private_log_line
 #define lookup_abandon weft_private_lookup_abandon
 #define lookup_start weft_private_lookup_start
@@ -55,7 +55,6 @@
 #define request_arrive weft_private_request_arrive
 #define request_withdraw weft_private_request_withdraw
 #define status_is_error weft_private_status_is_error
-#define storage_is_page_cache weft_private_storage_is_page_cache
 #define text_append weft_private_text_append
 #define text_copy weft_private_text_copy
 #define text_format weft_private_text_format

@@ -46,6 +46,7 @@ void wait_sets_stand_down(struct loop *loop)
 
 void wait_set_attract(struct wait_set *set, struct source *source, bool takes_messages)
 {
+    ASSUME(set);
     if (!source->move || (source->home == set && source->home_takes_messages >= takes_messages))
         return;
     source->relays = source->relayed_to == set ? source->relays + 1 : 1;

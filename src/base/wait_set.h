@@ -57,7 +57,8 @@ void wait_set_evict(struct source *source);
 void wait_set_evict_all(struct wait_set *set);
 
 /*
- * For a caller that does the loop's work for long: evicts the sources of each set that has sleepers.
- * Those would be woken in vain, and could keep a wake-up from a caller that never lets them run.
+ * For a caller that does the loop's work for long: evicts the sources of each set that has
+ * sleepers. Those would be woken in vain, and could keep a wake-up from a caller that never lets
+ * them run.
  */
 void wait_sets_stand_down(struct loop *loop);

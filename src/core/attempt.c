@@ -17,6 +17,7 @@ enum {
     LAST_PAUSE_US = 50000,
     SILENCE_US = 200000, /* of an adapter's request, before a scout is sent */
     SILENCE_CHECK_US = 20000,
+    CLOSING_SILENCE_US = 500000, /* half the default close timeout */
 };
 
 #define NO_RDMA "the listener answers over TCP, and not over RDMA"
@@ -42,7 +43,6 @@ static void make_plan(struct attempt *attempt)
     const struct transport_list *allowed = &attempt->allowed;
     attempt->steps = attempt->next_step = 0;
     attempt->status = WEFT_E_NO_TRANSPORT;
-    attempt->has_yielded = false;
     attempt->shm_preferred = transport_is_local(allowed->names[0]);
     for (size_t i = 0; i < allowed->count; i++)
         if (!transport_is_local(allowed->names[i]))
@@ -62,7 +62,6 @@ static void note_failure(struct attempt *attempt, int status, const char *reason
     if (status == WEFT_E_AGAIN) {
         attempt->plan[attempt->steps++] = attempt->plan[attempt->next_step - 1];
         attempt->shm_preferred = false;
-        attempt->has_yielded = true;
     } else if (attempt->status != WEFT_E_REFUSED && status != WEFT_E_NO_TRANSPORT) {
         attempt->status = status;
     }
@@ -76,6 +75,7 @@ static void note_failure(struct attempt *attempt, int status, const char *reason
 
 /* ---- An adapter that goes ahead of links ---- */
 
+/* A context that closes can open no probes, and its sends have little time left. */
 static void check_silence(struct timer *timer)
 {
     struct attempt *attempt = CONTAINER_OF(timer, struct attempt, silence);
@@ -84,29 +84,35 @@ static void check_silence(struct timer *timer)
     attempt_address(attempt, &address);
     if (scout_found_no_rdma(context, &address)) {
         attempt_failed(attempt->conn, WEFT_E_UNREACHABLE, NO_RDMA);
-        return;
+    } else if (context->shutdown.has_begun &&
+               clock_now() - attempt->asked_at > CLOSING_SILENCE_US) {
+        attempt_failed(attempt->conn, WEFT_E_AGAIN, "no answer came over RDMA");
+    } else {
+        scout_start(context, &address);
+        loop_start_timer(&context->loop, timer, SILENCE_CHECK_US, check_silence);
     }
-    scout_start(context, &address);
-    loop_start_timer(&context->loop, timer, SILENCE_CHECK_US, check_silence);
 }
 
 /* Links are a context's first transport, if it has them. */
-static bool links_come_later(const struct attempt *attempt)
+static bool links_come_next(const struct attempt *attempt)
 {
-    return !attempt->has_yielded && attempt->next_step < attempt->steps &&
+    return attempt->next_step < attempt->steps &&
            attempt->plan[attempt->next_step] == attempt->conn->context->transports[0];
 }
 
-/* WEFT_E_AGAIN if links had better go first. A stock verbs peer has none, and is then still tried.
- */
-static int check_adapter(struct attempt *attempt)
+static int connect_and_watch(struct attempt *attempt, struct transport *adapter)
 {
     struct context *context = attempt->conn->context;
     struct address address;
     attempt_address(attempt, &address);
-    if (context->regions.links_only)
-        return FAIL(WEFT_E_AGAIN, LINKS_ONLY_REASON);
-    return scout_found_no_rdma(context, &address) ? FAIL(WEFT_E_AGAIN, NO_RDMA) : 0;
+    if (scout_found_no_rdma(context, &address))
+        return FAIL(WEFT_E_NO_TRANSPORT, NO_RDMA);
+    int status = adapter->ops->connect(adapter, attempt->conn);
+    if (status < 0)
+        return status;
+    attempt->asked_at = clock_now();
+    loop_start_timer(&context->loop, &attempt->silence, SILENCE_US, check_silence);
+    return 0;
 }
 
 /* ---- Steps ---- */
@@ -116,17 +122,12 @@ static bool take_step(struct attempt *attempt)
 {
     while (attempt->next_step < attempt->steps) {
         struct transport *transport = attempt->plan[attempt->next_step++];
-        bool may_yield = links_come_later(attempt);
         int status = pool_check_transport(attempt->conn->pool, transport->ops);
-        if (status == 0 && may_yield)
-            status = check_adapter(attempt);
         if (status == 0)
-            status = transport->ops->connect(transport, attempt->conn);
+            status = links_come_next(attempt) ? connect_and_watch(attempt, transport)
+                                              : transport->ops->connect(transport, attempt->conn);
         if (status == 0) {
             attempt->conn->transport = transport->ops;
-            if (may_yield)
-                loop_start_timer(&attempt->conn->context->loop, &attempt->silence, SILENCE_US,
-                                 check_silence);
             return true;
         }
         note_failure(attempt, status, weft_last_error());

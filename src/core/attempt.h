@@ -10,13 +10,13 @@ struct attempt {
     bool probe;
     /* The transport being tried should yield if the peer is on this host, since shm comes first. */
     bool shm_preferred;
-    bool has_yielded;  /* the adapter has let links go first, and is now the last resort */
     char *passed_over; /* why the transport before it was; null if there was none */
 
     struct transport *plan[2 * MAX_TRANSPORTS];
     uint8_t steps, next_step, redials;
     int status; /* the most telling failure so far */
     int64_t retry_until, next_pause;
+    int64_t asked_at; /* through an adapter */
     struct timer pause, timeout, silence;
 
     uint16_t port, length;

@@ -16,8 +16,6 @@
 #include "core/transport.h"
 #include "core/trim.h"
 
-#define LINKS_ONLY_REASON "the context has a region that the RDMA adapter cannot serve"
-
 struct regions {
     struct map by_key;
     uint64_t accesses;          /* by peers, served in this process */

@@ -46,11 +46,13 @@ static void free_request(struct request *request)
     free(request);
 }
 
-static bool awaits_requests(struct context *context)
+static bool is_still_needed(const struct listener *listener)
 {
+    const struct context *context = listener->context;
     for (size_t i = 0; i < context->transport_count; i++) {
         struct transport *transport = context->transports[i];
-        if (transport->ops->awaits_requests && transport->ops->awaits_requests(transport))
+        if (transport->ops->awaits_requests &&
+            transport->ops->awaits_requests(transport, endpoint_port(&listener->bound)))
             return true;
     }
     return false;
@@ -114,7 +116,8 @@ int request_arrive(struct listener *listener, const struct transport_ops *transp
     memcpy(made->data, data, length);
     add_request(listener, made);
     if (is_awaited(context, made)) {
-        made->listener = NULL; /* it is as good as accepted, whenever the listener closes */
+        made->listener = NULL;
+        made->is_accepted = true;
         free(completion);
     } else if (listener->queue) {
         announce(listener, made, completion);
@@ -210,14 +213,17 @@ int weft_request_query(weft_request *request, weft_conn_info *info)
 
 /* ---- Listeners ---- */
 
-/* The first transport decides. The others take the same address if they can. */
+/*
+ * The first transport decides. The others take the same address if they can. A shared port has no
+ * others: a caller that an adapter sends on to a link would reach any of its listeners.
+ */
 static int open_ports(struct listener *listener, const struct endpoints *endpoints)
 {
     struct context *context = listener->context;
     struct transport *first = context->transports[0];
     int status = first->ops->listen(first, listener, endpoints, &listener->ports[0]);
     const struct endpoints chosen = { { listener->bound }, 1 };
-    for (size_t i = 1; status == 0 && i < context->transport_count; i++) {
+    for (size_t i = 1; status == 0 && !listener->shared && i < context->transport_count; i++) {
         struct transport *other = context->transports[i];
         if (other->ops->listen(other, listener, &chosen, &listener->ports[i]) < 0)
             log_line(&context->settings, LOG_INFO, "a listener takes links only: %s",
@@ -240,6 +246,8 @@ static void warn_of_loopback(const struct listener *listener, const struct addre
              asked->host, bound, endpoint_port(&listener->bound));
 }
 
+static void close_stand_ins_at(struct context *context, unsigned port);
+
 static int create(struct queue *queue, const struct address *address,
                   const struct endpoints *endpoints, const weft_listen_options *options,
                   weft_listener **handle)
@@ -261,7 +269,7 @@ static int create(struct queue *queue, const struct address *address,
     };
     int status = listener->handle ? open_ports(listener, endpoints) : WEFT_E_NO_MEMORY;
     if (status == WEFT_E_IN_USE) {
-        listener_close_stand_ins(context);
+        close_stand_ins_at(context, endpoint_port(&endpoints->at[0]));
         status = open_ports(listener, endpoints);
     }
     if (status < 0) {
@@ -319,28 +327,52 @@ void listener_open_stand_in(struct context *context, const char *address)
         free(listener); /* most likely the program's is still there */
 }
 
-void listener_close_stand_ins(struct context *context)
+static void close_stand_ins_at(struct context *context, unsigned port)
+{
+    LIST_FOR_EACH (node, &context->listeners) {
+        struct listener *listener = CONTAINER_OF(node, struct listener, member);
+        if (!listener->queue && endpoint_port(&listener->bound) == port)
+            destroy(listener);
+    }
+}
+
+static void close_listener(struct listener *listener)
+{
+    if (!is_still_needed(listener))
+        destroy(listener);
+    else if (listener->queue)
+        become_stand_in(listener);
+}
+
+void listener_prune_stand_ins(struct context *context)
 {
     LIST_FOR_EACH (node, &context->listeners) {
         struct listener *listener = CONTAINER_OF(node, struct listener, member);
         if (!listener->queue)
-            destroy(listener);
+            close_listener(listener);
     }
 }
 
 void listener_close_all(struct context *context)
 {
     LIST_FOR_EACH (node, &context->listeners)
-        destroy(CONTAINER_OF(node, struct listener, member));
-    LIST_FOR_EACH (node, &context->requests)
-        refuse(CONTAINER_OF(node, struct request, member), WEFT_E_REJECTED, NULL, 0);
+        close_listener(CONTAINER_OF(node, struct listener, member));
+    LIST_FOR_EACH (node, &context->requests) {
+        struct request *request = CONTAINER_OF(node, struct request, member);
+        if (!request->is_accepted)
+            refuse(request, WEFT_E_REJECTED, NULL, 0);
+    }
 }
 
 void listener_destroy_all(struct context *context)
 {
-    listener_close_all(context);
-    LIST_FOR_EACH (node, &context->requests)
-        free_request(CONTAINER_OF(node, struct request, member));
+    LIST_FOR_EACH (node, &context->listeners)
+        destroy(CONTAINER_OF(node, struct listener, member));
+    LIST_FOR_EACH (node, &context->requests) {
+        struct request *request = CONTAINER_OF(node, struct request, member);
+        refuse(request, WEFT_E_REJECTED, NULL, 0);
+        free_request(request);
+    }
 }
 
 int weft_listen(weft_queue *queue, const char *address, const weft_listen_options *options,
@@ -378,9 +410,6 @@ int weft_listener_close(weft_listener *listener)
     if (!self)
         return handle_error(listener, HANDLE_LISTENER);
     struct context *context = self->context;
-    if (awaits_requests(context))
-        become_stand_in(self);
-    else
-        destroy(self);
+    close_listener(self);
     return context_leave(context, 0);
 }

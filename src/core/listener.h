@@ -29,8 +29,9 @@ struct request {
     struct context *context;
     struct listener *listener; /* null once the program has the request */
     const struct transport_ops *transport;
-    void *origin; /* the transport's; null once the peer has given up */
-    int status;   /* then, why */
+    void *origin;     /* the transport's; null once the peer has given up */
+    int status;       /* then, why */
+    bool is_accepted; /* by an accept that was deferred; no close refuses it */
     struct route *route;
     struct timer expiry;
     weft_request *handle;
@@ -65,7 +66,9 @@ void request_accept_deferred(struct request *request, struct conn *conn, const v
  * that is closed while an accept is deferred becomes one too.
  */
 void listener_open_stand_in(struct context *context, const char *address);
-void listener_close_stand_ins(struct context *context);
+
+/* Closes those that no deferred accept needs any more. */
+void listener_prune_stand_ins(struct context *context);
 
 /* The peer has given up or died, and `origin` is gone. */
 void request_withdraw(struct request *request, int status);

@@ -141,6 +141,15 @@ static int find_storage(struct region *region)
     return status == WEFT_E_NOT_DURABLE && region->extent.rights & WEFT_ASSUME_DURABLE ? 0 : status;
 }
 
+static bool has_adapter(weft_context *handle)
+{
+    struct context *context = handle_lock(handle, HANDLE_CONTEXT);
+    bool found = false;
+    for (size_t i = 0; context && i < context->settings.transports.count; i++)
+        found |= context->by_name[i] && !transport_is_pipe(context->settings.transports.names[i]);
+    return context && context_leave(context, found);
+}
+
 int weft_region_register(weft_context *context, void *data, size_t length, uint32_t rights,
                          const weft_region_options *options, weft_region **region)
 {
@@ -155,6 +164,8 @@ int weft_region_register(weft_context *context, void *data, size_t length, uint3
         status = check_access(&wanted);
     if (status == 0)
         status = find_storage(&wanted);
+    if (status == 0 && has_adapter(context))
+        wanted.in_page_cache = storage_has_page_cache(data, length);
     /* A seal cannot be taken off, so it comes after every check of the arguments. */
     if (status == 0 && chosen.memfd)
         status = handle_cell(context, HANDLE_CONTEXT)

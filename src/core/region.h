@@ -15,9 +15,10 @@ struct region {
     struct extent extent;
     uint8_t *data;
     enum storage storage;
-    bool mappable;   /* peers can be handed its backing's memfd */
-    bool is_share;   /* its key was chosen in another context */
-    bool links_only; /* it counts in the context's `links_only` */
+    bool mappable;      /* peers can be handed its backing's memfd */
+    bool is_share;      /* its key was chosen in another context */
+    bool links_only;    /* it counts in the context's `links_only` */
+    bool in_page_cache; /* known only if the context has an adapter */
     struct backing *backing;
     void *adapter; /* its registration with an RDMA adapter, if it has one */
     struct context *context;

@@ -16,6 +16,7 @@
 #define RDMA_TIMEOUT (500 * MILLISECOND)
 #define SILENCE_LIFETIME (60 * SECOND) /* then RDMA gets another chance */
 #define ANSWER_LIFETIME (10 * SECOND)
+#define REFUSAL_LIFETIME (250 * MILLISECOND) /* the listener may be about to start */
 
 enum scout_state { SCOUT_PROBES_LINK, SCOUT_PROBES_RDMA, SCOUT_FOUND_NO_RDMA, SCOUT_FOUND_NOTHING };
 
@@ -49,12 +50,12 @@ static struct scout *find(struct context *context, const struct address *address
     return NULL;
 }
 
-static void conclude(struct scout *scout, enum scout_state state)
+static void conclude(struct scout *scout, enum scout_state state, int64_t lifetime)
 {
     weft_conn_close(scout->probe);
     weft_queue_close(scout->queue);
     scout->state = state;
-    scout->expires = clock_after(state == SCOUT_FOUND_NO_RDMA ? SILENCE_LIFETIME : ANSWER_LIFETIME);
+    scout->expires = clock_after(lifetime);
 }
 
 static void check(struct timer *timer);
@@ -79,7 +80,7 @@ static void send_probe(struct scout *scout, enum scout_state state)
     scout->state = state;
     if (weft_conn_open(scout->queue, NULL, &scout->probe) < 0 ||
         weft_connect(scout->probe, address, &options) < 0)
-        conclude(scout, SCOUT_FOUND_NOTHING);
+        conclude(scout, SCOUT_FOUND_NOTHING, REFUSAL_LIFETIME);
     else
         loop_start_timer(&scout->context->loop, &scout->check, CHECK_PERIOD, check);
 }
@@ -93,9 +94,12 @@ static void check(struct timer *timer)
     } else if (scout->state == SCOUT_PROBES_LINK && probe->status == WEFT_OK) {
         weft_conn_close(scout->probe);
         send_probe(scout, SCOUT_PROBES_RDMA);
+    } else if (scout->state == SCOUT_PROBES_LINK) {
+        conclude(scout, SCOUT_FOUND_NOTHING, REFUSAL_LIFETIME);
+    } else if (probe->status == WEFT_E_TIMEOUT) {
+        conclude(scout, SCOUT_FOUND_NO_RDMA, SILENCE_LIFETIME);
     } else {
-        bool is_silent = scout->state == SCOUT_PROBES_RDMA && probe->status == WEFT_E_TIMEOUT;
-        conclude(scout, is_silent ? SCOUT_FOUND_NO_RDMA : SCOUT_FOUND_NOTHING);
+        conclude(scout, SCOUT_FOUND_NOTHING, ANSWER_LIFETIME);
     }
 }
 

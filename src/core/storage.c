@@ -94,14 +94,21 @@ void storage_release(struct segment *segments)
     }
 }
 
-bool storage_is_page_cache(uint8_t *data, size_t length)
+/* When in doubt it says yes, which only costs speed. */
+static int stop_at_page_cache(const struct vma *vma, void *user)
 {
-    enum storage storage = STORAGE_NONE;
-    struct segment *segments = NULL;
-    bool is_writable = false;
-    storage_find(data, length, &storage, &segments);
-    for (const struct segment *segment = segments; segment; segment = segment->next)
-        is_writable |= segment->writable;
-    storage_release(segments);
-    return is_writable;
+    struct survey survey = { .next = (uint8_t *)vma->start, /* NOLINT(performance-no-int-to-ptr) */
+                             .end = (uint8_t *)vma->end };  /* NOLINT(performance-no-int-to-ptr) */
+    bool *found = user;
+    int status = vma->protection & PROT_WRITE ? survey_mapping(vma, &survey) : WEFT_E_NOT_DURABLE;
+    storage_release(survey.segments);
+    *found = status != WEFT_E_NOT_DURABLE && survey.storage != STORAGE_PMEM;
+    return *found ? WEFT_E_UNSUPPORTED : 0;
+}
+
+bool storage_has_page_cache(const uint8_t *data, size_t length)
+{
+    bool found = false;
+    vma_walk(data, length, stop_at_page_cache, &found);
+    return found;
 }

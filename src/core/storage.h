@@ -27,8 +27,8 @@ struct segment {
 int storage_find(uint8_t *data, size_t length, enum storage *storage, struct segment **segments);
 void storage_release(struct segment *segments);
 
-/* Whether the memory is a writable mapping of a file that the kernel keeps in its page cache. */
-bool storage_is_page_cache(uint8_t *data, size_t length);
+/* Whether any of the memory is a writable mapping of a file in the kernel's page cache. */
+bool storage_has_page_cache(const uint8_t *data, size_t length);
 
 /* Whether libpmem2 can be used. */
 int storage_check_pmem(void);

@@ -82,8 +82,8 @@ struct transport_ops {
     int (*reject)(struct request *request, int status, const void *data, size_t length);
     /* Optional. Whether a deferred accept takes this new request, which then has no event. */
     bool (*take_request)(struct transport *transport, struct request *request);
-    /* Goes with `take_request`. Whether any accept is deferred. */
-    bool (*awaits_requests)(struct transport *transport);
+    /* Goes with `take_request`. Whether a deferred accept awaits one at `port`. */
+    bool (*awaits_requests)(struct transport *transport, unsigned port);
 
     bool shows_arrivals; /* it claims a receive only once it has the message's first bytes */
     /*

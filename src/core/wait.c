@@ -19,7 +19,7 @@ struct wait {
 enum {
     TURNS_PER_DEADLINE_CHECK = 16,
     LOOKS_PER_TURN = 64, /* at the marks; other threads wait so long for the lock */
-    POLLS_PER_WAIT = 8, /* what a wait counts for that finds work without sleeping */
+    POLLS_PER_WAIT = 8,  /* what a wait counts for that finds work without sleeping */
 };
 
 /* A caller with a backlog takes it first: that lets it post receives before more messages come. */

@@ -229,7 +229,8 @@ int answer_on_connect(struct link *link, const struct control_frame *connect)
         return link_violation("it has too many unanswered connects");
     memcpy(&peer, connect->payload, sizeof peer);
     bool probe = connect->frame.flags & FRAME_PROBE;
-    int status = link->port ? WEFT_OK : WEFT_E_REFUSED;
+    bool listens = link->port && (link->port->listener->queue || !probe); /* not a stand-in */
+    int status = listens ? WEFT_OK : WEFT_E_REFUSED;
     if (status == WEFT_OK && !probe)
         status = add_caller(link, peer, connect);
     if (status < 0 || probe)

@@ -124,7 +124,7 @@ NOINLINE bool channel_send_frame(struct channel *channel, struct frame *frame,
 {
     struct cursor none = { 0 };
     struct chunk chunk = { .may_lend = frame->length > sizeof(uint64_t) }; /* not a reply's word */
-    if (frame->length >= PAD_FROM)
+    if (payload && frame->length >= PAD_FROM)
         channel_pad_before(channel, payload->data);
     if (!channel_begin_frame(channel, frame, &chunk, false))
         return false;

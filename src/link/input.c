@@ -135,12 +135,19 @@ static bool take_straight(struct link *link, size_t *taken)
     return true;
 }
 
+/* A payload that cannot be read straight needs the pipe's whole buffer, unless it is at its end. */
+static bool fill_with_payload(struct link *link)
+{
+    link->pipe->expects_bulk &= link->in_left <= WORD;
+    return link->pipe->ops->fill(link->pipe, 1);
+}
+
 /* Takes more of a frame whose header has been taken. Returns how many bytes, or an error. */
 static NOINLINE ssize_t take_payload(struct link *link)
 {
     struct pipe *pipe = link->pipe;
     size_t length = 0;
-    if (pipe->in_length || (!take_straight(link, &length) && pipe->ops->fill(pipe, 1))) {
+    if (pipe->in_length || (!take_straight(link, &length) && fill_with_payload(link))) {
         length = min_size(link->in_left, pipe->in_length);
         if (link->in_channel && link->in_reply)
             absorb_reply(link->in_channel, pipe->in, length);

@@ -12,7 +12,8 @@
 enum {
     GATHER_MAX_LOANS = 256,
     GATHER_MAX_PARTS = 2 * GATHER_MAX_LOANS + 1,
-    GATHER_CAPACITY = 2 * MIB + 4 * KIB, /* of all that is added between two times that it is empty */
+    GATHER_CAPACITY =
+        2 * MIB + 4 * KIB, /* of all that is added between two times that it is empty */
 };
 
 struct gather_loan {

@@ -5,6 +5,8 @@
 #include "core/listener.h"
 #include "verbs/qp.h"
 
+#define LINKS_ONLY_REASON "the context has a region that the RDMA adapter cannot serve"
+
 enum { /* what InfiniBand and RoCE carry; it arrives padded with zeroes to this size */
        CM_CONNECT_DATA = 56,
        CM_ACCEPT_DATA = 196,
@@ -59,7 +61,7 @@ void cm_close_foreign_listener(struct rdma_cm_id *listener);
 int handover_begin(struct adapter *adapter, struct request *request, struct conn *conn, int status,
                    const void *data, size_t length);
 bool handover_take_request(struct transport *transport, struct request *request);
-bool handover_is_under_way(struct transport *transport);
+bool handover_is_under_way(struct transport *transport, unsigned port);
 
 /* Its connection has ended. */
 void handover_detach(struct handover *handover);

@@ -92,6 +92,8 @@ int connect_start(struct transport *transport, struct conn *conn)
 {
     struct address address;
     struct qp *qp = NULL;
+    if (conn->context->regions.links_only)
+        return FAIL(WEFT_E_NO_TRANSPORT, LINKS_ONLY_REASON);
     if (conn->attempt->length > CM_CONNECT_DATA)
         return FAIL(WEFT_E_NO_TRANSPORT,
                     "verbs carries only %d bytes of private data; allow tcp, or send less",

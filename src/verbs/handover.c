@@ -19,6 +19,7 @@ struct handover {
     struct qp *qp;         /* holds the connection; null once that has ended */
     weft_request *request; /* the link's, once it has come */
     int status;            /* why verbs failed */
+    unsigned port;         /* the listener's */
     struct timer timer;
     uint8_t asked[CM_CONNECT_DATA];
     size_t length;
@@ -31,8 +32,7 @@ static void destroy(struct handover *handover)
         handover->qp->handover = NULL;
     timer_stop(&handover->timer);
     list_remove(&handover->member);
-    if (list_empty(&handover->adapter->handovers))
-        listener_close_stand_ins(handover->adapter->context);
+    listener_prune_stand_ins(handover->adapter->context);
     free(handover);
 }
 
@@ -79,6 +79,7 @@ int handover_begin(struct adapter *adapter, struct request *request, struct conn
     }
     *handover =
         (struct handover){ .adapter = adapter, .qp = qp, .status = status, .length = length };
+    handover->port = (unsigned)strtoul(strrchr(request->route->local, ':') + 1, NULL, 10);
     memcpy(handover->asked, request->data, min_size(request->length, sizeof handover->asked));
     copy_bytes(handover->answer, data, length);
     qp->handover = handover;
@@ -122,9 +123,12 @@ bool handover_take_request(struct transport *transport, struct request *request)
     return false;
 }
 
-bool handover_is_under_way(struct transport *transport)
+bool handover_is_under_way(struct transport *transport, unsigned port)
 {
-    return !list_empty(&adapter_of(transport)->handovers);
+    LIST_FOR_EACH (node, &adapter_of(transport)->handovers)
+        if (CONTAINER_OF(node, struct handover, member)->port == port)
+            return true;
+    return false;
 }
 
 void handover_detach(struct handover *handover)

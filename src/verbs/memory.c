@@ -171,7 +171,7 @@ static int pin_region(struct region *region, struct enrolment *enrolment)
     unsigned access = remote_access(domain->adapter, region->extent.rights);
     bool peers_write = access & ~(unsigned)IBV_ACCESS_REMOTE_READ;
     /* An adapter's writes do not dirty a file's pages, so no sync would save them. */
-    bool is_file = storage_is_page_cache(region->data, region->extent.length);
+    bool is_file = region->in_page_cache;
     if (region->storage == STORAGE_FILE || (is_file && peers_write))
         return FAIL(WEFT_E_UNSUPPORTED, "an RDMA adapter cannot write to an ordinary file, so that "
                                         "region is reached over links only; allow tcp or shm too");

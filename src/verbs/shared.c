@@ -102,9 +102,12 @@ static int fill(struct shared_queue *shared)
 static void refill(struct pool_tap *tap)
 {
     struct shared_queue *shared = CONTAINER_OF(tap, struct shared_queue, tap);
-    if (fill(shared) < 0)
-        log_line(&shared->adapter->context->settings, LOG_WARN,
-                 "the RDMA adapter did not take a receive of a pool: %s", weft_last_error());
+    if (fill(shared) == 0)
+        return;
+    log_line(&shared->adapter->context->settings, LOG_WARN,
+             "the RDMA adapter did not take a receive of a pool: %s", weft_last_error());
+    if (!shared->held) /* no message can come to bring this about again */
+        stage_retry_later(shared->adapter, &shared->waiter);
 }
 
 static void retry(struct memory_waiter *waiter)

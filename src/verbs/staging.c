@@ -8,10 +8,13 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/copy.h"
 #include "base/error.h"
 
 enum { MIN_PART = 4 * KIB, MAX_PART = 256 * KIB }; /* that goes through a bounce buffer */
+
+#define RETRY_PERIOD SECOND
 
 static bool is_inbound(const struct op *op)
 {
@@ -94,6 +97,24 @@ static int pin_for_operation(struct domain *domain, const struct op *op, size_t 
 }
 
 /*
+ * Receives may hold their memory for good, so only sends are worth waiting for. Those may in turn
+ * wait for the peer, and it for this very receive; so a receive does not wait for long. A long read
+ * or write goes in parts instead.
+ */
+static bool is_worth_waiting(const struct adapter *adapter, const struct op *op, size_t length,
+                             struct memory_waiter *waiter)
+{
+    const weft_event *event = &op->completion.event;
+    if (!adapter->budgets[FOR_SENDS].used || length > adapter->lock_limit)
+        return false;
+    if (event->type != WEFT_RECV)
+        return event->type == WEFT_SEND || event->flags & WEFT_IMMEDIATE || length <= MAX_PART;
+    if (!waiter->gives_up_at)
+        waiter->gives_up_at = clock_after(RETRY_PERIOD);
+    return clock_now() < waiter->gives_up_at;
+}
+
+/*
  * The budget keeps one busy connection from taking all locked memory. Each queue may exceed it by
  * one operation, so that none depends on another's peer.
  */
@@ -108,15 +129,13 @@ static int acquire(struct domain *domain, const struct op *op, size_t length,
         return WEFT_E_AGAIN;
     int status = bounces ? bounce_take(domain, length, budget, staging)
                          : pin_for_operation(domain, op, length, budget, staging);
-    if (status == 0)
-        return 0;
     if (!waiter)
-        return WEFT_E_AGAIN;
-    /* Receives may hold their memory for good, so only sends are worth waiting for. */
-    if (status != WEFT_E_LIMIT || !adapter->budgets[FOR_SENDS].used || length > adapter->lock_limit)
+        return status == 0 ? 0 : WEFT_E_AGAIN;
+    if (status == 0)
+        waiter->gives_up_at = 0;
+    if (status != WEFT_E_LIMIT || !is_worth_waiting(adapter, op, length, waiter))
         return status;
-    if (!list_linked(&waiter->node))
-        list_append(&adapter->memory_waiters, &waiter->node);
+    stage_retry_later(adapter, waiter);
     return WEFT_E_AGAIN;
 }
 
@@ -196,11 +215,20 @@ static void wake_waiters(struct timer *timer)
     }
 }
 
+void stage_retry_later(struct adapter *adapter, struct memory_waiter *waiter)
+{
+    if (!list_linked(&waiter->node))
+        list_append(&adapter->memory_waiters, &waiter->node);
+    if (!timer_running(&adapter->memory_freed))
+        loop_start_timer(&adapter->context->loop, &adapter->memory_freed, RETRY_PERIOD,
+                         wake_waiters);
+}
+
 void stage_release(struct adapter *adapter, struct staging *staging)
 {
     if (!staging)
         return;
     staging_drop(staging);
-    if (!list_empty(&adapter->memory_waiters) && !timer_running(&adapter->memory_freed))
+    if (!list_empty(&adapter->memory_waiters))
         loop_start_timer(&adapter->context->loop, &adapter->memory_freed, 0, wake_waiters);
 }

@@ -8,6 +8,7 @@
 struct memory_waiter {
     struct list node;
     void (*retry)(struct memory_waiter *waiter);
+    int64_t gives_up_at; /* for a receive that waits; otherwise 0 */
 };
 
 /*
@@ -25,6 +26,9 @@ weft_buffer stage_next_part(struct domain *domain, const struct op *op, size_t o
 
 /* Brings `length` inbound bytes to the buffers. False if their region has been closed. */
 bool stage_copy_back(const struct staging *staging, const struct op *op, size_t length);
+
+/* Has `waiter` called when an operation frees memory, or else in a second. */
+void stage_retry_later(struct adapter *adapter, struct memory_waiter *waiter);
 
 /* Harmless on null. */
 void stage_release(struct adapter *adapter, struct staging *staging);

@@ -322,8 +322,7 @@ int main(void)
         CONNECTED_TEST(the_caller_can_vouch_for_any_memory),
         ISOLATED_TEST(a_durable_flush_works_on_persistent_memory),
     };
-    int failures =
-        run_link_tests(of_links, "an adapter is never given a file");
+    int failures = run_link_tests(of_links, "an adapter is never given a file");
     if (on_adapter())
         failures += cmocka_run_group_tests(of_adapters, NULL, NULL);
     return failures + cmocka_run_group_tests(tests, NULL, NULL);

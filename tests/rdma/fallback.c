@@ -108,6 +108,20 @@ static void the_listener_may_close_after_the_accept(void)
     hand_over_without_a_listener(false);
 }
 
+static void a_send_survives_a_close_during_the_handover(void)
+{
+    open_both();
+    dial(&client, 0);
+    assert_ok(weft_recv(client.conn, scratch(8), 8, 0));
+    assert_ok(
+        weft_conn_open(server.queue, OPTIONS(conn, .close_timeout_us = PATIENCE_US), &server.conn));
+    assert_ok(weft_accept(take_verbs_request(), server.conn, scratch(200), 200));
+    assert_ok(weft_send(server.conn, "hello", 6, 0, 0));
+    assert_ok(weft_close(server.context));
+    expect_on(client.queue, WEFT_CONNECTED, WEFT_OK);
+    assert_string_equal(expect_on(client.queue, WEFT_RECV, WEFT_OK).data, "hello");
+}
+
 static void what_the_server_posts_meanwhile_is_kept(void)
 {
     open_both();
@@ -239,6 +253,7 @@ int main(void)
         ISOLATED_TEST(an_answer_too_long_for_verbs),
         ISOLATED_TEST(the_listener_may_close_before_the_accept),
         ISOLATED_TEST(the_listener_may_close_after_the_accept),
+        ISOLATED_TEST(a_send_survives_a_close_during_the_handover),
         ISOLATED_TEST(what_the_server_posts_meanwhile_is_kept),
         ISOLATED_TEST(each_caller_gets_the_answer_to_its_own_request),
         ISOLATED_TEST(a_caller_that_has_no_link_ends_the_connection_with_the_cause),

@@ -183,6 +183,19 @@ static void sends_of_several_connections_wait_for_locked_memory(void)
     send_under_8_mib(6, 1, 3 * MIB / 2);
 }
 
+/* The send holds the memory, and no receive is ever posted for it. */
+static void a_receive_does_not_wait_for_ever_behind_a_send(void)
+{
+    lock_at_most(8 * MIB);
+    join_with("verbs", NULL);
+    assert_ok(weft_send(client.conn, scratch(5 * MIB), 5 * MIB, 0, 0));
+    assert_ok(weft_recv(client.conn, scratch(5 * MIB), 5 * MIB, 0));
+    weft_event event;
+    while ((event = next_event(client.queue)).type != WEFT_RECV)
+        continue;
+    assert_status(event.status, WEFT_E_LIMIT);
+}
+
 static void a_write_or_read_too_large_to_lock_goes_in_parts(void)
 {
     const size_t length = 2 * MIB;
@@ -243,6 +256,7 @@ int main(void)
         ISOLATED_TEST(a_buffer_that_names_no_region_outlives_the_one_that_it_lies_in),
         ISOLATED_TEST(sixteen_queued_sends_of_1_mib_arrive_under_8_mib),
         ISOLATED_TEST(sends_of_several_connections_wait_for_locked_memory),
+        ISOLATED_TEST(a_receive_does_not_wait_for_ever_behind_a_send),
         ISOLATED_TEST(a_write_or_read_too_large_to_lock_goes_in_parts),
         ISOLATED_TEST(idle_bounce_buffers_give_way_to_a_region_and_go_back_in_time),
         ISOLATED_TEST(a_thousand_receives_are_filled_while_the_receiver_is_busy),

@@ -46,13 +46,15 @@ static ssize_t send_control_record(int fd, const char *bytes, size_t length)
 
 /*
  * A broken socket swallows the record, since after a failed write OpenSSL would not decrypt what
- * the peer had sent. The wire reports the break after that input.
+ * the peer had sent. The wire reports the break after that input. A full socket swallows an alert,
+ * whose retry would hide the failure that it tells of.
  */
 static int write_control_record(BIO *bio, const char *bytes, size_t length, size_t *written)
 {
     const struct session_wire *wire = BIO_get_data(bio);
     BIO_clear_retry_flags(bio);
-    if (send_control_record(wire->socket, bytes, length) < 0 && errno == EAGAIN) {
+    if (send_control_record(wire->socket, bytes, length) < 0 && errno == EAGAIN &&
+        length != ALERT_SIZE) {
         BIO_set_retry_write(bio);
         return 0;
     }
