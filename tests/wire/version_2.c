@@ -83,7 +83,8 @@ static void messages_are_taken(void)
 static void messages_are_sent(void)
 {
     enum { PIECE = 16 * KIB };
-    uint8_t *text = scratch_pattern(LONG_SIZE, 1);
+    static _Alignas(4 * KIB) uint8_t text[LONG_SIZE];
+    pattern_fill(text, LONG_SIZE, 1);
     struct client client = client_connect(WINDOW);
     assert_ok(weft_send(client.conn, "ping", 4, 0, WEFT_SILENT));
     HEAR(client, HEADER(SEND, 0, 4, CLIENT_ID), TEXT("ping"));
@@ -92,6 +93,8 @@ static void messages_are_sent(void)
     receive(client);
     POST(client.conn, .type = WEFT_SEND, .flags = WEFT_IMMEDIATE | WEFT_DELIVERED,
          .immediate = IMMEDIATE, BUFFER(text, LONG_SIZE));
+    for (int i = 0; i < 3; i++) /* the padding before a long payload that begins a page */
+        HEAR(client, HEADER(ACK, 0, 0, CLIENT_ID));
     HEAR(client, HEADER(SEND, WANT_ACK | ARGUMENT | LONG_LENGTH, LONG_SIZE, CLIENT_ID),
          U32(IMMEDIATE), U32(LONG_SIZE), BYTES(text, LONG_SIZE));
     expect_quiet();
