@@ -143,7 +143,8 @@ static bool conclude(struct link *link, bool flush)
 
 bool link_output(struct link *link)
 {
-    bool worked = fill_pipe(link, SERVICE_LIMIT);
+    /* A pipe that takes long frames also does best with that much in one system call. */
+    bool worked = fill_pipe(link, max_size(SERVICE_LIMIT, link->pipe->max_payload));
     return conclude(link, true) || worked;
 }
 
