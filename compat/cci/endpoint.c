@@ -46,7 +46,7 @@ static int start(struct endpoint *endpoint, const struct device *device, const c
                                          .handler = handle,
                                          .user = endpoint };
 
-    if (wants_fd && beacon_fd(&endpoint->os_handle) < 0) {
+    if (wants_fd && event_fd_get(&endpoint->os_handle) < 0) {
         complain("cannot make the OS handle: %s", strerror(errno));
         return CCI_ERROR;
     }
@@ -90,7 +90,7 @@ void endpoint_close(struct endpoint *endpoint)
     connection_free_all(endpoint);
     event_store_free(&endpoint->store);
     region_table_free(&endpoint->regions);
-    beacon_close(&endpoint->os_handle);
+    event_fd_close(&endpoint->os_handle);
     free(endpoint->uri);
     free(endpoint);
 }
@@ -100,9 +100,9 @@ void endpoint_close(struct endpoint *endpoint)
 static void update_os_handle(struct endpoint *endpoint)
 {
     if (STAILQ_EMPTY(&endpoint->ready))
-        beacon_clear(&endpoint->os_handle);
-    else if (!endpoint->os_handle.lit)
-        beacon_light(&endpoint->os_handle);
+        event_fd_clear(&endpoint->os_handle);
+    else if (!endpoint->os_handle.signalled)
+        event_fd_signal(&endpoint->os_handle);
 }
 
 int cci_arm_os_handle(cci_endpoint_t *endpoint, int flags)

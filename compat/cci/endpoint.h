@@ -7,10 +7,10 @@
 #ifndef CCI_ENDPOINT_H
 #define CCI_ENDPOINT_H
 
-#include "beacon.h"
 #include "condition.h"
 #include "device.h"
 #include "event.h"
+#include "event_fd.h"
 #include "region.h"
 #include "watchdog.h"
 
@@ -31,7 +31,7 @@ struct endpoint {
     size_t ready_sends;   /* the SEND events in `ready` */
     unsigned overtakings; /* by those, since an event of another type was taken */
 
-    struct beacon os_handle;
+    struct event_fd os_handle;
     bool polling; /* cci_get_event() runs the handler, and sets the OS handle afterwards */
 
     uint32_t receive_count, send_count, send_timeout, keepalive; /* the options */

@@ -1,6 +1,6 @@
 # What the drop-ins share: the code in this folder, and how they are built and installed.
 
-add_library(weft_compat STATIC address.c beacon.c condition.c interface.c mapping.c
+add_library(weft_compat STATIC address.c event_fd.c condition.c interface.c mapping.c
                                rdma_device.c ring.c)
 target_include_directories(weft_compat PUBLIC .)
 target_link_libraries(weft_compat PRIVATE weft)

@@ -3,7 +3,7 @@
 #include "evd.h"
 
 #include "agent.h"
-#include "beacon.h"
+#include "event_fd.h"
 #include "wait.h"
 
 struct cno {
@@ -11,7 +11,7 @@ struct cno {
     DAT_EVD_HANDLE trigger; /* null while it is not triggered */
     DAT_OS_WAIT_PROXY_AGENT agent;
     struct condition triggered;
-    struct beacon beacon; /* lit while it is triggered */
+    struct event_fd event_fd; /* signalled while the CNO is triggered */
 };
 
 void cno_trigger(struct cno *cno, DAT_EVD_HANDLE evd)
@@ -24,7 +24,7 @@ void cno_trigger(struct cno *cno, DAT_EVD_HANDLE evd)
         return;
     cno->trigger = evd;
     condition_signal(&cno->triggered);
-    beacon_light(&cno->beacon);
+    event_fd_signal(&cno->event_fd);
 }
 
 void cno_forget(struct cno *cno, DAT_EVD_HANDLE evd)
@@ -32,19 +32,19 @@ void cno_forget(struct cno *cno, DAT_EVD_HANDLE evd)
     if (!evd || cno->trigger != evd)
         return;
     cno->trigger = DAT_HANDLE_NULL;
-    beacon_clear(&cno->beacon);
+    event_fd_clear(&cno->event_fd);
 }
 
 /* Gives the adapter's work to Weft's thread if the program waits outside the library. */
 static void hand_over(const struct cno *cno)
 {
-    if (cno->beacon.has_fd || cno->agent.proxy_agent_func)
+    if (cno->event_fd.has_fd || cno->agent.proxy_agent_func)
         weft_queue_arm(cno->base.ia->queue);
 }
 
 static void dispose(void *object)
 {
-    beacon_close(&((struct cno *)object)->beacon);
+    event_fd_close(&((struct cno *)object)->event_fd);
 }
 
 static DAT_RETURN set_agent(struct cno *cno, DAT_OS_WAIT_PROXY_AGENT agent)
@@ -75,13 +75,13 @@ static DAT_RETURN create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent,
 
     cno->base.dispose = dispose;
     DAT_RETURN status =
-        fd && beacon_fd(&cno->beacon) < 0 ? status_of(WEFT_E_NO_FILES) : set_agent(cno, agent);
+        fd && event_fd_get(&cno->event_fd) < 0 ? status_of(WEFT_E_NO_FILES) : set_agent(cno, agent);
     if (status) {
         object_free(&cno->base);
         return status;
     }
     if (fd)
-        *fd = cno->beacon.fd;
+        *fd = cno->event_fd.fd;
     *cno_handle = cno->base.handle;
     return DAT_SUCCESS;
 }
@@ -116,9 +116,9 @@ DAT_RETURN dat_cno_query(DAT_CNO_HANDLE cno_handle, DAT_CNO_PARAM_MASK mask, DAT
     if (status)
         return status;
     *param = (DAT_CNO_PARAM){ .ia_handle = ia_public_handle(cno->base.ia) };
-    if (cno->beacon.has_fd) {
+    if (cno->event_fd.has_fd) {
         param->proxy_type = DAT_PROXY_TYPE_FD;
-        param->proxy.fd = cno->beacon.fd;
+        param->proxy.fd = cno->event_fd.fd;
     } else if (cno->agent.proxy_agent_func) {
         param->proxy_type = DAT_PROXY_TYPE_AGENT;
         param->proxy.agent = cno->agent;

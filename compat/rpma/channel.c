@@ -14,7 +14,7 @@ void channel_init(struct channel *channel, struct rpma_peer *peer, struct ring e
 void channel_destroy(struct channel *channel)
 {
     condition_close(&channel->pushed);
-    beacon_close(&channel->beacon);
+    event_fd_close(&channel->event_fd);
     ring_free(&channel->events);
 }
 
@@ -23,7 +23,7 @@ void *channel_push(struct channel *channel)
     void *event = ring_push(&channel->events);
 
     if (event) {
-        beacon_light(&channel->beacon);
+        event_fd_signal(&channel->event_fd);
         condition_signal(&channel->pushed);
     }
     return event;
@@ -34,7 +34,7 @@ void *channel_pop(struct channel *channel)
     void *event = ring_pop(&channel->events);
 
     if (channel->events.count == 0)
-        beacon_clear(&channel->beacon);
+        event_fd_clear(&channel->event_fd);
     else
         condition_signal(&channel->pushed);
     return event;
@@ -44,7 +44,7 @@ bool channel_must_block(struct channel *channel)
 {
     if (channel->events.count == 0)
         peer_progress(channel->peer);
-    return channel->events.count == 0 && !beacon_is_nonblocking(&channel->beacon);
+    return channel->events.count == 0 && !event_fd_is_nonblocking(&channel->event_fd);
 }
 
 /*
@@ -107,7 +107,7 @@ void channel_outwait(struct channel *channel, const bool *done)
 
 void channel_unlock(struct channel *channel)
 {
-    if (channel->beacon.has_fd)
+    if (channel->event_fd.has_fd)
         weft_queue_arm(channel->peer->queue);
     peer_unlock(channel->peer);
 }
@@ -119,7 +119,7 @@ int channel_get_fd(const struct channel *const_channel, int *fd)
     if (error)
         return error;
 
-    int result = beacon_fd(&channel->beacon);
+    int result = event_fd_get(&channel->event_fd);
     if (result < 0)
         error = FAIL(RPMA_E_PROVIDER, "cannot make a descriptor: %s", strerror(errno));
     else

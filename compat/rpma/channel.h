@@ -7,15 +7,15 @@
 #ifndef RPMA_CHANNEL_H
 #define RPMA_CHANNEL_H
 
-#include "beacon.h"
 #include "condition.h"
+#include "event_fd.h"
 #include "peer.h"
 #include "ring.h"
 
 struct channel {
     struct rpma_peer *peer;
     struct ring events;
-    struct beacon beacon;
+    struct event_fd event_fd;
     struct condition pushed;
 };
 
