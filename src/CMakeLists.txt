@@ -17,8 +17,8 @@ add_library(weft SHARED
   link/coalesce.c link/credit.c link/wire_v1.c
   pipe/bulk_copy.c pipe/gather.c pipe/shm.c pipe/shm_doorbell.c pipe/shm_idle.c
   pipe/shm_meet.c pipe/shm_v1.c pipe/socket.c pipe/tcp.c
-  registry.c)
-target_include_directories(weft PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  registry.c ../common/text_file.c)
+target_include_directories(weft PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ../common)
 target_link_libraries(weft PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0
   C_VISIBILITY_PRESET default LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/libweft.map)

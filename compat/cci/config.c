@@ -18,16 +18,19 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <fcntl.h>
 #include <ini.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     LONGEST_NAME = 49,     /* inih cuts a longer one short */
     PACKET_HEADER = 8,     /* what the original's messages lose of the MTU */
     SMALLEST_MESSAGE = 64, /* the original's least mss */
     HIGHEST_PRIORITY = 100,
+    LONGEST_FILE = 1 << 20,
 };
 
 struct parser {
@@ -329,11 +332,15 @@ static char *next_line(char *line, int size, void *user)
 int config_read(const char *path, const struct ifaddrs *interfaces, struct device_list *list)
 {
     size_t length;
-    char *text = text_file_read(path, &length);
-    if (!text) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char *text = fd < 0 ? NULL : text_file_read(fd, LONGEST_FILE, TEXT_UTF8, &length);
+
+    if (!text)
         complain("cannot read %s, which CCI_CONFIG names: %s", path, strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    if (!text)
         return CCI_ERROR;
-    }
 
     struct parser parser = {
         .path = path, .interfaces = interfaces, .list = list, .rest = text, .end = text + length

@@ -15,16 +15,16 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "text_file.h"
 
 #define LABEL "weft-key-"
 #define FORMAT_VERSION "1"
 #define HEADING "# A Weft key. Whoever can read it can connect, so keep it secret.\n"
-#define SPACES " \t\r\n"
 
-enum { MAX_FILE_SIZE = 16 * KIB, CHECK_SIZE = 4, STORED_SIZE = KEY_SIZE + CHECK_SIZE };
+enum { MAX_FILE_SIZE = 16 * KIB - 1, CRC_SIZE = 4, STORED_SIZE = KEY_SIZE + CRC_SIZE };
 
-/* gzip's CRC-32, high byte first. It tells a damaged file from another key; it guards nothing. */
-static void compute_check(const uint8_t key[KEY_SIZE], uint8_t check[CHECK_SIZE])
+/* gzip's CRC-32, high byte first. It detects a damaged file, and gives no security. */
+static void compute_key_crc(const uint8_t key[KEY_SIZE], uint8_t crc_bytes[CRC_SIZE])
 {
     uint32_t crc = UINT32_MAX;
     for (size_t i = 0; i < KEY_SIZE; i++) {
@@ -32,8 +32,8 @@ static void compute_check(const uint8_t key[KEY_SIZE], uint8_t check[CHECK_SIZE]
         for (int bit = 0; bit < 8; bit++)
             crc = crc >> 1 ^ (0xedb88320 & -(crc & 1));
     }
-    for (size_t i = 0; i < CHECK_SIZE; i++)
-        check[i] = (uint8_t)(~crc >> 8 * (CHECK_SIZE - 1 - i));
+    for (size_t i = 0; i < CRC_SIZE; i++)
+        crc_bytes[i] = (uint8_t)(~crc >> 8 * (CRC_SIZE - 1 - i));
 }
 
 static const char *errno_text(char *text, size_t size)
@@ -43,13 +43,13 @@ static const char *errno_text(char *text, size_t size)
 
 /* ---- Writing ---- */
 
-static int compose(char *text, size_t size)
+static int compose_key_text(char *text, size_t size)
 {
     uint8_t stored[STORED_SIZE];
     int status = random_bytes(stored, KEY_SIZE);
     if (status < 0)
         return status;
-    compute_check(stored, stored + KEY_SIZE);
+    compute_key_crc(stored, stored + KEY_SIZE);
     text_copy(text, size, HEADING LABEL FORMAT_VERSION " ");
     for (size_t i = 0; i < STORED_SIZE; i++)
         text_append(text, size, "%02x", stored[i]);
@@ -58,7 +58,7 @@ static int compose(char *text, size_t size)
     return 0;
 }
 
-static bool store(int fd, const char *text)
+static bool write_and_sync(int fd, const char *text)
 {
     struct rlimit limit;
     size_t length = strlen(text);
@@ -79,7 +79,7 @@ static int write_new_file(const char *path, const char *text)
         return FAIL(WEFT_E_KEY_FILE,
                     "%s exists already, and a key is never overwritten; choose another name", path);
     int status = 0;
-    if (fd < 0 || !store(fd, text))
+    if (fd < 0 || !write_and_sync(fd, text))
         status = FAIL(WEFT_E_KEY_FILE, "cannot write %s: %s; choose another place", path,
                       errno_text(cause, sizeof cause));
     if (fd >= 0 && status < 0)
@@ -94,7 +94,7 @@ int weft_keygen(const char *path)
     char text[WEFT_TEXT_SIZE];
     if (!path)
         return FAIL_NULL("path");
-    int status = compose(text, sizeof text);
+    int status = compose_key_text(text, sizeof text);
     if (status == 0)
         status = write_new_file(path, text);
     explicit_bzero(text, sizeof text);
@@ -103,10 +103,10 @@ int weft_keygen(const char *path)
 
 /* ---- Reading ---- */
 
-/* Each of these records the end of a sentence that key_load() begins. */
+/* The error texts below are the ends of a sentence, which key_load() completes. */
 
-/* A file of another owner may be readable through its group: that is how secrets get mounted. */
-static int check_access(int fd)
+/* A file of another owner may be group-readable, because containers mount secrets that way. */
+static int check_key_access(int fd)
 {
     struct stat file;
     if (fstat(fd, &file) < 0 || !S_ISREG(file.st_mode))
@@ -123,57 +123,27 @@ static int check_access(int fd)
 static int fail_to_read(void)
 {
     char cause[WEFT_ADDRESS_SIZE];
+    if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
+        return fail_with(errno == ENOMEM ? WEFT_E_NO_MEMORY : WEFT_E_NO_FILES);
+    if (errno == EFBIG)
+        return FAIL(WEFT_E_KEY_FILE, "is too large to be a key; name one that 'weft keygen' made");
     return FAIL(WEFT_E_KEY_FILE, "cannot be read: %s; %s", errno_text(cause, sizeof cause),
                 errno == EACCES ? "run as its owner" : "check the path, or run 'weft keygen'");
 }
 
-static int read_all(int fd, char *text, size_t *length)
+/* Skips white space and comments. Both may also interrupt the digits, since lines get wrapped. */
+static const char *skip_blanks(const char *text)
 {
-    for (ssize_t got = 1; got;) {
-        got = read(fd, text + *length, MAX_FILE_SIZE - *length);
-        if (got < 0 && errno != EINTR)
-            return fail_to_read();
-        *length += got < 0 ? 0 : (size_t)got;
-    }
-    if (*length == MAX_FILE_SIZE)
-        return FAIL(WEFT_E_KEY_FILE, "is too large to be a key; name one that 'weft keygen' made");
-    return 0;
+    while (*(text += strspn(text, " \t\n")) == '#')
+        text = strchrnul(text, '\n');
+    return text;
 }
 
-static int read_file(const char *path, char *text, size_t *length)
-{
-    /* A pipe is refused, since each context reads the key anew; but opening one must not hang. */
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
-    if (fd < 0)
-        return errno == EMFILE || errno == ENFILE ? fail_with(WEFT_E_NO_FILES) : fail_to_read();
-    int status = check_access(fd);
-    if (status == 0)
-        status = read_all(fd, text, length);
-    close(fd);
-    return status;
-}
-
-/* Leaves a string without what editors add: a byte-order mark, UTF-16's zeroes, and comments. */
-static void tidy(char *text, size_t length)
-{
-    size_t at = strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
-    if (strncmp(text, "\xff\xfe", 2) == 0 || strncmp(text, "\xfe\xff", 2) == 0)
-        at = 2;
-    size_t kept = 0;
-    for (bool in_comment = false; at < length; at++) {
-        in_comment = text[at] == '#' || (in_comment && text[at] != '\n' && text[at] != '\r');
-        if (text[at] && !in_comment)
-            text[kept++] = text[at];
-    }
-    text[kept] = '\0';
-}
-
-/* White space may lie anywhere, since lines get wrapped. */
 static bool parse_hex(const char *text, uint8_t bytes[STORED_SIZE])
 {
     static const char digits[] = "0123456789abcdef";
     size_t count = 0;
-    for (; *(text += strspn(text, SPACES)); text++, count++) {
+    for (; *(text = skip_blanks(text)); text++, count++) {
         const char *digit = strchr(digits, tolower((unsigned char)*text));
         if (!digit || count / 2 == STORED_SIZE)
             return false;
@@ -182,40 +152,48 @@ static bool parse_hex(const char *text, uint8_t bytes[STORED_SIZE])
     return count / 2 == STORED_SIZE;
 }
 
-static int parse(const char *text, uint8_t key[KEY_SIZE])
+static int parse_key(const char *text, uint8_t key[KEY_SIZE])
 {
     uint8_t stored[STORED_SIZE] = { 0 };
-    uint8_t check[CHECK_SIZE];
-    text += strspn(text, SPACES);
+    uint8_t crc_bytes[CRC_SIZE];
+    text = skip_blanks(text);
     if (strncasecmp(text, LABEL, strlen(LABEL)) != 0)
         return FAIL(WEFT_E_KEY_FILE, "holds no Weft key; name a file that 'weft keygen' made");
     text += strlen(LABEL);
     size_t digits = strspn(text, "0123456789");
-    bool has_version = digits && text[digits] && strchr(SPACES, text[digits]);
+    bool has_version = digits && skip_blanks(text + digits) != text + digits;
     if (has_version && strncmp(text, FORMAT_VERSION, digits) != 0)
         return FAIL(WEFT_E_KEY_FILE, "is of a later format version than this release reads; "
                                      "upgrade Weft, or make a key with this release");
     bool whole = has_version && parse_hex(text + digits, stored);
-    compute_check(stored, check);
-    whole = whole && memcmp(check, stored + KEY_SIZE, CHECK_SIZE) == 0;
+    compute_key_crc(stored, crc_bytes);
+    whole = whole && memcmp(crc_bytes, stored + KEY_SIZE, CRC_SIZE) == 0;
     memcpy(key, stored, KEY_SIZE);
     explicit_bzero(stored, sizeof stored);
     return whole ? 0 : FAIL(WEFT_E_KEY_FILE, "is damaged; copy it again from a host that has it");
 }
 
-int key_load(uint8_t key[KEY_SIZE], const char *origin, const char *path)
+static int read_key(int fd, uint8_t key[KEY_SIZE])
 {
-    char *text = calloc(1, MAX_FILE_SIZE);
-    size_t length = 0;
+    size_t length;
+    char *text = text_file_read(fd, MAX_FILE_SIZE, TEXT_ASCII, &length);
     if (!text)
-        return fail_with(WEFT_E_NO_MEMORY);
-    int status = read_file(path, text, &length);
-    if (status == 0) {
-        tidy(text, length);
-        status = parse(text, key);
-    }
+        return fail_to_read();
+    int status = parse_key(text, key);
     explicit_bzero(text, length);
     free(text);
+    return status;
+}
+
+int key_load(uint8_t key[KEY_SIZE], const char *origin, const char *path)
+{
+    /* A FIFO is refused, since each context rereads the key; but opening one must not block. */
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    int status = fd < 0 ? fail_to_read() : check_key_access(fd);
+    if (status == 0)
+        status = read_key(fd, key);
+    if (fd >= 0)
+        close(fd);
     if (status == WEFT_E_KEY_FILE)
         error_record("%s names the key file %.200s, which %s", origin, path, weft_last_error());
     return status;

@@ -6,5 +6,5 @@
 
 enum { KEY_SIZE = 32 };
 
-/* `origin` names the setting that gave the path, for error texts. */
+/* Reads the key file at `path`. `origin` names the setting that gave the path, for error texts. */
 int key_load(uint8_t key[KEY_SIZE], const char *origin, const char *path);

@@ -89,6 +89,8 @@ static void a_key_that_passed_through_an_editor_is_the_same_key(void)
         utf16[2 + 2 * i] = (uint8_t)LINE[i];
     write_file("edited", utf16, sizeof(utf16));
     assert_ok(probe_with("edited", NULL));
+    write_file("edited", utf16 + 2, sizeof(utf16) - 2); /* without the byte-order mark */
+    assert_ok(probe_with("edited", NULL));
     side_finish();
 }
 
