@@ -1,6 +1,6 @@
 weft_add_drop_in(weft_cci NAME cci SOVERSION 2 EXPORTS libcci.map
   SOURCES config.c connection.c device.c endpoint.c event.c library.c log.c netif.c options.c
-          region.c status.c transfer.c uri.c watchdog.c
+          region.c setup.c status.c transfer.c uri.c watchdog.c
   HEADERS cci.h cci/public_config.h
   PKG_CONFIG cci VERSION 2.2 DESCRIPTION "The Common Communication Interface on Weft")
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Turns the sections of a configuration file into devices. inih parses; it is fed lines without
- * indentation or comments, because it would take the first for a continuation, and its settings are
- * globals that the program may use too.
+ * Turns the sections of a configuration file into devices. inih parses the lines, after this file
+ * has stripped indentation and comments: inih takes an indented line for a continuation, and its
+ * options cannot be changed, since they are globals that the program may use too.
  */
 #include "config.h"
 
@@ -26,9 +26,9 @@
 #include <unistd.h>
 
 enum {
-    LONGEST_NAME = 49,     /* inih cuts a longer one short */
-    PACKET_HEADER = 8,     /* what the original's messages lose of the MTU */
-    SMALLEST_MESSAGE = 64, /* the original's least mss */
+    LONGEST_NAME = 49,     /* inih truncates a longer section name */
+    PACKET_HEADER = 8,     /* the original subtracts this from the MTU */
+    SMALLEST_MESSAGE = 64, /* the original's minimum mss */
     HIGHEST_PRIORITY = 100,
     LONGEST_FILE = 1 << 20,
 };
@@ -39,19 +39,19 @@ struct parser {
     struct device_list *list;
     int status;
 
-    const char *rest, *end; /* of the text */
+    const char *rest, *end; /* the text not yet parsed */
     int line;
-    bool awaits_setting; /* inih has this line, and has not made a setting of it yet */
+    bool awaits_setting; /* inih was given this line, but has not reported a setting from it */
 
-    /* The current section. Its first setting makes the device. */
+    /* The current section. `device` is created for its first setting. */
     int section_line;
     struct device *device;
     size_t settings;
     const char *interface;
 };
 
-__attribute__((format(printf, 3, 4))) static void report(const struct parser *parser, int line,
-                                                         const char *format, ...)
+__attribute__((format(printf, 3, 4))) static void report_line(const struct parser *parser, int line,
+                                                              const char *format, ...)
 {
     char text[WEFT_TEXT_SIZE];
     va_list arguments;
@@ -59,12 +59,12 @@ __attribute__((format(printf, 3, 4))) static void report(const struct parser *pa
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    complain("%s:%d: %s", parser->path, line, text);
+    log_error("%s:%d: %s", parser->path, line, text);
 }
 
-/* Reports the current line, and ends the parse. */
+/* Reports an error at the current line, and ends the parse. */
 #define REFUSE(parser, ...)                                                                        \
-    (report(parser, (parser)->line, __VA_ARGS__), (parser)->status = CCI_ERROR)
+    (report_line(parser, (parser)->line, __VA_ARGS__), (parser)->status = CCI_ERROR)
 
 /* ---- Sections ---- */
 
@@ -106,7 +106,7 @@ static bool section_is_usable(const struct parser *parser)
     else if (!device_is_sm(parser->device) && !bind_device(parser))
         why = "this host does not have its 'ip' or 'interface'";
     if (why)
-        report(parser, parser->section_line, "this section is left out: %s", why);
+        report_line(parser, parser->section_line, "this section is left out: %s", why);
     return !why;
 }
 
@@ -123,8 +123,8 @@ static void end_section(struct parser *parser)
 
 /* ---- Settings ---- */
 
-static uint32_t number_in(struct parser *parser, const char *key, const char *value, uint32_t least,
-                          uint32_t most)
+static uint32_t parse_bounded_number(struct parser *parser, const char *key, const char *value,
+                                     uint32_t least, uint32_t most)
 {
     uint32_t number = 0;
     const char *end = read_number(value, &number);
@@ -146,13 +146,14 @@ static void set_transport(struct parser *parser, const char *value)
 
 static void set_priority(struct parser *parser, const char *value)
 {
-    uint32_t priority = number_in(parser, "priority", value + (*value == '-'), 0, UINT32_MAX);
+    uint32_t priority =
+        parse_bounded_number(parser, "priority", value + (*value == '-'), 0, UINT32_MAX);
 
     if (*value != '-' && priority <= HIGHEST_PRIORITY)
         parser->device->priority = (int)priority;
     else if (!parser->status)
-        report(parser, parser->line, "the priority is ignored: it must be from 0 to %d",
-               HIGHEST_PRIORITY);
+        report_line(parser, parser->line, "the priority is ignored: it must be from 0 to %d",
+                    HIGHEST_PRIORITY);
 }
 
 static void set_ip(struct parser *parser, const char *value)
@@ -169,14 +170,15 @@ static void set_ip(struct parser *parser, const char *value)
 static void set_send_size(struct parser *parser, const char *key, const char *value,
                           uint32_t overhead)
 {
-    uint32_t size = number_in(parser, key, value, SMALLEST_MESSAGE + overhead, UINT32_MAX);
+    uint32_t size =
+        parse_bounded_number(parser, key, value, SMALLEST_MESSAGE + overhead, UINT32_MAX);
 
     size -= overhead;
     parser->device->api.max_send_size = size < MAX_SEND_SIZE ? size : MAX_SEND_SIZE;
 }
 
-/* `value` lives as long as the device. Other keys are the program's. */
-static void apply(struct parser *parser, const char *key, const char *value)
+/* `value` lives as long as the device. Unknown keys are left to the program. */
+static void apply_setting(struct parser *parser, const char *key, const char *value)
 {
     struct device *device = parser->device;
 
@@ -191,7 +193,7 @@ static void apply(struct parser *parser, const char *key, const char *value)
     else if (strcasecmp(key, "interface") == 0)
         parser->interface = value;
     else if (strcasecmp(key, "port") == 0)
-        device->port = number_in(parser, key, value, 0, UINT16_MAX);
+        device->port = parse_bounded_number(parser, key, value, 0, UINT16_MAX);
     else if (strcasecmp(key, "mtu") == 0)
         set_send_size(parser, key, value, PACKET_HEADER);
     else if (strcasecmp(key, "mss") == 0)
@@ -199,12 +201,12 @@ static void apply(struct parser *parser, const char *key, const char *value)
     else if (strcasecmp(key, "path") == 0)
         device->directory = value;
     else if (strcasecmp(key, "pid") == 0)
-        device->pid = number_in(parser, key, value, 0, UINT32_MAX);
+        device->pid = parse_bounded_number(parser, key, value, 0, UINT32_MAX);
     else if (strcasecmp(key, "id") == 0)
-        device->first_id = number_in(parser, key, value, 0, UINT32_MAX);
+        device->first_id = parse_bounded_number(parser, key, value, 0, UINT32_MAX);
 }
 
-/* A value is one word, or what stands between quotes. Returns its length. */
+/* A value is one word or a quoted string. Skips an opening quote, and returns the length. */
 static int isolate_value(struct parser *parser, const char **value)
 {
     const char *text = *value;
@@ -217,13 +219,15 @@ static int isolate_value(struct parser *parser, const char **value)
         return 0;
     }
     if (end[quoted])
-        report(parser, parser->line, "'%s' is ignored: a value is one word, or stands in quotes",
-               end + quoted + strspn(end + quoted, " \t"));
+        report_line(parser, parser->line,
+                    "'%s' is ignored: a value is one word, or stands in quotes",
+                    end + quoted + strspn(end + quoted, " \t"));
     return (int)(end - *value);
 }
 
 /* Appends "key=value" to `conf_argv`, and returns the value in it; null if memory is short. */
-static const char *record(struct parser *parser, const char *key, const char *value, int length)
+static const char *record_setting(struct parser *parser, const char *key, const char *value,
+                                  int length)
 {
     struct cci_device *api = &parser->device->api;
     char **argv = reallocarray((void *)api->conf_argv, parser->settings + 2, sizeof(char *));
@@ -242,7 +246,7 @@ static const char *record(struct parser *parser, const char *key, const char *va
     return setting + strlen(key) + 1;
 }
 
-static int take_setting(void *user, const char *section, const char *key, const char *value)
+static int on_ini_setting(void *user, const char *section, const char *key, const char *value)
 {
     struct parser *parser = user;
 
@@ -257,9 +261,9 @@ static int take_setting(void *user, const char *section, const char *key, const 
 
     if (!parser->device)
         parser->device = device_new(section);
-    value = parser->device ? record(parser, key, value, length) : NULL;
+    value = parser->device ? record_setting(parser, key, value, length) : NULL;
     if (value)
-        apply(parser, key, value);
+        apply_setting(parser, key, value);
     else
         parser->status = CCI_ENOMEM;
     return !parser->status;
@@ -285,7 +289,7 @@ static void begin_section(struct parser *parser, char *line)
     memcpy(line + 1 + length, "]", sizeof "]");
 }
 
-/* The length of a line without its comment and the blanks before that. */
+/* The length of a line without its comment and trailing blanks. */
 static size_t content_length(const char *line)
 {
     size_t length = 0;
@@ -298,8 +302,8 @@ static size_t content_length(const char *line)
     return length;
 }
 
-/* As fgets(), for inih. */
-static char *next_line(char *line, int size, void *user)
+/* inih's reader callback, with the contract of fgets(). */
+static char *next_ini_line(char *line, int size, void *user)
 {
     struct parser *parser = user;
 
@@ -336,7 +340,7 @@ int config_read(const char *path, const struct ifaddrs *interfaces, struct devic
     char *text = fd < 0 ? NULL : text_file_read(fd, LONGEST_FILE, TEXT_UTF8, &length);
 
     if (!text)
-        complain("cannot read %s, which CCI_CONFIG names: %s", path, strerror(errno));
+        log_error("cannot read %s, which CCI_CONFIG names: %s", path, strerror(errno));
     if (fd >= 0)
         close(fd);
     if (!text)
@@ -345,7 +349,7 @@ int config_read(const char *path, const struct ifaddrs *interfaces, struct devic
     struct parser parser = {
         .path = path, .interfaces = interfaces, .list = list, .rest = text, .end = text + length
     };
-    if (ini_parse_stream(next_line, &parser, take_setting, &parser) < 0)
+    if (ini_parse_stream(next_ini_line, &parser, on_ini_setting, &parser) < 0)
         parser.status = CCI_ENOMEM;
     end_section(&parser);
     if (!parser.status && !list->count) {
@@ -362,9 +366,10 @@ int config_read(const char *path, const struct ifaddrs *interfaces, struct devic
 {
     (void)interfaces;
     (void)list;
-    complain("cannot read %s: Weft was built without inih; install libinih-dev and build it again, "
-             "or unset CCI_CONFIG",
-             path);
+    log_error(
+        "cannot read %s: Weft was built without inih; install libinih-dev and build it again, "
+        "or unset CCI_CONFIG",
+        path);
     return CCI_ERROR;
 }
 

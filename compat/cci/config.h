@@ -5,7 +5,7 @@
 
 #include "device.h"
 
-/* Adds a device for each section that this host can use. Prints the file and line of a fault. */
+/* Adds a device for each section that this host can use. Prints errors with file and line. */
 int config_read(const char *path, const struct ifaddrs *interfaces, struct device_list *list);
 
 #endif

@@ -96,7 +96,7 @@ void device_use_interface(struct device *device, const struct ifaddrs *entry)
     netif_describe(entry, &device->api);
 }
 
-static bool is_better(const struct device *one, const struct device *other)
+static bool device_is_preferred(const struct device *one, const struct device *other)
 {
     if (one->api.up != other->api.up)
         return one->api.up;
@@ -118,7 +118,7 @@ int device_list_add(struct device_list *list, struct device *device)
         device->priority = find_transport(device->api.transport)->priority;
 
     size_t place = list->count++;
-    for (; place > 0 && is_better(device, devices[place - 1]); place--)
+    for (; place > 0 && device_is_preferred(device, devices[place - 1]); place--)
         devices[place] = devices[place - 1];
     devices[place] = device;
     devices[list->count] = NULL;
@@ -126,8 +126,8 @@ int device_list_add(struct device_list *list, struct device *device)
     return CCI_SUCCESS;
 }
 
-static int add_default(struct device_list *list, const char *transport, const char *name,
-                       const struct ifaddrs *entry)
+static int add_default_device(struct device_list *list, const char *transport, const char *name,
+                              const struct ifaddrs *entry)
 {
     if (!transport_is_wanted(transport))
         return CCI_SUCCESS;
@@ -153,14 +153,14 @@ int device_list_add_defaults(struct device_list *list, const struct ifaddrs *int
     for (const struct ifaddrs *entry = interfaces; entry && !status; entry = entry->ifa_next) {
         if (!netif_is_offered(interfaces, entry))
             continue;
-        status = add_default(list, "tcp", entry->ifa_name, entry);
+        status = add_default_device(list, "tcp", entry->ifa_name, entry);
         if (!status)
-            status = add_default(list, "sock", entry->ifa_name, entry);
+            status = add_default_device(list, "sock", entry->ifa_name, entry);
         if (!status && rdma_device_of(entry->ifa_name, adapter))
-            status = add_default(list, "verbs", entry->ifa_name, entry);
+            status = add_default_device(list, "verbs", entry->ifa_name, entry);
     }
     snprintf(sm_name, sizeof sm_name, "sm%u", (unsigned)getpid());
-    return status ? status : add_default(list, "sm", sm_name, NULL);
+    return status ? status : add_default_device(list, "sm", sm_name, NULL);
 }
 
 void device_list_free(struct device_list *list)

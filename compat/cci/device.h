@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Devices. One decides the form of its endpoints' URIs and where they listen; what carries the data
- * is Weft's choice.
+ * Devices. A device decides the form of its endpoints' URIs and where they listen. Weft still
+ * chooses the transport that carries the data.
  */
 #ifndef CCI_DEVICE_H
 #define CCI_DEVICE_H
@@ -14,31 +14,35 @@
 enum {
     /* Programs copy a message, and a few bytes of their own, into an array of 8 KiB. */
     DEFAULT_SEND_SIZE = 8192 - 64,
-    /* What the original allows with jumbo frames. Every receive buffer has this size. */
+    /* The original's limit with jumbo frames. Every receive buffer has this size. */
     MAX_SEND_SIZE = 8992,
     UNSET_PRIORITY = -1,
 };
 
+/*
+ * The first cci_init() creates the devices, and the last cci_finalize() frees them. In between they
+ * are read-only, and need no lock.
+ */
 struct device {
     struct cci_device api; /* its strings are from malloc() */
     int priority;
     bool is_default;
 
-    struct sockaddr_storage address; /* without the port; of no family until it is known */
+    struct sockaddr_storage address; /* without the port; AF_UNSPEC until it is known */
     uint32_t port;
 
-    /* An sm device has these instead. */
-    const char *directory; /* null for the default; lies in `conf_argv` */
+    /* An sm device uses these in place of an address and a port. */
+    const char *directory; /* null for the default; points into `conf_argv` */
     uint32_t pid, first_id;
 };
 
-/* Best first. The array ends with null once it has any entry. */
+/* Most preferred first. Unless it is empty, the array is null-terminated. */
 struct device_list {
     struct device **devices;
     size_t count;
 };
 
-/* Null if memory is short. */
+/* Returns null if memory is short. */
 struct device *device_new(const char *name);
 void device_free(struct device *device);
 
@@ -49,13 +53,13 @@ void device_use_interface(struct device *device, const struct ifaddrs *entry);
 
 bool transport_is_known(const char *name);
 
-/* Whether CCI_CTP leaves it in. */
+/* Whether the setting CCI_CTP allows the transport. */
 bool transport_is_wanted(const char *name);
 
-/* Takes the device, whose transport is known, even if that fails. */
+/* Takes ownership of the device, even on failure. Its transport must be a known one. */
 int device_list_add(struct device_list *list, struct device *device);
 
-/* Adds what a host offers without a configuration file. */
+/* Adds the devices that the host has without a configuration file. */
 int device_list_add_defaults(struct device_list *list, const struct ifaddrs *interfaces);
 
 void device_list_free(struct device_list *list);

@@ -4,6 +4,7 @@
 
 #include "connection.h"
 #include "log.h"
+#include "setup.h"
 #include "status.h"
 #include "transfer.h"
 #include "uri.h"
@@ -12,42 +13,41 @@
 #include <string.h>
 
 enum {
-    DEFAULT_BUFFER_COUNT = 16384, /* as the original's tcp; memory is touched only when used */
-    CALLS_PER_POLL = 64,          /* a program that always has events must still hear its peers */
-    MAX_OVERTAKINGS = 4,          /* or one that sends on each SEND event would never receive */
+    DEFAULT_BUFFER_COUNT = 16384, /* as in the original's tcp transport; untouched until used */
+    CALLS_PER_POLL = 64,          /* poll this often even if the ready queue never empties */
 };
 
 /* ---- Life cycle ---- */
 
-static void handle(const weft_event *event, void *user)
+static void dispatch_native_event(const weft_event *event, void *user)
 {
     switch (event->type) {
     case WEFT_RECV:
-        transfer_take_message(event->user, event);
+        transfer_on_message(event->user, event);
         break;
     case WEFT_REQUEST:
-        connection_take_request(user, event);
+        setup_on_request(user, event);
         break;
     case WEFT_CONNECTED:
-        connection_established(event->user, event);
+        setup_on_connected(event->user, event);
         break;
     case WEFT_CLOSED:
-        connection_closed(event->user, event);
+        setup_on_closed(event->user, event);
         break;
     default:
-        transfer_take_completion(event->user, event);
+        transfer_on_completion(event->user, event);
     }
 }
 
-static int start(struct endpoint *endpoint, const struct device *device, const char *service,
-                 bool wants_fd)
+static int open_context_and_listen(struct endpoint *endpoint, const struct device *device,
+                                   const char *service, bool wants_fd)
 {
     const weft_queue_options options = { .size = sizeof options,
-                                         .handler = handle,
+                                         .handler = dispatch_native_event,
                                          .user = endpoint };
 
     if (wants_fd && event_fd_get(&endpoint->os_handle) < 0) {
-        complain("cannot make the OS handle: %s", strerror(errno));
+        log_error("cannot make the OS handle: %s", strerror(errno));
         return CCI_ERROR;
     }
     int status = weft_open(NULL, &endpoint->context, NULL);
@@ -55,7 +55,7 @@ static int start(struct endpoint *endpoint, const struct device *device, const c
         status = weft_queue_open(endpoint->context, &options, &endpoint->queue);
     if (status == WEFT_OK)
         return uri_listen(device, service, endpoint->queue, &endpoint->uri);
-    complain("%s", weft_last_error());
+    log_error("%s", weft_last_error());
     return status_from_native(status);
 }
 
@@ -71,7 +71,7 @@ int endpoint_open(const struct device *device, const char *service, int *fd,
                                    .receive_count = DEFAULT_BUFFER_COUNT,
                                    .send_count = DEFAULT_BUFFER_COUNT,
                                    .regions = region_table_new() };
-    int status = start(endpoint, device, service, fd != NULL);
+    int status = open_context_and_listen(endpoint, device, service, fd != NULL);
     if (status) {
         endpoint_close(endpoint);
         return status;
@@ -97,14 +97,6 @@ void endpoint_close(struct endpoint *endpoint)
 
 /* ---- The OS handle ---- */
 
-static void update_os_handle(struct endpoint *endpoint)
-{
-    if (STAILQ_EMPTY(&endpoint->ready))
-        event_fd_clear(&endpoint->os_handle);
-    else if (!endpoint->os_handle.signalled)
-        event_fd_signal(&endpoint->os_handle);
-}
-
 int cci_arm_os_handle(cci_endpoint_t *endpoint, int flags)
 {
     struct endpoint *self = endpoint_enter(endpoint);
@@ -118,51 +110,29 @@ int cci_arm_os_handle(cci_endpoint_t *endpoint, int flags)
 
 /* ---- Events ---- */
 
-/*
- * The original reads a message only when asked for an event, while Weft reads ahead. So programs
- * count on seeing the end of their last send before what the peer has said since.
- */
-static void queue_send_event(struct endpoint *endpoint, struct event *event)
-{
-    if (!endpoint->ready_sends++ && !STAILQ_EMPTY(&endpoint->ready) &&
-        endpoint->overtakings++ < MAX_OVERTAKINGS)
-        STAILQ_INSERT_HEAD(&endpoint->ready, event, queued);
-    else
-        STAILQ_INSERT_TAIL(&endpoint->ready, event, queued);
-}
-
-void endpoint_raise(struct endpoint *endpoint, struct event *event)
-{
-    if (event->api.type == CCI_EVENT_SEND)
-        queue_send_event(endpoint, event);
-    else
-        STAILQ_INSERT_TAIL(&endpoint->ready, event, queued);
-    if (endpoint->os_handle.has_fd && !endpoint->polling)
-        update_os_handle(endpoint);
-}
-
-static void give_back(struct endpoint *endpoint, struct event *event)
+static void recycle_event(struct endpoint *endpoint, struct event *event)
 {
     if (event->api.type == CCI_EVENT_RECV) {
         weft_pool_release(endpoint->pool, (void *)event->api.recv.ptr);
-        endpoint->lent--;
+        endpoint->buffers_held--;
     } else if (event->api.type == CCI_EVENT_CONNECT_REQUEST) {
-        connection_forget_request(event);
+        setup_drop_request(event);
     }
     event_free(event);
 }
 
-/* After cci_disconnect() a program expects only the ends of its own operations. */
-static bool is_unwanted(const struct event *event)
+/* After cci_disconnect() a program expects only the completions of its own operations. */
+static bool event_is_unwanted(const struct event *event)
 {
-    return event->connection && event->connection->abandoned && event->api.type != CCI_EVENT_SEND;
+    return event->connection && event->connection->disconnected &&
+           event->api.type != CCI_EVENT_SEND;
 }
 
-static struct event *take_event(struct endpoint *endpoint)
+static struct event *take_ready_event(struct endpoint *endpoint)
 {
-    if (endpoint->returned)
-        give_back(endpoint, endpoint->returned);
-    endpoint->returned = NULL;
+    if (endpoint->deferred_recv)
+        recycle_event(endpoint, endpoint->deferred_recv);
+    endpoint->deferred_recv = NULL;
     if (STAILQ_EMPTY(&endpoint->ready) || ++endpoint->calls_since_poll == CALLS_PER_POLL) {
         endpoint->calls_since_poll = 0;
         endpoint->polling = true;
@@ -171,12 +141,12 @@ static struct event *take_event(struct endpoint *endpoint)
     }
 
     struct event *event;
-    while ((event = event_pop(&endpoint->ready)) && is_unwanted(event))
-        give_back(endpoint, event);
+    while ((event = event_pop(&endpoint->ready)) && event_is_unwanted(event))
+        recycle_event(endpoint, event);
     if (event && event->api.type == CCI_EVENT_SEND)
         endpoint->ready_sends--;
     else
-        endpoint->overtakings = 0;
+        endpoint->send_reorders = 0;
     return event;
 }
 
@@ -187,25 +157,27 @@ int cci_get_event(cci_endpoint_t *endpoint, cci_event_t **event)
         return CCI_EINVAL;
 
     if (++self->watchdog.polls % POLLS_PER_WATCHDOG_CHECK == 0)
-        watchdog_look_if_due(self);
-    struct event *taken = take_event(self);
+        watchdog_scan_if_due(self);
+    struct event *taken = take_ready_event(self);
     if (self->os_handle.has_fd)
-        update_os_handle(self);
+        event_update_os_handle(self);
     *event = taken ? &taken->api : NULL;
     if (!taken)
-        return endpoint_leave(self, self->lent < self->receive_count ? CCI_EAGAIN : CCI_ENOBUFS);
+        return endpoint_leave(self,
+                              self->buffers_held < self->receive_count ? CCI_EAGAIN : CCI_ENOBUFS);
     taken->held = true;
     return endpoint_leave(self, CCI_SUCCESS);
 }
 
 /*
- * Lets the program's reply go first. The pool must have another buffer, so that the next message
- * raises an event, and so brings the next cci_get_event().
+ * Releasing a receive buffer later lets the program send its reply first. That is safe only while
+ * the pool has another buffer: the next message then raises an event, which brings the
+ * cci_get_event() that releases this one.
  */
-static bool can_give_back_later(const struct endpoint *endpoint, const struct event *event)
+static bool can_defer_recycling(const struct endpoint *endpoint, const struct event *event)
 {
-    return event->api.type == CCI_EVENT_RECV && !endpoint->returned &&
-           endpoint->lent < endpoint->receive_count;
+    return event->api.type == CCI_EVENT_RECV && !endpoint->deferred_recv &&
+           endpoint->buffers_held < endpoint->receive_count;
 }
 
 int cci_return_event(cci_event_t *event)
@@ -218,9 +190,9 @@ int cci_return_event(cci_event_t *event)
     if (!self->held)
         return endpoint_leave(endpoint, CCI_EINVAL);
     self->held = false;
-    if (can_give_back_later(endpoint, self))
-        endpoint->returned = self;
+    if (can_defer_recycling(endpoint, self))
+        endpoint->deferred_recv = self;
     else
-        give_back(endpoint, self);
+        recycle_event(endpoint, self);
     return endpoint_leave(endpoint, CCI_SUCCESS);
 }

@@ -16,7 +16,7 @@ static struct {
     LIST_HEAD(, endpoint) endpoints;
 } library = { .mutex = PTHREAD_MUTEX_INITIALIZER };
 
-static int unlock(int status)
+static int unlock_library(int status)
 {
     pthread_mutex_unlock(&library.mutex);
     return status;
@@ -28,14 +28,14 @@ static int find_devices(void)
     struct ifaddrs *interfaces;
 
     if (getifaddrs(&interfaces) < 0) {
-        complain("cannot list the network interfaces: %s", strerror(errno));
+        log_error("cannot list the network interfaces: %s", strerror(errno));
         return CCI_ERROR;
     }
     int status = path && *path ? config_read(path, interfaces, &library.list)
                                : device_list_add_defaults(&library.list, interfaces);
     freeifaddrs(interfaces);
     if (!status && !library.list.count) {
-        complain("CCI_CTP leaves no device; the transports are tcp, sock, sm and verbs");
+        log_error("CCI_CTP leaves no device; the transports are tcp, sock, sm and verbs");
         status = CCI_ERR_NOT_FOUND;
     }
     if (status)
@@ -50,22 +50,22 @@ int cci_init(uint32_t abi_ver, uint32_t flags, uint32_t *caps)
 
     pthread_mutex_lock(&library.mutex);
     if (library.users && flags != library.flags)
-        return unlock(CCI_ERR_NOT_IMPLEMENTED);
+        return unlock_library(CCI_ERR_NOT_IMPLEMENTED);
     int status = library.users ? CCI_SUCCESS : find_devices();
     if (!status) {
         library.users++;
         library.flags = flags;
     }
-    return unlock(status);
+    return unlock_library(status);
 }
 
 int cci_finalize(void)
 {
     pthread_mutex_lock(&library.mutex);
     if (!library.users)
-        return unlock(CCI_ERROR);
+        return unlock_library(CCI_ERROR);
     if (--library.users)
-        return unlock(CCI_SUCCESS);
+        return unlock_library(CCI_SUCCESS);
 
     for (struct endpoint *endpoint = LIST_FIRST(&library.endpoints), *next; endpoint;
          endpoint = next) {
@@ -74,7 +74,7 @@ int cci_finalize(void)
     }
     LIST_INIT(&library.endpoints);
     device_list_free(&library.list);
-    return unlock(CCI_SUCCESS);
+    return unlock_library(CCI_SUCCESS);
 }
 
 int cci_get_devices(cci_device_t *const **devices)
@@ -84,10 +84,10 @@ int cci_get_devices(cci_device_t *const **devices)
 
     pthread_mutex_lock(&library.mutex);
     *devices = (cci_device_t *const *)library.list.devices;
-    return unlock(library.users ? CCI_SUCCESS : CCI_ENODEV);
+    return unlock_library(library.users ? CCI_SUCCESS : CCI_ENODEV);
 }
 
-/* A null device is the best one. */
+/* If `wanted` is null, chooses the most preferred device. */
 static int choose_device(cci_device_t *wanted, const struct device **chosen)
 {
     for (size_t i = 0; i < library.list.count; i++) {
@@ -100,8 +100,8 @@ static int choose_device(cci_device_t *wanted, const struct device **chosen)
     return library.users ? CCI_EINVAL : CCI_ENODEV;
 }
 
-static int create(cci_device_t *wanted, const char *service, cci_endpoint_t **created,
-                  cci_os_handle_t *fd)
+static int create_endpoint(cci_device_t *wanted, const char *service, cci_endpoint_t **created,
+                           cci_os_handle_t *fd)
 {
     const struct device *device;
     struct endpoint *endpoint;
@@ -116,21 +116,21 @@ static int create(cci_device_t *wanted, const char *service, cci_endpoint_t **cr
         LIST_INSERT_HEAD(&library.endpoints, endpoint, member);
         *created = &endpoint->api;
     }
-    return unlock(status);
+    return unlock_library(status);
 }
 
 int cci_create_endpoint(cci_device_t *device, int flags, cci_endpoint_t **endpoint,
                         cci_os_handle_t *fd)
 {
     (void)flags;
-    return create(device, NULL, endpoint, fd);
+    return create_endpoint(device, NULL, endpoint, fd);
 }
 
 int cci_create_endpoint_at(cci_device_t *device, const char *service, int flags,
                            cci_endpoint_t **endpoint, cci_os_handle_t *fd)
 {
     (void)flags;
-    return device ? create(device, service, endpoint, fd) : CCI_EINVAL;
+    return device ? create_endpoint(device, service, endpoint, fd) : CCI_EINVAL;
 }
 
 int cci_destroy_endpoint(cci_endpoint_t *endpoint)
@@ -140,10 +140,10 @@ int cci_destroy_endpoint(cci_endpoint_t *endpoint)
     while (found && &found->api != endpoint)
         found = LIST_NEXT(found, member);
     if (!found)
-        return unlock(CCI_EINVAL);
+        return unlock_library(CCI_EINVAL);
     LIST_REMOVE(found, member);
-    unlock(CCI_SUCCESS);
+    unlock_library(CCI_SUCCESS);
 
-    endpoint_close(found); /* may wait for peers, so without the mutex */
+    endpoint_close(found); /* outside the mutex, because it may wait for peers */
     return CCI_SUCCESS;
 }

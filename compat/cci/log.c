@@ -16,7 +16,7 @@ __attribute__((format(printf, 1, 0))) static void print_line(const char *format,
     fprintf(stderr, "cci: %s\n", line);
 }
 
-void complain(const char *format, ...)
+void log_error(const char *format, ...)
 {
     va_list arguments;
 
@@ -25,7 +25,7 @@ void complain(const char *format, ...)
     va_end(arguments);
 }
 
-void explain(const char *format, ...)
+void log_debug(const char *format, ...)
 {
     const char *topics = getenv("CCI_DEBUG");
     va_list arguments;

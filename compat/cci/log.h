@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Diagnostics, for people. */
+/* Diagnostics on standard error. */
 #ifndef CCI_LOG_H
 #define CCI_LOG_H
 
-/* Prints a line on standard error: for faults of the set-up, which a status cannot explain. */
-__attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
+/* Always prints. For configuration errors, which a status alone cannot explain. */
+__attribute__((format(printf, 1, 2))) void log_error(const char *format, ...);
 
-/* The same, but only if CCI_DEBUG is set. */
-__attribute__((format(printf, 1, 2))) void explain(const char *format, ...);
+/* Prints only if CCI_DEBUG is set. */
+__attribute__((format(printf, 1, 2))) void log_debug(const char *format, ...);
 
 #endif

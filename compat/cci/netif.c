@@ -36,7 +36,7 @@ bool netif_is_offered(const struct ifaddrs *list, const struct ifaddrs *entry)
     return true;
 }
 
-static bool ask_driver(const char *name, void *command)
+static bool ethtool_query(const char *name, void *command)
 {
     struct ifreq request = { .ifr_data = command };
     int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -49,7 +49,7 @@ static bool ask_driver(const char *name, void *command)
     return answered;
 }
 
-/* Other buses than PCI have other forms than "0000:3b:00.1". */
+/* Parses a PCI address such as "0000:3b:00.1". Ignores the address of any other bus. */
 static void read_pci_address(const char *text, struct cci_device *device)
 {
     static const char ends[] = "::.";
@@ -71,8 +71,9 @@ void netif_describe(const struct ifaddrs *entry, struct cci_device *device)
     struct ethtool_drvinfo driver = { .cmd = ETHTOOL_GDRVINFO };
 
     device->up = (entry->ifa_flags & IFF_UP) != 0;
-    if (ask_driver(entry->ifa_name, &link) && ethtool_cmd_speed(&link) != (uint32_t)SPEED_UNKNOWN)
+    if (ethtool_query(entry->ifa_name, &link) &&
+        ethtool_cmd_speed(&link) != (uint32_t)SPEED_UNKNOWN)
         device->rate = ethtool_cmd_speed(&link) * UINT64_C(1000000);
-    if (ask_driver(entry->ifa_name, &driver))
+    if (ethtool_query(entry->ifa_name, &driver))
         read_pci_address(driver.bus_info, device);
 }

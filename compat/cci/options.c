@@ -7,21 +7,23 @@
 
 enum { MAX_BUFFER_COUNT = 1 << 20 };
 
-static bool is_of_connection(cci_opt_name_t name)
+static bool is_connection_option(cci_opt_name_t name)
 {
     return name == CCI_OPT_CONN_SEND_TIMEOUT || name == CCI_OPT_CONN_KEEPALIVE_TIMEOUT;
 }
 
-/* Null if an argument is wrong. */
-static struct endpoint *enter(cci_opt_handle_t *handle, cci_opt_name_t name, const void *value)
+/* Locks the endpoint that `handle` is or belongs to. Returns null if an argument is invalid. */
+static struct endpoint *enter_for_option(cci_opt_handle_t *handle, cci_opt_name_t name,
+                                         const void *value)
 {
     if (!handle || !value || name > CCI_OPT_CONN_KEEPALIVE_TIMEOUT)
         return NULL;
-    return endpoint_enter(is_of_connection(name) ? ((cci_connection_t *)handle)->endpoint : handle);
+    return endpoint_enter(is_connection_option(name) ? ((cci_connection_t *)handle)->endpoint
+                                                     : handle);
 }
 
-/* Where the option lives; null unless it is a number. */
-static uint32_t *number_of(cci_opt_handle_t *handle, cci_opt_name_t name)
+/* The variable that holds a numeric option; null for any other option. */
+static uint32_t *option_storage(cci_opt_handle_t *handle, cci_opt_name_t name)
 {
     struct endpoint *endpoint = (struct endpoint *)handle;
     struct connection *connection = (struct connection *)handle;
@@ -46,7 +48,7 @@ static uint32_t *number_of(cci_opt_handle_t *handle, cci_opt_name_t name)
 
 int cci_get_opt(cci_opt_handle_t *handle, cci_opt_name_t name, void *val)
 {
-    struct endpoint *endpoint = enter(handle, name, val);
+    struct endpoint *endpoint = enter_for_option(handle, name, val);
     if (!endpoint)
         return CCI_EINVAL;
 
@@ -55,7 +57,7 @@ int cci_get_opt(cci_opt_handle_t *handle, cci_opt_name_t name, void *val)
         *(char **)val = uri;
         return endpoint_leave(endpoint, uri ? CCI_SUCCESS : CCI_ENOMEM);
     }
-    const uint32_t *number = number_of(handle, name);
+    const uint32_t *number = option_storage(handle, name);
     if (number)
         memcpy(val, number, sizeof *number);
     else
@@ -63,11 +65,11 @@ int cci_get_opt(cci_opt_handle_t *handle, cci_opt_name_t name, void *val)
     return endpoint_leave(endpoint, CCI_SUCCESS);
 }
 
-/* Checks a new value, and starts the watchdog if it needs one. */
-static int prepare(struct endpoint *endpoint, cci_opt_name_t name, uint32_t value)
+/* Checks a new value. For a timeout other than 0, starts the watchdog. */
+static int prepare_option(struct endpoint *endpoint, cci_opt_name_t name, uint32_t value)
 {
     if (name != CCI_OPT_ENDPT_RECV_BUF_COUNT && name != CCI_OPT_ENDPT_SEND_BUF_COUNT)
-        return value ? watchdog_rouse(endpoint) : CCI_SUCCESS;
+        return value ? watchdog_start(endpoint) : CCI_SUCCESS;
     if (!value || value > MAX_BUFFER_COUNT)
         return CCI_EINVAL;
     if (name == CCI_OPT_ENDPT_RECV_BUF_COUNT && endpoint->pool && value != endpoint->receive_count)
@@ -77,21 +79,21 @@ static int prepare(struct endpoint *endpoint, cci_opt_name_t name, uint32_t valu
 
 int cci_set_opt(cci_opt_handle_t *handle, cci_opt_name_t name, const void *val)
 {
-    struct endpoint *endpoint = enter(handle, name, val);
+    struct endpoint *endpoint = enter_for_option(handle, name, val);
     if (!endpoint)
         return CCI_EINVAL;
-    uint32_t *number = number_of(handle, name);
+    uint32_t *number = option_storage(handle, name);
     if (!number)
         return endpoint_leave(endpoint, CCI_EINVAL);
 
     uint32_t value;
     memcpy(&value, val, sizeof value);
-    int status = prepare(endpoint, name, value);
+    int status = prepare_option(endpoint, name, value);
     if (status)
         return endpoint_leave(endpoint, status);
 
     *number = value;
-    if (is_of_connection(name))
+    if (is_connection_option(name))
         watchdog_restart((struct connection *)handle, name);
     if (name != CCI_OPT_ENDPT_KEEPALIVE_TIMEOUT)
         return endpoint_leave(endpoint, CCI_SUCCESS);

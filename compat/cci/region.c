@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A handle, little-endian inside its 32 bytes. Only the owner has a use for the last two fields. */
+/* The contents of a handle, little-endian. Only the owner uses `slot` and `serial`. */
 struct descriptor {
     uint64_t address;
     uint64_t length;
@@ -30,7 +30,7 @@ struct region {
 };
 
 /* Programs keep handles at any alignment. */
-static struct descriptor decode(const void *handle)
+static struct descriptor decode_handle(const void *handle)
 {
     struct descriptor wire;
 
@@ -39,7 +39,8 @@ static struct descriptor decode(const void *handle)
                                 le32toh(wire.rights),  le32toh(wire.slot),   le32toh(wire.serial) };
 }
 
-static void encode(struct region *region, const weft_region_info *info, int rights, uint32_t serial)
+static void encode_handle(struct region *region, const weft_region_info *info, int rights,
+                          uint32_t serial)
 {
     const struct descriptor wire = { htole64(info->remote.address), htole64(info->length),
                                      htole32(info->remote.key),     htole32((uint32_t)rights),
@@ -48,7 +49,7 @@ static void encode(struct region *region, const weft_region_info *info, int righ
     memcpy(&region->handle, &wire, sizeof wire);
 }
 
-static bool holds(const struct descriptor *descriptor, uint64_t offset, uint64_t length)
+static bool descriptor_covers(const struct descriptor *descriptor, uint64_t offset, uint64_t length)
 {
     return offset <= descriptor->length && length <= descriptor->length - offset;
 }
@@ -72,8 +73,8 @@ void region_table_free(struct region_table *table)
     ring_free(&table->slots);
 }
 
-/* Makes sure that there is an unused region. */
-static bool reserve(struct region_table *table)
+/* Makes sure that the free list is not empty. Returns false if memory is short. */
+static bool reserve_region(struct region_table *table)
 {
     if (table->unused)
         return true;
@@ -89,9 +90,9 @@ static bool reserve(struct region_table *table)
     return true;
 }
 
-static struct region *find(const struct region_table *table, const void *handle)
+static struct region *find_registered_region(const struct region_table *table, const void *handle)
 {
-    uint32_t slot = decode(handle).slot;
+    uint32_t slot = decode_handle(handle).slot;
     struct region *region = slot < table->slots.count ? region_at(table, slot) : NULL;
 
     if (!region || !region->native || memcmp(&region->handle, handle, sizeof region->handle) != 0)
@@ -102,10 +103,10 @@ static struct region *find(const struct region_table *table, const void *handle)
 bool region_find_local(const struct region_table *table, cci_rma_handle_t *handle, uint64_t offset,
                        uint64_t length, weft_buffer *buffer)
 {
-    const struct region *region = find(table, handle);
-    const struct descriptor descriptor = decode(handle);
+    const struct region *region = find_registered_region(table, handle);
+    const struct descriptor descriptor = decode_handle(handle);
 
-    if (!region || !holds(&descriptor, offset, length))
+    if (!region || !descriptor_covers(&descriptor, offset, length))
         return false;
     *buffer = (weft_buffer){ region->start + offset, length, region->native };
     return true;
@@ -114,17 +115,17 @@ bool region_find_local(const struct region_table *table, cci_rma_handle_t *handl
 bool region_find_remote(cci_rma_handle_t *handle, uint64_t offset, uint64_t length, int right,
                         weft_remote *remote)
 {
-    const struct descriptor descriptor = decode(handle);
+    const struct descriptor descriptor = decode_handle(handle);
 
     *remote = (weft_remote){ .address = descriptor.address + offset, .key = descriptor.key };
-    return holds(&descriptor, offset, length) && descriptor.rights & (uint32_t)right;
+    return descriptor_covers(&descriptor, offset, length) && descriptor.rights & (uint32_t)right;
 }
 
 /* ---- The API ---- */
 
 /*
- * The original never looks at the flags, so programs exist that pass constants of their own. Those
- * mean to share the memory; 0 keeps it private.
+ * The original ignores the flags, so some programs pass constants of their own. Flags that name
+ * neither right therefore grant both. Only 0 keeps the memory private.
  */
 static int rights_meant_by(int flags)
 {
@@ -140,7 +141,7 @@ int cci_rma_register(cci_endpoint_t *endpoint, void *start, uint64_t length, int
     if (!self)
         return CCI_EINVAL;
     struct region_table *table = &self->regions;
-    if (!reserve(table))
+    if (!reserve_region(table))
         return endpoint_leave(self, CCI_ENOMEM);
 
     struct region *region = table->unused;
@@ -153,7 +154,7 @@ int cci_rma_register(cci_endpoint_t *endpoint, void *start, uint64_t length, int
 
     weft_region_info info = { .size = sizeof info };
     weft_region_query(region->native, &info);
-    encode(region, &info, flags, ++table->serial);
+    encode_handle(region, &info, flags, ++table->serial);
     region->start = start;
     table->unused = region->next_unused;
     *rma_handle = &region->handle;
@@ -165,7 +166,7 @@ int cci_rma_deregister(cci_endpoint_t *endpoint, cci_rma_handle_t *rma_handle)
     struct endpoint *self = rma_handle ? endpoint_enter(endpoint) : NULL;
     if (!self)
         return CCI_EINVAL;
-    struct region *region = find(&self->regions, rma_handle);
+    struct region *region = find_registered_region(&self->regions, rma_handle);
     if (!region)
         return endpoint_leave(self, CCI_EINVAL);
 

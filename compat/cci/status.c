@@ -54,7 +54,7 @@ int status_from_native(int status)
 
 int native_failure(int status)
 {
-    explain("%s", weft_last_error());
+    log_debug("%s", weft_last_error());
     return status_from_native(status);
 }
 

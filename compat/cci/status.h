@@ -8,7 +8,7 @@
 /* The CCI status for the weft_status of a call or an operation. */
 int status_from_native(int status);
 
-/* The same for a call that has just failed, which it explains. */
+/* Logs the error text of the Weft call that has just failed, and converts its status. */
 int native_failure(int status);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Starts sends and RMA, ends them, and takes in messages. */
+/* Posts sends and RMA, completes them, and receives messages. */
 #include "transfer.h"
 
 #include "endpoint.h"
@@ -7,199 +7,168 @@
 
 #include <string.h>
 
-/* The ids of Weft's operations. An RMA with a message is two, and only the second ends it. */
+/*
+ * The ids of Weft's operations. An RMA with a message has two parts, and completes with the last.
+ */
 enum { LAST_PART, FIRST_PART };
 
-/* A thread in a blocking call. */
-struct waiter {
-    struct condition ended;
-    int status;
-    bool done;
-};
+/* ---- Completions ---- */
 
-/* ---- Ending ---- */
-
-/* Keeps the connection alive until the event is freed, which may be at once. */
-static void report(struct event *event)
-{
-    struct waiter *waiter = event->operation.waiter;
-
-    if (waiter) {
-        waiter->status = (int)event->api.send.status;
-        waiter->done = true;
-        condition_signal(&waiter->ended);
-    }
-    if (waiter || event->operation.silent)
-        event_free(event);
-    else
-        endpoint_raise(event->endpoint, event);
-}
-
-static void finish_oldest(struct connection *connection, int status)
-{
-    struct event *event = event_pop(&connection->operations);
-
-    connection->unfinished--;
-    connection->finished++;
-    if (!event->api.send.status)
-        event->api.send.status = (cci_status_t)status;
-    report(event);
-}
-
-void transfer_take_completion(struct connection *connection, const weft_event *event)
+void transfer_on_completion(struct connection *connection, const weft_event *event)
 {
     int status = event->status ? status_from_native(event->status) : CCI_SUCCESS;
 
     if (event->id == FIRST_PART) {
-        if (connection->unfinished)
+        if (connection->in_flight)
             STAILQ_FIRST(&connection->operations)->api.send.status = (cci_status_t)status;
         return;
     }
     connection->references++;
     do
-        finish_oldest(connection, status);
-    while (connection->unfinished && STAILQ_FIRST(&connection->operations)->operation.refused);
-    if (connection->abandoned && !connection->unfinished)
+        connection_complete_oldest(connection, status);
+    while (connection->in_flight && STAILQ_FIRST(&connection->operations)->operation.refused);
+    if (connection->disconnected && !connection->in_flight)
         connection_end(connection, CCI_ERR_DISCONNECTED);
     connection_release(connection);
 }
 
-void transfer_fail_all(struct connection *connection, int status)
-{
-    connection->references++;
-    while (connection->unfinished)
-        finish_oldest(connection, status);
-    connection_release(connection);
-}
-
-void transfer_take_message(struct connection *connection, const weft_event *event)
+void transfer_on_message(struct connection *connection, const weft_event *event)
 {
     struct endpoint *endpoint = connection_endpoint(connection);
     struct event *message = event->status ? NULL : event_new(endpoint, CCI_EVENT_RECV, connection);
 
     if (!message) {
         weft_pool_release(endpoint->pool, event->data);
-        if (!event->status) /* later messages must not arrive without this one */
+        if (!event->status) /* out of memory: end the connection rather than lose a message */
             connection_end(connection, CCI_ENOMEM);
         return;
     }
     message->api.recv.len = (uint32_t)event->length;
     message->api.recv.ptr = event->data;
     message->api.recv.connection = &connection->api;
-    endpoint->lent++;
-    endpoint_raise(endpoint, message);
+    endpoint->buffers_held++;
+    event_raise(endpoint, message);
 }
 
-/* ---- Starting ---- */
+/* ---- Posting ---- */
 
-/* What a call of the API asks for. */
-struct order {
+/* One send or RMA of the program, as operations for Weft. */
+struct submission {
     const weft_op *parts;
     int count;
-    int refusal; /* if not 0, the status with which it ends, unposted */
+    int early_error; /* if not 0, nothing is posted, and this is the status */
     const void *context;
     int flags;
 };
 
-/* Programs retry after CCI_ENOBUFS without polling, so this does. */
-static bool has_room(struct endpoint *endpoint, const struct connection *connection)
+/* Programs retry after CCI_ENOBUFS without polling, so poll here for completions. */
+static bool has_send_slot(struct endpoint *endpoint, const struct connection *connection)
 {
-    if (connection->unfinished >= endpoint->send_count)
+    if (connection->in_flight >= endpoint->send_count)
         weft_poll(endpoint->queue, NULL, 0);
-    return connection->unfinished < endpoint->send_count;
+    return connection->in_flight < endpoint->send_count;
 }
 
-static int post(const struct connection *connection, const struct order *order)
+static int post_submission(const struct connection *connection, const struct submission *submission)
 {
     if (!connection->native)
         return CCI_ERR_DISCONNECTED;
 
-    int posted = weft_post(connection->native, order->parts, order->count);
-    if (posted == order->count)
+    int posted = weft_post(connection->native, submission->parts, submission->count);
+    if (posted == submission->count)
         return CCI_SUCCESS;
     return posted < 0 ? native_failure(posted) : CCI_ENOMEM;
 }
 
-/* Faults of the peer's side come in an event, as from a network, unless there will be none. */
-static bool belongs_in_event(int status, const struct order *order)
+/*
+ * Whether to report an error in the SEND event rather than from the call. Errors that the original
+ * detects at the peer go there, provided that the operation raises an event.
+ */
+static bool belongs_in_event(int status, const struct submission *submission)
 {
-    if (order->flags & (CCI_FLAG_SILENT | CCI_FLAG_BLOCKING))
+    if (submission->flags & (CCI_FLAG_SILENT | CCI_FLAG_BLOCKING))
         return false;
     return status == CCI_ERR_RMA_HANDLE ||
-           (status == CCI_ERR_DISCONNECTED && order->parts->type == WEFT_SEND);
+           (status == CCI_ERR_DISCONNECTED && submission->parts->type == WEFT_SEND);
 }
 
-static int start(struct connection *connection, const struct order *order, struct waiter *waiter)
+static int submit(struct connection *connection, const struct submission *submission,
+                  struct waiter *waiter)
 {
     struct event *event = event_new(connection_endpoint(connection), CCI_EVENT_SEND, connection);
     if (!event)
         return CCI_ENOMEM;
 
-    int status = order->refusal ? order->refusal : post(connection, order);
-    if (status && !belongs_in_event(status, order)) {
+    int status =
+        submission->early_error ? submission->early_error : post_submission(connection, submission);
+    if (status && !belongs_in_event(status, submission)) {
         event_free(event);
         return status;
     }
     event->api.send.status = (cci_status_t)status;
     event->api.send.connection = &connection->api;
-    event->api.send.context = (void *)order->context;
+    event->api.send.context = (void *)submission->context;
     event->operation.waiter = waiter;
-    event->operation.silent = order->flags & CCI_FLAG_SILENT;
+    event->operation.silent = submission->flags & CCI_FLAG_SILENT;
     event->operation.refused = status != CCI_SUCCESS;
-    if (status && !connection->unfinished) {
-        report(event);
+    if (status && !connection->in_flight) {
+        event_report_operation(event);
         return CCI_SUCCESS;
     }
     STAILQ_INSERT_TAIL(&connection->operations, event, queued);
-    connection->unfinished++;
-    watchdog_note_operation(connection);
+    connection->in_flight++;
+    if (connection->deadlines.idle) {
+        connection->deadlines.idle = false;
+        endpoint_wake_watchdog(connection_endpoint(connection));
+    }
     return CCI_SUCCESS;
 }
 
-/* Releases the lock meanwhile, and leaves the endpoint. */
-static int start_and_wait(struct connection *connection, const struct order *order)
+/* Drops the lock while it waits, and returns without it. */
+static int submit_and_wait(struct connection *connection, const struct submission *submission)
 {
     struct endpoint *endpoint = connection_endpoint(connection);
-    struct waiter waiter = { .ended = endpoint->spare_condition };
+    struct waiter waiter = { .completed = endpoint->spare_condition };
 
     endpoint->spare_condition = (struct condition){ 0 };
-    int status = condition_open(&waiter.ended, endpoint->context);
-    status = status < 0 ? native_failure(status) : start(connection, order, &waiter);
+    int status = condition_open(&waiter.completed, endpoint->context);
+    status = status < 0 ? native_failure(status) : submit(connection, submission, &waiter);
     while (!status && !waiter.done) {
-        if (condition_wait(&waiter.ended, endpoint->context, WEFT_FOREVER) == WEFT_E_STALE)
+        if (condition_wait(&waiter.completed, endpoint->context, WEFT_FOREVER) == WEFT_E_STALE)
             return CCI_ERR_DISCONNECTED; /* another thread has destroyed the endpoint */
     }
     condition_close(&endpoint->spare_condition);
-    endpoint->spare_condition = waiter.ended;
+    endpoint->spare_condition = waiter.completed;
     return endpoint_leave(endpoint, status ? status : waiter.status);
 }
 
-/* Leaves the endpoint. */
-static int carry_out(struct connection *connection, const struct order *order)
+/* Called with the lock, and returns without it. */
+static int submit_and_leave(struct connection *connection, const struct submission *submission)
 {
     struct endpoint *endpoint = connection_endpoint(connection);
 
-    if (connection->abandoned)
+    if (connection->disconnected)
         return endpoint_leave(endpoint, CCI_ERR_DISCONNECTED);
-    if (order->flags & CCI_FLAG_BLOCKING)
-        return start_and_wait(connection, order);
-    if (!has_room(endpoint, connection))
+    if (submission->flags & CCI_FLAG_BLOCKING)
+        return submit_and_wait(connection, submission);
+    if (!has_send_slot(endpoint, connection))
         return endpoint_leave(endpoint, CCI_ENOBUFS);
-    return endpoint_leave(endpoint, start(connection, order, NULL));
+    return endpoint_leave(endpoint, submit(connection, submission, NULL));
 }
 
 void transfer_probe(struct connection *connection)
 {
     const weft_op empty_write = { .type = WEFT_WRITE };
 
-    start(connection, &(struct order){ &empty_write, 1, .flags = CCI_FLAG_SILENT }, NULL);
+    submit(connection, &(struct submission){ &empty_write, 1, .flags = CCI_FLAG_SILENT }, NULL);
 }
 
 /* ---- Messages ---- */
 
 /*
- * A message in memory that the peer maps is delivered, as on the original's sm transport. Only a
- * program that waits for the peer or watches over it pays for an acknowledgement there.
+ * Over shared memory a message counts as delivered once it is in the peer's ring, as in the
+ * original's sm transport. Only blocking sends, send timeouts and keepalives need an
+ * acknowledgement there.
  */
 static bool needs_acknowledgement(const struct connection *connection, int flags)
 {
@@ -208,16 +177,19 @@ static bool needs_acknowledgement(const struct connection *connection, int flags
             connection->deadlines.send_timeout || connection->deadlines.keepalive);
 }
 
-static weft_op message_of(const struct connection *connection, const weft_buffer *buffers,
-                          uint32_t count, int flags)
+static weft_op make_send_op(const struct connection *connection, const weft_buffer *buffers,
+                            uint32_t count, int flags)
 {
-    /* Without an event, the program may take its buffer back as soon as it has disconnected. */
-    bool stays = flags & CCI_FLAG_BLOCKING ||
-                 (flags & (CCI_FLAG_NO_COPY | CCI_FLAG_SILENT)) == CCI_FLAG_NO_COPY;
+    /*
+     * A silent send is copied despite CCI_FLAG_NO_COPY: with no event to wait for, the program may
+     * free the buffer right after it disconnects.
+     */
+    bool buffer_stays_valid = flags & CCI_FLAG_BLOCKING ||
+                              (flags & (CCI_FLAG_NO_COPY | CCI_FLAG_SILENT)) == CCI_FLAG_NO_COPY;
 
     return (weft_op){ .type = WEFT_SEND,
                       .flags = (needs_acknowledgement(connection, flags) ? WEFT_DELIVERED : 0) |
-                               (stays ? 0 : WEFT_COPY),
+                               (buffer_stays_valid ? 0 : WEFT_COPY),
                       .buffers = buffers,
                       .count = count };
 }
@@ -229,9 +201,9 @@ static int send_buffers(cci_connection_t *api, const weft_buffer *buffers, uint3
 
     if (!endpoint_enter(api->endpoint))
         return CCI_EINVAL;
-    const weft_op message = message_of(connection, buffers, count, flags);
-    return carry_out(connection,
-                     &(struct order){ &message, 1, .context = context, .flags = flags });
+    const weft_op message = make_send_op(connection, buffers, count, flags);
+    return submit_and_leave(
+        connection, &(struct submission){ &message, 1, .context = context, .flags = flags });
 }
 
 __attribute__((flatten)) int cci_send(cci_connection_t *connection, const void *msg_ptr,
@@ -246,7 +218,7 @@ __attribute__((flatten)) int cci_send(cci_connection_t *connection, const void *
     return send_buffers(connection, &buffer, msg_len > 0, context, flags);
 }
 
-/* Messages are short, so gathering one here costs less than describing its pieces. */
+/* Messages are short, so copying the pieces together is cheaper than posting a gather list. */
 int cci_sendv(cci_connection_t *connection, const struct iovec *data, uint32_t iovcnt,
               const void *context, int flags)
 {
@@ -299,14 +271,15 @@ int cci_rma(cci_connection_t *connection, const void *msg_ptr, uint32_t msg_len,
           .id = has_message ? FIRST_PART : LAST_PART,
           .buffers = &local,
           .count = 1 },
-        message_of(self, &message, 1, flags & CCI_FLAG_BLOCKING),
+        make_send_op(self, &message, 1, flags & CCI_FLAG_BLOCKING),
     };
-    if (direction == CCI_FLAG_READ) /* a message overtakes a read, though never a write */
+    if (direction == CCI_FLAG_READ) /* a message can overtake a read, but never a write */
         parts[1].flags |= WEFT_FENCE;
 
-    /* The target checks too, but a violation there ends the connection. */
-    struct order order = { parts, has_message ? 2 : 1, .context = context, .flags = flags };
+    /* The target also checks range and rights, but a violation there would end the connection. */
+    struct submission submission = { parts, has_message ? 2 : 1, .context = context,
+                                     .flags = flags };
     if (!region_find_remote(remote_handle, remote_offset, data_len, direction, &parts[0].remote))
-        order.refusal = CCI_ERR_RMA_HANDLE;
-    return carry_out(self, &order);
+        submission.early_error = CCI_ERR_RMA_HANDLE;
+    return submit_and_leave(self, &submission);
 }

@@ -20,10 +20,10 @@
 #define SM_DIRECTORY "/tmp/cci/sm"
 
 enum {
-    SM_FIRST_PORT = 61440, /* above the ports that Linux hands out */
+    SM_FIRST_PORT = 61440, /* above Linux's ephemeral ports */
     SM_PORTS = 4096,
     SM_HOSTS = 0xfffffd, /* 127.0.0.2 to 127.255.255.254 */
-    SM_IDS = 1 << 16,    /* tried for an endpoint that names none */
+    SM_IDS = 1 << 16,    /* ids to try if the program names no service */
 };
 
 const char *read_number(const char *text, uint32_t *number)
@@ -37,7 +37,7 @@ const char *read_number(const char *text, uint32_t *number)
     return end;
 }
 
-/* FNV-1a, blind to repeated and final slashes as a file system is. */
+/* FNV-1a. Repeated and trailing slashes are ignored, as in a file name. */
 static uint64_t hash_path(const char *path)
 {
     uint64_t hash = UINT64_C(0xcbf29ce484222325);
@@ -65,7 +65,7 @@ static struct sockaddr_storage sm_address(const char *uri)
 
 /* ---- Listening ---- */
 
-/* These two return a weft_status. */
+/* listen_at() and listen_by_name() return a weft_status, not a CCI status. */
 static int listen_at(const struct sockaddr_storage *address, weft_queue *queue,
                      weft_listener_info *bound)
 {
@@ -99,7 +99,7 @@ static int listen_on_sm(const struct device *device, const char *service, weft_q
         const char *rest = read_number(service, &pid);
         rest = rest && *rest == '/' ? read_number(rest + 1, &id) : NULL;
         if (!rest || *rest) {
-            complain("the service of an sm device is two numbers, 'pid/id', not '%s'", service);
+            log_error("the service of an sm device is two numbers, 'pid/id', not '%s'", service);
             return CCI_EINVAL;
         }
     }
@@ -116,8 +116,8 @@ static int listen_on_sm(const struct device *device, const char *service, weft_q
         }
         free(name);
         if (status != WEFT_E_IN_USE || !--tries) {
-            complain("cannot listen as sm service %u/%u: %s", pid, id,
-                     status == WEFT_E_IN_USE ? "it is in use; choose another" : weft_last_error());
+            log_error("cannot listen as sm service %u/%u: %s", pid, id,
+                      status == WEFT_E_IN_USE ? "it is in use; choose another" : weft_last_error());
             return status_from_native(status);
         }
     }
@@ -132,7 +132,7 @@ static int listen_on_network(const struct device *device, const char *service, w
     const char *rest = service ? read_number(service, &port) : "";
 
     if (!rest || *rest || port > UINT16_MAX) {
-        complain("the service of a %s device is a port, not '%s'", device->api.transport, service);
+        log_error("the service of a %s device is a port, not '%s'", device->api.transport, service);
         return CCI_EINVAL;
     }
     if (address.ss_family == AF_INET)
@@ -142,7 +142,7 @@ static int listen_on_network(const struct device *device, const char *service, w
 
     int status = listen_at(&address, queue, &bound);
     if (status < 0) {
-        complain("%s", weft_last_error());
+        log_error("%s", weft_last_error());
         return status_from_native(status);
     }
     char *name;
@@ -158,20 +158,23 @@ int uri_listen(const struct device *device, const char *service, weft_queue *que
                                 : listen_on_network(device, service, queue, uri);
 }
 
-/* ---- Dialling ---- */
+/* ---- Connecting ---- */
 
-/* With SO_REUSEADDR, binding fails only where a socket listens, and hinders no server's start. */
-static bool is_deserted(const struct sockaddr_storage *address)
+/*
+ * Probes with bind(). With SO_REUSEADDR it fails only if a socket listens at the address, and does
+ * not block a server that is starting.
+ */
+static bool has_no_listener(const struct sockaddr_storage *address)
 {
     const int on = 1;
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return false;
 
-    bool deserted = setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
-                    bind(fd, (const struct sockaddr *)address, sizeof(struct sockaddr_in)) == 0;
+    bool unused = setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+                  bind(fd, (const struct sockaddr *)address, sizeof(struct sockaddr_in)) == 0;
     close(fd);
-    return deserted;
+    return unused;
 }
 
 int uri_to_address(const struct device *device, const char *uri, char address[DIAL_ADDRESS_SIZE])
@@ -180,8 +183,8 @@ int uri_to_address(const struct device *device, const char *uri, char address[DI
     size_t length = strlen(scheme);
 
     if (strncmp(uri, scheme, length) != 0 || strncmp(uri + length, "://", 3) != 0) {
-        complain("an endpoint of device '%s' connects to %s:// URIs, not to '%s'", device->api.name,
-                 scheme, uri);
+        log_error("an endpoint of device '%s' connects to %s:// URIs, not to '%s'",
+                  device->api.name, scheme, uri);
         return CCI_EINVAL;
     }
     if (!device_is_sm(device)) {
@@ -190,8 +193,8 @@ int uri_to_address(const struct device *device, const char *uri, char address[DI
     }
 
     const struct sockaddr_storage target = sm_address(uri);
-    if (is_deserted(&target)) {
-        explain("nothing listens at %s", uri);
+    if (has_no_listener(&target)) {
+        log_debug("nothing listens at %s", uri);
         return EHOSTUNREACH;
     }
     address_format(&target, address);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Send timeouts, keepalives, and the timeouts of requests that their server ignores. A thread,
- * started for the first of them, samples the connections, so that no operation reads the clock.
+ * Send timeouts, keepalives, and the timeouts of connection requests that the server ignores. A
+ * thread scans the connections periodically, so that no operation has to read the clock.
  */
 #ifndef CCI_WATCHDOG_H
 #define CCI_WATCHDOG_H
@@ -14,49 +14,44 @@
 struct connection;
 struct endpoint;
 
+/*
+ * Part of an endpoint, and guarded by its lock. The thread starts with the first timeout that needs
+ * it, sleeps on `wakeup` between scans, and is joined when the endpoint closes.
+ */
 struct watchdog {
     pthread_t thread;
-    sem_t bell;
+    sem_t wakeup;
     bool running, stopping;
-    int64_t next_look;
-    unsigned polls;
+    int64_t next_scan;
+    unsigned polls; /* calls of cci_get_event() */
 };
 
 enum { POLLS_PER_WATCHDOG_CHECK = 64 };
 
-/* Of one connection. Times are in microseconds, and 0 is none. */
+/* A connection's timeouts. Times are in microseconds, and 0 means unset. */
 struct deadlines {
     uint32_t send_timeout, keepalive;
-    int64_t connect;        /* when an attempt to connect expires */
-    int64_t next_probe;     /* when an idle peer is next asked for a sign of life */
-    int64_t send_since;     /* when the oldest operation was first seen unfinished */
-    int64_t quiet_since;    /* the same, but begun anew when the keepalive is set */
-    uint32_t finished_seen; /* the connection's count at the latest look */
-    bool idle;              /* it has no sends to time, so the next one must rouse the thread */
+    int64_t connect;            /* when an attempt to connect expires */
+    int64_t next_probe;         /* when an idle connection sends its next keepalive probe */
+    int64_t send_since;         /* when a scan first saw the oldest operation in flight */
+    int64_t keepalive_since;    /* like `send_since`, but reset when the keepalive is set */
+    uint32_t completed_at_scan; /* the connection's `completed` at the latest scan */
+    bool idle; /* not being scanned for a send timeout: the next post wakes the thread */
 };
 
-/* Makes the thread look at the deadlines once the lock is free; starts it if need be. */
-int watchdog_rouse(struct endpoint *endpoint);
+/* Starts the thread, or wakes it if it is running. */
+int watchdog_start(struct endpoint *endpoint);
 
-/* For a poll, now and then: a real-time poller can keep the thread off its CPU for ever. */
-void watchdog_look_if_due(struct endpoint *endpoint);
+/* Scans on the caller's thread: a real-time poller can starve the watchdog thread for ever. */
+void watchdog_scan_if_due(struct endpoint *endpoint);
 
-/* Without the lock. */
+/* Joins the thread. Call it without the lock. */
 void watchdog_stop(struct endpoint *endpoint);
 
-/* `timeout` may be WEFT_FOREVER. */
-void watchdog_note_connect(struct connection *connection, int64_t timeout);
-
-/* The server will never answer: the attempt ends at its deadline, if it has one. */
+/* For a request that the server ignores: fails the connect at its deadline, if it has one. */
 void watchdog_await_timeout(struct connection *connection);
 
-void watchdog_note_established(struct connection *connection);
-void watchdog_note_operation(struct connection *connection);
-
-/* The connection's option of that name has been set, and counts from now. */
+/* Restarts the period of the connection's option `name`, which has just been set. */
 void watchdog_restart(struct connection *connection, cci_opt_name_t name);
-
-/* The connection has ended, which no keepalive needs to wait for. */
-void watchdog_note_end(struct connection *connection);
 
 #endif

@@ -2,8 +2,9 @@
 /*
  * The Common Communication Interface (CCI), ABI 2, as Weft provides it.
  *
- * Every function but cci_strerror() returns a cci_status_t, and CCI_EINVAL for a null argument
- * that it needs. All are thread-safe. The library owns what it hands out, the URI apart.
+ * Every function but cci_strerror() returns a cci_status_t, and CCI_EINVAL if a required argument
+ * is null. All are thread-safe. The library owns every object that it returns, except the string
+ * from CCI_OPT_ENDPT_URI.
  */
 #ifndef CCI_H
 #define CCI_H
@@ -22,12 +23,12 @@ BEGIN_C_DECLS
 #define CCI_ABI_VERSION 2
 #define CCI_CONN_REQ_LEN (1024) /* the longest payload of a connection request */
 
-#define CCI_FLAG_BLOCKING (1 << 0) /* wait for the end and return its status; no event */
-#define CCI_FLAG_NO_COPY (1 << 1)  /* the message stays untouched until its event */
+#define CCI_FLAG_BLOCKING (1 << 0) /* wait for completion and return its status; no event */
+#define CCI_FLAG_NO_COPY (1 << 1)  /* the caller leaves the buffer alone until the event */
 #define CCI_FLAG_SILENT (1 << 3)   /* no event */
-#define CCI_FLAG_READ (1 << 4)     /* from the peer's memory; as a right, peers may read */
-#define CCI_FLAG_WRITE (1 << 5)    /* to the peer's memory; as a right, peers may write */
-#define CCI_FLAG_FENCE (1 << 6)    /* start after the connection's earlier RMA has ended */
+#define CCI_FLAG_READ (1 << 4)     /* RMA read; on registration, peers may read */
+#define CCI_FLAG_WRITE (1 << 5)    /* RMA write; on registration, peers may write */
+#define CCI_FLAG_FENCE (1 << 6)    /* start after the connection's earlier RMA has completed */
 
 typedef enum cci_status {
     CCI_SUCCESS = 0,
@@ -76,7 +77,7 @@ typedef const struct cci_endpoint {
     cci_device_t *device;
 } cci_endpoint_t;
 
-/* Readable while its endpoint has events. Only poll it. */
+/* A descriptor that is readable while its endpoint has events. Poll it, but never read it. */
 typedef int cci_os_handle_t;
 
 typedef enum cci_conn_attribute {
@@ -94,7 +95,7 @@ typedef const struct cci_connection {
     void *context;
 } cci_connection_t;
 
-/* Names registered memory. A copy is as good as the original, here or at a peer. */
+/* Names registered memory. A copy of the bytes works too, in this process or at a peer. */
 typedef const struct cci_rma_handle {
     uint64_t stuff[4];
 } cci_rma_handle_t;
@@ -112,7 +113,7 @@ typedef enum cci_event_type {
     CCI_EVENT_ENDPOINT_DEVICE_FAILED
 } cci_event_type_t;
 
-/* A send or an RMA has ended. */
+/* A send or an RMA has completed. */
 typedef struct cci_event_send {
     cci_event_type_t type;
     cci_status_t status;
@@ -191,15 +192,15 @@ static inline const char *cci_event_type_str(cci_event_type_t type)
 typedef enum cci_opt_name {
     CCI_OPT_ENDPT_SEND_TIMEOUT,      /* for connections made from now on */
     CCI_OPT_ENDPT_RECV_BUF_COUNT,    /* can be set before the first connection */
-    CCI_OPT_ENDPT_SEND_BUF_COUNT,    /* unfinished operations of each connection */
+    CCI_OPT_ENDPT_SEND_BUF_COUNT,    /* operations in flight on each connection */
     CCI_OPT_ENDPT_KEEPALIVE_TIMEOUT, /* for all reliable connections, present and future */
     CCI_OPT_ENDPT_URI,               /* get only: a char *, for the caller to free() */
     CCI_OPT_ENDPT_RMA_ALIGN,         /* get only: a cci_alignment_t */
     CCI_OPT_CONN_SEND_TIMEOUT,
-    CCI_OPT_CONN_KEEPALIVE_TIMEOUT /* goes back to 0 when it raises its event */
+    CCI_OPT_CONN_KEEPALIVE_TIMEOUT /* reset to 0 when its event is raised */
 } cci_opt_name_t;
 
-/* 0 where any alignment will do. */
+/* A field is 0 if any alignment will do. */
 typedef struct cci_alignment {
     uint32_t rma_write_local_addr;
     uint32_t rma_write_remote_addr;
@@ -214,19 +215,19 @@ typedef const void cci_opt_handle_t;
 
 /* ---- Functions ---- */
 
-/* Calls nest, if their flags agree. The first reads CCI_CONFIG; CCI_ERROR if that is broken. */
+/* Calls nest if their flags agree. The first reads CCI_CONFIG, and gives CCI_ERROR if it is bad. */
 int cci_init(uint32_t abi_ver, uint32_t flags, uint32_t *caps);
 
-/* The one that matches the first cci_init() destroys the endpoints that remain. */
+/* The call that matches the first cci_init() destroys the remaining endpoints. */
 int cci_finalize(void);
 
-/* The name of the constant. `endpoint` may be null. */
+/* Returns the name of the status. `endpoint` may be null. */
 const char *cci_strerror(cci_endpoint_t *endpoint, enum cci_status status);
 
-/* Best first, then null. */
+/* Gives a null-terminated array, with the most preferred device first. */
 int cci_get_devices(cci_device_t *const **devices);
 
-/* A null device means the best one. `fd` may be null. CCI_EBUSY if the address is taken. */
+/* A null device means the first one. `fd` may be null. Gives CCI_EBUSY if the address is in use. */
 int cci_create_endpoint(cci_device_t *device, int flags, cci_endpoint_t **endpoint,
                         cci_os_handle_t *fd);
 
@@ -234,7 +235,10 @@ int cci_create_endpoint(cci_device_t *device, int flags, cci_endpoint_t **endpoi
 int cci_create_endpoint_at(cci_device_t *device, const char *service, int flags,
                            cci_endpoint_t **endpoint, cci_os_handle_t *fd);
 
-/* Lets what was sent leave, then frees its connections, registrations and events, held or not. */
+/*
+ * Waits for pending sends to leave. Then frees the endpoint's connections, registrations and
+ * events, including events that the caller still holds.
+ */
 int cci_destroy_endpoint(cci_endpoint_t *endpoint);
 
 /* Copies the payload. A CCI_EVENT_CONNECT follows; a null `timeout` waits for ever. */
@@ -242,28 +246,32 @@ int cci_connect(cci_endpoint_t *endpoint, const char *server_uri, const void *da
                 uint32_t data_len, cci_conn_attribute_t attribute, const void *context, int flags,
                 const struct timeval *timeout);
 
-/* Answer a request before its event is returned, or the client is left to time out. */
+/* Accept or reject a request before returning its event. Otherwise the client times out. */
 int cci_accept(cci_event_t *conn_req, const void *context);
 int cci_reject(cci_event_t *conn_req);
 
-/* What was sent still leaves and gets its event. The peer gets no event. */
+/* Operations already posted still complete, with their events. The peer gets no event. */
 int cci_disconnect(cci_connection_t *connection);
 
-/* Never blocks. CCI_EAGAIN if there is none; CCI_ENOBUFS if the caller holds every buffer. */
+/*
+ * Never blocks. With no event it gives CCI_EAGAIN, or CCI_ENOBUFS if the caller holds every receive
+ * buffer.
+ */
 int cci_get_event(cci_endpoint_t *endpoint, cci_event_t **event);
 
-/* Events go back in any order. */
+/* Events may be returned in any order. */
 int cci_return_event(cci_event_t *event);
 
-/* Optional: says that the caller, after much polling, is about to block on the OS handle. */
+/* Optional. Call it before blocking on the OS handle, to avoid a delay after busy polling. */
 int cci_arm_os_handle(cci_endpoint_t *endpoint, int flags);
 
 int cci_set_opt(cci_opt_handle_t *handle, cci_opt_name_t name, const void *val);
 int cci_get_opt(cci_opt_handle_t *handle, cci_opt_name_t name, void *val);
 
 /*
- * A reliable send ends when the peer's library has the message, an unreliable one when it has left.
- * CCI_EMSGSIZE above max_send_size; CCI_ENOBUFS while too many operations are unfinished.
+ * A reliable send completes when the peer's library has the message, and an unreliable one when the
+ * message has left. Gives CCI_EMSGSIZE above max_send_size, and CCI_ENOBUFS while too many
+ * operations are in flight.
  */
 int cci_send(cci_connection_t *connection, const void *msg_ptr, uint32_t msg_len,
              const void *context, int flags);
