@@ -2,21 +2,27 @@ include_directories(.)
 add_compile_options("SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/base/exports.h")
 
 add_library(weft SHARED
-  base/address.c base/barrier.c base/copy.c base/error.c base/fd.c base/handle.c base/job.c base/key.c base/lock.c
-  base/lookup.c base/loop.c base/map.c base/memory.c base/module.c base/settings.c
-  base/sleep.c base/text.c base/timer.c base/wait_set.c
-  core/attempt.c core/background.c core/census.c core/closing.c core/conn.c core/context.c
-  core/backing.c core/describe.c core/durable.c core/file.c core/inspect.c core/peephole.c
-  core/listener.c core/loan.c core/op.c core/pmem.c
-  core/pool.c core/pool_fitting.c core/pool_fixed.c core/pool_placing.c
-  core/post.c core/progress.c core/queue.c
-  core/region.c core/shutdown.c core/sized.c core/stall.c core/storage.c core/trim.c core/vma.c core/wait.c
-  core/cancel.c core/scout.c core/spin.c core/throttle.c core/wakeup.c
-  link/answer.c link/channel.c link/dial.c link/direct.c link/handshake.c link/inbound.c
-  link/input.c link/link.c link/outbound.c link/output.c link/reach.c link/reply.c link/transport.c
-  link/coalesce.c link/credit.c link/wire_v1.c
-  pipe/bulk_copy.c pipe/gather.c pipe/shm.c pipe/shm_doorbell.c pipe/shm_idle.c
-  pipe/shm_meet.c pipe/shm_v1.c pipe/socket.c pipe/tcp.c
+  base/address.c base/barrier.c base/copy.c base/error.c base/fd.c base/handle.c base/job.c
+  base/key.c base/lock.c base/log.c base/lookup.c base/loop.c base/map.c base/memory.c
+  base/module.c base/report.c base/settings.c base/sleep.c base/spin.c base/text.c base/timer.c
+  base/trim.c base/wait_set.c
+  storage/backing.c storage/durable.c storage/file.c storage/pmem.c storage/storage.c
+  storage/vma.c
+  core/attempt.c core/background.c core/closing.c core/conn.c core/context.c core/listener.c
+  core/loan.c core/op.c core/pool.c core/pool_fitting.c core/pool_fixed.c core/pool_placing.c
+  core/progress.c core/queue.c core/request.c core/stall.c core/throttle.c core/validate.c
+  core/wakeup.c
+  stats/inspect.c stats/snapshot.c stats/socket.c
+  pipe/shm/bootstrap.c pipe/shm/bulk_copy.c pipe/shm/doorbell.c pipe/shm/idle.c pipe/shm/shm.c
+  pipe/shm/v1.c pipe/tcp/gather.c pipe/tcp/socket.c pipe/tcp/tcp.c
+  link/channel.c link/close.c link/coalesce.c link/completion.c link/control.c link/credit.c
+  link/direct.c link/drain.c link/fault.c link/initiator.c link/link.c link/reply.c link/rx.c
+  link/service.c link/setup/accept.c link/setup/dial.c link/setup/handshake.c link/setup/race.c
+  link/setup/transport.c link/slots.c link/target.c link/tx.c link/unexpected.c link/wire_v1.c
+  link/writer.c
+  api/call.c api/cancel.c api/conn.c api/connect.c api/context.c api/describe.c api/listen.c
+  api/pool.c api/post.c api/queue.c api/rdma_probe.c api/region.c api/shutdown.c api/sized.c
+  api/wait.c
   registry.c ../common/text_file.c)
 target_include_directories(weft PUBLIC ${PROJECT_SOURCE_DIR}/include PRIVATE ../common)
 target_link_libraries(weft PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
@@ -76,7 +82,7 @@ endif()
 
 pkg_check_modules(UCX QUIET IMPORTED_TARGET ucx>=1.13)
 if(UCX_FOUND)
-  weft_add_module(ucx pipe/ucx/meet.c pipe/ucx/start_up.c pipe/ucx/ucx.c pipe/ucx/worker.c
+  weft_add_module(ucx pipe/ucx/bootstrap.c pipe/ucx/start_up.c pipe/ucx/ucx.c pipe/ucx/worker.c
                   LIBRARIES PkgConfig::UCX Threads::Threads ${CMAKE_DL_LIBS})
 else()
   weft_left_out("the ucx transport" libucx-dev)

@@ -5,8 +5,8 @@
 
 #include "base/module.h"
 #include "link/link.h"
-#include "pipe/shm.h"
-#include "pipe/tcp.h"
+#include "pipe/shm/shm.h"
+#include "pipe/tcp/tcp.h"
 #include "pipe/tls/record.h"
 
 /* Names that this build lacks are still valid, so that one setting serves every host. */

@@ -13,7 +13,7 @@
 #include "base/error.h"
 #include "base/text.h"
 
-static int malformed(const char *text, const char *why)
+static int fail_malformed(const char *text, const char *why)
 {
     return FAIL(WEFT_E_ADDRESS, "malformed address '%.100s': %s; write host:port or [v6]:port",
                 text, why);
@@ -49,12 +49,12 @@ int address_parse(struct address *address, const char *text)
     if (!text)
         return FAIL_NULL("address");
     if (!text_copy_trimmed(whole, sizeof whole, text, strlen(text)))
-        return malformed(text, "it is too long");
+        return fail_malformed(text, "it is too long");
     char *colon = strrchr(whole, ':');
     if (!colon || strchr(colon, ']'))
-        return malformed(text, "the port is missing");
+        return fail_malformed(text, "the port is missing");
     if (!parse_port(colon + 1, &address->port))
-        return malformed(text, "the port is not a number from 0 to 65535");
+        return fail_malformed(text, "the port is not a number from 0 to 65535");
     *colon = '\0';
 
     bool bracketed = whole[0] == '[' && colon[-1] == ']';
@@ -62,11 +62,11 @@ int address_parse(struct address *address, const char *text)
         colon[-1] = '\0';
     text_copy(address->host, sizeof address->host, whole + bracketed);
     if (bracketed && !is_ipv6(address->host))
-        return malformed(text, "the brackets do not hold an IPv6 address");
+        return fail_malformed(text, "the brackets do not hold an IPv6 address");
     if (!bracketed && is_ipv6(address->host))
-        return malformed(text, "an IPv6 address needs brackets");
+        return fail_malformed(text, "an IPv6 address needs brackets");
     if (!bracketed && !is_host_name(address->host))
-        return malformed(text, "the host is neither a name nor a number");
+        return fail_malformed(text, "the host is neither a name nor a number");
     return 0;
 }
 
@@ -104,8 +104,8 @@ static void alternate_families(struct addrinfo *list)
 }
 
 /* Returns what getaddrinfo() does. */
-static int look_up(const struct address *address, int flags, bool to_dial,
-                   struct endpoints *endpoints)
+static int call_getaddrinfo(const struct address *address, int flags, bool to_dial,
+                            struct endpoints *endpoints)
 {
     struct addrinfo hints = { .ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM };
     struct addrinfo *found = NULL;
@@ -130,13 +130,14 @@ static int look_up(const struct address *address, int flags, bool to_dial,
 
 bool address_resolve_numeric(const struct address *address, struct endpoints *endpoints)
 {
-    return look_up(address, AI_NUMERICHOST, false, endpoints) == 0;
+    return call_getaddrinfo(address, AI_NUMERICHOST, false, endpoints) == 0;
 }
 
-static int resolve(const struct address *address, bool to_dial, struct endpoints *endpoints)
+static int resolve_blocking(const struct address *address, bool to_dial,
+                            struct endpoints *endpoints)
 {
     errno = 0;
-    int error = look_up(address, 0, to_dial, endpoints);
+    int error = call_getaddrinfo(address, 0, to_dial, endpoints);
     if (error == EAI_MEMORY)
         errno = ENOMEM;
     /* glibc calls a name unknown when it could not open or read the files that know it. */
@@ -152,12 +153,12 @@ static int resolve(const struct address *address, bool to_dial, struct endpoints
 
 int address_resolve(const struct address *address, struct endpoints *endpoints)
 {
-    return resolve(address, false, endpoints);
+    return resolve_blocking(address, false, endpoints);
 }
 
 int address_resolve_to_dial(const struct address *address, struct endpoints *endpoints)
 {
-    return resolve(address, true, endpoints);
+    return resolve_blocking(address, true, endpoints);
 }
 
 bool address_means_loopback(const struct address *address)

@@ -7,15 +7,12 @@
 #pragma once
 
 #define address_resolve_numeric weft_private_address_resolve_numeric
-#define attempt_address weft_private_attempt_address
 #define attempt_failed weft_private_attempt_failed
 #define conn_begin_closing weft_private_conn_begin_closing
-#define conn_blame weft_private_conn_blame
 #define conn_end weft_private_conn_end
 #define conn_establish weft_private_conn_establish
 #define conn_refuse weft_private_conn_refuse
-#define conn_report_special_receive weft_private_conn_report_special_receive
-#define conn_set_route weft_private_conn_set_route
+#define conn_push_receive_slow weft_private_conn_push_receive_slow
 #define cursor_scatter weft_private_cursor_scatter
 #define endpoint_format weft_private_endpoint_format
 #define error_record weft_private_error_record
@@ -24,14 +21,14 @@
 #define fd_begin_open weft_private_fd_begin_open
 #define fd_close weft_private_fd_close
 #define fd_end_open weft_private_fd_end_open
-#define fd_forget weft_private_fd_forget
-#define fd_plug_standard weft_private_fd_plug_standard
-#define fd_share weft_private_fd_share
-#define fd_unplug_standard weft_private_fd_unplug_standard
+#define fd_untrack weft_private_fd_untrack
+#define fd_reserve_stdio weft_private_fd_reserve_stdio
+#define fd_track weft_private_fd_track
+#define fd_release_stdio weft_private_fd_release_stdio
 #define handle_chunks weft_private_handle_chunks
 #define job_start weft_private_job_start
-#define listener_open_stand_in weft_private_listener_open_stand_in
-#define listener_prune_stand_ins weft_private_listener_prune_stand_ins
+#define listener_open_placeholder weft_private_listener_open_placeholder
+#define listener_prune_placeholders weft_private_listener_prune_placeholders
 #define log_line weft_private_log_line
 #define lookup_abandon weft_private_lookup_abandon
 #define lookup_start weft_private_lookup_start
@@ -45,7 +42,7 @@
 #define map_put weft_private_map_put
 #define map_remove weft_private_map_remove
 #define map_take_any weft_private_map_take_any
-#define op_free_slowly weft_private_op_free_slowly
+#define op_free_slow weft_private_op_free_slow
 #define pool_check_transport weft_private_pool_check_transport
 #define pool_put_back weft_private_pool_put_back
 #define queue_push_and_notify weft_private_queue_push_and_notify

@@ -11,78 +11,78 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-static pthread_mutex_t record_mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t fds_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t fork_hooks = PTHREAD_ONCE_INIT;
 static uint8_t *owned;
 static size_t owned_size;
-static bool plugged[STDERR_FILENO + 1];
-static unsigned plug_users;
+static bool reserved[STDERR_FILENO + 1];
+static unsigned reservations;
 
 static uint8_t bit_of(size_t fd)
 {
     return (uint8_t)(1U << fd % CHAR_BIT);
 }
 
-static void lock_record(void)
+static void lock_fds(void)
 {
-    pthread_mutex_lock(&record_mutex);
+    pthread_mutex_lock(&fds_mutex);
 }
 
-static void unlock_record(void)
+static void unlock_fds(void)
 {
-    pthread_mutex_unlock(&record_mutex);
+    pthread_mutex_unlock(&fds_mutex);
 }
 
 /*
  * Reading or writing an O_PATH descriptor fails with EBADF, just as if it were closed. Moving a new
  * descriptor up afterwards would leave a moment in which a stray print reaches it.
  */
-static void plug_standard(void)
+static void reserve_stdio(void)
 {
-    plug_users++;
+    reservations++;
     for (int fd = 0; fd <= STDERR_FILENO; fd++) {
-        int plug = fcntl(fd, F_GETFD) < 0 ? open("/", O_PATH | O_CLOEXEC) : -1;
-        if (plug > STDERR_FILENO)
-            close(plug); /* another thread has filled the gap */
-        else if (plug >= 0)
-            plugged[plug] = true;
+        int filler = fcntl(fd, F_GETFD) < 0 ? open("/", O_PATH | O_CLOEXEC) : -1;
+        if (filler > STDERR_FILENO)
+            close(filler); /* another thread has filled the gap */
+        else if (filler >= 0)
+            reserved[filler] = true;
     }
 }
 
 /* Keeps errno. */
-static void unplug_standard(void)
+static void release_stdio(void)
 {
     int error = errno;
-    if (--plug_users)
+    if (--reservations)
         return;
     for (int fd = 0; fd <= STDERR_FILENO; fd++) {
-        int flags = plugged[fd] ? fcntl(fd, F_GETFL) : -1;
+        int flags = reserved[fd] ? fcntl(fd, F_GETFL) : -1;
         if (flags >= 0 && flags & O_PATH) /* or the program has put a file there with dup2() */
             close(fd);
-        plugged[fd] = false;
+        reserved[fd] = false;
     }
     errno = error;
 }
 
 static void close_all_in_child(void)
 {
-    plug_users = 1; /* the others are threads that the child does not have */
-    unplug_standard();
+    reservations = 1; /* the others are threads that the child does not have */
+    release_stdio();
     for (size_t fd = 0; fd < owned_size * CHAR_BIT; fd++) {
         if (owned[fd / CHAR_BIT] & bit_of(fd)) {
             owned[fd / CHAR_BIT] ^= bit_of(fd);
             close((int)fd);
         }
     }
-    unlock_record();
+    unlock_fds();
 }
 
-static void install_fork_hooks(void)
+static void install_fd_fork_hooks(void)
 {
-    pthread_atfork(lock_record, unlock_record, close_all_in_child);
+    pthread_atfork(lock_fds, unlock_fds, close_all_in_child);
 }
 
-static bool record(size_t fd)
+static bool track(size_t fd)
 {
     if (fd / CHAR_BIT >= owned_size) {
         size_t size = 2 * (fd / CHAR_BIT + 1);
@@ -99,54 +99,54 @@ static bool record(size_t fd)
 
 void fd_begin_open(void)
 {
-    pthread_once(&fork_hooks, install_fork_hooks);
-    lock_record();
-    plug_standard();
+    pthread_once(&fork_hooks, install_fd_fork_hooks);
+    lock_fds();
+    reserve_stdio();
 }
 
 int fd_end_open(int fd)
 {
-    if (fd >= 0 && !record((size_t)fd)) {
+    if (fd >= 0 && !track((size_t)fd)) {
         close(fd);
         fd = -1;
         errno = ENOMEM;
     }
-    unplug_standard();
-    unlock_record();
+    release_stdio();
+    unlock_fds();
     return fd;
 }
 
-void fd_plug_standard(void)
+void fd_reserve_stdio(void)
 {
     fd_begin_open();
-    unlock_record();
+    unlock_fds();
 }
 
-void fd_unplug_standard(void)
+void fd_release_stdio(void)
 {
-    lock_record();
+    lock_fds();
     fd_end_open(-1);
 }
 
-static void strike_out(int fd)
+static void untrack(int fd)
 {
     owned[fd / CHAR_BIT] &= (uint8_t)~bit_of((size_t)fd);
 }
 
-int fd_share(int fd)
+int fd_track(int fd)
 {
     fd_begin_open();
-    bool recorded = record((size_t)fd);
+    bool recorded = track((size_t)fd);
     fd_end_open(-1);
     return recorded ? 0 : -1;
 }
 
-void fd_forget(int fd)
+void fd_untrack(int fd)
 {
-    lock_record();
+    lock_fds();
     if ((size_t)fd / CHAR_BIT < owned_size)
-        strike_out(fd);
-    unlock_record();
+        untrack(fd);
+    unlock_fds();
 }
 
 void fd_close(int *fd)
@@ -154,25 +154,25 @@ void fd_close(int *fd)
     int error = errno;
     if (*fd < 0)
         return;
-    lock_record();
-    strike_out(*fd);
+    lock_fds();
+    untrack(*fd);
     close(*fd);
-    unlock_record();
+    unlock_fds();
     *fd = -1;
     errno = error;
 }
 
-int fd_open_flag(void)
+int fd_open_event(void)
 {
     return FD_OPEN(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
 }
 
-void fd_raise(int fd)
+void fd_signal(int fd)
 {
     eventfd_write(fd, 1);
 }
 
-void fd_lower(int fd)
+void fd_clear(int fd)
 {
     eventfd_t count = 0;
     eventfd_read(fd, &count);

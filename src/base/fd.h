@@ -16,12 +16,12 @@ void fd_begin_open(void);
 int fd_end_open(int fd);
 
 /* Between these two, what another library opens also stays above the standard descriptors. */
-void fd_plug_standard(void);
-void fd_unplug_standard(void);
+void fd_reserve_stdio(void);
+void fd_release_stdio(void);
 
 /* For a descriptor that another library opens and closes. The first can give -1 and errno. */
-int fd_share(int fd);
-void fd_forget(int fd);
+int fd_track(int fd);
+void fd_untrack(int fd);
 
 /* Closes `*fd` unless it is negative, and makes it so. Keeps errno. */
 void fd_close(int *fd);
@@ -30,6 +30,6 @@ void fd_close(int *fd);
 bool fd_peer(int fd, struct ucred *peer);
 
 /* A non-blocking eventfd, or -1 and errno; and how to raise and lower it. */
-int fd_open_flag(void);
-void fd_raise(int fd);
-void fd_lower(int fd);
+int fd_open_event(void);
+void fd_signal(int fd);
+void fd_clear(int fd);

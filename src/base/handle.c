@@ -37,7 +37,7 @@ static struct handle_cell *cell_at(size_t index)
     return &LOAD_RELAXED(handle_chunks[index / HANDLE_CHUNK_CELLS])[index % HANDLE_CHUNK_CELLS];
 }
 
-static void invalidate(struct handle_cell *cell)
+static void invalidate_cell(struct handle_cell *cell)
 {
     STORE_RELAXED(cell->handle, LOAD_RELAXED(cell->handle) & ~KIND_MASK);
     cell->kind = 0;
@@ -47,11 +47,11 @@ static void invalidate(struct handle_cell *cell)
 static void disown_all_in_child(void)
 {
     for (size_t index = 0; index < cells_made; index++)
-        invalidate(cell_at(index));
+        invalidate_cell(cell_at(index));
     unlock_table();
 }
 
-static void install_fork_hooks(void)
+static void install_handle_fork_hooks(void)
 {
     pthread_atfork(lock_table, unlock_table, disown_all_in_child);
 }
@@ -76,7 +76,7 @@ static struct handle_cell *make_cell(struct lock *lock)
 void *handle_open(enum handle_kind kind, void *object, struct lock *lock)
 {
     uintptr_t handle = 0;
-    pthread_once(&fork_hooks, install_fork_hooks);
+    pthread_once(&fork_hooks, install_handle_fork_hooks);
     lock_table();
     struct handle_cell *cell = first_free ? cell_at(first_free - 1) : make_cell(lock);
     if (cell) {
@@ -99,18 +99,18 @@ void handle_close(const void *handle)
     if (!cell)
         return;
     lock_table();
-    invalidate(cell);
+    invalidate_cell(cell);
     cell->object = NULL;
     cell->next_free = first_free;
     first_free = ((uintptr_t)handle >> HANDLE_KIND_BITS) % MAX_HANDLES + 1;
     unlock_table();
 }
 
-NOINLINE void *handle_lock_slowly(const void *handle, enum handle_kind kind)
+NOINLINE void *handle_lock_slow(const void *handle, enum handle_kind kind)
 {
     struct handle_cell *cell = handle_cell(handle, kind);
     struct lock *lock = cell ? LOAD_ACQUIRE(cell->lock) : NULL;
-    if (!lock || lock_is_sealed_by_self(lock))
+    if (!lock || lock_is_in_callback(lock))
         return NULL;
     lock_acquire(lock);
     if (handle_matches(cell, handle, kind))
@@ -126,7 +126,7 @@ int handle_error(const void *handle, enum handle_kind kind)
     if (handle_kind(handle) != kind)
         return FAIL(WEFT_E_STALE, "stale or wrong handle: this is not a %s", kind_names[kind]);
     struct handle_cell *cell = handle_cell(handle, kind);
-    if (cell && lock_is_sealed_by_self(LOAD_ACQUIRE(cell->lock)))
+    if (cell && lock_is_in_callback(LOAD_ACQUIRE(cell->lock)))
         return FAIL(
             WEFT_E_STATE,
             "a pool's place function, or a queue's retain function, may call "

@@ -48,7 +48,7 @@ void handle_close(const void *handle);
 /* The error for a handle that handle_lock() did not accept. */
 int handle_error(const void *handle, enum handle_kind kind) COLD;
 
-void *handle_lock_slowly(const void *handle, enum handle_kind kind);
+void *handle_lock_slow(const void *handle, enum handle_kind kind);
 
 static inline enum handle_kind handle_kind(const void *handle)
 {
@@ -109,14 +109,14 @@ static ALWAYS_INLINE void *handle_object(const void *handle, enum handle_kind ki
  * As handle_lock(), but only if the lock is biased to this thread, whose slot it then gives. That
  * cannot block, so the handle need be checked only once, afterwards. It makes no call.
  */
-static ALWAYS_INLINE void *handle_lock_quickly(const void *handle, enum handle_kind kind,
-                                               struct thread_slot **slot)
+static ALWAYS_INLINE void *handle_lock_fast(const void *handle, enum handle_kind kind,
+                                            struct thread_slot **slot)
 {
     struct handle_cell *chunk = handle_chunk(handle);
     if (UNLIKELY(!chunk))
         return NULL;
     struct handle_cell *cell = handle_cell_in(chunk, handle);
-    *slot = lock_acquire_quickly(LOAD_ACQUIRE(cell->lock));
+    *slot = lock_acquire_fast(LOAD_ACQUIRE(cell->lock));
     if (UNLIKELY(!*slot))
         return NULL;
     if (UNLIKELY(!handle_matches(cell, handle, kind))) {
@@ -131,6 +131,6 @@ static ALWAYS_INLINE void *handle_lock_quickly(const void *handle, enum handle_k
 static ALWAYS_INLINE void *handle_lock(const void *handle, enum handle_kind kind)
 {
     struct thread_slot *slot = NULL;
-    void *object = handle_lock_quickly(handle, kind, &slot);
-    return LIKELY(object) ? object : handle_lock_slowly(handle, kind);
+    void *object = handle_lock_fast(handle, kind, &slot);
+    return LIKELY(object) ? object : handle_lock_slow(handle, kind);
 }

@@ -55,15 +55,15 @@ static void *run_job(void *argument)
 {
     struct job *job = argument;
     job->run(job);
-    /* The exchange publishes the results, and settles with detach() who frees the job. */
+    /* The exchange publishes the results, and settles with detach_job() who frees the job. */
     if (atomic_exchange(&job->state, JOB_DONE) == JOB_DETACHED)
         job->discard(job);
     else
-        fd_raise(job->done_fd); /* the job outlives this thread: finishing it joins first */
+        fd_signal(job->done_fd); /* the job outlives this thread: finishing it joins first */
     return NULL;
 }
 
-static int launch(struct job_lane *lane, struct job *job)
+static int launch_job(struct job_lane *lane, struct job *job)
 {
     atomic_store(&job->state, JOB_RUNNING);
     int status = thread_start(&job->thread, "weft-job", run_job, job);
@@ -74,20 +74,20 @@ static int launch(struct job_lane *lane, struct job *job)
     return 0;
 }
 
-static void unlist(struct job_lane *lane, struct job *job)
+static void unlist_job(struct job_lane *lane, struct job *job)
 {
     list_remove(&job->node);
     lane->threads--;
 }
 
-static void join(struct job *job)
+static void join_job(struct job *job)
 {
     pthread_join(job->thread, NULL);
     job->finish(job, 0);
 }
 
 /* Leaves a job to its thread. False if the thread has ended its work, and must be joined. */
-static bool detach(struct job *job)
+static bool detach_job(struct job *job)
 {
     pthread_t thread = job->thread; /* after the exchange, the job may be freed */
     if (atomic_exchange(&job->state, JOB_DETACHED) == JOB_DONE)
@@ -101,23 +101,23 @@ static void collect_lane(struct job_lane *lane)
     LIST_FOR_EACH (node, &lane->running) {
         struct job *job = CONTAINER_OF(node, struct job, node);
         if (LOAD_ACQUIRE(job->state) == JOB_DONE) {
-            unlist(lane, job);
-            join(job);
+            unlist_job(lane, job);
+            join_job(job);
         }
     }
     while (lane->threads < MAX_THREADS && !list_empty(&lane->waiting)) {
         struct job *job = CONTAINER_OF(list_pop(&lane->waiting), struct job, node);
-        int status = launch(lane, job);
+        int status = launch_job(lane, job);
         if (status < 0)
             job->finish(job, status);
     }
 }
 
-static void collect(struct watch *done, uint32_t events)
+static void collect_jobs(struct watch *done, uint32_t events)
 {
     struct jobs *jobs = CONTAINER_OF(done, struct jobs, done);
     (void)events;
-    fd_lower(done->fd);
+    fd_clear(done->fd);
     collect_lane(&jobs->essential);
     collect_lane(&jobs->discardable);
 }
@@ -126,7 +126,7 @@ int job_start(struct jobs *jobs, struct job *job)
 {
     struct job_lane *lane = job->discard ? &jobs->discardable : &jobs->essential;
     if (jobs->done.fd < 0)
-        jobs->done.fd = fd_open_flag();
+        jobs->done.fd = fd_open_event();
     if (jobs->done.fd < 0)
         return fail_errno("create an eventfd");
     int status = loop_watch(jobs->loop, &jobs->done, EPOLLIN);
@@ -136,7 +136,7 @@ int job_start(struct jobs *jobs, struct job *job)
     atomic_init(&job->state, JOB_WAITING);
     /* A job that starts its successor must not keep its thread from those that wait. */
     if (lane->threads < MAX_THREADS && list_empty(&lane->waiting))
-        return launch(lane, job);
+        return launch_job(lane, job);
     list_append(&lane->waiting, &job->node);
     return 0;
 }
@@ -157,7 +157,7 @@ static void init_lane(struct job_lane *lane)
 
 void jobs_init(struct jobs *jobs, struct loop *loop)
 {
-    *jobs = (struct jobs){ .loop = loop, .done = { .fd = -1, .ready = collect } };
+    *jobs = (struct jobs){ .loop = loop, .done = { .fd = -1, .ready = collect_jobs } };
     init_lane(&jobs->essential);
     init_lane(&jobs->discardable);
 }
@@ -172,9 +172,9 @@ static void empty_lane(struct job_lane *lane)
             continue;
         }
         struct job *job = CONTAINER_OF(lane->running.next, struct job, node);
-        unlist(lane, job);
-        if (!job->discard || !detach(job))
-            join(job);
+        unlist_job(lane, job);
+        if (!job->discard || !detach_job(job))
+            join_job(job);
     }
 }
 

@@ -131,7 +131,7 @@ static bool starves_a_waiter(struct lock *lock)
 }
 
 /* Sleeps until another thread has had the mutex. A yield would not let a lower priority run. */
-static void hand_over(struct lock *lock)
+static void yield_to_waiter(struct lock *lock)
 {
     atomic_fetch_add_explicit(&lock->waiters, 1, memory_order_relaxed);
     while (lock->last_owner == thread_self())
@@ -149,7 +149,7 @@ static void acquire_mutex(struct lock *lock)
     }
     /* A thread that polls in a loop retakes the mutex long before a sleeping waiter has woken. */
     if (lock->last_owner == self && starves_a_waiter(lock))
-        hand_over(lock);
+        yield_to_waiter(lock);
     revoke_bias(lock);
     if (lock->last_owner == self) {
         lock->streak++;
@@ -163,7 +163,7 @@ static void acquire_mutex(struct lock *lock)
     STORE_RELAXED(lock->held_by, &lock->mutex_owner);
 }
 
-void lock_acquire_slowly(struct lock *lock)
+void lock_acquire_slow(struct lock *lock)
 {
     if (!lock_held(lock))
         acquire_mutex(lock);
@@ -171,7 +171,7 @@ void lock_acquire_slowly(struct lock *lock)
     STORE_RELAXED(slot->depth, LOAD_RELAXED(slot->depth) + 1);
 }
 
-void lock_release_slowly(struct lock *lock)
+void lock_release_slow(struct lock *lock)
 {
     unsigned depth = LOAD_RELAXED(lock->mutex_owner.depth) - 1;
     STORE_RELAXED(lock->mutex_owner.depth, depth);

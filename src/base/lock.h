@@ -43,8 +43,8 @@ struct lock {
 struct lock *lock_create(void);
 void lock_recycle(struct lock *lock);
 
-void lock_acquire_slowly(struct lock *lock);
-void lock_release_slowly(struct lock *lock);
+void lock_acquire_slow(struct lock *lock);
+void lock_release_slow(struct lock *lock);
 
 static inline bool lock_held(const struct lock *lock)
 {
@@ -56,12 +56,12 @@ static inline bool lock_held(const struct lock *lock)
  * For the holder, around a call of the program's code in the middle of the engine's work. A sealed
  * lock matches no thread, so the holder's next acquisition takes the slow path, and can be refused.
  */
-static inline void lock_set_sealed(struct lock *lock, bool sealed)
+static inline void lock_set_in_callback(struct lock *lock, bool in_callback)
 {
-    STORE_RELAXED(LOAD_RELAXED(lock->held_by)->thread, thread_self() | sealed);
+    STORE_RELAXED(LOAD_RELAXED(lock->held_by)->thread, thread_self() | in_callback);
 }
 
-static inline bool lock_is_sealed_by_self(const struct lock *lock)
+static inline bool lock_is_in_callback(const struct lock *lock)
 {
     return LOAD_RELAXED(LOAD_ACQUIRE(lock->held_by)->thread) == (thread_self() | 1);
 }
@@ -73,13 +73,13 @@ static inline bool lock_is_nested(const struct lock *lock)
 }
 
 /* For the holder: whether no other thread has taken it since this one last did. */
-static inline bool lock_is_uncontested(const struct lock *lock)
+static inline bool lock_is_uncontended(const struct lock *lock)
 {
     return LOAD_RELAXED(lock->held_by) != &lock->mutex_owner || lock->streak > 0;
 }
 
 /* Gives the thread's slot; or null, with nothing done, unless the lock is biased to this thread. */
-static ALWAYS_INLINE struct thread_slot *lock_acquire_quickly(struct lock *lock)
+static ALWAYS_INLINE struct thread_slot *lock_acquire_fast(struct lock *lock)
 {
     struct thread_slot *slot = LOAD_ACQUIRE(lock->bias);
     if (UNLIKELY(LOAD_RELAXED(slot->thread) != thread_self()))
@@ -99,11 +99,11 @@ static ALWAYS_INLINE struct thread_slot *lock_acquire_quickly(struct lock *lock)
 
 static ALWAYS_INLINE void lock_acquire(struct lock *lock)
 {
-    if (UNLIKELY(!lock_acquire_quickly(lock)))
-        lock_acquire_slowly(lock);
+    if (UNLIKELY(!lock_acquire_fast(lock)))
+        lock_acquire_slow(lock);
 }
 
-/* Undoes lock_acquire_quickly(). */
+/* Undoes lock_acquire_fast(). */
 static ALWAYS_INLINE void lock_release_slot(struct thread_slot *slot)
 {
     /* Publishes the section to a revoker that waits for this depth. */
@@ -111,7 +111,7 @@ static ALWAYS_INLINE void lock_release_slot(struct thread_slot *slot)
 }
 
 /* False, with nothing done, if it is held through the mutex. */
-static ALWAYS_INLINE bool lock_release_quickly(struct lock *lock)
+static ALWAYS_INLINE bool lock_release_fast(struct lock *lock)
 {
     struct thread_slot *slot = LOAD_RELAXED(lock->held_by);
     if (UNLIKELY(slot == &lock->mutex_owner))
@@ -122,6 +122,6 @@ static ALWAYS_INLINE bool lock_release_quickly(struct lock *lock)
 
 static ALWAYS_INLINE void lock_release(struct lock *lock)
 {
-    if (UNLIKELY(!lock_release_quickly(lock)))
-        lock_release_slowly(lock);
+    if (UNLIKELY(!lock_release_fast(lock)))
+        lock_release_slow(lock);
 }

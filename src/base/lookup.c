@@ -17,26 +17,26 @@ struct lookup {
     char failure[WEFT_TEXT_SIZE];
 };
 
-static void run(struct job *job)
+static void run_lookup(struct job *job)
 {
     struct lookup *lookup = CONTAINER_OF(job, struct lookup, job);
     lookup->status = address_resolve_to_dial(&lookup->address, &lookup->endpoints);
     text_copy(lookup->failure, sizeof lookup->failure, weft_last_error());
 }
 
-static void discard(struct job *job)
+static void discard_lookup(struct job *job)
 {
     free(CONTAINER_OF(job, struct lookup, job));
 }
 
-static void finish(struct job *job, int status)
+static void finish_lookup(struct job *job, int status)
 {
     struct lookup *lookup = CONTAINER_OF(job, struct lookup, job);
     if (status == 0 && lookup->status < 0)
         status = FAIL(lookup->status, "%s", lookup->failure);
     if (lookup->done)
         lookup->done(lookup->user, status, &lookup->endpoints);
-    discard(job);
+    discard_lookup(job);
 }
 
 int lookup_start(struct jobs *jobs, const struct address *address, lookup_done *done, void *user,
@@ -45,10 +45,12 @@ int lookup_start(struct jobs *jobs, const struct address *address, lookup_done *
     struct lookup *made = malloc(sizeof *made);
     if (!made)
         return fail_with(WEFT_E_NO_MEMORY);
-    *made = (struct lookup){ .job = { .run = run, .finish = finish, .discard = discard },
-                             .done = done,
-                             .user = user,
-                             .address = *address };
+    *made = (struct lookup){
+        .job = { .run = run_lookup, .finish = finish_lookup, .discard = discard_lookup },
+        .done = done,
+        .user = user,
+        .address = *address
+    };
     int status = job_start(jobs, &made->job);
     if (status < 0)
         free(made);

@@ -14,14 +14,14 @@
 #include "base/wait_set.h"
 
 enum {
-    MAX_LOOK_INTERVAL = 64,
+    MAX_EPOLL_INTERVAL = 64,
     IDLE_TICKS_TO_COOL = 8,
     BUSY_POLLS_PER_COLD = 16,
 };
 
 /* ---- Watches ---- */
 
-static int make_room_for(struct loop *loop, size_t fd)
+static int grow_watches(struct loop *loop, size_t fd)
 {
     if (fd < loop->watch_capacity)
         return 0;
@@ -37,7 +37,7 @@ static int make_room_for(struct loop *loop, size_t fd)
 }
 
 /* Events name the descriptor: a pointer could be freed by an earlier event of its batch. */
-static int control(int epoll_fd, int change, const struct watch *watch, uint32_t events)
+static int change_epoll(int epoll_fd, int change, const struct watch *watch, uint32_t events)
 {
     struct epoll_event event = { .events = events, .data.fd = watch->fd };
     return epoll_ctl(epoll_fd, change, watch->fd, &event);
@@ -48,11 +48,11 @@ static void leave_sets(struct loop *loop, struct watch *watch)
     if (!watch->events)
         return;
     if (watch->home)
-        control(watch->home->epoll_fd, EPOLL_CTL_DEL, watch, 0);
+        change_epoll(watch->home->epoll_fd, EPOLL_CTL_DEL, watch, 0);
     if (watch->home && watch->rule == WAKE_HOME_ONLY)
-        watch->home->sole_watches--;
+        watch->home->exclusive_watches--;
     else
-        control(loop->epoll_fd, EPOLL_CTL_DEL, watch, 0);
+        change_epoll(loop->epoll_fd, EPOLL_CTL_DEL, watch, 0);
     loop->watches[watch->fd] = NULL;
     watch->events = 0;
 }
@@ -63,9 +63,10 @@ static int join_sets(struct loop *loop, struct watch *watch, uint32_t events)
     uint32_t flags = events | (watch->rule == WAKE_HOME_FIRST ? EPOLLEXCLUSIVE : 0);
     if (!events)
         return 0;
-    if (make_room_for(loop, (size_t)watch->fd) < 0)
+    if (grow_watches(loop, (size_t)watch->fd) < 0)
         return WEFT_E_NO_MEMORY;
-    if (watch->home && control(watch->home->epoll_fd, EPOLL_CTL_ADD, watch, flags | EPOLLET) < 0) {
+    if (watch->home &&
+        change_epoll(watch->home->epoll_fd, EPOLL_CTL_ADD, watch, flags | EPOLLET) < 0) {
         watch->home = NULL; /* it works without */
         watch->rule = WAKE_BOTH;
         flags = events;
@@ -73,8 +74,8 @@ static int join_sets(struct loop *loop, struct watch *watch, uint32_t events)
     loop->watches[watch->fd] = watch;
     watch->events = events;
     if (watch->home && watch->rule == WAKE_HOME_ONLY) {
-        watch->home->sole_watches++;
-    } else if (control(loop->epoll_fd, EPOLL_CTL_ADD, watch, flags) < 0) {
+        watch->home->exclusive_watches++;
+    } else if (change_epoll(loop->epoll_fd, EPOLL_CTL_ADD, watch, flags) < 0) {
         int status = fail_errno("watch a descriptor");
         leave_sets(loop, watch);
         return status;
@@ -87,7 +88,7 @@ int loop_watch(struct loop *loop, struct watch *watch, uint32_t events)
     if (events == watch->events)
         return 0;
     if (events && watch->events && !watch->home) {
-        if (control(loop->epoll_fd, EPOLL_CTL_MOD, watch, events) < 0)
+        if (change_epoll(loop->epoll_fd, EPOLL_CTL_MOD, watch, events) < 0)
             return fail_errno("watch a descriptor");
         watch->events = events;
         return 0;
@@ -99,10 +100,11 @@ int loop_watch(struct loop *loop, struct watch *watch, uint32_t events)
 void loop_share_watch(struct watch *watch, struct wait_set *home)
 {
     if (watch->events && watch->home)
-        control(watch->home->epoll_fd, EPOLL_CTL_DEL, watch, 0);
+        change_epoll(watch->home->epoll_fd, EPOLL_CTL_DEL, watch, 0);
     watch->home = home;
     if (watch->events && home)
-        control(home->epoll_fd, EPOLL_CTL_ADD, watch, watch->events | EPOLLET); /* or do without */
+        change_epoll(home->epoll_fd, EPOLL_CTL_ADD, watch,
+                     watch->events | EPOLLET); /* or do without */
 }
 
 int loop_move_watch(struct loop *loop, struct watch *watch, struct wait_set *home,
@@ -133,7 +135,7 @@ void loop_dispatch(struct loop *loop, const struct epoll_event *events, int coun
     }
 }
 
-int loop_run_ready(struct loop *loop, int epoll_fd)
+int loop_dispatch_ready(struct loop *loop, int epoll_fd)
 {
     struct epoll_event events[LOOP_EVENTS];
     int count = epoll_wait(epoll_fd, events, LOOP_EVENTS, 0);
@@ -141,14 +143,14 @@ int loop_run_ready(struct loop *loop, int epoll_fd)
     return count;
 }
 
-NOINLINE bool loop_look(struct loop *loop)
+NOINLINE bool loop_poll_fds(struct loop *loop)
 {
-    bool found = loop_run_ready(loop, loop->epoll_fd) > 0;
-    if (found || !loop->quick_sources)
-        loop->look_interval = 1;
-    else if (loop->look_interval < MAX_LOOK_INTERVAL)
-        loop->look_interval *= 2;
-    loop->look_countdown = loop->look_interval;
+    bool found = loop_dispatch_ready(loop, loop->epoll_fd) > 0;
+    if (found || !loop->polled_sources)
+        loop->epoll_interval = 1;
+    else if (loop->epoll_interval < MAX_EPOLL_INTERVAL)
+        loop->epoll_interval *= 2;
+    loop->epoll_countdown = loop->epoll_interval;
     return found;
 }
 
@@ -171,7 +173,7 @@ static void run_timers(struct watch *alarm, uint32_t events)
 {
     struct loop *loop = CONTAINER_OF(alarm, struct loop, alarm);
     (void)events;
-    fd_lower(alarm->fd);
+    fd_clear(alarm->fd);
     int64_t now = clock_now();
     for (int left = TIMERS_AT_ONCE; left && loop->timers && loop->timers->deadline <= now; left--) {
         struct timer *timer = loop->timers;
@@ -213,7 +215,7 @@ NOINLINE void loop_move_to_hot(struct loop *loop, struct source *source)
     source->idle_ticks = 0;
 }
 
-static NOINLINE void cool(struct loop *loop, struct source *source)
+static NOINLINE void make_cold(struct loop *loop, struct source *source)
 {
     unlink_source(loop, source);
     if (source->in_memory)
@@ -226,7 +228,7 @@ void loop_add_source(struct loop *loop, struct source *source)
     list_init(&source->node);
     source->state = SOURCE_COLD;
     loop_move_to_hot(loop, source);
-    loop->quick_sources += source->in_memory;
+    loop->polled_sources += source->in_memory;
 }
 
 void loop_remove_source(struct loop *loop, struct source *source)
@@ -235,10 +237,10 @@ void loop_remove_source(struct loop *loop, struct source *source)
     unlink_source(loop, source);
     if (loop->serving == source)
         loop->serving = NULL;
-    loop->quick_sources -= source->in_memory;
+    loop->polled_sources -= source->in_memory;
 }
 
-static ALWAYS_INLINE bool serve(struct loop *loop, struct source *source)
+static ALWAYS_INLINE bool serve_source(struct loop *loop, struct source *source)
 {
     loop->serving = source;
     bool worked = source->serve(source);
@@ -249,7 +251,7 @@ static ALWAYS_INLINE bool serve(struct loop *loop, struct source *source)
         if (source->state != SOURCE_HOT)
             loop_move_to_hot(loop, source);
     } else if (UNLIKELY(source->state == SOURCE_ARMED)) {
-        cool(loop, source);
+        make_cold(loop, source);
     }
     return worked;
 }
@@ -259,7 +261,7 @@ bool loop_serve_hot(struct loop *loop, struct list *first)
     bool worked = false;
     for (struct list *at = first; at != &loop->hot; at = loop_skip_quiet(loop, loop->up_next)) {
         loop->up_next = at->next;
-        worked |= serve(loop, CONTAINER_OF(at, struct source, node));
+        worked |= serve_source(loop, CONTAINER_OF(at, struct source, node));
     }
     loop->was_idle = !worked;
     return worked;
@@ -271,12 +273,12 @@ static NOINLINE bool serve_one_cold(struct loop *loop)
     struct list *node = list_pop(&loop->cold);
     list_append(&loop->cold, node);
     struct source *source = CONTAINER_OF(node, struct source, node);
-    return !source_is_quiet(source) && serve(loop, source);
+    return !source_is_quiet(source) && serve_source(loop, source);
 }
 
 bool loop_poll(struct loop *loop)
 {
-    bool worked = loop->sockets && --loop->look_countdown == 0 && loop_look(loop);
+    bool worked = loop->sockets && --loop->epoll_countdown == 0 && loop_poll_fds(loop);
     worked |= loop_serve(loop);
     /* After work, the program is waiting for its events; so then only now and again. */
     if (!list_empty(&loop->cold) && (!worked || ++loop->busy_polls % BUSY_POLLS_PER_COLD == 0))
@@ -309,7 +311,7 @@ void loop_age(struct loop *loop)
     arm_idle(loop, IDLE_TICKS_TO_COOL);
 }
 
-bool loop_settle(struct loop *loop)
+bool loop_arm_all(struct loop *loop)
 {
     arm_idle(loop, 0);
     loop_serve(loop); /* work that came before the arming rang no bell */
@@ -320,8 +322,8 @@ bool loop_settle(struct loop *loop)
 
 int loop_init(struct loop *loop)
 {
-    *loop = (struct loop){ .look_interval = 1,
-                           .look_countdown = 1,
+    *loop = (struct loop){ .epoll_interval = 1,
+                           .epoll_countdown = 1,
                            .alarm = { .fd = -1, .ready = run_timers },
                            .alarm_time = NEVER };
     list_init(&loop->hot);

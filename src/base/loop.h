@@ -81,8 +81,8 @@ struct loop {
     /* Traffic comes through watched sockets too, so polls must look at the epoll set. */
     unsigned sockets;
     /* Sources that need no epoll. While there are any, looks that find nothing get rarer. */
-    unsigned quick_sources;
-    unsigned look_interval, look_countdown;
+    unsigned polled_sources;
+    unsigned epoll_interval, epoll_countdown;
     unsigned busy_polls;
     const void *last_reader; /* lets a socket tell that it alone is busy */
 
@@ -123,14 +123,14 @@ void loop_remove_source(struct loop *loop, struct source *source);
 void loop_move_to_hot(struct loop *loop, struct source *source);
 
 /* Has `source` served by the next poll. */
-static inline void loop_heat(struct loop *loop, struct source *source)
+static inline void loop_schedule(struct loop *loop, struct source *source)
 {
     source->mark = NULL;
     if (source->state != SOURCE_HOT)
         loop_move_to_hot(loop, source);
 }
 
-/* For the end of a service: polls need only read `mark`, until loop_heat() comes. */
+/* For the end of a service: polls need only read `mark`, until loop_schedule() comes. */
 static inline void source_await_mark(struct source *source, const _Atomic uint32_t *mark,
                                      uint32_t tag)
 {
@@ -181,9 +181,9 @@ static inline void loop_count_sockets(struct loop *loop, int change)
 }
 
 /* A source that is not in memory begins or ceases to be polled without epoll. */
-static inline void loop_count_quick_sources(struct loop *loop, int change)
+static inline void loop_count_polled_sources(struct loop *loop, int change)
 {
-    loop->quick_sources += (unsigned)change;
+    loop->polled_sources += (unsigned)change;
 }
 
 /* `reader` has just read from its socket. True if the read before that was its own too. */
@@ -215,10 +215,10 @@ static inline bool loop_has_one_source(const struct loop *loop)
 void loop_dispatch(struct loop *loop, const struct epoll_event *events, int count);
 
 /* The same for the events that a set has now. Returns their number, up to LOOP_EVENTS. */
-int loop_run_ready(struct loop *loop, int epoll_fd);
+int loop_dispatch_ready(struct loop *loop, int epoll_fd);
 
 /* Runs the watches and timers that are ready: one system call. True if there were any. */
-bool loop_look(struct loop *loop);
+bool loop_poll_fds(struct loop *loop);
 
 /* Serves the hot sources, from one that loop_skip_quiet() gave. True if there was work. */
 bool loop_serve_hot(struct loop *loop, struct list *first);
@@ -235,4 +235,4 @@ bool loop_poll(struct loop *loop);
 void loop_age(struct loop *loop);
 
 /* Tries to make every source cold. If so, it is safe to sleep on `epoll_fd`. */
-bool loop_settle(struct loop *loop);
+bool loop_arm_all(struct loop *loop);

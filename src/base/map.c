@@ -8,7 +8,7 @@
 
 enum { FIRST_CAPACITY = 8 };
 
-static int grow(struct map *map)
+static int grow_map(struct map *map)
 {
     struct map grown = { .capacity = max_size(2 * map->capacity, FIRST_CAPACITY),
                          .count = map->count };
@@ -25,7 +25,7 @@ static int grow(struct map *map)
 
 int map_put(struct map *map, uint32_t key, void *value)
 {
-    if (2 * (map->count + 1) > map->capacity && grow(map) < 0)
+    if (2 * (map->count + 1) > map->capacity && grow_map(map) < 0)
         return WEFT_E_NO_MEMORY;
     *map_probe(map, key) = (struct map_entry){ key, value };
     map->count++;

@@ -3,15 +3,11 @@
 #include "base/settings.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <limits.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/error.h"
@@ -25,19 +21,15 @@
 
 enum { WORD_SIZE = 64 };
 
-static const char *const log_levels[] = {
-    [LOG_OFF] = "off", [LOG_WARN] = "warn", [LOG_INFO] = "info", [LOG_DEBUG] = "debug"
-};
-
 /* A blank value counts as none. */
-static const char *given(const char *value)
+static const char *unless_blank(const char *value)
 {
     return value && value[strspn(value, SPACES)] ? value : NULL;
 }
 
 static const char *from_environment(const char *name)
 {
-    return given(secure_getenv(name));
+    return unless_blank(secure_getenv(name));
 }
 
 bool transport_list_has(const struct transport_list *list, const char *name)
@@ -143,8 +135,8 @@ static int load_log_level(enum log_level *level)
     if (!value)
         return 0;
     text_copy_trimmed(word, sizeof word, value, strlen(value));
-    for (size_t i = 0; i < COUNT_OF(log_levels); i++) {
-        if (strcasecmp(word, log_levels[i]) == 0) {
+    for (size_t i = 0; i < COUNT_OF(log_level_names); i++) {
+        if (strcasecmp(word, log_level_names[i]) == 0) {
             *level = (enum log_level)i;
             return 0;
         }
@@ -233,9 +225,9 @@ static int load_traffic_class(int *traffic_class)
 /* Whoever names a key must never get plain text instead. */
 static int load_key(struct settings *settings, const char *option)
 {
-    const char *value = given(option) ? option : from_environment("WEFT_KEY_FILE");
+    const char *value = unless_blank(option) ? option : from_environment("WEFT_KEY_FILE");
     char path[PATH_MAX];
-    if (!value && given(getenv("WEFT_KEY_FILE")))
+    if (!value && unless_blank(getenv("WEFT_KEY_FILE")))
         return FAIL(WEFT_E_KEY_FILE, "WEFT_KEY_FILE is set, but a privileged program must not "
                                      "trust its environment; use the option 'key_file'");
     if (!value)
@@ -252,37 +244,20 @@ int settings_load(struct settings *settings, const weft_options *options,
     *settings = (struct settings){ .known = known, .waiting_bytes = options->waiting_bytes };
     if (!settings->waiting_bytes)
         settings->waiting_bytes = DEFAULT_WAITING_BYTES;
-    int status = load_log_level(&settings->log_level);
+    int status = load_log_level(&settings->log.level);
     if (status == 0)
         status = load_key(settings, options->key_file);
     if (status == 0)
-        status = load_transports(settings, given(options->transports));
+        status = load_transports(settings, unless_blank(options->transports));
     if (status == 0)
         status = load_peer_timeout(&settings->peer_timeout, options->peer_timeout_us);
     if (status == 0)
-        status = load_shm_dir(settings->shm_dir, given(options->shm_dir));
+        status = load_shm_dir(settings->shm_dir, unless_blank(options->shm_dir));
     if (status == 0)
-        status = load_device(settings->device, given(options->device));
+        status = load_device(settings->device, unless_blank(options->device));
     if (status == 0)
         status = load_traffic_class(&settings->traffic_class);
     return status;
-}
-
-void report_fact(const struct reporter *reporter, int kind, const char *name, const char *value,
-                 const char *text)
-{
-    weft_fact fact = {
-        .size = sizeof fact, .kind = (uint32_t)kind, .name = name, .value = value, .text = text
-    };
-    reporter->report(&fact, reporter->user);
-}
-
-void report_limit(const struct reporter *reporter, const char *name, uint64_t value,
-                  const char *text)
-{
-    char digits[WORD_SIZE];
-    text_format(digits, sizeof digits, "%" PRIu64, value);
-    report_fact(reporter, WEFT_FACT_LIMIT, name, digits, text);
 }
 
 void settings_describe(const struct settings *settings, const struct reporter *reporter)
@@ -291,7 +266,7 @@ void settings_describe(const struct settings *settings, const struct reporter *r
     transport_list_format(&settings->transports, value, sizeof value);
     report_fact(reporter, WEFT_FACT_SETTING, "WEFT_TRANSPORT", value,
                 "the transports allowed, in order of preference");
-    report_fact(reporter, WEFT_FACT_SETTING, "WEFT_LOG", log_levels[settings->log_level],
+    report_fact(reporter, WEFT_FACT_SETTING, "WEFT_LOG", log_level_names[settings->log.level],
                 "off, warn (failures), info (each link's transport, and why) or debug");
     text_format(value, sizeof value, "%g s", (double)settings->peer_timeout / SECOND);
     report_fact(reporter, WEFT_FACT_SETTING, "WEFT_PEER_TIMEOUT", value,
@@ -306,16 +281,4 @@ void settings_describe(const struct settings *settings, const struct reporter *r
                 "the traffic class of the RDMA connections that this side dials");
     report_fact(reporter, WEFT_FACT_SETTING, "WEFT_KEY_FILE", settings->key_file,
                 "a file from 'weft keygen'; only peers with its key are admitted");
-}
-
-void log_line(const struct settings *settings, enum log_level level, const char *format, ...)
-{
-    char text[2 * WEFT_TEXT_SIZE];
-    va_list arguments;
-    if (level > settings->log_level)
-        return;
-    va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    (void)dprintf(STDERR_FILENO, "weft[%d] %s: %s\n", getpid(), log_levels[level], text);
 }

@@ -3,9 +3,8 @@
 #pragma once
 
 #include "base/key.h"
-#include "weft.h"
-
-enum log_level { LOG_OFF, LOG_WARN, LOG_INFO, LOG_DEBUG };
+#include "base/log.h"
+#include "base/report.h"
 
 enum {
     MAX_TRANSPORTS = 6,
@@ -22,7 +21,7 @@ struct transport_list {
 struct settings {
     const struct transport_list *known;
     struct transport_list transports; /* allowed, in order of preference */
-    enum log_level log_level;
+    struct log log;
     int64_t peer_timeout;
     size_t waiting_bytes;
     char shm_dir[SHM_DIR_SIZE];    /* empty for an abstract socket */
@@ -30,12 +29,6 @@ struct settings {
     char key_file[WEFT_TEXT_SIZE]; /* empty without a key; a long path is cut */
     uint8_t key[KEY_SIZE];
     int traffic_class; /* of RDMA connections; negative for the system's */
-};
-
-/* Where a fact goes; see weft_describe(). */
-struct reporter {
-    void (*report)(const weft_fact *fact, void *user);
-    void *user;
 };
 
 int settings_load(struct settings *settings, const weft_options *options,
@@ -55,12 +48,3 @@ int transport_list_narrow(struct transport_list *list, const char *option,
                           const struct settings *settings);
 
 void transport_list_format(const struct transport_list *list, char *text, size_t size);
-
-void report_fact(const struct reporter *reporter, int kind, const char *name, const char *value,
-                 const char *text);
-void report_limit(const struct reporter *reporter, const char *name, uint64_t value,
-                  const char *text);
-
-/* One line on standard error, if WEFT_LOG asks for that level. */
-void log_line(const struct settings *settings, enum log_level level, const char *format, ...)
-    PRINTF(3, 4);

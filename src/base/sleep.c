@@ -9,7 +9,7 @@
 #include "base/fd.h"
 
 /* ppoll() is refused in a sandbox that allows fewer descriptors than it is given. */
-static enum wake_cause nap(int loop_fd, int64_t timeout)
+static enum wake_cause sleep_briefly(int loop_fd, int64_t timeout)
 {
     struct timespec length =
         clock_timespec(timeout < 0 || timeout > MILLISECOND ? MILLISECOND : timeout);
@@ -17,17 +17,17 @@ static enum wake_cause nap(int loop_fd, int64_t timeout)
     return loop_fd < 0 ? WOKEN_BY_TIME : WOKEN_BY_LOOP;
 }
 
-enum wake_cause sleep_on(int flag_fd, int loop_fd, int64_t timeout)
+enum wake_cause sleep_on(int event_fd, int loop_fd, int64_t timeout)
 {
     /* Unlike epoll_wait(), ppoll() is not interrupted when a debugger stops the process. */
-    struct pollfd fds[] = { { .fd = flag_fd, .events = POLLIN },
+    struct pollfd fds[] = { { .fd = event_fd, .events = POLLIN },
                             { .fd = loop_fd, .events = POLLIN } };
     struct timespec limit = clock_timespec(timeout);
     if (ppoll(fds, COUNT_OF(fds), timeout < 0 ? NULL : &limit, NULL) < 0)
-        return errno == EINTR ? WOKEN_BY_SIGNAL : nap(loop_fd, timeout);
+        return errno == EINTR ? WOKEN_BY_SIGNAL : sleep_briefly(loop_fd, timeout);
     if (fds[0].revents)
-        fd_lower(flag_fd);
+        fd_clear(event_fd);
     if (fds[1].revents)
         return WOKEN_BY_LOOP;
-    return fds[0].revents ? WOKEN_BY_FLAG : WOKEN_BY_TIME;
+    return fds[0].revents ? WOKEN_BY_EVENT : WOKEN_BY_TIME;
 }

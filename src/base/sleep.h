@@ -4,10 +4,10 @@
 
 #include <stdint.h>
 
-enum wake_cause { WOKEN_BY_TIME, WOKEN_BY_FLAG, WOKEN_BY_LOOP, WOKEN_BY_SIGNAL };
+enum wake_cause { WOKEN_BY_TIME, WOKEN_BY_EVENT, WOKEN_BY_LOOP, WOKEN_BY_SIGNAL };
 
 /*
  * Sleeps until either descriptor, if not negative, is readable, and lowers the flag. It may return
  * early.
  */
-enum wake_cause sleep_on(int flag_fd, int loop_fd, int64_t timeout);
+enum wake_cause sleep_on(int event_fd, int loop_fd, int64_t timeout);

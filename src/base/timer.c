@@ -2,7 +2,7 @@
 /* The pairing heap. */
 #include "base/timer.h"
 
-static void place(struct timer **slot, struct timer *timer)
+static void set_slot(struct timer **slot, struct timer *timer)
 {
     *slot = timer;
     if (timer)
@@ -16,8 +16,8 @@ static struct timer *meld(struct timer *a, struct timer *b)
         return a ? a : b;
     struct timer *early = b->deadline < a->deadline ? b : a;
     struct timer *late = early == a ? b : a;
-    place(&late->sibling, early->child);
-    place(&early->child, late);
+    set_slot(&late->sibling, early->child);
+    set_slot(&early->child, late);
     return early;
 }
 
@@ -47,7 +47,7 @@ void timer_insert(struct timer **heap, struct timer *timer)
     timer->child = NULL;
     struct timer *root = meld(*heap, timer);
     root->sibling = NULL;
-    place(heap, root);
+    set_slot(heap, root);
 }
 
 void timer_stop(struct timer *timer)
@@ -57,7 +57,7 @@ void timer_stop(struct timer *timer)
     /* Its descendants are no earlier than its parent, so they can take its place. */
     struct timer *heir = meld_siblings(timer->child);
     if (heir)
-        place(&heir->sibling, timer->sibling);
-    place(timer->slot, heir ? heir : timer->sibling);
+        set_slot(&heir->sibling, timer->sibling);
+    set_slot(timer->slot, heir ? heir : timer->sibling);
     timer->slot = NULL;
 }

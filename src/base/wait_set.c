@@ -20,22 +20,13 @@ enum {
 
 /* ---- Sources ---- */
 
-void wait_set_evict(struct source *source)
-{
-    if (!source->home)
-        return;
-    source->home = NULL;
-    list_remove(&source->at_home);
-    source->move(source, NULL, NULL);
-}
-
 void wait_set_evict_all(struct wait_set *set)
 {
     LIST_FOR_EACH (node, &set->sources)
         wait_set_evict(CONTAINER_OF(node, struct source, at_home));
 }
 
-void wait_sets_stand_down(struct loop *loop)
+void wait_sets_evict_occupied(struct loop *loop)
 {
     LIST_FOR_EACH (node, &loop->wait_sets) {
         struct wait_set *set = CONTAINER_OF(node, struct wait_set, member);
@@ -44,7 +35,7 @@ void wait_sets_stand_down(struct loop *loop)
     }
 }
 
-void wait_set_attract(struct wait_set *set, struct source *source, bool takes_messages)
+void wait_set_note_relay(struct wait_set *set, struct source *source, bool takes_messages)
 {
     ASSUME(set);
     if (!source->move || (source->home == set && source->home_takes_messages >= takes_messages))
@@ -65,33 +56,33 @@ void wait_set_attract(struct wait_set *set, struct source *source, bool takes_me
 
 /* ---- Waking ---- */
 
-void wait_set_raise(struct wait_set *set)
+void wait_set_signal(struct wait_set *set)
 {
-    if (set->is_polled || !set->raised)
-        fd_raise(set->flag_fd);
-    set->raised = true;
+    if (set->is_polled || !set->signalled)
+        fd_signal(set->event_fd);
+    set->signalled = true;
 }
 
-void wait_set_lower(struct wait_set *set)
+void wait_set_clear(struct wait_set *set)
 {
-    if (set->raised)
-        fd_lower(set->flag_fd);
-    set->raised = false;
+    if (set->signalled)
+        fd_clear(set->event_fd);
+    set->signalled = false;
 }
 
 /* It would take the flag's edge from a sleeper, who sees to the watches anyway. */
-void wait_set_look(struct wait_set *set)
+void wait_set_poll_fds(struct wait_set *set)
 {
-    if (set->sole_watches && !set->sleepers)
-        while (loop_run_ready(set->loop, set->epoll_fd) == LOOP_EVENTS)
+    if (set->exclusive_watches && !set->sleepers)
+        while (loop_dispatch_ready(set->loop, set->epoll_fd) == LOOP_EVENTS)
             continue;
 }
 
 /* ---- Life cycle ---- */
 
-static void destroy(struct wait_set *set)
+static void free_wait_set(struct wait_set *set)
 {
-    fd_close(&set->flag_fd);
+    fd_close(&set->event_fd);
     fd_close(&set->epoll_fd);
     free(set);
 }
@@ -115,15 +106,15 @@ int wait_set_open(struct loop *loop, bool is_polled, struct wait_set **owner)
     struct wait_set *set = malloc(sizeof *set);
     if (!set)
         return fail_with(WEFT_E_NO_MEMORY);
-    *set = (struct wait_set){ .loop = loop, .is_polled = is_polled, .flag_fd = fd_open_flag() };
+    *set = (struct wait_set){ .loop = loop, .is_polled = is_polled, .event_fd = fd_open_event() };
     list_init(&set->sources);
-    set->epoll_fd = set->flag_fd < 0 ? -1 : FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
+    set->epoll_fd = set->event_fd < 0 ? -1 : FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
     /* For sleepers each write is an edge, so the flag need never be read. */
     struct epoll_event flag = { .events = EPOLLIN | (is_polled ? 0 : EPOLLET),
-                                .data.fd = set->flag_fd };
-    if (set->epoll_fd < 0 || epoll_ctl(set->epoll_fd, EPOLL_CTL_ADD, set->flag_fd, &flag) < 0) {
+                                .data.fd = set->event_fd };
+    if (set->epoll_fd < 0 || epoll_ctl(set->epoll_fd, EPOLL_CTL_ADD, set->event_fd, &flag) < 0) {
         int status = fail_errno("create a descriptor to wait on");
-        destroy(set);
+        free_wait_set(set);
         return status;
     }
     set->owner = owner;
@@ -135,12 +126,12 @@ int wait_set_open(struct loop *loop, bool is_polled, struct wait_set **owner)
 }
 
 /* Each sleeper that gets up wakes the next. */
-static void wind_up(struct wait_set *set)
+static void wake_next_or_free(struct wait_set *set)
 {
     if (set->sleepers)
-        wait_set_raise(set);
+        wait_set_signal(set);
     else
-        destroy(set);
+        free_wait_set(set);
 }
 
 void wait_set_close(struct wait_set *set)
@@ -151,7 +142,7 @@ void wait_set_close(struct wait_set *set)
     list_remove(&set->member);
     *set->owner = NULL;
     set->closed = true;
-    wind_up(set);
+    wake_next_or_free(set);
 }
 
 /* ---- Sleeping ---- */
@@ -161,10 +152,10 @@ void wait_set_close(struct wait_set *set)
  * milliseconds, and is interrupted by a debugger's stop too. Returns -1 after a signal.
  */
 static int await_events(int epoll_fd, struct epoll_event *events, int64_t timeout,
-                        bool tells_signals)
+                        bool interruptible)
 {
     int timeout_ms = timeout < 0 ? -1 : (int)min_size((size_t)(timeout / MILLISECOND), INT_MAX);
-    if (tells_signals || !timeout_ms) {
+    if (interruptible || !timeout_ms) {
         enum wake_cause cause = sleep_on(-1, epoll_fd, timeout);
         if (cause != WOKEN_BY_LOOP)
             return cause == WOKEN_BY_SIGNAL ? -1 : 0;
@@ -175,17 +166,17 @@ static int await_events(int epoll_fd, struct epoll_event *events, int64_t timeou
     return count || !timeout_ms ? count : epoll_wait(epoll_fd, events, LOOP_EVENTS, 0);
 }
 
-bool wait_set_sleep(struct wait_set *set, struct lock *lock, int64_t timeout, bool tells_signals)
+bool wait_set_sleep(struct wait_set *set, struct lock *lock, int64_t timeout, bool interruptible)
 {
     struct epoll_event events[LOOP_EVENTS];
     set->sleepers++;
     lock_release(lock);
-    int count = await_events(set->epoll_fd, events, timeout, tells_signals);
+    int count = await_events(set->epoll_fd, events, timeout, interruptible);
     lock_acquire(lock);
     set->sleepers--;
-    set->raised = false;
+    set->signalled = false;
     loop_dispatch(set->loop, events, count);
     if (set->closed)
-        wind_up(set);
+        wake_next_or_free(set);
     return count >= 0;
 }

@@ -12,13 +12,13 @@
 struct wait_set {
     struct loop *loop;
     int epoll_fd;
-    int flag_fd;           /* an eventfd in the set, for news that no source tells of */
-    bool is_polled;        /* an event loop polls `epoll_fd`; otherwise threads sleep in the set */
-    bool raised;           /* the flag, and no sleeper has got up since */
-    bool closed;           /* the last sleeper frees it */
-    unsigned sleepers;     /* in wait_set_sleep() */
-    unsigned sole_watches; /* with WAKE_HOME_ONLY */
-    struct list sources;   /* at home here */
+    int event_fd;      /* an eventfd in the set, for news that no source tells of */
+    bool is_polled;    /* an event loop polls `epoll_fd`; otherwise threads sleep in the set */
+    bool signalled;    /* the flag, and no sleeper has got up since */
+    bool closed;       /* the last sleeper frees it */
+    unsigned sleepers; /* in wait_set_sleep() */
+    unsigned exclusive_watches; /* with WAKE_HOME_ONLY */
+    struct list sources;        /* at home here */
     struct wait_set **owner;
     struct list member;
 };
@@ -32,28 +32,36 @@ int wait_set_open(struct loop *loop, bool is_polled, struct wait_set **owner);
 /* Wakes its sleepers, and makes its `*owner` null. Null is harmless. */
 void wait_set_close(struct wait_set *set);
 
-/* Wakes one sleeper; or makes a polled set readable, with a new edge, until wait_set_lower(). */
-void wait_set_raise(struct wait_set *set);
-void wait_set_lower(struct wait_set *set);
+/* Wakes one sleeper; or makes a polled set readable, with a new edge, until wait_set_clear(). */
+void wait_set_signal(struct wait_set *set);
+void wait_set_clear(struct wait_set *set);
 
 /*
  * Releases `lock`, sleeps, takes it again, and runs the watches that are ready. The set may be
- * closed meanwhile. False if a signal ended the sleep. With `tells_signals` a debugger's stop does
+ * closed meanwhile. False if a signal ended the sleep. With `interruptible` a debugger's stop does
  * not count as one, but each wake-up then reaches the loop's set too.
  */
-bool wait_set_sleep(struct wait_set *set, struct lock *lock, int64_t timeout, bool tells_signals);
+bool wait_set_sleep(struct wait_set *set, struct lock *lock, int64_t timeout, bool interruptible);
 
 /* Runs the watches that are ready, if the loop's own set might not hear of them. */
-void wait_set_look(struct wait_set *set);
+void wait_set_poll_fds(struct wait_set *set);
 
 /*
  * `source` has given the set's threads work, and another thread had to pass it on. If that keeps
  * happening, the source moves here. With `takes_messages`, its plain messages wake nobody else.
  */
-void wait_set_attract(struct wait_set *set, struct source *source, bool takes_messages);
+void wait_set_note_relay(struct wait_set *set, struct source *source, bool takes_messages);
 
-/* Each leaves the source, or all of the set's, to the loop's own set. */
-void wait_set_evict(struct source *source);
+/* Takes the source out of its home, if it has one, so that only the loop's epoll set watches it. */
+static inline void wait_set_evict(struct source *source)
+{
+    if (!source->home)
+        return;
+    source->home = NULL;
+    list_remove(&source->at_home);
+    source->move(source, NULL, NULL);
+}
+
 void wait_set_evict_all(struct wait_set *set);
 
 /*
@@ -61,4 +69,4 @@ void wait_set_evict_all(struct wait_set *set);
  * sleepers. Those would be woken in vain, and could keep a wake-up from a caller that never lets
  * them run.
  */
-void wait_sets_stand_down(struct loop *loop);
+void wait_sets_evict_occupied(struct loop *loop);

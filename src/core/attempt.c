@@ -8,19 +8,12 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "core/pool.h"
-#include "core/scout.h"
-#include "core/sized.h"
 
 enum {
     MAX_REDIALS = 3,
     FIRST_PAUSE_US = 1000,
     LAST_PAUSE_US = 50000,
-    SILENCE_US = 200000, /* of an adapter's request, before a scout is sent */
-    SILENCE_CHECK_US = 20000,
-    CLOSING_SILENCE_US = 500000, /* half the default close timeout */
 };
-
-#define NO_RDMA "the listener answers over TCP, and not over RDMA"
 
 /* ---- The plan ---- */
 
@@ -57,7 +50,7 @@ static bool is_transports_fault(int status)
     return status != WEFT_E_RESOLVE && status != WEFT_E_PEER_DIED && status != WEFT_E_TIMEOUT;
 }
 
-static void note_failure(struct attempt *attempt, int status, const char *reason)
+static void note_transport_failure(struct attempt *attempt, int status, const char *reason)
 {
     if (status == WEFT_E_AGAIN) {
         attempt->plan[attempt->steps++] = attempt->plan[attempt->next_step - 1];
@@ -73,26 +66,6 @@ static void note_failure(struct attempt *attempt, int status, const char *reason
     attempt->passed_over = strdup(text);
 }
 
-/* ---- An adapter that goes ahead of links ---- */
-
-/* A context that closes can open no probes, and its sends have little time left. */
-static void check_silence(struct timer *timer)
-{
-    struct attempt *attempt = CONTAINER_OF(timer, struct attempt, silence);
-    struct context *context = attempt->conn->context;
-    struct address address;
-    attempt_address(attempt, &address);
-    if (scout_found_no_rdma(context, &address)) {
-        attempt_failed(attempt->conn, WEFT_E_UNREACHABLE, NO_RDMA);
-    } else if (context->shutdown.has_begun &&
-               clock_now() - attempt->asked_at > CLOSING_SILENCE_US) {
-        attempt_failed(attempt->conn, WEFT_E_AGAIN, "no answer came over RDMA");
-    } else {
-        scout_start(context, &address);
-        loop_start_timer(&context->loop, timer, SILENCE_CHECK_US, check_silence);
-    }
-}
-
 /* Links are a context's first transport, if it has them. */
 static bool links_come_next(const struct attempt *attempt)
 {
@@ -100,44 +73,30 @@ static bool links_come_next(const struct attempt *attempt)
            attempt->plan[attempt->next_step] == attempt->conn->context->transports[0];
 }
 
-static int connect_and_watch(struct attempt *attempt, struct transport *adapter)
-{
-    struct context *context = attempt->conn->context;
-    struct address address;
-    attempt_address(attempt, &address);
-    if (scout_found_no_rdma(context, &address))
-        return FAIL(WEFT_E_NO_TRANSPORT, NO_RDMA);
-    int status = adapter->ops->connect(adapter, attempt->conn);
-    if (status < 0)
-        return status;
-    attempt->asked_at = clock_now();
-    loop_start_timer(&context->loop, &attempt->silence, SILENCE_US, check_silence);
-    return 0;
-}
-
 /* ---- Steps ---- */
 
 /* Starts the next transport that will start. False if none is left. */
-static bool take_step(struct attempt *attempt)
+static bool try_next_transport(struct attempt *attempt)
 {
     while (attempt->next_step < attempt->steps) {
         struct transport *transport = attempt->plan[attempt->next_step++];
         int status = pool_check_transport(attempt->conn->pool, transport->ops);
         if (status == 0)
-            status = links_come_next(attempt) ? connect_and_watch(attempt, transport)
-                                              : transport->ops->connect(transport, attempt->conn);
+            status = attempt->connect_adapter && links_come_next(attempt)
+                         ? attempt->connect_adapter(attempt, transport)
+                         : transport->ops->connect(transport, attempt->conn);
         if (status == 0) {
             attempt->conn->transport = transport->ops;
             return true;
         }
-        note_failure(attempt, status, weft_last_error());
+        note_transport_failure(attempt, status, weft_last_error());
     }
     return false;
 }
 
 /* ---- Failure ---- */
 
-static void give_up(struct attempt *attempt)
+static void fail_attempt(struct attempt *attempt)
 {
     struct conn *conn = attempt->conn;
     struct route *route = attempt->passed_over ? calloc(1, sizeof *route) : NULL;
@@ -151,37 +110,37 @@ static void give_up(struct attempt *attempt)
     conn_end(conn, attempt->status, route ? route->failure : NULL);
 }
 
-static void go_on(struct timer *timer);
+static void resume_attempt(struct timer *timer);
 
 /* From the loop, since a transport reports from the middle of its own work. */
-static void go_on_after(struct attempt *attempt, int64_t pause)
+static void resume_attempt_after(struct attempt *attempt, int64_t pause)
 {
-    loop_start_timer(&attempt->conn->context->loop, &attempt->pause, pause, go_on);
+    loop_start_timer(&attempt->conn->context->loop, &attempt->pause, pause, resume_attempt);
 }
 
-static void start_over(struct attempt *attempt, int64_t pause)
+static void restart_attempt(struct attempt *attempt, int64_t pause)
 {
     free(attempt->passed_over);
     attempt->passed_over = NULL;
     make_plan(attempt);
-    go_on_after(attempt, pause);
+    resume_attempt_after(attempt, pause);
 }
 
 static void retry_or_give_up(struct attempt *attempt)
 {
     if (attempt->status != WEFT_E_REFUSED || !attempt->retry_until ||
         clock_now() >= attempt->retry_until) {
-        give_up(attempt);
+        fail_attempt(attempt);
         return;
     }
-    start_over(attempt, attempt->next_pause);
+    restart_attempt(attempt, attempt->next_pause);
     attempt->next_pause = (int64_t)min_size(2 * (size_t)attempt->next_pause, LAST_PAUSE_US);
 }
 
-static void go_on(struct timer *timer)
+static void resume_attempt(struct timer *timer)
 {
     struct attempt *attempt = CONTAINER_OF(timer, struct attempt, pause);
-    if (!take_step(attempt))
+    if (!try_next_transport(attempt))
         retry_or_give_up(attempt);
 }
 
@@ -193,10 +152,10 @@ void attempt_failed(struct conn *conn, int status, const char *reason)
         conn_end(conn, status, reason);
         return;
     }
-    note_failure(attempt, status, reason);
+    note_transport_failure(attempt, status, reason);
     conn_drop_transport(conn, status);
     if (attempt->next_step < attempt->steps)
-        go_on_after(attempt, 0);
+        resume_attempt_after(attempt, 0);
     else
         retry_or_give_up(attempt);
 }
@@ -210,38 +169,20 @@ void attempt_redial(struct conn *conn, int status, const char *reason)
         return;
     }
     conn_drop_transport(conn, status);
-    start_over(attempt, 0);
+    restart_attempt(attempt, 0);
 }
 
 void attempt_repeat(struct conn *conn)
 {
     conn_drop_transport(conn, WEFT_E_AGAIN);
     conn->attempt->next_step--;
-    go_on_after(conn->attempt, 0);
+    resume_attempt_after(conn->attempt, 0);
 }
 
 /* ---- Life cycle ---- */
 
-void attempt_address(const struct attempt *attempt, struct address *address)
-{
-    address->port = attempt->port;
-    text_copy(address->host, sizeof address->host, (const char *)attempt->bytes + attempt->length);
-}
-
-void attempt_end(struct conn *conn)
-{
-    if (!conn->attempt)
-        return;
-    timer_stop(&conn->attempt->pause);
-    timer_stop(&conn->attempt->timeout);
-    timer_stop(&conn->attempt->silence);
-    free(conn->attempt->passed_over);
-    free(conn->attempt);
-    conn->attempt = NULL;
-}
-
-static int create(struct conn *conn, const struct address *address,
-                  const weft_connect_options *options)
+static int create_attempt(struct conn *conn, const struct address *address,
+                          const weft_connect_options *options)
 {
     struct transport_list allowed = conn->context->settings.transports;
     int status = options->transports ? transport_list_narrow(&allowed, options->transports,
@@ -268,20 +209,7 @@ static int create(struct conn *conn, const struct address *address,
     return 0;
 }
 
-static int check_request(const struct conn *conn, const char *text, struct address *address,
-                         const weft_connect_options *options)
-{
-    int status = check_private_data(options->data, options->length);
-    if (status == 0)
-        status = address_parse(address, text);
-    if (status == 0 && (!address->host[0] || !address->port))
-        status = FAIL(WEFT_E_ADDRESS,
-                      "malformed address '%s': to connect it needs a host, and a port other than 0",
-                      text);
-    return status < 0 ? status : conn_check_new(conn);
-}
-
-static void time_out(struct timer *timer)
+static void on_connect_timeout(struct timer *timer)
 {
     struct conn *conn = CONTAINER_OF(timer, struct attempt, timeout)->conn;
     const char *stalled = conn->route ? conn->route->stalled : NULL;
@@ -293,36 +221,35 @@ static void time_out(struct timer *timer)
 }
 
 /* Want of resources is the call's error. The network's verdict is an event, however soon known. */
-static int take_first_step(struct attempt *attempt)
+static int try_first_transport(struct attempt *attempt)
 {
-    if (take_step(attempt))
+    if (try_next_transport(attempt))
         return 0;
     if (attempt->status == WEFT_E_NO_MEMORY || attempt->status == WEFT_E_NO_FILES)
         return attempt->status;
     if (!attempt->steps)
-        note_failure(attempt, WEFT_E_NO_TRANSPORT, attempt->conn->context->left_out);
-    go_on_after(attempt, 0);
+        note_transport_failure(attempt, WEFT_E_NO_TRANSPORT, attempt->conn->context->left_out);
+    resume_attempt_after(attempt, 0);
     return 0;
 }
 
-int attempt_start(struct conn *conn, const char *address, const weft_connect_options *options)
+int attempt_start(struct conn *conn, const struct address *address,
+                  const weft_connect_options *options, adapter_connect *connect_adapter)
 {
-    weft_connect_options chosen;
-    struct address parsed;
-    int status = sized_read(&chosen, sizeof chosen, options);
+    int status = conn_check_new(conn);
     if (status == 0)
-        status = check_request(conn, address, &parsed, &chosen);
-    if (status == 0)
-        status = create(conn, &parsed, &chosen);
+        status = create_attempt(conn, address, options);
     if (status != 0)
         return status;
-    status = take_first_step(conn->attempt);
+    conn->attempt->connect_adapter = connect_adapter;
+    status = try_first_transport(conn->attempt);
     if (status < 0) {
-        attempt_end(conn);
+        conn_free_attempt(conn);
         return status;
     }
     conn_enter(conn, PHASE_CONNECTING);
     loop_start_timer(&conn->context->loop, &conn->attempt->timeout,
-                     chosen.timeout_us ? chosen.timeout_us : DEFAULT_CONNECT_TIMEOUT, time_out);
+                     options->timeout_us ? options->timeout_us : DEFAULT_CONNECT_TIMEOUT,
+                     on_connect_timeout);
     return 0;
 }

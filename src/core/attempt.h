@@ -2,7 +2,11 @@
 /* A connect under way: what it asks for, and which transports are still to be tried. */
 #pragma once
 
+#include "base/text.h"
 #include "core/conn.h"
+
+/* Takes the place of an adapter's `connect` slot where links are the next choice. */
+typedef int adapter_connect(struct attempt *attempt, struct transport *adapter);
 
 struct attempt {
     struct conn *conn;
@@ -16,21 +20,25 @@ struct attempt {
     uint8_t steps, next_step, redials;
     int status; /* the most telling failure so far */
     int64_t retry_until, next_pause;
-    int64_t asked_at; /* through an adapter */
+    adapter_connect *connect_adapter; /* may be null */
+    int64_t asked_at;                 /* through an adapter */
     struct timer pause, timeout, silence;
 
     uint16_t port, length;
     uint8_t bytes[]; /* the private data, then the host with its NUL */
 };
 
-int attempt_start(struct conn *conn, const char *address, const weft_connect_options *options);
-
-/* Harmless if there is none. */
-void attempt_end(struct conn *conn);
+/* Starts a connect. The caller has checked the address and the private data. */
+int attempt_start(struct conn *conn, const struct address *address,
+                  const weft_connect_options *options, adapter_connect *connect_adapter);
 
 /* ---- For transports ---- */
 
-void attempt_address(const struct attempt *attempt, struct address *address);
+static inline void attempt_address(const struct attempt *attempt, struct address *address)
+{
+    address->port = attempt->port;
+    text_copy(address->host, sizeof address->host, (const char *)attempt->bytes + attempt->length);
+}
 
 /*
  * The transport could not connect. Detaches it, and goes on to the next or ends the connection.

@@ -27,13 +27,13 @@ struct background {
 };
 
 /* True if nobody has polled since the tick before. Takes no lock, so it leaves the bias alone. */
-static bool tick(struct background *self)
+static bool make_tick(struct background *self)
 {
     struct context *context = self->context;
-    unsigned attention = ATTENTION_TICK;
+    unsigned tick_flags = TICK_PENDING;
     if (sleep_on(-1, context->loop.epoll_fd, 0) == WOKEN_BY_LOOP)
-        attention |= ATTENTION_LOOK;
-    if (atomic_exchange_explicit(&context->progress.attention, attention, memory_order_relaxed))
+        tick_flags |= TICK_POLL_FDS;
+    if (atomic_exchange_explicit(&context->progress.tick_flags, tick_flags, memory_order_relaxed))
         return true;
     self->polled_ticks++;
     return false;
@@ -44,14 +44,14 @@ static bool await_work(struct background *self)
 {
     struct progress *progress = &self->context->progress;
     while (!LOAD_RELAXED(progress->stopping)) {
-        if (atomic_exchange_explicit(&progress->summoned, false, memory_order_relaxed))
+        if (atomic_exchange_explicit(&progress->work_pending, false, memory_order_relaxed))
             return true;
         int loop_fd = progress_is_watched(progress) ? self->context->loop.epoll_fd : -1;
         int64_t timeout = LOAD_RELAXED(progress->ticking) ? TICK : WEFT_FOREVER;
         enum wake_cause cause = sleep_on(progress->kick_fd, loop_fd, timeout);
         if (cause == WOKEN_BY_LOOP && progress_is_watched(progress))
             return true;
-        if (cause == WOKEN_BY_TIME && LOAD_RELAXED(progress->ticking) && tick(self))
+        if (cause == WOKEN_BY_TIME && LOAD_RELAXED(progress->ticking) && make_tick(self))
             return true;
     }
     return false;
@@ -79,38 +79,38 @@ static bool callers_are_back(const struct progress *progress)
 }
 
 /* No tick comes while this thread works, yet timers and deaths must be seen. */
-static void look_if_due(struct loop *loop, int64_t *due)
+static void poll_fds_if_due(struct loop *loop, int64_t *due)
 {
     int64_t now = clock_now();
     if (now < *due)
         return;
     *due = now + TICK;
-    loop_look(loop);
+    loop_poll_fds(loop);
 }
 
 /*
  * Until the loop is cold, or callers take over. It spins only for peers that use remote memory, and
  * only while the program makes no calls: one that does may need this core to answer.
  */
-static void work(struct background *self)
+static void run_loop(struct background *self)
 {
     struct context *context = self->context;
     uint64_t accesses = context->regions.accesses;
     struct spin spin = { 0 };
-    int64_t look_at = 0;
-    bool program_is_passive = lock_is_uncontested(context->lock);
+    int64_t poll_fds_at = 0;
+    bool program_is_passive = lock_is_uncontended(context->lock);
     context->progress.caller_polled = false;
     for (unsigned turn = 0; !turn || !callers_are_back(&context->progress); turn++) {
         if (turn % TURNS_PER_CLOCK == 0)
-            look_if_due(&context->loop, &look_at);
+            poll_fds_if_due(&context->loop, &poll_fds_at);
         bool worked = loop_poll(&context->loop);
         bool again = program_is_passive && accesses != context->regions.accesses
                          ? spin_goes_on(&spin, &self->spin_policy, worked, false)
                          : worked;
         if (!again)
-            loop_settle(&context->loop);
+            loop_arm_all(&context->loop);
         queue_run_handlers(context);
-        if (!again && context_is_quiet(context))
+        if (!again && context_is_idle(context))
             return;
         lock_release(context->lock);
         cpu_relax();
@@ -118,7 +118,7 @@ static void work(struct background *self)
     }
 }
 
-static void step_in(struct background *self)
+static void do_background_work(struct background *self)
 {
     struct context *context = self->context;
     struct progress *progress = &context->progress;
@@ -127,13 +127,13 @@ static void step_in(struct background *self)
     bool program_polls = !unwatched && progress->caller_polled;
     uint64_t urgent = progress->urgent + context->regions.accesses;
     STORE_RELAXED(progress->watching, true);
-    work(self);
+    run_loop(self);
     loop_forget_source(&context->loop);
     bool was_needed = urgent != progress->urgent + context->regions.accesses;
     adjust_takeover(self, unwatched && was_needed);
     if (program_polls && !was_needed && progress_is_watched(progress))
         progress_count_needless_wake(context);
-    STORE_RELAXED(progress->ticking, !progress_is_watched(progress) || !context_is_quiet(context));
+    STORE_RELAXED(progress->ticking, !progress_is_watched(progress) || !context_is_idle(context));
     lock_release(context->lock);
 }
 
@@ -160,24 +160,24 @@ static void ask_for_short_slices(void)
     syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
-static void *run(void *context)
+static void *background_main(void *context)
 {
     struct background self = { .context = context };
     ask_for_short_slices();
     sem_post(&self.context->progress.started);
     while (await_work(&self))
-        step_in(&self);
+        do_background_work(&self);
     return NULL;
 }
 
 int background_start(struct context *context)
 {
     struct progress *progress = &context->progress;
-    progress->kick_fd = fd_open_flag();
+    progress->kick_fd = fd_open_event();
     if (progress->kick_fd < 0)
         return fail_errno("create an eventfd");
     STORE_RELAXED(progress->watching, true);
-    int status = thread_start(&progress->thread, "weft", run, context);
+    int status = thread_start(&progress->thread, "weft", background_main, context);
     /* A program may enter its sandbox next, so the thread's scheduler call must be over. */
     while (status == 0 && sem_wait(&progress->started) < 0 && errno == EINTR)
         continue;
@@ -188,7 +188,7 @@ void background_stop(struct context *context)
 {
     struct progress *progress = &context->progress;
     STORE_RELAXED(progress->stopping, true);
-    fd_raise(progress->kick_fd);
+    fd_signal(progress->kick_fd);
     lock_release(context->lock);
     pthread_join(progress->thread, NULL);
     lock_acquire(context->lock);

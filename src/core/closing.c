@@ -3,8 +3,8 @@
 #include <assert.h>
 
 #include "base/error.h"
-#include "core/conn.h"
-#include "core/stall.h"
+#include "core/attempt.h"
+#include "core/pool.h"
 
 #define BIT(phase) (1U << PHASE_##phase)
 
@@ -27,7 +27,7 @@ void conn_enter(struct conn *conn, enum phase phase)
     conn->phase = (uint8_t)phase;
     conn->context->live_conns += conn_is_live(conn);
     conn->starts_in_post = phase == PHASE_OPEN && conn->transport && conn->transport->start;
-    conn->starts_quickly = conn->starts_in_post && conn->transport->starts_quickly(conn);
+    conn->has_fast_path = conn->starts_in_post && conn->transport->has_fast_path(conn);
     conn->checks_receives |= phase == PHASE_CLOSED;
     if (phase == PHASE_OPEN || phase == PHASE_CLOSED)
         stall_unwatch(conn);
@@ -37,12 +37,40 @@ void conn_enter(struct conn *conn, enum phase phase)
 
 /* ---- The end ---- */
 
-void conn_blame(struct conn *conn, struct op *op, int status)
+void conn_drop_transport(struct conn *conn, int status)
 {
-    if (!op)
+    if (!conn->transport)
         return;
-    op->completion.event.status = status;
-    conn_note_failure(conn);
+    conn->transport->detach(conn, status);
+    conn->transport = NULL;
+    conn->channel = NULL;
+    conn->waiting = 0;
+    conn->takes_receives = false;
+}
+
+void conn_free_attempt(struct conn *conn)
+{
+    if (!conn->attempt)
+        return;
+    timer_stop(&conn->attempt->pause);
+    timer_stop(&conn->attempt->timeout);
+    timer_stop(&conn->attempt->silence);
+    free(conn->attempt->passed_over);
+    free(conn->attempt);
+    conn->attempt = NULL;
+}
+
+void conn_detach(struct conn *conn, int status)
+{
+    conn_drop_transport(conn, status);
+    conn_free_attempt(conn);
+    if (conn->pool)
+        pool_leave(conn);
+    conn_enter(conn, PHASE_CLOSED);
+    if (conn->filling && conn->filling->from_pool) {
+        pool_put_back(conn->pool, conn->filling);
+        conn->filling = NULL;
+    }
 }
 
 static void cancel_all(struct conn *conn, struct fifo *ops, struct queue *queue)
@@ -52,7 +80,7 @@ static void cancel_all(struct conn *conn, struct fifo *ops, struct queue *queue)
         if (op->completion.event.status == WEFT_OK)
             op->completion.event.status = WEFT_E_CANCELLED;
         op->completion.event.length = 0;
-        conn_report_op(conn, queue, op);
+        conn_push_completion(conn, queue, op);
     }
 }
 
@@ -60,7 +88,7 @@ static void cancel_all(struct conn *conn, struct fifo *ops, struct queue *queue)
 static void cancel_sends(struct conn *conn)
 {
     if (conn->status < 0 && !conn->failed)
-        conn_blame(conn, conn_oldest(conn), conn->status);
+        conn_set_op_error(conn, conn_oldest(conn), conn->status);
     cancel_all(conn, &conn->sends, conn->send_queue);
     conn->posted = 0;
 }
@@ -83,12 +111,12 @@ void conn_end(struct conn *conn, int status, const char *reason)
     conn->closed = NULL;
     closed->event.type = WEFT_CLOSED;
     closed->event.status = status;
-    conn_report(conn, conn->queue, closed);
-    queue_suspect_all(conn->queue);
+    conn_push_event(conn, conn->queue, closed);
+    queue_require_checks(conn->queue);
     if (status < 0 && status != WEFT_E_CANCELLED)
         context_count_error(conn->context, conn->route, conn->reason);
     if (conn->failed)
-        log_line(&conn->context->settings, LOG_WARN, "a connection to %s failed: %s",
+        log_line(&conn->context->settings.log, LOG_WARN, "a connection to %s failed: %s",
                  conn->route ? conn->route->peer : "nobody", conn->reason);
 }
 
@@ -103,7 +131,7 @@ void conn_begin_closing(struct conn *conn)
 void conn_begin_failing(struct conn *conn, struct op *op, int status)
 {
     conn_note_failure(conn);
-    conn_blame(conn, op, status);
+    conn_set_op_error(conn, op, status);
     conn->status = status;
     conn_enter(conn, PHASE_FAILING);
 }
@@ -116,13 +144,26 @@ void conn_orphan(struct conn *conn, int status, const char *reason)
     cancel_sends(conn);
 }
 
+void conn_abort_stalled(struct conn *conn)
+{
+    if (conn->phase == PHASE_ORPHANED && conn->status < 0)
+        conn_end(conn, conn->status, conn->reason);
+    else if (conn->phase == PHASE_ORPHANED)
+        conn_end(conn, WEFT_E_ABORTED,
+                 "the peer closed, and messages of its own were never received; post receives");
+    else
+        conn_end(conn, WEFT_E_ABORTED,
+                 "the disconnect made no progress within its time limit; the peer is stopped, or "
+                 "posts no receives");
+}
+
 void conn_close_in_order(struct conn *conn)
 {
     conn_begin_closing(conn);
     conn->transport->disconnect(conn);
 }
 
-static void disconnect(struct conn *conn)
+void conn_disconnect(struct conn *conn)
 {
     if (conn->disconnected)
         return;
@@ -142,14 +183,5 @@ static void disconnect(struct conn *conn)
 void conn_disconnect_all(struct context *context)
 {
     LIST_FOR_EACH (node, &context->conns)
-        disconnect(CONTAINER_OF(node, struct conn, member));
-}
-
-int weft_disconnect(weft_conn *conn)
-{
-    struct conn *self = handle_lock(conn, HANDLE_CONN);
-    if (!self)
-        return handle_error(conn, HANDLE_CONN);
-    disconnect(self);
-    return context_leave(self->context, 0);
+        conn_disconnect(CONTAINER_OF(node, struct conn, member));
 }

@@ -31,7 +31,7 @@ enum phase {
 struct stall_check {
     struct list node; /* in the context's list, while the connection is watched */
     int64_t due;
-    uint32_t served, taken, found_empty; /* the receiving program's counts at the last look */
+    uint32_t served, taken, empty_polls; /* the receiving program's counts at the last look */
     uint8_t stalls;                      /* checks in a row that found no progress */
 };
 
@@ -59,7 +59,7 @@ struct conn {
     uint16_t takes_receives;  /* the transport hands them to an adapter in advance */
     uint16_t checks_receives; /* it has a pool or is closed, so it may have to refuse one */
     bool starts_in_post;      /* it is open, and its transport has a `start` */
-    bool starts_quickly;      /* and link_start_quickly() can stand in for that */
+    bool has_fast_path;       /* and link_start_fast() can stand in for that */
     uint32_t domain;
 
     uint8_t phase;      /* enum phase */
@@ -68,7 +68,7 @@ struct conn {
     int status;         /* of the final event; known from PHASE_FAILING on */
     const char *reason; /* static, or the route's failure */
 
-    struct tally tally;
+    struct counters counters;
     uint64_t direct;
 
     struct queue *queue;
@@ -76,7 +76,6 @@ struct conn {
     struct attempt *attempt;               /* while it connects */
     void *private_data;
     struct route *route;
-    struct dirty_spans *dirty;
     int64_t close_timeout;
     struct stall_check stall;
     struct list member;
@@ -95,11 +94,15 @@ struct arrival {
     size_t head_length;
 };
 
+/* The work of weft_disconnect(). Can end the connection. */
+void conn_disconnect(struct conn *conn);
 void conn_disconnect_all(struct context *context);
-void conn_destroy_all(struct context *context);
 
-/* Checks private data that a caller gives. */
-int check_private_data(const void *data, size_t length);
+/* Ends a connection whose close timeout has passed. */
+void conn_abort_stalled(struct conn *conn);
+
+/* Frees `conn->attempt`, if there is one. */
+void conn_free_attempt(struct conn *conn);
 
 /* Fails unless the connection can connect or be accepted. */
 int conn_check_new(const struct conn *conn);
@@ -116,11 +119,14 @@ void conn_detach(struct conn *conn, int status);
 /* Starts the disconnect of an established connection. Can end it. */
 void conn_close_in_order(struct conn *conn);
 
-void route_describe(const struct route *route, weft_conn_info *info);
-
 /* ---- For transports. Those that can end the connection say so. ---- */
 
-void conn_set_route(struct conn *conn, struct route *route);
+static inline void conn_set_route(struct conn *conn, struct route *route)
+{
+    struct route *old = conn->route;
+    conn->route = route_hold(route);
+    route_release(old);
+}
 
 /* Copies the peer's private data and starts what was posted. Can end it. */
 void conn_establish(struct conn *conn, const void *data, size_t length);
@@ -138,7 +144,13 @@ static inline void conn_note_failure(struct conn *conn)
 }
 
 /* Makes `op`, an unfinished one, fail with `status` when the connection ends. Null is harmless. */
-void conn_blame(struct conn *conn, struct op *op, int status);
+static inline void conn_set_op_error(struct conn *conn, struct op *op, int status)
+{
+    if (!op)
+        return;
+    op->completion.event.status = status;
+    conn_note_failure(conn);
+}
 
 /* Both of those, and the connection is then bound to end with `status`. */
 void conn_begin_failing(struct conn *conn, struct op *op, int status);
@@ -160,7 +172,7 @@ void conn_orphan(struct conn *conn, int status, const char *reason);
 bool conn_receiver_is_busy(struct conn *conn);
 
 int conn_claim_from_pool(struct conn *conn, const struct arrival *arrival, struct op **receive);
-void conn_report_special_receive(struct conn *conn, struct op *receive);
+void conn_push_receive_slow(struct conn *conn, struct op *receive);
 
 static inline void conn_set_channel(struct conn *conn, void *channel)
 {
@@ -209,26 +221,26 @@ static inline struct op *conn_oldest(const struct conn *conn)
     return op_of(conn->sends.head);
 }
 
-static ALWAYS_INLINE void conn_report(const struct conn *conn, struct queue *queue,
-                                      struct completion *completion)
+static ALWAYS_INLINE void conn_push_event(const struct conn *conn, struct queue *queue,
+                                          struct completion *completion)
 {
     completion->event.conn = conn->handle;
     completion->event.user = conn->user;
     queue_push(queue, completion);
 }
 
-static ALWAYS_INLINE void conn_report_op(const struct conn *conn, struct queue *queue,
-                                         struct op *op)
+static ALWAYS_INLINE void conn_push_completion(const struct conn *conn, struct queue *queue,
+                                               struct op *op)
 {
-    conn_report(conn, queue, &op->completion);
+    conn_push_event(conn, queue, &op->completion);
     if (UNLIKELY(op->spilled))
-        queue_suspect_all(queue);
+        queue_require_checks(queue);
 }
 
 static ALWAYS_INLINE void conn_count_success(struct conn *conn, size_t length)
 {
-    conn->tally.operations++;
-    conn->tally.bytes += length;
+    conn->counters.operations++;
+    conn->counters.bytes += length;
 }
 
 /* The oldest operation has succeeded; or with `status`, has failed and does not end the connection.
@@ -249,7 +261,7 @@ static ALWAYS_INLINE void conn_end_oldest(struct conn *conn, int status)
     if (event->flags & WEFT_SILENT && status == WEFT_OK)
         op_free(&conn->context->ops, op);
     else
-        conn_report_op(conn, conn->send_queue, op);
+        conn_push_completion(conn, conn->send_queue, op);
     if (UNLIKELY(conn->throttle))
         throttle_release(conn, length);
 }
@@ -288,16 +300,20 @@ static ALWAYS_INLINE void conn_finish_receive(struct conn *conn, struct op *rece
 {
     receive->completion.event.length = length;
     if (LIKELY(status == WEFT_OK)) {
-        conn->tally.received++;
-        conn->tally.received_bytes += length;
+        conn->counters.received++;
+        conn->counters.received_bytes += length;
     } else {
         receive->completion.event.status = status;
     }
     if (UNLIKELY(receive->spilled || receive->from_pool))
-        conn_report_special_receive(conn, receive);
+        conn_push_receive_slow(conn, receive);
     else
-        conn_report(conn, conn->recv_queue, &receive->completion);
+        conn_push_event(conn, conn->recv_queue, &receive->completion);
 }
+
+/* conn_end_oldest() and conn_finish_receive() as calls, for modules. */
+void conn_complete_send(struct conn *conn, int status);
+void conn_complete_receive(struct conn *conn, struct op *receive, int status, size_t length);
 
 /* A claimed receive outlasts this call of the transport's; it fails if the connection ends. */
 static inline void conn_begin_filling(struct conn *conn, struct op *receive)

@@ -7,22 +7,28 @@
 #include "base/loop.h"
 #include "base/map.h"
 #include "base/settings.h"
+#include "base/trim.h"
 #include "core/op.h"
-#include "core/peephole.h"
 #include "core/progress.h"
 #include "core/route.h"
-#include "core/shutdown.h"
 #include "core/stall.h"
 #include "core/transport.h"
-#include "core/trim.h"
+#include "storage/durable.h"
+
+/* Ready when zeroed. */
+struct shutdown {
+    bool has_begun, is_over;
+    int64_t deadline;   /* for links that are stalled; 0 while connections are live */
+    struct fifo events; /* the WEFT_SHUT_DOWN events that are owed */
+    int64_t period;     /* of the timer */
+    struct timer timer;
+};
 
 struct regions {
     struct map by_key;
-    uint64_t accesses;          /* by peers, served in this process */
-    struct accessed accessed;   /* by peers, directly too */
-    size_t links_only;          /* regions that peers may access, but not through the adapter */
-    void *file_queues;          /* a tree of the files that are being synced; see durable.c */
-    pthread_mutex_t persisting; /* see region_persist() */
+    uint64_t accesses;               /* by peers, served in this process */
+    struct access_counters accessed; /* by peers, directly too */
+    size_t links_only; /* regions that peers may access, but not through the adapter */
 };
 
 struct context {
@@ -36,9 +42,9 @@ struct context {
     bool in_handler;
     unsigned user_locks; /* by weft_lock() */
     size_t request_bytes;
-    struct list queues, listeners, requests, conns, pools, scouts;
+    struct list queues, listeners, requests, conns, pools, rdma_probes;
     size_t live_conns; /* neither new nor closed */
-    struct stall_watch closing;
+    struct stall_list closing;
     struct shutdown shutdown;
     struct trim trim;
 
@@ -48,18 +54,22 @@ struct context {
     char left_out[WEFT_TEXT_SIZE];             /* why one is null */
 
     /* For weft_inspect(). */
-    struct tally past; /* of connections that were freed */
-    uint64_t errors, censuses;
+    struct counters past; /* of connections that were freed */
+    uint64_t errors, snapshots;
     char latest_error[WEFT_TEXT_SIZE];
-    struct peephole peephole;
+    struct stats_socket *stats; /* null if it could not be opened */
 
     struct jobs jobs;
+    struct syncer syncer;
     struct settings settings;
     weft_context *handle;
 };
 
 /* Null unless that transport is allowed, and works here. */
 struct transport *context_transport(const struct context *context, const char *name);
+
+/* Fails once the context is shutting down. For calls that would start new traffic. */
+int context_check_running(const struct context *context);
 
 /* A connection has ended badly, or a caller was turned away. `route` may be null. */
 void context_count_error(struct context *context, struct route *route, const char *reason);
@@ -69,22 +79,11 @@ static inline void context_note_freed(struct context *context, size_t bytes)
 {
     context->trim.freed += bytes;
     if (UNLIKELY(context->trim.freed >= TRIM_THRESHOLD) && !timer_running(&context->trim.timer))
-        trim_begin(context, bytes);
-}
-
-int context_leave_slowly(struct context *context, int result);
-
-/* Ends a call that began with handle_lock(), and returns `result`. */
-static ALWAYS_INLINE int context_leave(struct context *context, int result)
-{
-    if (UNLIKELY(context->for_handlers.head || !LOAD_RELAXED(context->progress.ticking) ||
-                 !lock_release_quickly(context->lock)))
-        return context_leave_slowly(context, result);
-    return result;
+        trim_begin(&context->trim, &context->loop, bytes);
 }
 
 /* Whether nothing can happen unless the loop's descriptor tells of it. */
-static inline bool context_is_quiet(const struct context *context)
+static inline bool context_is_idle(const struct context *context)
 {
     return loop_is_cold(&context->loop) && !context->for_handlers.head;
 }

@@ -40,12 +40,26 @@ struct request {
     max_align_t data[];
 };
 
+/* `address` is what the program gave, and `endpoints` what it resolves to. */
+int listener_create(struct queue *queue, const struct address *address,
+                    const struct endpoints *endpoints, const weft_listen_options *options,
+                    weft_listener **handle);
+void listener_close(struct listener *listener);
+
+/* Each answers the peer, and on success frees the request. */
+int request_accept(struct request *request, struct conn *conn, const void *data, size_t length);
+int request_reject(struct request *request, int reason, const void *data, size_t length);
+
+/* The two halves of request_reject(), for a request whose handle the program may still hold. */
+int request_refuse(struct request *request, int status, const void *data, size_t length);
+void request_free(struct request *request);
+
 /* Rejects every request too. Those that the program has taken stay valid, until the second call. */
 void listener_close_all(struct context *context);
 void listener_destroy_all(struct context *context);
 
 /* The program is about to get the request's event. False if the request is gone. */
-bool request_hand_out(struct context *context, weft_request *handle);
+bool request_deliver(struct context *context, weft_request *handle);
 
 /* ---- For transports ---- */
 
@@ -65,10 +79,10 @@ void request_accept_deferred(struct request *request, struct conn *conn, const v
  * its listener. A stand-in then takes links there, and refuses all but such callers. A listener
  * that is closed while an accept is deferred becomes one too.
  */
-void listener_open_stand_in(struct context *context, const char *address);
+void listener_open_placeholder(struct context *context, const char *address);
 
 /* Closes those that no deferred accept needs any more. */
-void listener_prune_stand_ins(struct context *context);
+void listener_prune_placeholders(struct context *context);
 
 /* The peer has given up or died, and `origin` is gone. */
 void request_withdraw(struct request *request, int status);

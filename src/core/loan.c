@@ -39,14 +39,14 @@ static struct loan **slot_of(const struct loans *loans, uintptr_t data)
     return slot;
 }
 
-static void insert(struct loans *loans, struct loan *loan)
+static void insert_loan(struct loans *loans, struct loan *loan)
 {
     loan->same_hash = NULL;
     *slot_of(loans, address_of(loan)) = loan;
 }
 
 /* Without memory the table stays as it is, which is only slower. */
-static void resize(struct loans *loans, unsigned bits)
+static void resize_table(struct loans *loans, unsigned bits)
 {
     struct loan **old = loans->table;
     size_t old_size = table_size(loans);
@@ -58,7 +58,7 @@ static void resize(struct loans *loans, unsigned bits)
     for (size_t i = 0; i < old_size; i++) {
         for (struct loan *loan = old[i], *next = NULL; loan; loan = next) {
             next = loan->same_hash;
-            insert(loans, loan);
+            insert_loan(loans, loan);
         }
     }
     free((void *)old);
@@ -81,7 +81,7 @@ void loans_visit(const struct loans *loans, void (*visit)(struct loan *loan))
 /* ---- Memory ---- */
 
 /* Aligned by hand: aligned_alloc() splits a larger block each time, past malloc's caches. */
-static NOINLINE struct loan *allocate(struct loans *loans, size_t cost)
+static NOINLINE struct loan *allocate_loan(struct loans *loans, size_t cost)
 {
     uint8_t *block = malloc(BLOCK_OVERHEAD + cost - LOAN_OVERHEAD);
     if (!block)
@@ -89,20 +89,20 @@ static NOINLINE struct loan *allocate(struct loans *loans, size_t cost)
     uint8_t *unaligned = block + sizeof(struct loan);
     struct loan *loan = loan_of(unaligned + -(uintptr_t)unaligned % CACHE_LINE);
     *loan = (struct loan){ .block = block, .cost = cost };
-    insert(loans, loan);
+    insert_loan(loans, loan);
     if (++loans->count > table_size(loans))
-        resize(loans, loans->table_bits + 1);
+        resize_table(loans, loans->table_bits + 1);
     return loan;
 }
 
-static NOINLINE void deallocate(struct loans *loans, struct loan *loan)
+static NOINLINE void deallocate_loan(struct loans *loans, struct loan *loan)
 {
     *slot_of(loans, address_of(loan)) = loan->same_hash;
     context_note_freed(loans->context, loan->cost);
     free(loan->block);
     if (--loans->count < table_size(loans) / MAX_SLOTS_PER_LOAN &&
         loans->table_bits > MIN_TABLE_BITS)
-        resize(loans, loans->table_bits - 1);
+        resize_table(loans, loans->table_bits - 1);
 }
 
 /* An index into `spare`, or beyond it for a size that is not kept. */
@@ -119,7 +119,7 @@ struct loan *loan_new(struct loans *loans, size_t cost, struct borrower *borrowe
         loans->spare[index].first = loan->next_spare;
         loans->spare[index].cost -= cost;
     } else {
-        loan = allocate(loans, cost);
+        loan = allocate_loan(loans, cost);
         if (!loan)
             return NULL;
     }
@@ -132,7 +132,7 @@ void loan_free(struct loans *loans, struct loan *loan)
 {
     size_t index = size_class(loan->cost);
     if (index >= SPARE_SIZES || loans->spare[index].cost >= MAX_SPARE_COST) {
-        deallocate(loans, loan);
+        deallocate_loan(loans, loan);
         return;
     }
     loan->borrower = NULL;
@@ -144,7 +144,7 @@ void loan_free(struct loans *loans, struct loan *loan)
 int loans_init(struct loans *loans, struct context *context)
 {
     *loans = (struct loans){ .context = context };
-    resize(loans, MIN_TABLE_BITS);
+    resize_table(loans, MIN_TABLE_BITS);
     return loans->table ? 0 : fail_with(WEFT_E_NO_MEMORY);
 }
 

@@ -25,7 +25,7 @@ void op_cache_destroy(struct op_cache *cache)
         free(op_cache_take(cache));
 }
 
-NOINLINE void op_free_slowly(struct op_cache *cache, struct op *op)
+NOINLINE void op_free_slow(struct op_cache *cache, struct op *op)
 {
     size_t bytes = sizeof *op;
     if (op->spilled) {
@@ -37,7 +37,7 @@ NOINLINE void op_free_slowly(struct op_cache *cache, struct op *op)
 }
 
 /* Makes `size` bytes of room at `buffers`. */
-static int make_room(struct op *op, size_t size)
+static int reserve_buffer_space(struct op *op, size_t size)
 {
     if (size <= sizeof op->inline_buffers)
         return 0;
@@ -52,7 +52,7 @@ static int make_room(struct op *op, size_t size)
 static int copy_payload(struct op *op, struct cursor from)
 {
     size_t length = op->completion.event.length;
-    if (make_room(op, sizeof *op->buffers + length) < 0)
+    if (reserve_buffer_space(op, sizeof *op->buffers + length) < 0)
         return WEFT_E_NO_MEMORY;
     op->buffers[0] = (weft_buffer){ .data = op->buffers + 1, .length = length };
     op->count = 1;
@@ -66,7 +66,7 @@ NOINLINE int op_copy_buffers(struct op *op, const weft_buffer *rest)
     weft_buffer first = op->inline_buffers[0];
     if (op->completion.event.flags & WEFT_COPY)
         return copy_payload(op, (struct cursor){ first.data, first.length, rest });
-    if (make_room(op, op->count * sizeof first) < 0)
+    if (reserve_buffer_space(op, op->count * sizeof first) < 0)
         return WEFT_E_NO_MEMORY;
     op->buffers[0] = first;
     for (uint32_t i = 1; i < op->count; i++)

@@ -17,6 +17,12 @@ struct completion {
     weft_event event;
 };
 
+/* It is freed as its completion. */
+struct shutdown_event {
+    struct completion completion;
+    weft_queue *queue;
+};
+
 enum { OP_INLINE_BUFFERS = 4 };
 
 /* Until it ends, the event's `length` is that of all the buffers. */
@@ -34,7 +40,10 @@ struct op {
 
     /* The transport's, while the operation is unfinished. */
     uint32_t sequence, after;
-    uint64_t mark;
+    union {
+        uint64_t pipe_offset; /* links: the pipe's `committed` after the operation's last byte */
+        void *staging;        /* verbs: the registered buffer that stands in for the program's */
+    };
 };
 
 /*
@@ -70,7 +79,7 @@ enum { MAX_SPARE_OPS = 4096 };
 
 int op_cache_refill(struct op_cache *cache);
 void op_cache_destroy(struct op_cache *cache);
-void op_free_slowly(struct op_cache *cache, struct op *op);
+void op_free_slow(struct op_cache *cache, struct op *op);
 
 /* Gives `op` a copy of the buffers after its first or, for WEFT_COPY, of the bytes of all. */
 int op_copy_buffers(struct op *op, const weft_buffer *rest);
@@ -108,9 +117,9 @@ static ALWAYS_INLINE bool op_usable(const struct op *op)
     return true;
 }
 
-static ALWAYS_INLINE struct cursor work_request_cursor(const struct work_request *request)
+static ALWAYS_INLINE struct cursor work_request_cursor(const struct work_request *wr)
 {
-    return (struct cursor){ request->first.data, request->first.length, request->rest };
+    return (struct cursor){ wr->first.data, wr->first.length, wr->rest };
 }
 
 /* Makes sure that there is a spare record. */
@@ -140,7 +149,7 @@ static inline void op_cache_give(struct op_cache *cache, struct fifo_node *first
 static inline void op_free(struct op_cache *cache, struct op *op)
 {
     if (UNLIKELY(op->spilled || cache->count >= MAX_SPARE_OPS))
-        op_free_slowly(cache, op);
+        op_free_slow(cache, op);
     else
         op_cache_give(cache, &op->completion.node, &op->completion.node, 1);
 }
@@ -150,40 +159,40 @@ static inline void op_free(struct op_cache *cache, struct op *op)
  * written field by field: a wide load of fresh, narrow stores waits for the store buffer to drain,
  * and that may hold a store to a line that the peer's core has.
  */
-static ALWAYS_INLINE struct op *op_take(struct op_cache *cache, const struct work_request *request)
+static ALWAYS_INLINE struct op *op_take(struct op_cache *cache, const struct work_request *wr)
 {
     struct op *op = op_cache_take(cache);
     weft_event *event = &op->completion.event;
-    event->type = (uint16_t)request->type;
-    event->flags = (uint16_t)request->flags;
+    event->type = (uint16_t)wr->type;
+    event->flags = (uint16_t)wr->flags;
     event->status = WEFT_OK;
-    event->id = request->id;
-    event->data = request->first.data;
-    event->length = request->length;
-    event->immediate = request->immediate;
+    event->id = wr->id;
+    event->data = wr->first.data;
+    event->length = wr->length;
+    event->immediate = wr->immediate;
     return op;
 }
 
 /* Whether op_take_with_buffers() makes no call, and so cannot fail. */
-static ALWAYS_INLINE bool work_request_is_simple(const struct work_request *request)
+static ALWAYS_INLINE bool work_request_is_simple(const struct work_request *wr)
 {
-    return request->count == 1 && !(request->flags & WEFT_COPY);
+    return wr->count == 1 && !(wr->flags & WEFT_COPY);
 }
 
 /* op_take() for an operation that needs its buffers after the post. Null if memory has run out. */
 static ALWAYS_INLINE struct op *op_take_with_buffers(struct op_cache *cache,
-                                                     const struct work_request *request)
+                                                     const struct work_request *wr)
 {
-    bool is_simple = work_request_is_simple(request);
-    uint32_t count = request->count;
-    struct op *op = op_take(cache, request);
+    bool is_simple = work_request_is_simple(wr);
+    uint32_t count = wr->count;
+    struct op *op = op_take(cache, wr);
     op->spilled = op->from_pool = false;
-    op->names_regions = request->names_regions;
+    op->names_regions = wr->names_regions;
     op->count = count;
-    op->inline_buffers[0].data = request->first.data;
-    op->inline_buffers[0].length = request->first.length;
-    op->inline_buffers[0].region = request->first.region;
-    if (UNLIKELY(!is_simple) && op_copy_buffers(op, request->rest) < 0) {
+    op->inline_buffers[0].data = wr->first.data;
+    op->inline_buffers[0].length = wr->first.length;
+    op->inline_buffers[0].region = wr->first.region;
+    if (UNLIKELY(!is_simple) && op_copy_buffers(op, wr->rest) < 0) {
         op_free(cache, op);
         return NULL;
     }

@@ -12,9 +12,9 @@ enum pool_kind {
 };
 
 /* Lets an adapter take receives from the pool in advance. */
-struct pool_tap {
-    void (*refill)(struct pool_tap *tap); /* there are receives that no message waits for */
-    void (*close)(struct pool_tap *tap);  /* puts back those it took, and frees the tap */
+struct pool_srq {
+    void (*refill)(struct pool_srq *srq); /* there are receives that no message waits for */
+    void (*close)(struct pool_srq *srq);  /* puts back those it took, and frees the tap */
 };
 
 struct fixed_buffers {
@@ -31,7 +31,7 @@ struct pool {
     struct fifo receives;
     struct list waiters; /* connections that found none, served in turn */
     struct timer wake_up;
-    struct pool_tap *tap;
+    struct pool_srq *srq;
 
     union { /* by kind */
         struct fixed_buffers fixed;
@@ -79,4 +79,8 @@ uint32_t pool_progress(const struct conn *conn);
 /* Fails if a connection with this pool, which may be null, cannot use that transport. */
 int pool_check_transport(const struct pool *pool, const struct transport_ops *transport);
 
-void pool_destroy_all(struct context *context);
+/* Gives new receives to the connections that wait for one. It calls their transports. */
+void pool_serve_waiters(struct pool *pool);
+
+/* For POOL_PLACING: offers each waiting message to the program's function again. */
+void pool_place_waiters(struct pool *pool);

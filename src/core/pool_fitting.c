@@ -51,14 +51,14 @@ static bool would_pass(const struct pool *pool, const struct borrower *borrower)
     return !list_empty(&pool->waiters) && pool->waiters.next != &borrower->waiter;
 }
 
-static size_t room(const struct lender *lender, bool passes)
+static size_t available_bytes(const struct lender *lender, bool passes)
 {
     size_t unused = lender->total - lender->held;
     return passes ? min_size(unused, lender->total / ALLOWANCES - lender->passing) : unused;
 }
 
 /* For a borrower whose message waits. It keeps its place if it has one. */
-static NOINLINE void join_line(struct pool *pool, struct borrower *borrower)
+static NOINLINE void enqueue_waiter(struct pool *pool, struct borrower *borrower)
 {
     struct lender *lender = pool->lender;
     if (list_linked(&borrower->waiter) || !is_within_share(lender, borrower, borrower->wanted))
@@ -86,7 +86,7 @@ static struct borrower *next_to_serve(struct pool *pool)
     size_t least = SIZE_MAX;
     LIST_FOR_EACH (node, &pool->waiters) {
         struct borrower *borrower = CONTAINER_OF(node, struct borrower, waiter);
-        size_t available = room(lender, would_pass(pool, borrower));
+        size_t available = available_bytes(lender, would_pass(pool, borrower));
         if (borrower->wanted <= available)
             return borrower;
         if (available < lender->least_wanted)
@@ -119,7 +119,7 @@ uint32_t fitting_progress(const struct conn *conn)
 
 /* ---- Lending and taking back ---- */
 
-static NOINLINE int open_account(struct conn *conn)
+static NOINLINE int create_borrower(struct conn *conn)
 {
     conn->borrower = calloc(1, sizeof *conn->borrower);
     if (!conn->borrower)
@@ -129,13 +129,13 @@ static NOINLINE int open_account(struct conn *conn)
     return 0;
 }
 
-static void free_if_settled(struct borrower *borrower)
+static void free_if_unused(struct borrower *borrower)
 {
     if (!borrower->conn && !borrower->held)
         free(borrower);
 }
 
-static void debit(struct lender *lender, struct loan *loan, bool passes)
+static void charge_loan(struct lender *lender, struct loan *loan, bool passes)
 {
     lender->held += loan->cost;
     loan->borrower->held += loan->cost;
@@ -156,14 +156,14 @@ NOINLINE FLATTEN int fitting_claim(struct conn *conn, const struct arrival *arri
 {
     struct pool *pool = conn->pool;
     struct lender *lender = pool->lender;
-    if ((!conn->borrower && open_account(conn) < 0) || op_cache_reserve(&conn->context->ops) < 0)
+    if ((!conn->borrower && create_borrower(conn) < 0) || op_cache_reserve(&conn->context->ops) < 0)
         return WEFT_E_NO_MEMORY;
     struct borrower *borrower = conn->borrower;
     size_t length = length_to_lend(lender, arrival), cost = loan_cost(length);
     bool passes = would_pass(pool, borrower);
-    if (cost > room(lender, passes) || !is_within_share(lender, borrower, cost)) {
+    if (cost > available_bytes(lender, passes) || !is_within_share(lender, borrower, cost)) {
         borrower->wanted = cost;
-        join_line(pool, borrower);
+        enqueue_waiter(pool, borrower);
         return WEFT_E_AGAIN;
     }
     struct loan *loan = loan_new(&lender->loans, cost, borrower);
@@ -171,7 +171,7 @@ NOINLINE FLATTEN int fitting_claim(struct conn *conn, const struct arrival *arri
         return fail_with(WEFT_E_NO_MEMORY);
     if (borrower->wanted)
         stop_waiting(pool, borrower);
-    debit(lender, loan, passes);
+    charge_loan(lender, loan, passes);
     pool->claimed++;
     *receive = pool_make_receive(pool, loan_data(loan), length);
     return 0;
@@ -195,8 +195,8 @@ void fitting_take_back(struct pool *pool, struct loan *loan)
     borrower->returned++;
     loan_free(&lender->loans, loan);
     if (borrower->wanted)
-        join_line(pool, borrower);
-    free_if_settled(borrower);
+        enqueue_waiter(pool, borrower);
+    free_if_unused(borrower);
 }
 
 void fitting_leave(struct conn *conn)
@@ -207,12 +207,12 @@ void fitting_leave(struct conn *conn)
     stop_waiting(conn->pool, borrower);
     conn->borrower = NULL;
     borrower->conn = NULL;
-    free_if_settled(borrower);
+    free_if_unused(borrower);
 }
 
 /* ---- Life cycle ---- */
 
-static int check_options(const weft_pool_options *options)
+static int check_fitting_options(const weft_pool_options *options)
 {
     size_t total = options->lend_total, share = options->lend_share;
     if (!options->lend_size || options->lend_size > MAX_OP_LENGTH)
@@ -236,7 +236,7 @@ static int check_options(const weft_pool_options *options)
 
 int fitting_open(struct pool *pool, const weft_pool_options *options)
 {
-    int status = check_options(options);
+    int status = check_fitting_options(options);
     if (status < 0)
         return status;
     pool->lender = malloc(sizeof *pool->lender);
@@ -253,17 +253,17 @@ int fitting_open(struct pool *pool, const weft_pool_options *options)
     return loans_init(&pool->lender->loans, pool->context);
 }
 
-static void write_off(struct loan *loan)
+static void drop_loan(struct loan *loan)
 {
     loan->borrower->held -= loan->cost;
-    free_if_settled(loan->borrower);
+    free_if_unused(loan->borrower);
 }
 
 void fitting_close(struct pool *pool)
 {
     if (!pool->lender)
         return;
-    loans_visit(&pool->lender->loans, write_off);
+    loans_visit(&pool->lender->loans, drop_loan);
     loans_destroy(&pool->lender->loans);
     free(pool->lender);
 }

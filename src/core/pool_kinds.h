@@ -40,9 +40,9 @@ static inline void pool_mark_as_own(const struct pool *pool, struct op *receive)
 static ALWAYS_INLINE struct op *pool_make_receive(const struct pool *pool, void *data,
                                                   size_t length)
 {
-    const struct work_request request = { WEFT_RECV, .first = { data, length }, .count = 1,
-                                          .length = length };
-    struct op *receive = op_take_with_buffers(&pool->context->ops, &request);
+    const struct work_request wr = { WEFT_RECV, .first = { data, length }, .count = 1,
+                                     .length = length };
+    struct op *receive = op_take_with_buffers(&pool->context->ops, &wr);
     pool_mark_as_own(pool, receive);
     return receive;
 }

@@ -2,9 +2,10 @@
 /* A pool that places: the program's function names the buffers for each message as it arrives. */
 #include "base/error.h"
 #include "core/pool_kinds.h"
-#include "core/post.h"
+#include "core/validate.h"
 
-static int ask_program(struct conn *conn, const struct arrival *arrival, weft_placement *placement)
+static int call_place_function(struct conn *conn, const struct arrival *arrival,
+                               weft_placement *placement)
 {
     _Alignas(max_align_t) uint8_t head[WEFT_HEAD_SIZE]; /* a copy, which the peer cannot change */
     struct pool *pool = conn->pool;
@@ -16,9 +17,9 @@ static int ask_program(struct conn *conn, const struct arrival *arrival, weft_pl
     placement->flags = arrival->flags;
     placement->immediate = arrival->immediate;
     copy_bytes(head, arrival->head, placement->head_length);
-    lock_set_sealed(conn->context->lock, true);
+    lock_set_in_callback(conn->context->lock, true);
     int result = pool->place(placement, pool->place_user);
-    lock_set_sealed(conn->context->lock, false);
+    lock_set_in_callback(conn->context->lock, false);
     placement->head = NULL;
     return result;
 }
@@ -28,18 +29,18 @@ NOINLINE FLATTEN int placing_claim(struct conn *conn, const struct arrival *arri
 {
     weft_buffer buffers[WEFT_PLACED_BUFFERS];
     weft_placement placement = { .size = sizeof placement, .buffers = buffers };
-    int count = ask_program(conn, arrival, &placement);
+    int count = call_place_function(conn, arrival, &placement);
     if (count < 0)
         return status_is_error(count) ? count : WEFT_E_INVALID;
     weft_op op = {
         .type = WEFT_RECV, .id = placement.id, .buffers = buffers, .count = (uint32_t)count
     };
     int status = count <= WEFT_PLACED_BUFFERS
-                     ? post_create_receive(conn->context, &op, true, receive)
+                     ? validate_pool_receive(conn->context, &op, true, receive)
                      : FAIL(WEFT_E_INVALID, "%d buffers are too many; there is room for %d", count,
                             WEFT_PLACED_BUFFERS);
     if (status < 0)
-        log_line(&conn->context->settings, LOG_WARN, "a pool's place function went wrong: %s",
+        log_line(&conn->context->settings.log, LOG_WARN, "a pool's place function went wrong: %s",
                  weft_last_error());
     return status;
 }

@@ -11,7 +11,7 @@
 
 enum {
     POLLS_PER_WAKE = MIN_POLLS_BEFORE_TAKEOVER / 2,
-    SETTLE_TRIES = 3,
+    ARM_TRIES = 3,
     MAX_POLLS_PER_CLOCK = 64,
     TICKS_UNTIL_OVERDUE = 4,
     JOB_TURN_US = 200,
@@ -22,7 +22,7 @@ enum {
 static void start_ticking(struct progress *progress)
 {
     STORE_RELAXED(progress->ticking, true);
-    fd_raise(progress->kick_fd);
+    fd_signal(progress->kick_fd);
 }
 
 /* True if callers take over with these. */
@@ -33,23 +33,23 @@ static bool count_watched_polls(struct context *context, size_t polls)
     if (progress->watched_polls <= progress->polls_before_takeover)
         return false;
     progress->watched_polls = 0;
-    wait_sets_stand_down(&context->loop);
+    wait_sets_evict_occupied(&context->loop);
     STORE_RELAXED(progress->watching, false);
     start_ticking(progress);
     return true;
 }
 
-static void try_to_settle(struct loop *loop)
+static void try_to_arm_all(struct loop *loop)
 {
-    for (int tries = 0; tries < SETTLE_TRIES && !loop_is_cold(loop); tries++)
-        loop_settle(loop);
+    for (int tries = 0; tries < ARM_TRIES && !loop_is_cold(loop); tries++)
+        loop_arm_all(loop);
 }
 
 void progress_poll_watched(struct context *context, size_t polls)
 {
     context->progress.caller_polled = true;
     if (!count_watched_polls(context, polls))
-        try_to_settle(&context->loop);
+        try_to_arm_all(&context->loop);
 }
 
 void progress_count_needless_wake(struct context *context)
@@ -62,16 +62,16 @@ void progress_ensure(struct context *context)
 {
     struct progress *progress = &context->progress;
     if (LOAD_RELAXED(progress->ticking) ||
-        (progress_is_watched(progress) && context_is_quiet(context)))
+        (progress_is_watched(progress) && context_is_idle(context)))
         return;
-    STORE_RELAXED(progress->attention, ATTENTION_TICK); /* so that the first tick steps in */
+    STORE_RELAXED(progress->tick_flags, TICK_PENDING); /* so that the first tick steps in */
     start_ticking(progress);
 }
 
 void progress_hand_over(struct context *context)
 {
     struct progress *progress = &context->progress;
-    try_to_settle(&context->loop);
+    try_to_arm_all(&context->loop);
     bool is_cold = loop_is_cold(&context->loop), was_watched = progress_is_watched(progress);
     progress->watched_polls = 0;
     progress->caller_polled = false;
@@ -80,9 +80,9 @@ void progress_hand_over(struct context *context)
     if (is_cold)
         STORE_RELAXED(progress->ticking, false);
     else
-        STORE_RELAXED(progress->summoned, true);
+        STORE_RELAXED(progress->work_pending, true);
     if (!is_cold || !was_watched)
-        fd_raise(progress->kick_fd);
+        fd_signal(progress->kick_fd);
 }
 
 /* ---- Ticking ---- */
@@ -110,19 +110,20 @@ NOINLINE void progress_check_clock(struct context *context)
     if (!overdue)
         return;
     if (progress_is_watched(progress))
-        wait_sets_stand_down(&context->loop); /* a sleeper that cannot run may have been woken */
+        wait_sets_evict_occupied(
+            &context->loop); /* a sleeper that cannot run may have been woken */
     /* Jobs inherit the caller's CPU and priority, so they may run only while it sleeps. */
     if (jobs_are_running(&context->jobs) && caller_is_real_time())
         sleep_on(-1, context->jobs.done.fd, JOB_TURN_US);
-    STORE_RELAXED(progress->attention, ATTENTION_TICK | ATTENTION_LOOK);
+    STORE_RELAXED(progress->tick_flags, TICK_PENDING | TICK_POLL_FDS);
 }
 
-NOINLINE void progress_attend(struct context *context)
+NOINLINE void progress_handle_tick(struct context *context)
 {
     context->progress.tick_overdue_at = clock_after(TICKS_UNTIL_OVERDUE * TICK);
-    if (atomic_exchange_explicit(&context->progress.attention, 0, memory_order_relaxed) &
-        ATTENTION_LOOK)
-        loop_look(&context->loop);
+    if (atomic_exchange_explicit(&context->progress.tick_flags, 0, memory_order_relaxed) &
+        TICK_POLL_FDS)
+        loop_poll_fds(&context->loop);
     loop_age(&context->loop);
 }
 

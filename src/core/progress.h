@@ -20,20 +20,20 @@
 
 #include "base/clock.h"
 #include "base/sleep.h"
-#include "core/spin.h"
+#include "base/spin.h"
 
 struct context;
 
 #define TICK MILLISECOND
 
-enum attention { ATTENTION_TICK = 1, ATTENTION_LOOK = 2 };
+enum tick_flags { TICK_PENDING = 1, TICK_POLL_FDS = 2 };
 
 struct progress {
     /* Raised by each tick and lowered by the next poll: finding it raised, a tick steps in. */
-    _Atomic unsigned attention;
+    _Atomic unsigned tick_flags;
     unsigned polls_until_clock; /* never 0 between polls */
     /* Written under the lock; the background thread reads them without it. */
-    _Atomic bool ticking, watching, summoned, stopping;
+    _Atomic bool ticking, watching, work_pending, stopping;
 
     unsigned polls_per_clock;
     int64_t tick_overdue_at;
@@ -66,7 +66,7 @@ void progress_note_sleep(struct progress *progress);
 
 /* The rare halves of a poll. The first is due when `polls_until_clock` has counted down to 0. */
 void progress_check_clock(struct context *context);
-void progress_attend(struct context *context);
+void progress_handle_tick(struct context *context);
 
 /*
  * Ends a caller's work while the thread watches. It counts for so many `polls`; unless the caller

@@ -14,8 +14,8 @@ struct queue {
      * something that has been closed, or own memory. The lazy check keeps closing O(1). With
      * `retain`, all are checked.
      */
-    uint64_t suspect;
-    uint64_t found_empty; /* how often a call has looked for events in vain */
+    uint64_t check_until;
+    uint64_t empty_polls; /* how often a call has looked for events in vain */
 
     /* While any of these three is set, a push has more to do. */
     unsigned sleepers;
@@ -24,7 +24,8 @@ struct queue {
     void (*handler)(const weft_event *event, void *user);
     void *handler_user;
     void (*retain)(void *user);
-    bool has_taker; /* the caller that is at work will take its events, so nobody is woken */
+    bool
+        caller_has_events; /* the caller that is at work will take its events, so nobody is woken */
     bool interrupted, interruptible;
     bool asked_for_shutdown;
     struct wait_set *sets[WAITER_KINDS]; /* each made on first use */
@@ -34,11 +35,8 @@ struct queue {
     struct list member;
 };
 
-int queue_create(struct context *context, const weft_queue_options *options, weft_queue **handle);
-
-/* For a context that closes: first the handles, handlers and waits end, then the queues. */
-void queue_retire_all(struct context *context);
-void queue_destroy_all(struct context *context);
+/* Frees completions without giving their events. A pool gets its receives back. */
+void queue_discard_all(struct context *context, struct fifo *completions);
 
 void queue_push_and_notify(struct queue *queue, struct completion *completion);
 void queue_dispatch(struct context *context);
@@ -56,14 +54,14 @@ static inline bool queue_is_awaited(const struct queue *queue)
 }
 
 /* Has the completions that it now holds checked as they are taken. */
-static inline void queue_suspect_all(struct queue *queue)
+static inline void queue_require_checks(struct queue *queue)
 {
-    if (queue->suspect < queue->pushed)
-        queue->suspect = queue->pushed;
+    if (queue->check_until < queue->pushed)
+        queue->check_until = queue->pushed;
 }
 
 /*
- * For the record of an operation that has not spilled; anything else needs queue_suspect_all()
+ * For the record of an operation that has not spilled; anything else needs queue_require_checks()
  * afterwards. Runs no handler, so a transport can call it in the middle of anything.
  */
 static ALWAYS_INLINE void queue_push(struct queue *queue, struct completion *completion)
@@ -82,10 +80,10 @@ static ALWAYS_INLINE int queue_take(struct queue *queue, weft_event *events, int
     struct op_cache *cache = &queue->context->ops;
     struct fifo_node *first = queue->completions.head;
     if (!first) {
-        queue->found_empty++;
+        queue->empty_polls++;
         return 0;
     }
-    if (UNLIKELY(queue->taken < queue->suspect || cache->count >= MAX_SPARE_OPS || !max))
+    if (UNLIKELY(queue->taken < queue->check_until || cache->count >= MAX_SPARE_OPS || !max))
         return queue_take_checked(queue, events, max);
     struct fifo_node *last = NULL, *next = first;
     size_t count = 0;

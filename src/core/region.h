@@ -2,7 +2,6 @@
 /* Regions, and the one place that decides whether an access to one is allowed. */
 #pragma once
 
-#include "core/backing.h"
 #include "core/context.h"
 
 /* What a region permits. A peer that maps the region gets a copy, so it is part of the wire. */
@@ -25,12 +24,6 @@ struct region {
     weft_region *handle;
 };
 
-void region_destroy_all(struct context *context);
-
-/* storage_persist() for a thread without the lock. WEFT_E_NO_REGION once the region is closed. */
-int region_persist(struct context *context, const weft_region *handle, const void *data,
-                   size_t length);
-
 /* A peer has asked this process to carry out an access. */
 static inline void regions_count_access(struct regions *regions)
 {
@@ -39,7 +32,7 @@ static inline void regions_count_access(struct regions *regions)
 
 /* The peer that `route` leads to has moved so many bytes of the regions. */
 static inline void regions_count_bytes(struct regions *regions, struct route *route,
-                                       struct accessed bytes)
+                                       struct access_counters bytes)
 {
     regions->accessed.read += bytes.read;
     regions->accessed.written += bytes.written;
@@ -50,6 +43,12 @@ static inline void regions_count_bytes(struct regions *regions, struct route *ro
 static inline bool region_is_open(const weft_region *handle)
 {
     return handle && handle_is_open(handle);
+}
+
+static inline struct durable_region region_as_durable(const struct region *region)
+{
+    return (struct durable_region){ region->handle, region->backing, region->extent.key,
+                                    region->storage };
 }
 
 static inline bool extent_holds(const struct extent *extent, uint64_t address, uint64_t length)

@@ -7,11 +7,11 @@
 #include "weft.h"
 
 /* What has succeeded; see weft_conn_info. */
-struct tally {
+struct counters {
     uint64_t operations, bytes, received, received_bytes;
 };
 
-static inline void tally_add(struct tally *sum, const struct tally *more)
+static inline void counters_add(struct counters *sum, const struct counters *more)
 {
     sum->operations += more->operations;
     sum->bytes += more->bytes;
@@ -20,7 +20,7 @@ static inline void tally_add(struct tally *sum, const struct tally *more)
 }
 
 /* Bytes of this side's regions that peers have read and written. */
-struct accessed {
+struct access_counters {
     uint64_t read, written;
 };
 
@@ -34,11 +34,11 @@ struct route {
     char local[WEFT_ADDRESS_SIZE];
     char peer[WEFT_ADDRESS_SIZE];
 
-    struct tally past; /* of connections that were freed */
-    struct accessed accessed;
+    struct counters past; /* of connections that were freed */
+    struct access_counters accessed;
     uint64_t errors;
-    uint64_t census; /* the latest that counted it */
-    size_t row;      /* in that one */
+    uint64_t snapshot; /* the latest that counted it */
+    size_t row;        /* in that one */
 };
 
 static inline struct route *route_hold(struct route *route)

@@ -14,7 +14,8 @@
 
 enum {
     CHECKS_PER_TIMEOUT = 4,
-    REST_PER_SWEEP = 4, /* so that sweeping a million connections takes a fifth of a core at most */
+    PAUSE_PER_SWEEP =
+        4, /* so that sweeping a million connections takes a fifth of a core at most */
 };
 
 /* ---- What counts as progress ---- */
@@ -26,26 +27,26 @@ static bool has_changed(uint32_t *seen, uint64_t count)
     return changed;
 }
 
-static bool has_come_up_empty(struct conn *conn)
+static bool has_polled_empty(struct conn *conn)
 {
     const struct queue *own = conn->queue, *sends = conn->send_queue, *receives = conn->recv_queue;
-    uint64_t looks = own->found_empty + sends->found_empty + receives->found_empty;
-    return has_changed(&conn->stall.found_empty, looks) || queue_is_awaited(own) ||
+    uint64_t empty_polls = own->empty_polls + sends->empty_polls + receives->empty_polls;
+    return has_changed(&conn->stall.empty_polls, empty_polls) || queue_is_awaited(own) ||
            queue_is_awaited(sends) || queue_is_awaited(receives);
 }
 
 static bool has_been_served(struct conn *conn)
 {
     return has_changed(&conn->stall.served,
-                       conn->tally.received + (conn->pool ? pool_progress(conn) : 0));
+                       conn->counters.received + (conn->pool ? pool_progress(conn) : 0));
 }
 
 bool conn_receiver_is_busy(struct conn *conn)
 {
     bool served = has_been_served(conn);
     bool took_events = has_changed(&conn->stall.taken, conn->recv_queue->taken);
-    bool came_up_empty = has_come_up_empty(conn);
-    return served || (took_events && !came_up_empty);
+    bool polled_empty = has_polled_empty(conn);
+    return served || (took_events && !polled_empty);
 }
 
 static bool peer_died(const struct conn *conn)
@@ -70,9 +71,9 @@ static bool awaits_lent_buffer(const struct conn *conn)
 static bool orphan_is_wanted(struct conn *conn)
 {
     bool served = has_been_served(conn);
-    bool came_up_empty = has_come_up_empty(conn);
+    bool polled_empty = has_polled_empty(conn);
     bool has_work = queue_length(conn->recv_queue) || awaits_lent_buffer(conn);
-    return served || !came_up_empty || (has_work && !peer_died(conn));
+    return served || !polled_empty || (has_work && !peer_died(conn));
 }
 
 static bool makes_progress(struct conn *conn)
@@ -98,19 +99,6 @@ static int64_t check_period(const struct conn *conn)
     return timeout_of(conn) / CHECKS_PER_TIMEOUT + 1;
 }
 
-static void give_up(struct conn *conn)
-{
-    if (conn->phase == PHASE_ORPHANED && conn->status < 0)
-        conn_end(conn, conn->status, conn->reason);
-    else if (conn->phase == PHASE_ORPHANED)
-        conn_end(conn, WEFT_E_ABORTED,
-                 "the peer closed, and messages of its own were never received; post receives");
-    else
-        conn_end(conn, WEFT_E_ABORTED,
-                 "the disconnect made no progress within its time limit; the peer is stopped, or "
-                 "posts no receives");
-}
-
 static bool has_timed_out(struct conn *conn, int64_t now)
 {
     conn->stall.due = now + check_period(conn);
@@ -118,7 +106,7 @@ static bool has_timed_out(struct conn *conn, int64_t now)
     return conn->stall.stalls == CHECKS_PER_TIMEOUT;
 }
 
-static void sweep(struct timer *timer)
+static void check_stalls(struct timer *timer)
 {
     struct context *context = CONTAINER_OF(timer, struct context, closing.timer);
     struct list unchecked, timed_out;
@@ -137,16 +125,16 @@ static void sweep(struct timer *timer)
      * Ending one connection can end others, so each is popped and not walked to.
      */
     for (struct list *node = NULL; (node = list_pop(&timed_out));)
-        give_up(CONTAINER_OF(node, struct conn, stall.node));
+        context->closing.timed_out(CONTAINER_OF(node, struct conn, stall.node));
     if (next == NEVER || (timer_running(timer) && timer->deadline <= next))
         return;
-    int64_t rest = (clock_now() - now) * REST_PER_SWEEP;
-    loop_start_timer(&context->loop, timer, next - now > rest ? next - now : rest, sweep);
+    int64_t rest = (clock_now() - now) * PAUSE_PER_SWEEP;
+    loop_start_timer(&context->loop, timer, next - now > rest ? next - now : rest, check_stalls);
 }
 
 void stall_watch(struct conn *conn)
 {
-    struct stall_watch *closing = &conn->context->closing;
+    struct stall_list *closing = &conn->context->closing;
     stall_unwatch(conn);
     if (timeout_of(conn) < 0)
         return;
@@ -155,10 +143,16 @@ void stall_watch(struct conn *conn)
     conn->stall.due = clock_after(check_period(conn));
     list_append(&closing->conns, &conn->stall.node);
     if (!timer_running(&closing->timer) || conn->stall.due < closing->timer.deadline)
-        loop_start_timer(&conn->context->loop, &closing->timer, check_period(conn), sweep);
+        loop_start_timer(&conn->context->loop, &closing->timer, check_period(conn), check_stalls);
 }
 
 void stall_unwatch(struct conn *conn)
 {
     list_remove(&conn->stall.node);
+}
+
+void stall_init(struct stall_list *list, void (*timed_out)(struct conn *conn))
+{
+    list_init(&list->conns);
+    list->timed_out = timed_out;
 }

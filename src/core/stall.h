@@ -8,10 +8,13 @@
 struct conn;
 
 /* A context's closing connections. They share one timer, however many they are. */
-struct stall_watch {
+struct stall_list {
     struct list conns;
     struct timer timer;
+    void (*timed_out)(struct conn *conn); /* must end the connection */
 };
+
+void stall_init(struct stall_list *list, void (*timed_out)(struct conn *conn));
 
 /* Starts the connection's time limit, or starts it afresh for a new phase. */
 void stall_watch(struct conn *conn);

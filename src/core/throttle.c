@@ -48,7 +48,7 @@ NOINLINE void throttle_release(struct conn *conn, size_t length)
     if (!throttle->room || conn->posted > conn->depth / 2)
         return;
     throttle->room->event = (weft_event){ .type = WEFT_ROOM };
-    conn_report(conn, conn->send_queue, throttle->room);
-    queue_suspect_all(conn->send_queue);
+    conn_push_event(conn, conn->send_queue, throttle->room);
+    queue_require_checks(conn->send_queue);
     throttle->room = NULL;
 }

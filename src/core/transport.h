@@ -10,7 +10,7 @@
 #include "base/address.h"
 #include "base/settings.h"
 
-struct census;
+struct snapshot;
 struct conn;
 struct context;
 struct listener;
@@ -34,18 +34,6 @@ enum start {
 /* From `accept`: the peer was refused and will call again; see request_accept_deferred(). */
 enum { ACCEPT_DEFERRED = 1 };
 
-enum { START_QUICK_LIMIT = 16 * KIB };
-
-/*
- * The `start` of links, cut down to shm and to operations of at most START_QUICK_LIMIT bytes; it
- * leaves the rest to the slot. The core names it, so that it is inlined into each posting function.
- */
-unsigned link_start_quickly(struct conn *conn, const struct work_request *request,
-                            struct op *record);
-
-/* Where `starts_quickly` is set: fetches the line for the next frame, while a send is checked. */
-void link_prepare_start(const struct conn *conn);
-
 /* What closing a transport now would do to sends that have succeeded, from harmless to worst. */
 enum linger_state {
     LINGER_DONE,    /* nothing */
@@ -61,8 +49,8 @@ struct transport_ops {
     int (*open)(struct context *context, struct transport **transport);
     /* Called again and again while the context closes, once its connections have ended. */
     enum linger_state (*linger)(struct transport *transport);
-    /* Optional. Calls census_add_route() for its routes, which may have no connection. */
-    int (*count_routes)(struct transport *transport, struct census *census);
+    /* Optional. Calls snapshot_add_route() for its routes, which may have no connection. */
+    int (*add_routes_to_snapshot)(struct transport *transport, struct snapshot *snapshot);
     /* Comes after every listener, request and connection has been let go. */
     void (*close)(struct transport *transport);
 
@@ -90,9 +78,9 @@ struct transport_ops {
      * Optional. Starts an operation from within its post, if all of it can be handed over now.
      * Unless it has ended, `record` then becomes its record.
      */
-    unsigned (*start)(struct conn *conn, const struct work_request *request, struct op *record);
-    /* Goes with `start`. Whether link_start_quickly() serves a connection that has just opened. */
-    bool (*starts_quickly)(const struct conn *conn);
+    unsigned (*start)(struct conn *conn, const struct work_request *wr, struct op *record);
+    /* Goes with `start`. Whether link_start_fast() serves a connection that has just opened. */
+    bool (*has_fast_path)(const struct conn *conn);
     /*
      * Ends a batch of posts. `first`, unless null, and those after it in `conn->sends` have not
      * started. May finish or fail any operation.
@@ -114,9 +102,9 @@ struct transport_ops {
      * A region is new. An adapter sets its `adapter` and its key, and so fails for a share.
      * Failing, it changes nothing; while the region is open, new connections then prefer links.
      */
-    int (*enrol)(struct transport *transport, struct region *region);
+    int (*register_region)(struct transport *transport, struct region *region);
     /* The region is being closed. When this returns, no peer can reach it. */
-    void (*revoke)(struct transport *transport, struct region *region);
+    void (*deregister_region)(struct transport *transport, struct region *region);
 };
 
 /* Every name that WEFT_TRANSPORT accepts. */

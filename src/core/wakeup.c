@@ -21,10 +21,10 @@ static int open_set(struct queue *queue, enum waiter waiter)
 }
 
 /* The program is about to wait in this way, so no other set may keep messages to itself. */
-static void switch_to(struct queue *queue, enum waiter waiter)
+static void evict_other_sets(struct queue *queue, enum waiter waiter)
 {
     for (enum waiter other = 0; other < WAITER_KINDS; other++)
-        if (other != waiter && queue->sets[other] && queue->sets[other]->sole_watches)
+        if (other != waiter && queue->sets[other] && queue->sets[other]->exclusive_watches)
             wait_set_evict_all(queue->sets[other]);
 }
 
@@ -44,49 +44,62 @@ static bool can_keep_messages(const struct queue *queue, enum waiter waiter,
     return source->sole_queue == queue && (source->only_lends || waiter == WAITER_EVENT_LOOP);
 }
 
-static void wake(struct queue *queue, enum waiter waiter)
+static void wake_waiter(struct queue *queue, enum waiter waiter)
 {
     struct context *context = queue->context;
     struct wait_set *set = queue->sets[waiter];
     struct source *cause = context->loop.serving;
-    bool is_news = !set->raised || set->is_polled;
-    wait_set_raise(set);
+    bool is_new = !set->signalled || set->is_polled;
+    wait_set_signal(set);
     context->progress.urgent++;
-    if (is_news && cause && progress_is_watched(&context->progress))
-        wait_set_attract(set, cause, can_keep_messages(queue, waiter, cause));
+    if (is_new && cause && progress_is_watched(&context->progress))
+        wait_set_note_relay(set, cause, can_keep_messages(queue, waiter, cause));
 }
 
 void wakeup_notify(struct queue *queue)
 {
-    if (queue->has_taker)
+    if (queue->caller_has_events)
         return;
     if (queue->armed && queue_length(queue)) {
         queue->armed = false;
-        wake(queue, WAITER_EVENT_LOOP);
+        wake_waiter(queue, WAITER_EVENT_LOOP);
     }
-    if (is_in_use(queue, WAITER_TAKER) && (queue_length(queue) || queue->interrupted))
-        wake(queue, WAITER_TAKER);
-    if (is_in_use(queue, WAITER_IDLER) && queue->interrupted)
-        wake(queue, WAITER_IDLER);
+    if (is_in_use(queue, WAITER_EVENTS) && (queue_length(queue) || queue->interrupted))
+        wake_waiter(queue, WAITER_EVENTS);
+    if (is_in_use(queue, WAITER_NO_EVENTS) && queue->interrupted)
+        wake_waiter(queue, WAITER_NO_EVENTS);
 }
 
-void wakeup_look(struct queue *queue)
+NOINLINE void queue_push_and_notify(struct queue *queue, struct completion *completion)
+{
+    if (queue->has_handler) {
+        completion->queue = queue;
+        queue->context->progress.urgent++;
+        fifo_push(&queue->context->for_handlers, &completion->node);
+        return;
+    }
+    fifo_push(&queue->completions, &completion->node);
+    queue->pushed++;
+    wakeup_notify(queue);
+}
+
+void wakeup_poll_fds(struct queue *queue)
 {
     for (enum waiter waiter = 0; waiter < WAITER_KINDS; waiter++)
         if (queue->sets[waiter])
-            wait_set_look(queue->sets[waiter]);
+            wait_set_poll_fds(queue->sets[waiter]);
 }
 
 void wakeup_end_waits(struct queue *queue)
 {
-    wait_set_close(queue->sets[WAITER_TAKER]);
-    wait_set_close(queue->sets[WAITER_IDLER]);
+    wait_set_close(queue->sets[WAITER_EVENTS]);
+    wait_set_close(queue->sets[WAITER_NO_EVENTS]);
 }
 
 /* ---- Threads ---- */
 
 /* Out of descriptors or memory, nobody can wake this thread, so it naps instead. */
-static bool nap(struct lock *lock, int64_t timeout)
+static bool sleep_without_set(struct lock *lock, int64_t timeout)
 {
     lock_release(lock);
     enum wake_cause cause = sleep_on(-1, -1, timeout < 0 || timeout > TICK ? TICK : timeout);
@@ -99,11 +112,11 @@ bool wakeup_sleep(struct queue *queue, enum waiter waiter, int64_t timeout)
     struct context *context = queue->context;
     const weft_queue *handle = queue->handle;
     int status = open_set(queue, waiter);
-    switch_to(queue, waiter);
+    evict_other_sets(queue, waiter);
     progress_ensure(context);
     queue->sleepers++;
     context->progress.sleepers++; /* closing the context waits for them */
-    bool undisturbed = status < 0 ? nap(context->lock, timeout)
+    bool undisturbed = status < 0 ? sleep_without_set(context->lock, timeout)
                                   : wait_set_sleep(queue->sets[waiter], context->lock, timeout,
                                                    queue->interruptible);
     context->progress.sleepers--;
@@ -115,32 +128,24 @@ bool wakeup_sleep(struct queue *queue, enum waiter waiter, int64_t timeout)
 
 /* ---- The descriptor ---- */
 
-int weft_queue_fd(weft_queue *queue)
+int wakeup_open_fd(struct queue *queue)
 {
-    struct queue *self = handle_lock(queue, HANDLE_QUEUE);
-    if (!self)
-        return handle_error(queue, HANDLE_QUEUE);
-    int status = open_set(self, WAITER_EVENT_LOOP);
-    return context_leave(self->context,
-                         status < 0 ? status : self->sets[WAITER_EVENT_LOOP]->epoll_fd);
+    int status = open_set(queue, WAITER_EVENT_LOOP);
+    return status < 0 ? status : queue->sets[WAITER_EVENT_LOOP]->epoll_fd;
 }
 
-int weft_queue_arm(weft_queue *queue)
+void wakeup_arm(struct queue *queue)
 {
-    struct queue *self = handle_lock(queue, HANDLE_QUEUE);
-    if (!self)
-        return handle_error(queue, HANDLE_QUEUE);
-    struct wait_set *set = self->sets[WAITER_EVENT_LOOP];
+    struct wait_set *set = queue->sets[WAITER_EVENT_LOOP];
     if (set)
-        wait_set_look(set); /* a doorbell that is not taken now would give no further edge */
-    progress_hand_over(self->context);
-    if (set) {
-        switch_to(self, WAITER_EVENT_LOOP);
-        self->armed = true;
-        if (queue_length(self))
-            wakeup_notify(self);
-        else
-            wait_set_lower(set);
-    }
-    return context_leave(self->context, 0);
+        wait_set_poll_fds(set); /* a doorbell that is not consumed now would give no further edge */
+    progress_hand_over(queue->context);
+    if (!set)
+        return;
+    evict_other_sets(queue, WAITER_EVENT_LOOP);
+    queue->armed = true;
+    if (queue_length(queue))
+        wakeup_notify(queue);
+    else
+        wait_set_clear(set);
 }

@@ -8,8 +8,8 @@ struct queue;
 
 /* A wake-up goes to one sleeper of a set, so each way of waiting has a set of its own. */
 enum waiter {
-    WAITER_TAKER,      /* weft_wait() with room for events */
-    WAITER_IDLER,      /* weft_wait() without */
+    WAITER_EVENTS,     /* weft_wait() with room for events */
+    WAITER_NO_EVENTS,  /* weft_wait() without */
     WAITER_EVENT_LOOP, /* weft_queue_fd() */
     WAITER_KINDS,
 };
@@ -24,7 +24,11 @@ bool wakeup_sleep(struct queue *queue, enum waiter waiter, int64_t timeout);
 void wakeup_notify(struct queue *queue);
 
 /* Finds the messages that have woken only this queue, while nobody slept on it. */
-void wakeup_look(struct queue *queue);
+void wakeup_poll_fds(struct queue *queue);
 
 /* Wakes every thread that sleeps on a queue whose handle is closed. */
 void wakeup_end_waits(struct queue *queue);
+
+/* The work of weft_queue_fd() and of weft_queue_arm(). */
+int wakeup_open_fd(struct queue *queue);
+void wakeup_arm(struct queue *queue);

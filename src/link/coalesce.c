@@ -38,7 +38,7 @@ bool coalescing_flushes(struct link *link)
             coalescing->trust >= TRUST_TO_HOLD && latest_post_is_within(coalescing, BURST_GAP_US);
         coalescing->by_handler = is_background(link);
         if (is_ticking || latest_post_is_within(coalescing, BURST_GAP_US))
-            pipe_has_news(link->pipe); /* so that the next poll is seen */
+            pipe_schedule(link->pipe); /* so that the next poll is seen */
     }
     return !coalescing->holding;
 }

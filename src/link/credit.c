@@ -13,30 +13,30 @@ static struct windows *windows_of(const struct channel *channel)
 }
 
 /* What the peer is told. Until a recall is confirmed, it may still use the wide window. */
-static uint32_t told_window(const struct inbound *in)
+static uint32_t advertised_window(const struct target *in)
 {
     return in->window == WINDOW_WIDE ? WIRE_WINDOW : WIRE_MIN_WINDOW;
 }
 
-static uint32_t allowed_window(const struct inbound *in)
+static uint32_t allowed_window(const struct target *in)
 {
     return in->window == WINDOW_NARROW ? WIRE_MIN_WINDOW : WIRE_WINDOW;
 }
 
-static uint64_t cost_started(const struct inbound *in)
+static uint64_t cost_started(const struct target *in)
 {
-    return in->granted + (uint64_t)(told_window(in) / 2 - in->until_credit);
+    return in->granted + (uint64_t)(advertised_window(in) / 2 - in->until_credit);
 }
 
 /* More credit is due when half the window has started, counting from now. */
-static void restart_count(struct inbound *in, enum window_state window)
+static void restart_count(struct target *in, enum window_state window)
 {
     in->granted = cost_started(in);
     in->window = (uint8_t)window;
-    in->until_credit = told_window(in) / 2;
+    in->until_credit = advertised_window(in) / 2;
 }
 
-static void tell_now(struct channel *channel)
+static void schedule_credit(struct channel *channel)
 {
     channel->in.credit_due = true;
     channel_schedule(channel, true);
@@ -59,7 +59,7 @@ void windows_close(struct windows *windows)
     free(windows->wide);
 }
 
-static void take_slot(struct windows *windows, struct channel *channel)
+static void take_wide_slot(struct windows *windows, struct channel *channel)
 {
     channel->in.slot = (uint16_t)++windows->count;
     windows->wide[channel->in.slot] = channel;
@@ -69,8 +69,8 @@ static void take_slot(struct windows *windows, struct channel *channel)
 /* For a channel that has a slot now, or keeps it. */
 static void announce_wide(struct channel *channel)
 {
-    channel->in.notices |= NOTICE_WIDE;
-    tell_now(channel);
+    channel->in.window_flags |= WINDOW_FLAG_WIDE;
+    schedule_credit(channel);
 }
 
 /* Unique among a context's connections, and not 0. */
@@ -80,7 +80,7 @@ static uint32_t key_of(const struct channel *channel)
 }
 
 /* It goes to a channel whose sender may be stalled, since that one has no occasion to ask again. */
-static void free_slot(struct windows *windows, struct channel *channel)
+static void free_wide_slot(struct windows *windows, struct channel *channel)
 {
     struct channel *last = windows->wide[windows->count--];
     last->in.slot = channel->in.slot;
@@ -90,7 +90,7 @@ static void free_slot(struct windows *windows, struct channel *channel)
     size_t position = 0;
     for (struct channel *next = NULL; (next = map_take_any(&windows->stalled, &position));) {
         if (next->link) {
-            take_slot(windows, next);
+            take_wide_slot(windows, next);
             announce_wide(next);
             link_defer(next->link);
             return;
@@ -111,13 +111,14 @@ static void recall_idle(struct timer *timer)
     struct windows *windows = CONTAINER_OF(timer, struct windows, recall);
     for (size_t slot = 1; slot <= windows->count; slot++) {
         struct channel *channel = windows->wide[slot];
-        struct inbound *in = &channel->in;
-        if (in->window != WINDOW_WIDE || in->held.head || channel->conn->phase != PHASE_OPEN)
+        struct target *in = &channel->in;
+        if (in->window != WINDOW_WIDE || in->unexpected.head || channel->conn->phase != PHASE_OPEN)
             continue;
         if (!in->renewed) {
             restart_count(in, WINDOW_RECALLED);
-            in->notices = (uint8_t)((in->notices & ~NOTICE_WIDE) | NOTICE_RECALL);
-            tell_now(channel);
+            in->window_flags =
+                (uint8_t)((in->window_flags & ~WINDOW_FLAG_WIDE) | WINDOW_FLAG_RECALL);
+            schedule_credit(channel);
             link_defer(channel->link);
         } else if (windows->stalled.count) {
             recall_soon(windows, &channel->conn->context->loop);
@@ -127,47 +128,47 @@ static void recall_idle(struct timer *timer)
 }
 
 /* For a narrow channel. False if it must stay so for now. */
-static bool widen(struct channel *channel)
+static bool widen_window(struct channel *channel)
 {
     struct windows *windows = windows_of(channel);
     if (windows->count == windows->capacity) {
         recall_soon(windows, &channel->conn->context->loop);
         return false;
     }
-    take_slot(windows, channel);
+    take_wide_slot(windows, channel);
     announce_wide(channel);
     return true;
 }
 
 /* With less than this waiting, the sender of a narrow channel still has credit for a frame. */
-static bool may_be_stalled(const struct inbound *in)
+static bool may_be_stalled(const struct target *in)
 {
-    return in->held_cost > WIRE_MIN_WINDOW / 8;
+    return in->unexpected_cost > WIRE_MIN_WINDOW / 8;
 }
 
 /* Wire version 1 knows only the window in the hello. */
-void credit_open(struct channel *channel, struct frame *introduction)
+void credit_open(struct channel *channel, struct frame *conn_params)
 {
     struct windows *windows = windows_of(channel);
-    channel->in.until_credit = told_window(&channel->in) / 2;
+    channel->in.until_credit = advertised_window(&channel->in) / 2;
     if (channel->link->version == WIRE_OLDEST_VERSION)
         restart_count(&channel->in, WINDOW_WIDE);
     else if (2 * windows->count < windows->capacity)
-        take_slot(windows, channel);
+        take_wide_slot(windows, channel);
     else
-        credit_add(channel, introduction);
+        credit_add(channel, conn_params);
 }
 
 void credit_close(struct channel *channel)
 {
     if (channel->in.slot)
-        free_slot(windows_of(channel), channel);
+        free_wide_slot(windows_of(channel), channel);
 }
 
-uint64_t credit_first_limit(const struct link *link, const struct frame *introduction)
+uint64_t credit_first_limit(const struct link *link, const struct frame *conn_params)
 {
-    return introduction->flags & FRAME_HAS_CREDIT
-               ? min_size(introduction->credit.limit, link->peer_window)
+    return conn_params->flags & FRAME_HAS_CREDIT
+               ? min_size(conn_params->credit.limit, link->peer_window)
                : link->peer_window;
 }
 
@@ -179,82 +180,84 @@ void credit_add(const struct channel *channel, struct frame *frame)
     const struct conn *conn = channel->conn;
     bool is_first = frame->type == FRAME_CONNECT || frame->type == FRAME_ACCEPT;
     frame->flags |= FRAME_HAS_CREDIT;
-    frame->credit.limit = cost_started(&channel->in) + told_window(&channel->in);
-    frame->credit.receives = conn->pool || is_first ? conn->tally.received : conn->receives_posted;
+    frame->credit.limit = cost_started(&channel->in) + advertised_window(&channel->in);
+    frame->credit.receives =
+        conn->pool || is_first ? conn->counters.received : conn->receives_posted;
 }
 
-NOINLINE void credit_owe(struct channel *channel)
+NOINLINE void credit_make_due(struct channel *channel)
 {
-    struct inbound *in = &channel->in;
-    if ((int16_t)(in->covered - channel->conn->tally.received) > 0)
+    struct target *in = &channel->in;
+    if ((int16_t)(in->covered - channel->conn->counters.received) > 0)
         return;
     in->credit_due = in->renewed = true;
     /* While the peer has much left, the program's reply may go first. */
-    channel_schedule(channel, in->until_credit < -(int64_t)told_window(in) / 4);
+    channel_schedule(channel, in->until_credit < -(int64_t)advertised_window(in) / 4);
 }
 
 void credit_prepare(struct channel *channel, struct frame *frame)
 {
-    struct inbound *in = &channel->in;
+    struct target *in = &channel->in;
     if (in->credit_due && in->until_credit < 0 && in->window == WINDOW_NARROW)
-        widen(channel);
+        widen_window(channel);
     if (in->credit_due)
         credit_add(channel, frame);
-    frame->flags |= in->notices ? FRAME_HAS_ARGUMENT : 0;
-    frame->argument = in->notices;
+    frame->flags |= in->window_flags ? FRAME_HAS_ARGUMENT : 0;
+    frame->argument = in->window_flags;
 }
 
 /* A message that has a receive needs no credit. So more can wait until half are used. */
 static uint16_t count_covered(const struct channel *channel, uint64_t receives)
 {
     enum { MAX_LEAD = 2048 }; /* the count wraps round */
-    uint64_t received = channel->conn->tally.received;
+    uint64_t received = channel->conn->counters.received;
     size_t lead = channel->link->version == WIRE_OLDEST_VERSION ? 0 : receives - received;
     return (uint16_t)(received + min_size(lead, MAX_LEAD) / 2);
 }
 
 void credit_sent(struct channel *channel, const struct frame *frame)
 {
-    struct inbound *in = &channel->in;
+    struct target *in = &channel->in;
     if (in->credit_due) {
         restart_count(in, in->window);
         in->covered = count_covered(channel, frame->credit.receives);
-        if (frame->credit.receives > in->promised && channel->link->version != WIRE_OLDEST_VERSION)
-            in->promised = frame->credit.receives;
+        if (frame->credit.receives > in->advertised_receives &&
+            channel->link->version != WIRE_OLDEST_VERSION)
+            in->advertised_receives = frame->credit.receives;
     }
     in->credit_due = false;
-    in->notices = 0;
+    in->window_flags = 0;
 }
 
 /* All that the peer sent under the wide window has come. */
 static void end_recall(struct channel *channel)
 {
-    struct inbound *in = &channel->in;
+    struct target *in = &channel->in;
     if (may_be_stalled(in) || in->replies_made - in->replies_sent > WIRE_MAX_REPLIES) {
         restart_count(in, WINDOW_WIDE);
         announce_wide(channel);
     } else {
         in->window = WINDOW_NARROW;
-        free_slot(windows_of(channel), channel);
+        free_wide_slot(windows_of(channel), channel);
     }
 }
 
-int credit_take_notice(struct channel *channel, uint32_t notice)
+int credit_take_window_flags(struct channel *channel, uint32_t flags)
 {
     if (channel->link->version == WIRE_OLDEST_VERSION)
         return 0;
-    if (notice & NOTICE_WIDE) {
+    if (flags & WINDOW_FLAG_WIDE) {
         channel->out.is_wide = true;
         channel_schedule(channel, true);
     }
-    if (notice & NOTICE_RECALL) {
+    if (flags & WINDOW_FLAG_RECALL) {
         channel->out.is_wide = false;
-        channel->in.notices |= NOTICE_RECALLED;
+        channel->in.window_flags |= WINDOW_FLAG_RECALLED;
         channel_schedule(channel, true);
     }
-    if (!(notice & NOTICE_RECALLED))
+    if (!(flags & WINDOW_FLAG_RECALLED))
         return 0;
-    if (channel->in.window != WINDOW_RECALLED || channel->in.notices & NOTICE_RECALL)
+    if (channel->in.window != WINDOW_RECALLED || channel->in.window_flags & WINDOW_FLAG_RECALL)
         return link_violation("it confirmed a recall that was never made");
     end_recall(channel);
     return 0;
@@ -263,19 +266,18 @@ int credit_take_notice(struct channel *channel, uint32_t notice)
 /* ---- What waits ---- */
 
 /* After a cancel. Until the peer hears of it, it sends without credit what has no receive now. */
-static bool has_broken_promise(const struct channel *channel)
+static bool has_advertised_too_many(const struct channel *channel)
 {
-    return !channel->conn->pool && channel->in.promised > channel->conn->receives_posted;
+    return !channel->conn->pool && channel->in.advertised_receives > channel->conn->receives_posted;
 }
 
-void credit_receive_cancelled(struct conn *conn)
+bool credit_withdraw_receive(struct channel *channel)
 {
-    struct channel *channel = conn->channel;
-    if (!channel->link || !has_broken_promise(channel))
-        return;
-    channel->in.covered = (uint16_t)conn->tally.received;
-    tell_now(channel);
-    link_push(channel->link);
+    if (!has_advertised_too_many(channel))
+        return false;
+    channel->in.covered = (uint16_t)channel->conn->counters.received;
+    schedule_credit(channel);
+    return true;
 }
 
 static size_t overdraft_limit(const struct windows *windows)
@@ -285,13 +287,14 @@ static size_t overdraft_limit(const struct windows *windows)
 
 size_t credit_capacity(const struct channel *channel)
 {
-    return WIRE_WINDOW + (has_broken_promise(channel) ? overdraft_limit(windows_of(channel)) : 0);
+    return WIRE_WINDOW +
+           (has_advertised_too_many(channel) ? overdraft_limit(windows_of(channel)) : 0);
 }
 
 static int overdraw(struct channel *channel, size_t cost)
 {
     struct windows *windows = windows_of(channel);
-    if (!has_broken_promise(channel))
+    if (!has_advertised_too_many(channel))
         return link_violation("it sent more than its window allows");
     if (cost > overdraft_limit(windows) - windows->overdraft)
         return WEFT_E_LIMIT;
@@ -302,26 +305,26 @@ static int overdraw(struct channel *channel, size_t cost)
 
 int credit_charge(struct channel *channel, size_t cost)
 {
-    struct inbound *in = &channel->in;
-    if (in->held_cost + cost > allowed_window(in))
+    struct target *in = &channel->in;
+    if (in->unexpected_cost + cost > allowed_window(in))
         return overdraw(channel, cost);
-    in->held_cost += (uint32_t)cost;
+    in->unexpected_cost += (uint32_t)cost;
     /* A program may wait for its sends before it posts receives, as far as the budget allows. */
     if (in->window != WINDOW_NARROW || !may_be_stalled(in))
         return 0;
-    if (!widen(channel) && !map_get(&windows_of(channel)->stalled, key_of(channel)))
+    if (!widen_window(channel) && !map_get(&windows_of(channel)->stalled, key_of(channel)))
         map_put(&windows_of(channel)->stalled, key_of(channel), channel); /* or it stays narrow */
     return 0;
 }
 
 void credit_discharge(struct channel *channel, size_t cost)
 {
-    struct inbound *in = &channel->in;
+    struct target *in = &channel->in;
     size_t repaid = min_size(cost, in->overdraft);
     struct windows *windows = windows_of(channel);
     windows->overdraft -= repaid;
     in->overdraft -= (uint32_t)repaid;
-    in->held_cost -= (uint32_t)(cost - repaid);
+    in->unexpected_cost -= (uint32_t)(cost - repaid);
     context_note_freed(channel->conn->context, cost);
     if (!windows->stalled.count || may_be_stalled(in))
         return;

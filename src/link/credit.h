@@ -14,11 +14,11 @@ int windows_open(struct windows *windows, size_t budget);
 void windows_close(struct windows *windows);
 
 /* Chooses the channel's first window, and puts it on its CONNECT or ACCEPT. */
-void credit_open(struct channel *channel, struct frame *introduction);
+void credit_open(struct channel *channel, struct frame *conn_params);
 void credit_close(struct channel *channel);
 
 /* The first limit that the peer's CONNECT or ACCEPT gives. */
-uint64_t credit_first_limit(const struct link *link, const struct frame *introduction);
+uint64_t credit_first_limit(const struct link *link, const struct frame *conn_params);
 
 /* Puts the credit as it stands on a frame. */
 void credit_add(const struct channel *channel, struct frame *frame);
@@ -28,7 +28,7 @@ void credit_prepare(struct channel *channel, struct frame *frame);
 void credit_sent(struct channel *channel, const struct frame *frame);
 
 /* Takes the `argument` of the peer's ACK or FIN. */
-int credit_take_notice(struct channel *channel, uint32_t notice);
+int credit_take_window_flags(struct channel *channel, uint32_t flags);
 
 /* The most payload that can come to wait now. */
 size_t credit_capacity(const struct channel *channel);
@@ -43,14 +43,17 @@ static inline uint32_t credit_max_replies(const struct channel *channel)
     return channel->in.slot ? WIRE_WIDE_REPLIES : WIRE_MAX_REPLIES;
 }
 
-void credit_receive_cancelled(struct conn *conn);
-void credit_owe(struct channel *channel);
+/* A receive has been cancelled. True if the peer had been told of it, so that a frame is due. */
+bool credit_withdraw_receive(struct channel *channel);
+
+/* The slow path of credit_grant(): half the window is used, so new credit is due. */
+void credit_make_due(struct channel *channel);
 
 /* A request's whole cost is granted as it starts, so that a long payload streams on. */
 static ALWAYS_INLINE void credit_grant(struct channel *channel, uint64_t payload)
 {
-    uint64_t until_credit = (uint64_t)channel->in.until_credit - WIRE_REQUEST_COST - payload;
+    uint64_t until_credit = (uint64_t)channel->in.until_credit - WIRE_OP_COST - payload;
     channel->in.until_credit = (int64_t)until_credit;
     if (UNLIKELY(channel->in.until_credit < 0))
-        credit_owe(channel);
+        credit_make_due(channel);
 }

@@ -8,7 +8,7 @@
 
 enum { WRITING_RIGHTS = WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC };
 
-_Static_assert(sizeof(struct region_offer) <= PIPE_MAX_NOTE, "an offer is a note");
+_Static_assert(sizeof(struct region_offer) <= PIPE_MAX_SHARE, "an offer is a note");
 
 /* Wire version 1 has no epoch, so a peer could go on writing after its connection was closed. */
 static bool has_direct_access(const struct link *link)
@@ -49,21 +49,21 @@ void direct_offer(struct link *link, const struct region *region)
 }
 
 /* A full barrier: a peer that reads what becomes of the memory afterwards will see this too. */
-static void free_slot(_Atomic uint16_t *slot)
+static void free_direct_slot(_Atomic uint16_t *slot)
 {
     atomic_fetch_add(slot, 1);
 }
 
 /* The frame only lets the peer free its mapping. */
-void direct_revoke(struct link *link, const struct region *region)
+bool direct_revoke(struct link *link, const struct region *region)
 {
     struct frame revoke = { .type = FRAME_REVOKE, .argument = region->extent.key };
     _Atomic uint16_t *slot = map_remove(&link->offered, region->extent.key);
     if (!slot)
-        return;
-    free_slot(slot);
+        return false;
+    free_direct_slot(slot);
     link_send_control(link, revoke, NULL, 0, NULL, 0);
-    link_push(link);
+    return true;
 }
 
 /* The peer can write any numbers there, so they are only ever shown. */
@@ -72,17 +72,17 @@ void direct_collect_counts(struct link *link)
     if (!link->ready || !has_direct_access(link))
         return;
     const struct direct_status *peer = link->pipe->peer_status;
-    struct accessed now = { __atomic_load_n(&peer->bytes_read, __ATOMIC_RELAXED),
-                            __atomic_load_n(&peer->bytes_written, __ATOMIC_RELAXED) };
-    struct accessed more = { now.read - link->collected.read,
-                             now.written - link->collected.written };
+    struct access_counters now = { __atomic_load_n(&peer->bytes_read, __ATOMIC_RELAXED),
+                                   __atomic_load_n(&peer->bytes_written, __ATOMIC_RELAXED) };
+    struct access_counters more = { now.read - link->collected.read,
+                                    now.written - link->collected.written };
     regions_count_bytes(&link->context->regions, link->route, more);
     link->collected = now;
 }
 
 /* ---- The initiator ---- */
 
-static void unmap(struct mapping *mapping)
+static void unmap_region(struct mapping *mapping)
 {
     if (!mapping)
         return;
@@ -91,10 +91,10 @@ static void unmap(struct mapping *mapping)
     free(mapping);
 }
 
-static void forget(struct link *link, uint32_t key)
+static void forget_mapping(struct link *link, uint32_t key)
 {
     link->recent = NULL;
-    unmap(map_remove(&link->mappings, key));
+    unmap_region(map_remove(&link->mappings, key));
 }
 
 /* A later offer with the same key may have overtaken the REVOKE. */
@@ -102,11 +102,11 @@ void direct_unmap_revoked(struct link *link, uint32_t key)
 {
     const struct mapping *mapping = map_get(&link->mappings, key);
     if (mapping && !mapping_is_valid(mapping))
-        forget(link, key);
+        forget_mapping(link, key);
 }
 
 /* An offer may overtake the REVOKE that makes room for it. False if there is no room even so. */
-static bool make_room(struct link *link)
+static bool make_room_for_mapping(struct link *link)
 {
     const struct map *all = &link->mappings;
     for (size_t i = 0; all->count == MAX_MAPPINGS && i < all->capacity; i++)
@@ -115,7 +115,7 @@ static bool make_room(struct link *link)
 }
 
 /* On any failure the region is simply reached through the pipe. */
-static void map(struct link *link, const struct region_offer *offer, int fd)
+static void map_region(struct link *link, const struct region_offer *offer, int fd)
 {
     const struct extent *extent = &offer->extent;
     size_t skip = offer->offset % memory_page_size();
@@ -134,7 +134,7 @@ static void map(struct link *link, const struct region_offer *offer, int fd)
                                  .counts = link->pipe->own_status };
     /* Its REVOKE may have overtaken the offer. */
     if (!mapping_is_valid(mapping) || map_put(&link->mappings, extent->key, mapping) < 0)
-        unmap(mapping);
+        unmap_region(mapping);
 }
 
 /* A word that is aligned at the target must be so in the mapping too. */
@@ -146,16 +146,16 @@ static bool is_well_formed(const struct region_offer *offer)
            (extent->address - offer->offset) % sizeof(uint64_t) == 0;
 }
 
-void direct_take_note(void *owner, const void *note, size_t length, int fd)
+void direct_on_offer(void *owner, const void *message, size_t length, int fd)
 {
     struct link *link = owner;
     struct region_offer offer;
     if (length < sizeof offer || fd < 0 || !has_direct_access(link))
         return;
-    memcpy(&offer, note, sizeof offer);
-    forget(link, offer.extent.key);
-    if (is_well_formed(&offer) && make_room(link))
-        map(link, &offer, fd);
+    memcpy(&offer, message, sizeof offer);
+    forget_mapping(link, offer.extent.key);
+    if (is_well_formed(&offer) && make_room_for_mapping(link))
+        map_region(link, &offer, fd);
 }
 
 NOINLINE void direct_gather(uint8_t *to, struct cursor *from, size_t length)
@@ -173,9 +173,9 @@ void direct_forget_all(struct link *link)
     size_t position = 0;
     direct_collect_counts(link);
     while (link->offered.count) /* no close of a region will find this link any more */
-        free_slot(map_take_any(&link->offered, &position));
+        free_direct_slot(map_take_any(&link->offered, &position));
     while (link->mappings.count)
-        unmap(map_take_any(&link->mappings, &position));
+        unmap_region(map_take_any(&link->mappings, &position));
     map_free(&link->mappings);
     map_free(&link->offered);
 }

@@ -33,14 +33,16 @@ struct mapping {
 /* ---- The target ---- */
 
 void direct_offer(struct link *link, const struct region *region);
-void direct_revoke(struct link *link, const struct region *region);
+
+/* True if the peer had the region mapped. A REVOKE frame is then queued, for the caller to push. */
+bool direct_revoke(struct link *link, const struct region *region);
 
 /* Adds what the peer has counted since the last call to its route's and the context's counts. */
 void direct_collect_counts(struct link *link);
 
 /* ---- The initiator ---- */
 
-void direct_take_note(void *owner, const void *note, size_t length, int fd);
+void direct_on_offer(void *owner, const void *message, size_t length, int fd);
 void direct_unmap_revoked(struct link *link, uint32_t key);
 
 /* For both roles, before the link's pipe is closed. */
@@ -57,19 +59,19 @@ static ALWAYS_INLINE bool mapping_is_valid(const struct mapping *mapping)
  * heard of, and that may be this one.
  */
 static ALWAYS_INLINE const struct mapping *direct_find(const struct channel *channel,
-                                                       const struct work_request *request)
+                                                       const struct work_request *wr)
 {
     struct link *link = channel->link;
     const struct mapping *mapping = link->recent;
-    if (!mapping || mapping->extent.key != request->remote.key) {
-        mapping = link->recent = map_get(&link->mappings, request->remote.key);
+    if (!mapping || mapping->extent.key != wr->remote.key) {
+        mapping = link->recent = map_get(&link->mappings, wr->remote.key);
         if (!mapping)
             return NULL;
     }
-    bool allowed = !(request->flags & WEFT_DURABLE) && mapping_is_valid(mapping) &&
+    bool allowed = !(wr->flags & WEFT_DURABLE) && mapping_is_valid(mapping) &&
                    pipe_peer_epoch(link->pipe) == link->closes_seen &&
-                   extent_check(&mapping->extent, channel->peer_domain, request->type,
-                                request->flags, request->remote.address, request->length) == 0;
+                   extent_check(&mapping->extent, channel->peer_domain, wr->type, wr->flags,
+                                wr->remote.address, wr->length) == 0;
     return LIKELY(allowed) ? mapping : NULL;
 }
 
@@ -80,32 +82,32 @@ void direct_gather(uint8_t *to, struct cursor *from, size_t length);
  * meanwhile, so that what it read cannot be trusted; the operation must then take the pipe.
  */
 static ALWAYS_INLINE bool direct_apply(struct channel *channel, const struct mapping *mapping,
-                                       const struct work_request *request, uint64_t offset,
+                                       const struct work_request *wr, uint64_t offset,
                                        struct cursor *cursor, size_t length)
 {
-    uint8_t *remote = mapping->data + (request->remote.address - mapping->extent.address) + offset;
-    if (request->type == WEFT_WRITE && LIKELY(cursor->length == length)) {
+    uint8_t *remote = mapping->data + (wr->remote.address - mapping->extent.address) + offset;
+    if (wr->type == WEFT_WRITE && LIKELY(cursor->length == length)) {
         mapping->counts->bytes_written += length;
         copy_ordered(remote, cursor->data, length);
         cursor->length = 0;
         return true;
     }
     struct cursor rest = *cursor; /* a copy, so that the caller's can stay in registers */
-    if (request->type == WEFT_WRITE) {
+    if (wr->type == WEFT_WRITE) {
         mapping->counts->bytes_written += length;
         direct_gather(remote, &rest, length);
-    } else if (request->type == WEFT_FLUSH || request->type == WEFT_READ) {
+    } else if (wr->type == WEFT_FLUSH || wr->type == WEFT_READ) {
         barrier_full(); /* the writes before it leave this core's store buffer */
         mapping->counts->bytes_read += length;
         cursor_scatter(&rest, remote, length);
     } else {
-        uint64_t old = word_apply(remote, request->type, request->operand, request->compare);
+        uint64_t old = word_apply(remote, wr->type, wr->operand, wr->compare);
         mapping->counts->bytes_written += sizeof old;
         cursor_scatter(&rest, (const uint8_t *)&old, length);
     }
     *cursor = rest;
     barrier_loads(); /* the data is read before the slot that vouches for it */
-    if (request->type == WEFT_WRITE || LIKELY(mapping_is_valid(mapping)))
+    if (wr->type == WEFT_WRITE || LIKELY(mapping_is_valid(mapping)))
         return true;
     channel->out.closed_key = mapping->extent.key;
     return false;
@@ -116,7 +118,7 @@ static ALWAYS_INLINE bool direct_apply(struct channel *channel, const struct map
  * again by then, through weft_region_share(), and an atomic would be applied twice. No region has
  * the key 0.
  */
-static inline void direct_forbid_repeat(struct outbound *out, struct op *record)
+static inline void direct_forbid_repeat(struct initiator *out, struct op *record)
 {
     if (LIKELY(!out->closed_key))
         return;

@@ -11,6 +11,9 @@
 #include "link/wire.h"
 #include "pipe/pipe.h"
 
+struct channel;
+struct link;
+
 extern const struct transport_ops link_transport;
 
 enum {
@@ -32,7 +35,7 @@ struct links {
     struct transport transport;
     struct context *context;
     struct list all; /* oldest first */
-    size_t answered; /* those that peers made */
+    size_t accepted; /* those that peers made */
     struct windows windows;
     size_t control_bytes;
 };
@@ -54,6 +57,34 @@ struct coalescing {
     uint32_t setups;  /* connects or answers in a row */
     uint32_t trust;   /* grows with the posts of bursts that a poll has ended at once */
     int64_t timed_at; /* when a post last read the clock */
+};
+
+/* A whole control frame, in memory that the peer cannot change. */
+struct control_frame {
+    struct frame frame;
+    uint8_t payload[WIRE_MAX_CONTROL];
+};
+
+/*
+ * How the data path reaches link/setup, where the side that dialled a link and the side that
+ * accepted it each have one of these tables.
+ */
+struct link_role {
+    bool dials;
+    /* Takes the place of the link's service until `ready` is set. Can free the link. */
+    bool (*serve_handshake)(struct link *link);
+    /* The handshake has succeeded. */
+    void (*on_ready)(struct link *link);
+    /* Takes each control frame that the data path does not know. An error fails the link. */
+    int (*on_control)(struct link *link, struct channel *channel,
+                      const struct control_frame *control);
+    /* Dialler only. The link has failed under a connect, whose channel has left it. Frees the
+     * channel. */
+    void (*connect_failed)(struct channel *channel, int status);
+    /* Dialler only. This side gives up a connect that has no answer yet. */
+    void (*abandon_connect)(struct channel *channel);
+    /* The link is about to be freed. If it has failed, `pending_error` has the status. */
+    void (*release)(struct link *link);
 };
 
 struct link {
@@ -91,7 +122,7 @@ struct link {
     const struct mapping *recent; /* of those, the latest to be looked up; or null */
     uint32_t closes_seen;         /* CLOSE frames taken; the peer's epoch counts those sent */
     struct map offered;           /* the slots of this side's regions that the peer has, by key */
-    struct accessed collected;    /* the peer's counts of its direct access, as last seen */
+    struct access_counters collected; /* the peer's counts of its direct access, as last seen */
 
     /* Closing without loss. */
     uint32_t passes;       /* of input or output that did anything */
@@ -99,18 +130,19 @@ struct link {
     uint32_t receipts_due; /* CLOSE frames whose arrival the peer has yet to confirm */
     int64_t input_at, receipt_due_at;
     uint64_t committed_at_receipt;
-    uint64_t promised; /* where in the pipe the latest send that has succeeded ends */
+    uint64_t completed_offset; /* where in the pipe the latest send that has succeeded ends */
 
     /* Opening connections. */
+    const struct link_role *role;
     bool dialler;
     bool retired; /* takes no new connections */
     struct address address;
     struct link_name name;
     struct transport_list allowed;
-    struct list unsent;  /* dialler: channels whose connect waits for its turn */
-    struct list callers; /* listener: requests that are not answered */
-    uint32_t unanswered; /* connects, on either side */
-    struct port *port;   /* listener: null once that is closed */
+    struct list unsent;           /* dialler: channels whose connect waits for its turn */
+    struct list pending_connects; /* listener: requests that are not answered */
+    uint32_t unanswered;          /* connects, on either side */
+    struct port *port;            /* listener: null once that is closed */
 
     int pending_error; /* negative if it must fail at its next service */
     int64_t made_at;
@@ -121,22 +153,28 @@ struct link {
     struct list member;
 };
 
-/* ---- link.c ---- */
+/* ---- fault.c ---- */
 
-struct link *link_create(struct links *links, bool dialler);
+/* Records that the peer broke the protocol, and returns WEFT_E_PROTOCOL. */
+int link_violation(const char *what) COLD;
 
-/* What its pipes are given. */
-struct pipe_host link_host(struct link *link);
-
-/* Ends the link's connections and frees it, for the error just recorded. Not from within a pass. */
-void link_fail(struct link *link, int status);
-
-/* The same from anywhere: it happens at the next service. */
+/* Makes the link fail at its next service, with the error just recorded. Safe to call anywhere. */
 void link_fail_later(struct link *link, int status);
 
-void link_destroy(struct link *link);
+/* ---- control.c ---- */
 
-/* Whether closing it now would lose nothing that was sent. */
+/* Queues a control frame, ahead of all operations. Its payload is `head` followed by `tail`. */
+void link_send_control(struct link *link, struct frame frame, const void *head, size_t head_length,
+                       const void *tail, size_t tail_length);
+
+/* Writes the oldest queued frame into the pipe. False if the pipe is full. */
+bool link_send_oldest_control(struct link *link);
+
+void link_drop_control(struct link *link);
+
+/* ---- drain.c ---- */
+
+/* Whether closing the link now would lose nothing that was sent. */
 bool link_is_drained(const struct link *link);
 
 /* How many of the pipe's committed bytes have reached the peer's host. */
@@ -145,63 +183,75 @@ uint64_t link_arrived(const struct link *link);
 /* A number that changes whenever bytes move, in either direction. */
 uint32_t link_traffic(const struct link *link);
 
-/* Whether the next CLOSE is to ask for a RECEIPT. If so, the link is not drained until that comes.
+/* RECEIPT frames confirm input on pipes whose bytes may pass a relay. */
+static inline bool link_uses_receipts(const struct link *link)
+{
+    return link->pipe->holds && link->version != WIRE_OLDEST_VERSION;
+}
+
+/* Call it after input on a link that uses receipts. It queues a RECEIPT if one is due. */
+void link_confirm_input(struct link *link);
+
+/* Whether the next CLOSE must ask for a RECEIPT. The link is not drained until that RECEIPT comes.
  */
 bool link_ask_for_receipt(struct link *link);
 
-/* As the transport's `linger`, for one link. */
+/* The transport's `linger` slot, for one link. */
 enum linger_state link_linger(struct link *link);
 
-/* A dialler closes a link that stays without connections. */
-void link_watch_idleness(struct link *link);
+/* ---- link.c ---- */
 
-int link_violation(const char *what) COLD;
+/* Null if memory has run out. */
+struct link *link_create(struct links *links, const struct link_role *role);
 
-/* ---- input.c ---- */
+/* Frees a link that has no channels. */
+void link_destroy(struct link *link);
 
-/* One pass over what has arrived: 1 if there was anything, 0 if not, or the link's error. */
+/* Starts the timer with which a dialler closes a link that has no connections. */
+void link_start_idle_timer(struct link *link);
+
+/* ---- service.c ---- */
+
+/* What a new pipe of this link is given. */
+struct pipe_host link_host(struct link *link);
+
+/* Ends the link's connections with the error just recorded, and frees it. Not during input or
+ * output. */
+void link_fail(struct link *link, int status);
+
+/* ---- rx.c ---- */
+
+/* Takes a bounded amount of input. Returns 1 if there was any, 0 if not, or the link's error. */
 int link_input(struct link *link);
 
-/* The same for the whole messages that a shm pipe offers next; only one after an idle poll. */
+/* The shm fast path of link_input(): takes only whole messages, from the head of the ring. */
 int link_input_messages(struct link *link, struct pipe *pipe);
 
 /*
- * For a post on shm: takes the channel's acknowledgements and credit, if they are next in the ring.
- * A sender that is busy with its events would otherwise see them only once it has stalled.
+ * For a post on shm: takes the channel's ACK frames, if they are next in the ring. Otherwise a
+ * sender that is busy with its completions would see new credit only after it has stalled.
  */
 void link_take_credit(struct link *link, struct channel *channel);
 
-/* A whole control frame, in memory that the peer cannot change. */
-struct control_frame {
-    struct frame frame;
-    uint8_t payload[WIRE_MAX_CONTROL];
-};
-
-/* Takes the next frame, which must be a control frame; results as for link_input(). */
+/* Takes the next frame, which must be a control frame. Returns as link_input() does. */
 int link_take_control(struct link *link, struct control_frame *control);
 
-/* ---- output.c ---- */
+/* ---- tx.c ---- */
 
-/* One pass over what is pending, and a flush. True if anything was done. */
+/* Sends a bounded amount of pending output, and flushes the pipe. True if anything was done. */
 bool link_output(struct link *link);
 
-/* Starts what is pending, from a call of the program's. */
+/* Sends pending output from within a call of the program's. Coalescing may delay the flush. */
 void link_push(struct link *link);
 
-/* The same after queueing a connect, or the answer to one. */
+/* link_push() after queueing a CONNECT, an ACCEPT or a REJECT, which coalesce by their own rule. */
 void link_push_setup(struct link *link);
-
-/* Queues a control frame, ahead of all turns; its payload is `head`, then `tail`. */
-void link_send_control(struct link *link, struct frame frame, const void *head, size_t head_length,
-                       const void *tail, size_t tail_length);
-
-void link_drop_control(struct link *link);
 
 /* Leaves what is pending to the next service. */
 static inline void link_defer(struct link *link)
 {
     link->pending = true;
-    pipe_has_news(link->pipe);
+    pipe_schedule(link->pipe);
 }
 
 /* ---- coalesce.c ---- */

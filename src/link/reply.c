@@ -1,12 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Replies to the peer's reads, atomics and flushes. They need no credit, and go out in order. */
-#include "core/durable.h"
+#include "core/region.h"
 #include "link/credit.h"
+#include "link/writer.h"
 
 struct reply {
     struct fifo_node node;
     struct channel *channel;
-    uint32_t request;
+    uint32_t sequence;
     int status;
     bool may_fail;      /* an error goes to the initiator, and the connection goes on */
     weft_buffer source; /* what is still to be sent; a read streams from its region */
@@ -16,12 +17,12 @@ struct reply {
 
 static struct reply *add_reply(struct channel *channel)
 {
-    struct inbound *in = &channel->in;
+    struct target *in = &channel->in;
     struct reply *reply = malloc(sizeof *reply);
     if (!reply)
         return NULL;
     *reply =
-        (struct reply){ .channel = channel, .request = in->done + 1, .may_fail = in->may_fail };
+        (struct reply){ .channel = channel, .sequence = in->done + 1, .may_fail = in->may_fail };
     fifo_push(&in->replies, &reply->node);
     if (++in->replies_made - in->replies_sent > credit_max_replies(channel) && channel->link)
         link_fail_later(channel->link, link_violation("it has too many unanswered requests"));
@@ -67,13 +68,17 @@ static void on_synced(void *user, int status)
         link_defer(reply->channel->link);
 }
 
-int reply_when_durable(struct channel *channel, weft_buffer range)
+int reply_when_durable(struct channel *channel, const struct region *region, weft_buffer range)
 {
     struct reply *reply = add_reply(channel);
     if (!reply)
         return WEFT_E_NO_MEMORY;
     reply->may_fail = false; /* a failed sync forgets what was dirty, so no flush may follow it */
-    reply->status = durable_start_sync(channel->conn, range, on_synced, reply, &reply->sync);
+    reply->status =
+        durable_note_range(&channel->in.dirty, region_as_durable(region), range.data, range.length);
+    if (reply->status == 0)
+        reply->status = durable_start_sync(&channel->conn->context->syncer, &channel->in.dirty,
+                                           on_synced, reply, &reply->sync);
     return 0;
 }
 
@@ -95,7 +100,7 @@ void reply_drop_all(struct channel *channel)
 
 enum turn reply_send(struct channel *channel)
 {
-    struct inbound *in = &channel->in;
+    struct target *in = &channel->in;
     struct reply *reply = CONTAINER_OF(in->replies.head, struct reply, node);
     weft_buffer *source = &reply->source;
     if (reply->sync)
@@ -103,7 +108,7 @@ enum turn reply_send(struct channel *channel)
     if (source->region && !region_is_open(source->region))
         reply->status = WEFT_E_NO_REGION;
     if (reply->status < 0 && !reply->may_fail) {
-        channel_fail_peers(channel, reply->request, reply->status);
+        channel_fail_peers(channel, reply->sequence, reply->status);
         reply_drop_all(channel);
         return TURN_IDLE;
     }

@@ -20,7 +20,7 @@ enum {
     WIRE_WINDOW = 256 * KIB, /* the most that this side lets wait on a connection */
     WIRE_MIN_WINDOW = 16 * KIB,
     WIRE_MAX_WINDOW = 4 * MIB, /* so that version 1 never has 2^16 requests unacknowledged */
-    WIRE_REQUEST_COST = 128,   /* of the window, on top of the payload */
+    WIRE_OP_COST = 128,        /* of the window, on top of the payload */
     WIRE_MAX_REPLIES = 128,    /* unanswered reads, atomics and flushes of a connection */
     WIRE_WIDE_REPLIES = 4096,  /* the same since version 2, while its window is wide */
     WIRE_MAX_CONNECTS = 1024,  /* unanswered connects of a link */
@@ -42,7 +42,7 @@ struct hello {
 
 /* A request's type is its enum weft_type. */
 enum frame_type {
-    FRAME_LAST_REQUEST = WEFT_FLUSH,
+    FRAME_LAST_OP = WEFT_FLUSH,
     FRAME_DATA = 16, /* more of the request's payload */
     FRAME_REPLY,     /* to the oldest unanswered read, atomic or flush */
     FRAME_ACK,
@@ -82,10 +82,11 @@ enum frame_flags {
 };
 
 /* The bits of an ACK's or a FIN's argument. */
-enum credit_notice {
-    NOTICE_RECALL = 1 << 0,   /* its limit may be lower than the last; confirm that */
-    NOTICE_RECALLED = 1 << 1, /* all that was sent under the higher limit lies before this frame */
-    NOTICE_WIDE = 1 << 2,     /* the window is wide, until a recall */
+enum window_flags {
+    WINDOW_FLAG_RECALL = 1 << 0, /* its limit may be lower than the last; confirm that */
+    WINDOW_FLAG_RECALLED =
+        1 << 1,                /* all that was sent under the higher limit lies before this frame */
+    WINDOW_FLAG_WIDE = 1 << 2, /* the window is wide, until a recall */
 };
 
 /* What the frame's receiver may send. Both are totals since the connection began. */
@@ -110,23 +111,23 @@ struct frame {
 };
 
 /* Comes before the private data of a connect or an accept. */
-struct introduction {
+struct conn_params {
     uint32_t channel; /* the sender's id */
     uint32_t domain;
 };
 
-enum { WIRE_MAX_CONTROL = sizeof(struct introduction) + WEFT_MAX_PRIVATE_DATA };
+enum { WIRE_MAX_CONTROL = sizeof(struct conn_params) + WEFT_MAX_PRIVATE_DATA };
 
 _Static_assert(sizeof(struct hello) == 16, "no padding");
 
-static inline bool request_has_payload(unsigned type)
+static inline bool op_has_payload(unsigned type)
 {
     return type == WEFT_SEND || type == WEFT_WRITE;
 }
 
-static inline bool request_has_reply(unsigned type)
+static inline bool op_has_reply(unsigned type)
 {
-    return !request_has_payload(type) && type != WEFT_ATOMIC_WRITE;
+    return !op_has_payload(type) && type != WEFT_ATOMIC_WRITE;
 }
 
 /* Each moves one field at the unaligned `at`, and steps over it. */
@@ -229,7 +230,7 @@ static ALWAYS_INLINE void frame_decode_rest(struct frame *frame, const uint8_t *
 /* ---- Version 1 ---- */
 
 /* Its `done` has 16 bits, and it rides with the credit on every frame of a connection. */
-enum { V1_DONE_MASK = UINT16_MAX, V1_ALWAYS_RIDES = FRAME_HAS_DONE | FRAME_HAS_CREDIT };
+enum { V1_DONE_MASK = UINT16_MAX, V1_ALWAYS_PRESENT = FRAME_HAS_DONE | FRAME_HAS_CREDIT };
 
 size_t frame_v1_header_size(unsigned type, unsigned flags);
 void frame_v1_encode(const struct frame *frame, uint8_t *to);

@@ -3,7 +3,7 @@
 #include "link/wire.h"
 
 enum { SHORT_HEADER = 24, LONG_HEADER = 48, SWAP_HEADER = 56 };
-enum { NAMES_FAILED_REQUEST = 1 << 5 }; /* a flag on a CLOSE that has a payload */
+enum { NAMES_FAILED_OP = 1 << 5 }; /* a flag on a CLOSE that has a payload */
 
 size_t frame_v1_header_size(unsigned type, unsigned flags)
 {
@@ -26,7 +26,7 @@ void frame_v1_encode(const struct frame *frame, uint8_t *to)
 {
     unsigned flags = frame->flags & common_flags(frame->type);
     if (frame->type == FRAME_CLOSE && frame->length)
-        flags |= NAMES_FAILED_REQUEST;
+        flags |= NAMES_FAILED_OP;
     WIRE_PUT(to, uint16_t, (uint16_t)(frame->type | flags << 8));
     WIRE_PUT(to, uint16_t, (uint16_t)frame->done);
     WIRE_PUT(to, uint32_t, frame->channel);
@@ -45,7 +45,7 @@ void frame_v1_encode(const struct frame *frame, uint8_t *to)
 void frame_v1_decode_rest(struct frame *frame, const uint8_t *from, uint32_t window)
 {
     uint64_t granted = 0, key = 0;
-    frame->flags = (frame->flags & common_flags(frame->type)) | V1_ALWAYS_RIDES;
+    frame->flags = (frame->flags & common_flags(frame->type)) | V1_ALWAYS_PRESENT;
     frame->done = frame->length; /* it lies where version 2 has the length */
     from += WIRE_MIN_HEADER;
     WIRE_GET(from, granted);

@@ -21,7 +21,7 @@ enum {
     PIPE_MAX_NEED = 4 * KIB, /* the most that fill() is asked to keep together */
     PIPE_MAX_HEADER = 64,    /* what a chunk may have on top of `max_payload` */
     PIPE_MAX_OFFER = 2 * KIB,
-    PIPE_MAX_NOTE = 64,
+    PIPE_MAX_SHARE = 64,
 };
 
 /* What a pipe is given. */
@@ -33,7 +33,7 @@ struct pipe_host {
     void *owner;
     bool (*serve)(struct source *source);
     /* The peer called share(). `fd` is -1 or a descriptor that is closed after the call. */
-    void (*on_note)(void *owner, const void *note, size_t length, int fd);
+    void (*on_share)(void *owner, const void *note, size_t length, int fd);
 };
 
 struct pipe {
@@ -185,9 +185,9 @@ static ALWAYS_INLINE uint32_t pipe_peer_epoch(const struct pipe *pipe)
 
 /* ---- For pipes ---- */
 
-static inline void pipe_has_news(struct pipe *pipe)
+static inline void pipe_schedule(struct pipe *pipe)
 {
-    loop_heat(pipe->host.loop, &pipe->source);
+    loop_schedule(pipe->host.loop, &pipe->source);
 }
 
 /* Keeps the first failure, with the text just recorded for it. */
@@ -197,5 +197,5 @@ static inline void pipe_fail(struct pipe *pipe, int status)
         return;
     pipe->status = status;
     text_copy(pipe->failure, sizeof pipe->failure, weft_last_error());
-    pipe_has_news(pipe);
+    pipe_schedule(pipe);
 }

@@ -51,7 +51,7 @@ int adapter_watch(struct adapter *adapter, struct watch *watch, int fd,
                   void (*ready)(struct watch *watch, uint32_t events))
 {
     *watch = (struct watch){ .fd = fd, .ready = ready };
-    if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0 || fd_share(fd) < 0)
+    if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0 || fd_track(fd) < 0)
         return fail_errno("watch the RDMA device");
     return loop_watch(&adapter->context->loop, watch, EPOLLIN);
 }
@@ -60,7 +60,7 @@ void adapter_unwatch(struct adapter *adapter, struct watch *watch)
 {
     loop_watch(&adapter->context->loop, watch, 0);
     if (watch->ready)
-        fd_forget(watch->fd);
+        fd_untrack(watch->fd);
     watch->ready = NULL;
 }
 
@@ -126,7 +126,7 @@ static void prepare_for_fork(const struct settings *settings)
     static atomic_flag tried = ATOMIC_FLAG_INIT;
     if (!atomic_flag_test_and_set(&tried) && ibv_is_fork_initialized() == IBV_FORK_DISABLED &&
         ibv_fork_init())
-        log_line(settings, LOG_WARN,
+        log_line(&settings->log, LOG_WARN,
                  "on this kernel, fork() can corrupt RDMA transfers; set RDMAV_FORK_SAFE=1");
 }
 
@@ -186,14 +186,14 @@ const struct transport_ops verbs_transport = {
     .take_request = handover_take_request,
     .awaits_requests = handover_is_under_way,
     .start = send_start,
-    .starts_quickly = never_starts_quickly,
+    .has_fast_path = never_starts_quickly,
     .doorbell = send_post,
     .receive_ready = receive_ready,
     .disconnect = qp_disconnect,
     .close_advances = qp_close_advances,
     .detach = qp_detach,
-    .enrol = memory_enrol,
-    .revoke = memory_revoke,
+    .register_region = memory_enrol,
+    .deregister_region = memory_revoke,
 };
 
 DEFINE_MODULE(verbs_transport);

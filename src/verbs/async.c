@@ -59,7 +59,7 @@ void async_on_events(struct watch *watch, uint32_t events)
     enum ibv_event_type type = event.event_type;
     struct ibv_qp *pair = names_pair(type) ? event.element.qp : NULL;
     ibv_ack_async_event(&event); /* first: destroying the queue pair would wait for it */
-    log_line(&adapter->context->settings, LOG_DEBUG, "verbs: %s", ibv_event_type_str(type));
+    log_line(&adapter->context->settings.log, LOG_DEBUG, "verbs: %s", ibv_event_type_str(type));
     struct qp *qp = pair ? map_get(&adapter->qps_by_number, pair->qp_num) : NULL;
     if (qp)
         on_pair_event(qp, type);

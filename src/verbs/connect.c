@@ -143,7 +143,7 @@ static int on_accepted(struct qp *qp, const struct cm_event *event)
         return status;
     if (rdma_establish(qp->cm) < 0)
         return device_error(errno, "confirm a connection");
-    log_line(&conn->context->settings, LOG_INFO, "connection to %s over verbs: %s",
+    log_line(&conn->context->settings.log, LOG_INFO, "connection to %s over verbs: %s",
              conn->route->peer, conn->route->why);
     qp_become_ready(qp);
     conn_establish(conn, event->data, event->peer.private_data_len);

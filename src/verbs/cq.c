@@ -57,7 +57,7 @@ void cq_drain(struct cq *cq)
 {
     /* Bounded, since other connections may keep it busy. */
     for (int batch = 0; batch <= cq->cq->cqe / BATCH && serve(&cq->source); batch++)
-        loop_heat(&cq->adapter->context->loop, &cq->source);
+        loop_schedule(&cq->adapter->context->loop, &cq->source);
 }
 
 void cq_on_channel(struct watch *watch, uint32_t events)
@@ -71,7 +71,7 @@ void cq_on_channel(struct watch *watch, uint32_t events)
         return;
     }
     ibv_ack_cq_events(notified, 1);
-    loop_heat(&adapter->context->loop, &((struct cq *)cq)->source);
+    loop_schedule(&adapter->context->loop, &((struct cq *)cq)->source);
 }
 
 /*
@@ -139,7 +139,7 @@ int cq_claim(struct adapter *adapter, uint32_t entries, struct cq **cq)
 void cq_release(struct cq *cq, uint32_t entries)
 {
     cq->released += entries;
-    loop_heat(&cq->adapter->context->loop, &cq->source);
+    loop_schedule(&cq->adapter->context->loop, &cq->source);
 }
 
 void cq_destroy_all(struct adapter *adapter)

@@ -22,9 +22,9 @@
 
 static struct rdma_event_channel *open_channel(void)
 {
-    fd_plug_standard();
+    fd_reserve_stdio();
     struct rdma_event_channel *channel = rdma_create_event_channel();
-    fd_unplug_standard();
+    fd_release_stdio();
     return channel;
 }
 
@@ -90,7 +90,7 @@ void cm_claim_channel(struct adapter *adapter)
     if (!adapter->unusable) {
         adapter->unusable = "the process has changed its user or groups, and the kernel ties RDMA "
                             "to those that opened it; open the context after the change";
-        log_line(&adapter->context->settings, LOG_WARN, "verbs takes no new connections: %s",
+        log_line(&adapter->context->settings.log, LOG_WARN, "verbs takes no new connections: %s",
                  adapter->unusable);
     }
     adapter_unwatch(adapter, &adapter->cm_watch);

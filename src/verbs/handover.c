@@ -32,7 +32,7 @@ static void destroy(struct handover *handover)
         handover->qp->handover = NULL;
     timer_stop(&handover->timer);
     list_remove(&handover->member);
-    listener_prune_stand_ins(handover->adapter->context);
+    listener_prune_placeholders(handover->adapter->context);
     free(handover);
 }
 
@@ -70,7 +70,7 @@ int handover_begin(struct adapter *adapter, struct request *request, struct conn
     struct qp *qp = NULL;
     text_format(request->route->failure, sizeof request->route->failure,
                 "%s; and the peer did not call again over a link", weft_last_error());
-    log_line(&adapter->context->settings, LOG_INFO, "%s is sent on to a link: %s",
+    log_line(&adapter->context->settings.log, LOG_INFO, "%s is sent on to a link: %s",
              request->route->peer, weft_last_error());
     struct handover *handover = malloc(sizeof *handover + length);
     if (!handover || qp_create(adapter, conn, &qp) < 0 || !qp) {
@@ -85,7 +85,7 @@ int handover_begin(struct adapter *adapter, struct request *request, struct conn
     qp->handover = handover;
     list_append(&adapter->handovers, &handover->member);
     loop_start_timer(&adapter->context->loop, &handover->timer, HANDOVER_TIMEOUT, on_timer);
-    listener_open_stand_in(adapter->context, request->route->local);
+    listener_open_placeholder(adapter->context, request->route->local);
     return ACCEPT_DEFERRED;
 }
 

@@ -96,8 +96,8 @@ static void on_port_event(struct cm_owner *owner, const struct cm_event *event)
         return;
     const char *refusal = why_refused(port->adapter, event->id);
     if (refusal) {
-        log_line(&port->adapter->context->settings, LOG_INFO, "a caller is sent on to a link: %s",
-                 refusal);
+        log_line(&port->adapter->context->settings.log, LOG_INFO,
+                 "a caller is sent on to a link: %s", refusal);
         turn_away(event->id, WEFT_E_REFUSED, NULL, 0);
     } else if (cm_read_notice(event, &status)) {
         turn_away(event->id, WEFT_OK, NULL, 0); /* a probe */
@@ -166,7 +166,7 @@ static int accept_on_adapter(struct request *request, struct conn *conn, const v
     qp->owner.on_event = cm_on_pair_event;
     qp->cm->context = &qp->owner;
     free_caller(caller);
-    log_line(&conn->context->settings, LOG_INFO, "connection from %s over verbs: %s",
+    log_line(&conn->context->settings.log, LOG_INFO, "connection from %s over verbs: %s",
              request->route->peer, request->route->why);
     return 0;
 }

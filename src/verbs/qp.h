@@ -175,12 +175,12 @@ bool send_marker(struct qp *qp);
 /* A receive that the adapter has keeps its staging in its `mark`. */
 static inline struct staging *receive_staging(const struct op *receive)
 {
-    return (struct staging *)(uintptr_t)receive->mark; /* NOLINT(performance-no-int-to-ptr) */
+    return receive->staging;
 }
 
 static inline void receive_set_staging(struct op *receive, struct staging *staging)
 {
-    receive->mark = (uintptr_t)staging;
+    receive->staging = staging;
 }
 
 /* stage() for a receive. */

@@ -53,7 +53,7 @@ void receive_ready(struct conn *conn)
     int status = receive_refill(qp);
     if (status == 0)
         return;
-    conn_blame(conn, op_of(conn->receives.head), status);
+    conn_set_op_error(conn, op_of(conn->receives.head), status);
     qp_note_failure(qp, status);
     qp_finish(qp);
 }

@@ -260,7 +260,7 @@ static bool post_batch(struct qp *qp)
         if (status == WEFT_E_AGAIN) {
             qp->lacks_memory = true;
         } else if (status < 0) {
-            conn_blame(qp->conn, qp->next, status);
+            conn_set_op_error(qp->conn, qp->next, status);
             qp_note_failure(qp, status);
         }
     }
@@ -413,7 +413,7 @@ static bool retire_oldest(struct qp *qp)
 
 static void fail_oldest(struct qp *qp, int status)
 {
-    conn_blame(qp->conn, work_at(&qp->sends, qp->sends.retired)->op, status);
+    conn_set_op_error(qp->conn, work_at(&qp->sends, qp->sends.retired)->op, status);
     qp_note_failure(qp, status);
     qp_finish(qp);
 }

@@ -18,7 +18,7 @@ struct slot {
 };
 
 struct shared_queue {
-    struct pool_tap tap;
+    struct pool_srq base;
     struct adapter *adapter;
     struct pool *pool;
     struct domain *domain; /* of the first connection; receives need no rights of a peer's */
@@ -99,12 +99,12 @@ static int fill(struct shared_queue *shared)
     return status == WEFT_E_AGAIN ? 0 : status;
 }
 
-static void refill(struct pool_tap *tap)
+static void refill(struct pool_srq *base)
 {
-    struct shared_queue *shared = CONTAINER_OF(tap, struct shared_queue, tap);
+    struct shared_queue *shared = CONTAINER_OF(base, struct shared_queue, base);
     if (fill(shared) == 0)
         return;
-    log_line(&shared->adapter->context->settings, LOG_WARN,
+    log_line(&shared->adapter->context->settings.log, LOG_WARN,
              "the RDMA adapter did not take a receive of a pool: %s", weft_last_error());
     if (!shared->held) /* no message can come to bring this about again */
         stage_retry_later(shared->adapter, &shared->waiter);
@@ -112,7 +112,7 @@ static void refill(struct pool_tap *tap)
 
 static void retry(struct memory_waiter *waiter)
 {
-    refill(&CONTAINER_OF(waiter, struct shared_queue, waiter)->tap);
+    refill(&CONTAINER_OF(waiter, struct shared_queue, waiter)->base);
 }
 
 static struct op *empty_slot(struct shared_queue *shared, struct slot *slot)
@@ -138,7 +138,7 @@ void shared_complete(struct adapter *adapter, const struct ibv_wc *completion)
     } else {
         pool_put_back(shared->pool, empty_slot(shared, slot));
     }
-    refill(&shared->tap);
+    refill(&shared->base);
 }
 
 /* ---- Stopped queue pairs ---- */
@@ -182,10 +182,10 @@ bool shared_destroy_later(struct qp *qp)
 
 /* ---- Life cycle ---- */
 
-static void close_queue(struct pool_tap *tap)
+static void close_queue(struct pool_srq *base)
 {
-    struct shared_queue *shared = CONTAINER_OF(tap, struct shared_queue, tap);
-    shared->pool->tap = NULL;
+    struct shared_queue *shared = CONTAINER_OF(base, struct shared_queue, base);
+    shared->pool->srq = NULL;
     timer_stop(&shared->unused);
     list_remove(&shared->waiter.node);
     LIST_FOR_EACH (node, &shared->stopped)
@@ -209,7 +209,7 @@ static void close_if_unused(struct timer *timer)
 {
     struct shared_queue *shared = CONTAINER_OF(timer, struct shared_queue, unused);
     if (!shared->users)
-        close_queue(&shared->tap);
+        close_queue(&shared->base);
 }
 
 /* Closing the queue is the only way to give the links back the receives that the adapter has. */
@@ -265,7 +265,7 @@ static int create(struct adapter *adapter, struct pool *pool, struct domain *dom
     struct shared_queue *shared = malloc(sizeof *shared + depth * sizeof *shared->slots);
     if (!shared)
         return fail_with(WEFT_E_NO_MEMORY);
-    *shared = (struct shared_queue){ .tap = { .refill = refill, .close = close_queue },
+    *shared = (struct shared_queue){ .base = { .refill = refill, .close = close_queue },
                                      .adapter = adapter,
                                      .pool = pool,
                                      .domain = domain,
@@ -279,10 +279,10 @@ static int create(struct adapter *adapter, struct pool *pool, struct domain *dom
     list_init(&shared->spare);
     for (uint32_t i = 0; i < depth; i++)
         list_append(&shared->spare, &shared->slots[i].node);
-    pool->tap = &shared->tap;
+    pool->srq = &shared->base;
     int status = start(shared);
     if (status < 0)
-        close_queue(&shared->tap);
+        close_queue(&shared->base);
     return status;
 }
 
@@ -312,11 +312,11 @@ int shared_join(struct qp *qp)
 {
     struct pool *pool = qp->conn->pool;
     int status = pool_check_transport(pool, &verbs_transport);
-    if (status == 0 && !pool->tap)
+    if (status == 0 && !pool->srq)
         status = create(qp->adapter, pool, qp->domain);
     if (status < 0)
         return status;
-    qp->shared = CONTAINER_OF(pool->tap, struct shared_queue, tap);
+    qp->shared = CONTAINER_OF(pool->srq, struct shared_queue, base);
     qp->shared->users++;
     return claim_cq(qp->shared, &qp->cq);
 }

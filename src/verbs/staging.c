@@ -24,7 +24,7 @@ static bool is_inbound(const struct op *op)
 /* ---- In place ---- */
 
 /* Null if the adapter cannot use the buffer where it is. An operation holds one local key. */
-static struct ibv_mr *find_key(struct domain *domain, const weft_buffer *buffer, bool inbound,
+static struct ibv_mr *find_key(struct domain *domain, const weft_buffer *buffer, bool target,
                                struct staging **local_key)
 {
     struct enrolment *enrolment = NULL;
@@ -36,7 +36,7 @@ static struct ibv_mr *find_key(struct domain *domain, const weft_buffer *buffer,
         struct span *span = span_index_find(&domain->regions, buffer->data, buffer->length);
         enrolment = span ? CONTAINER_OF(span, struct enrolment, span) : NULL;
     }
-    if (!enrolment || enrolment->domain != domain || (inbound && !enrolment->writable))
+    if (!enrolment || enrolment->domain != domain || (target && !enrolment->writable))
         return NULL;
     if (buffer->region)
         return enrolment->mr;

@@ -69,7 +69,7 @@ static void forge_request(struct frame *frame, enum side victim)
     bool is_placed = frame->type == WEFT_WRITE && frame->flags & FRAME_PLACED &&
                      wire_version != WIRE_OLDEST_VERSION;
     frame->value = length;
-    if (!request_has_payload(frame->type) || (is_placed && !rarely()))
+    if (!op_has_payload(frame->type) || (is_placed && !rarely()))
         return;
     frame->length = frame->flags & FRAME_HAS_ACCESS && choose(2) ? length / 2 : length;
     if (frame->type == WEFT_SEND && frame->length < WIRE_MIN_FRAGMENT && !rarely())
@@ -79,7 +79,7 @@ static void forge_request(struct frame *frame, enum side victim)
 static size_t awaited_reply(const struct channel *channel)
 {
     const struct op *op = channel->conn ? conn_oldest(channel->conn) : NULL;
-    if (!op || request_has_payload(op->completion.event.type))
+    if (!op || op_has_payload(op->completion.event.type))
         return 0;
     return channel->out.reply.left ? channel->out.reply.left : op->completion.event.length;
 }
@@ -107,7 +107,7 @@ static uint32_t choose_argument(unsigned type, enum side victim, const struct ch
 
 static void forge_body(struct frame *frame, enum side victim, const struct channel *channel)
 {
-    if (frame->type <= FRAME_LAST_REQUEST) {
+    if (frame->type <= FRAME_LAST_OP) {
         forge_request(frame, victim);
         return;
     }
@@ -118,7 +118,8 @@ static void forge_body(struct frame *frame, enum side victim, const struct chann
                oldest_may_fail(channel)) {
         frame->argument = choose_status();
     } else if (frame->type == FRAME_ACK || frame->type == FRAME_FIN) {
-        frame->argument = channel->in.window == WINDOW_RECALLED ? NOTICE_RECALLED : NOTICE_RECALL;
+        frame->argument =
+            channel->in.window == WINDOW_RECALLED ? WINDOW_FLAG_RECALLED : WINDOW_FLAG_RECALL;
     } else if (frame->type == FRAME_REPLY) {
         frame->length = choose_length_within(min_size(awaited_reply(channel), MAX_LENGTH));
     } else if (frame->type >= FRAME_FIRST_CONTROL) {
@@ -136,7 +137,7 @@ static uint64_t choose_total(uint64_t before)
     return base + choose_length();
 }
 
-static void forge_riders(struct frame *frame, const struct outbound *out)
+static void forge_riders(struct frame *frame, const struct initiator *out)
 {
     frame->done = out->done + (uint32_t)min_size(choose(4), out->sent - out->done);
     if (!(frame->flags & FRAME_HAS_CREDIT))
@@ -152,8 +153,7 @@ static bool is_in_place(unsigned type, enum side victim, const struct channel *c
     case FRAME_DATA:
         return channel->in.left;
     case FRAME_REPLY:
-        return oldest_may_fail(channel) ||
-               (oldest && request_has_reply(oldest->completion.event.type));
+        return oldest_may_fail(channel) || (oldest && op_has_reply(oldest->completion.event.type));
     case FRAME_CONNECT:
     case FRAME_CANCEL:
         return victim == LISTENER;

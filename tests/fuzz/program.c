@@ -136,7 +136,7 @@ static void post(enum side side, weft_op op, size_t length)
                        (struct block){ 0 });
         return;
     }
-    struct block memory = block_lend(length, request_has_payload(op.type) ? USE_READ : USE_WRITE);
+    struct block memory = block_lend(length, op_has_payload(op.type) ? USE_READ : USE_WRITE);
     if (memory.data)
         post_in_pieces(lane, op, (weft_buffer){ .data = memory.data, .length = length }, memory);
 }
@@ -197,7 +197,7 @@ static int take_events(enum side side)
 {
     struct program *program = &programs[side];
     weft_event events[EVENTS_PER_POLL];
-    STORE_RELAXED(context_of(side)->progress.attention, ATTENTION_LOOK); /* as a tick would */
+    STORE_RELAXED(context_of(side)->progress.tick_flags, TICK_POLL_FDS); /* as a tick would */
     int count = weft_poll(program->queue, events, EVENTS_PER_POLL);
     REQUIRE(count >= 0);
     for (const weft_event *event = events; event < events + count; event++) {

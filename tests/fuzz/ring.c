@@ -11,7 +11,7 @@
 #include "base/fd.h"
 #include "base/memory.h"
 #include "link/direct.h"
-#include "pipe/shm.h"
+#include "pipe/shm/shm.h"
 
 enum { PAGE = 4 * KIB, PAGES = SHM_SIZE / PAGE, NOTED_FILE_SIZE = 64 * KIB };
 

@@ -15,8 +15,9 @@
 
 #include "base/barrier.h"
 #include "base/fd.h"
-#include "pipe/socket.h"
-#include "pipe/tcp.h"
+#include "pipe/tcp/socket.h"
+#include "pipe/tcp/tcp.h"
+#include "stats/socket.h"
 
 /* CMakeLists.txt looks for these lines. */
 #define REPLACES(function) __typeof__(function) __wrap_##function, __real_##function
@@ -28,7 +29,7 @@ REPLACES(bind);
 REPLACES(clock_gettime);
 REPLACES(connect);
 REPLACES(getrandom);
-REPLACES(peephole_open);
+REPLACES(stats_socket_open);
 REPLACES(sleep_on);
 REPLACES(socket_connect);
 REPLACES(socket_listen);
@@ -65,7 +66,7 @@ void __wrap_background_stop(struct context *context)
 }
 
 /* Nobody inspects a run, and the socket for that would only slow it. */
-void __wrap_peephole_open(struct context *context)
+void __wrap_stats_socket_open(struct context *context)
 {
     (void)context;
 }
@@ -110,9 +111,9 @@ void pass_time(enum side side)
  * Only weft_close() sleeps here, for bytes that nobody is going to read. It waits for those of a
  * send as long as the peer's host lives, so in the end that host dies.
  */
-enum wake_cause __wrap_sleep_on(int flag_fd, int loop_fd, int64_t timeout)
+enum wake_cause __wrap_sleep_on(int event_fd, int loop_fd, int64_t timeout)
 {
-    (void)flag_fd, (void)loop_fd, (void)timeout;
+    (void)event_fd, (void)loop_fd, (void)timeout;
     now += DEFAULT_CLOSE_TIMEOUT;
     if (++sleeps == SLEEPS_PER_HOST)
         cable_remove();

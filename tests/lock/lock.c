@@ -30,7 +30,7 @@ static bool earns_bias(struct lock *lock)
         lock_acquire(lock);
         lock_release(lock);
     }
-    bool biased = lock_acquire_quickly(lock);
+    bool biased = lock_acquire_fast(lock);
     if (biased)
         lock_release(lock);
     return biased;

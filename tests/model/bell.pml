@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The two ends of a shm pipe, from src/pipe/{shm,shm_doorbell}.c and loop_settle() in
+ * The two ends of a shm pipe, from src/pipe/{shm,shm_doorbell}.c and loop_arm_all() in
  * src/base/loop.c. One side writes chunks and the other reads them. Each may try to sleep after any
  * service. A chunk is a plain message, whose doorbell may wake nobody, but the last may be work.
  *

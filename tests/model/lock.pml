@@ -80,7 +80,7 @@ inline add_to_depth(change)
 
 #define is_mine(slot) ((slot == MUTEX_OWNER -> load(MUTEX_OWNER_THREAD) : thread_of[slot]) == SELF)
 
-inline lock_acquire_slowly()
+inline lock_acquire_slow()
 {
     slot = load(HELD_BY);
     if
@@ -110,7 +110,7 @@ inline lock_acquire()
     :: else -> slot = UNBIASED
     fi;
     if
-    :: slot == UNBIASED -> lock_acquire_slowly()
+    :: slot == UNBIASED -> lock_acquire_slow()
     :: else
     fi;
     slot = 0

@@ -32,7 +32,7 @@ bool descriptor_edge; /* given to the event loop since weft_queue_arm() began */
 
 /* The queue. Its sleepers are alike, so they are only counted, by how far they have come. */
 byte events;
-bool armed, raised, has_taker;
+bool armed, raised, caller_has_events;
 byte lying_down, in_epoll_wait, up_with_nothing, up_with_edge;
 #define sleepers (lying_down + in_epoll_wait + up_with_nothing + up_with_edge)
 
@@ -61,7 +61,7 @@ inline evict_if(condition)
 inline wakeup_notify()
 {
     if
-    :: events && !has_taker ->
+    :: events && !caller_has_events ->
         armed = false;
         flag_edge = flag_edge || (sleepers && !raised);
         raised = raised || sleepers
@@ -79,7 +79,7 @@ inline lie_down()
 
 /* ---- base/loop.c ---- */
 
-inline look_at(edge)
+inline poll_fds_at(edge)
 {
     source = (edge -> HOT : source);
     edge = false
@@ -99,7 +99,7 @@ inline serve()
 
 #define arm() source = (source == COLD -> COLD : ARMED); asleep = asleep || source == ARMED
 
-/* ---- core/wait.c ---- */
+/* ---- api/wait.c ---- */
 
 inline take_and_pass_on()
 {
@@ -118,7 +118,7 @@ inline weft_queue_arm()
         descriptor_edge = false;
 #ifndef WITHOUT_LOOK_AT_ARMING
         if
-        :: home == POLLED -> look_at(edge_at_home)
+        :: home == POLLED -> poll_fds_at(edge_at_home)
         :: else
         fi;
 #endif
@@ -135,17 +135,17 @@ inline weft_queue_arm()
     }
 }
 
-/* With its wakeup_look(), which a wait may leave out. */
+/* With its wakeup_poll_fds(), which a wait may leave out. */
 inline do_work()
 {
     atomic {
-        has_taker = watching;
+        caller_has_events = watching;
         if
-        :: home == POLLED || (home == ONLY && !sleepers) -> look_at(edge_at_home)
+        :: home == POLLED || (home == ONLY && !sleepers) -> poll_fds_at(edge_at_home)
         :: true
         fi;
         serve();
-        has_taker = false;
+        caller_has_events = false;
 #ifndef WITHOUT_NOTIFYING_OF_THE_REST
         if
         :: watching && events > 1 -> wakeup_notify()
@@ -174,7 +174,7 @@ active proctype threads()
 {
     bool has_slept;
     do
-    :: d_step { look_at(edge_in_loop); serve() } /* the background thread, or any poll */
+    :: d_step { poll_fds_at(edge_in_loop); serve() } /* the background thread, or any poll */
     :: d_step { messages -> source = HOT; serve() } /* a poll visits a cold source */
     :: d_step { arm() }
     :: d_step { watching = !watching; evict_if(!watching && at_sleepers && sleepers) }

@@ -42,7 +42,7 @@ inline serve()
     has_work = false
 }
 
-/* Any part of loop_poll(), loop_age() or loop_settle(), as often as the caller likes. */
+/* Any part of loop_poll(), loop_age() or loop_arm_all(), as often as the caller likes. */
 inline any_work()
 {
     do
@@ -97,7 +97,7 @@ inline progress_hand_over()
 #endif
 }
 
-/* ---- core/wait.c ---- */
+/* ---- api/wait.c ---- */
 
 /* All the program's threads: each round is what one of them does while it has the lock. */
 active proctype callers()

@@ -40,7 +40,7 @@ static void change_key(struct timer *timer)
     else if (status < 0)
         pipe_fail(&tls->pipe, status);
     else
-        pipe_has_news(&tls->pipe); /* input and output may have waited for this */
+        pipe_schedule(&tls->pipe); /* input and output may have waited for this */
 }
 
 /*

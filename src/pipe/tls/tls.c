@@ -77,7 +77,7 @@ static bool flush_wire(struct session_wire *wire)
 /* The carrier's news is this pipe's, and so it need not be served again until it has more. */
 static bool pass_news_on(struct source *source)
 {
-    pipe_has_news(pipe_of(source)->host.owner);
+    pipe_schedule(pipe_of(source)->host.owner);
     source_let_cool(source);
     return false;
 }

@@ -27,7 +27,7 @@ static void note_quiet(struct timer *timer)
 {
     struct ucx *ucx = CONTAINER_OF(timer, struct ucx, deadline);
     ucx->quiet = true;
-    pipe_has_news(&ucx->pipe);
+    pipe_schedule(&ucx->pipe);
 }
 
 static void await_stragglers(struct ucx *ucx)
@@ -92,7 +92,7 @@ static void keep_lifeline(struct pipe *pipe, struct pipe *first)
     ucx_of(pipe)->in_use = true;
     first->host.owner = ucx_of(pipe);
     first->source.serve = serve_lifeline;
-    pipe_has_news(first);
+    pipe_schedule(first);
 }
 
 /* ---- Output ---- */
@@ -159,7 +159,7 @@ static void flush(struct pipe *pipe)
     message->request = ucx_send(ucx, UCX_DATA, &message->header, message->bytes, message->length);
     collect_sent(ucx);
     if (ucx->oldest != ucx->newest)
-        pipe_has_news(pipe);
+        pipe_schedule(pipe);
 }
 
 static uint8_t *reserve(struct pipe *pipe, size_t size)
@@ -192,7 +192,7 @@ static bool drained(struct pipe *pipe)
     if (ucx->flushed_to != pipe->departed) {
         ucx->flushed_to = pipe->departed;
         ucx->flush = checked(ucx, ucp_ep_flush_nbx(ucx->endpoint, &plain));
-        pipe_has_news(pipe);
+        pipe_schedule(pipe);
     }
     return !ucx->flush;
 }
@@ -241,7 +241,7 @@ static bool fill(struct pipe *pipe, size_t need)
 static void set_polled(struct ucx *ucx, bool polled)
 {
     struct loop *loop = ucx->pipe.host.loop;
-    loop_count_quick_sources(loop, polled - ucx->polled);
+    loop_count_polled_sources(loop, polled - ucx->polled);
     ucx->polled = polled;
     int status = loop_watch(loop, &ucx->events, polled ? 0 : EPOLLIN);
     if (status < 0)
@@ -294,7 +294,7 @@ static bool serve(struct source *source)
 
 static void retry(struct timer *timer)
 {
-    pipe_has_news(&CONTAINER_OF(timer, struct ucx, retry)->pipe);
+    pipe_schedule(&CONTAINER_OF(timer, struct ucx, retry)->pipe);
 }
 
 /*
@@ -310,7 +310,7 @@ static bool arm(struct source *source)
     ucx->refusals = refused ? ucx->refusals + 1 : 0;
     set_polled(ucx, refused);
     if (refused && ucx->refusals < REFUSALS_TO_BACK_OFF)
-        pipe_has_news(&ucx->pipe);
+        pipe_schedule(&ucx->pipe);
     else if (refused || !ucx->in_use)
         loop_start_timer(ucx->pipe.host.loop, &ucx->retry, MILLISECOND, retry);
     return false;
@@ -326,7 +326,7 @@ static void move(struct source *source, struct wait_set *first, struct wait_set 
 static void on_event(struct watch *watch, uint32_t events)
 {
     (void)events;
-    pipe_has_news(&CONTAINER_OF(watch, struct ucx, events)->pipe);
+    pipe_schedule(&CONTAINER_OF(watch, struct ucx, events)->pipe);
 }
 
 /* ---- Life cycle ---- */
@@ -343,7 +343,7 @@ static void close_pipe(struct pipe *pipe)
     struct loop *loop = pipe->host.loop;
     if (ucx->lifeline)
         ucx->lifeline->ops->close(ucx->lifeline);
-    loop_count_quick_sources(loop, -ucx->polled);
+    loop_count_polled_sources(loop, -ucx->polled);
     timer_stop(&ucx->retry);
     timer_stop(&ucx->deadline);
     loop_remove_source(loop, &pipe->source);

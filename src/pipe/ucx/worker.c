@@ -216,7 +216,7 @@ static void finish_close(struct job *job, int status)
         run_close(job); /* there is no thread to be had */
     free(worker_of(job)->memory);
     free(worker_of(job));
-    fd_unplug_standard();
+    fd_release_stdio();
 }
 
 static void start_close(struct worker *worker)
@@ -250,7 +250,7 @@ int worker_open(struct jobs *jobs, void (*on_open)(void *owner, int status), voi
                              .on_open = on_open,
                              .owner = owner,
                              .opening = true };
-    fd_plug_standard(); /* for the worker's life: UCX's own thread accepts sockets at any time */
+    fd_reserve_stdio(); /* for the worker's life: UCX's own thread accepts sockets at any time */
     int status = job_start(jobs, &made->job);
     if (status < 0)
         finish_close(&made->job, 0);
