@@ -35,8 +35,7 @@ turns() {
 near='0.07 0.09' far='0.3 0.3'
 
 report() {
-    expect 0 awk -F'\t' -v format="$1" -v near=0.16 -f "$source_dir/bench/figures.awk" \
-        -f "$source_dir/bench/report.awk" samples.tsv
+    expect 0 "$source_dir/bench/report.py" --near 0.16 samples.tsv "$@"
 }
 
 test_a_ratio_is_the_median_of_the_rounds_best_runs() {
@@ -67,7 +66,7 @@ test_near_and_far_rounds_are_judged_apart() {
     has out '^1 rounds are left out'
     report json
     has out '"from": 8, "size": 256, "unit": "us", "near": \{"rounds": 3, "weft": 3, "ucx": 2, "ratio": 1.5\}, "far": '
-    report 'curves shm ping'
+    report curves shm ping
     [[ $(<out) == '64 NaN NaN 1 4' ]] || fail "$(<out)"
 }
 
