@@ -5,7 +5,7 @@
 source "$(dirname "$0")/../cli/cases.bash"
 
 build_library() {
-    awk -f abi/outline.awk include/weft.h >library.c
+    abi/outline.py <include/weft.h >library.c
     expect 0 cc -shared -fPIC -Iinclude library.c -o library.so \
         -Wl,-soname,libweft.so.0,--version-script=src/libweft.map
 }
