@@ -9,7 +9,7 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
 endif()
 
 # weft_add_test_command(NAME COMMAND [ARG...])
-# A test that prints its cases as cmocka does, or as TAP lines ("ok - what", "not ok - what",
+# A test that reports its cases through cmocka, or as TAP lines ("ok - what", "not ok - what",
 # "ok - what # SKIP why"). One that prints neither is a single case, skipped if it exits with 77.
 # Its environment has WEFT_BUILD_DIR, and WEFT_BUILD_SANITIZE with the sanitizers in use. UCX is
 # kept to loopback.
