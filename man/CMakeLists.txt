@@ -1,31 +1,33 @@
-# The manual. Its facts come from weft.h, docs/settings.md, the echo client and `weft --help`.
+# The manual. Each section has a generator of its own, and is left out if that is missing.
 
-set(into ${PROJECT_BINARY_DIR}/share/man)
-string(TIMESTAMP date %Y-%m-%d UTC)
-set(awk awk -v version=${PROJECT_VERSION} -v date=${date} -f roff.awk)
+set(mandir ${PROJECT_BINARY_DIR}/share/man)
+file(MAKE_DIRECTORY ${mandir})
+install(DIRECTORY ${mandir} DESTINATION share)
+add_custom_target(weft_manual ALL)
 
-set(inputs include/weft.h docs/settings.md examples/echo_client.c man/weft.7.in)
-list(TRANSFORM inputs PREPEND ${PROJECT_SOURCE_DIR}/)
-set(pages ${into}/man7/weft.7)
-add_custom_command(OUTPUT ${pages}
-  COMMAND rm -rf ${into}/man3
-  COMMAND mkdir -p ${into}/man3 ${into}/man7
-  COMMAND ${awk} -v into=${into} -v description=${PROJECT_DESCRIPTION} -f header.awk -f library.awk
-          ${inputs}
-  DEPENDS roff.awk header.awk library.awk ${inputs}
-  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} VERBATIM)
+# manual_section(SECTION GENERATOR PAGE [ARGUMENTS ARGUMENT...] DEPENDS DEPENDENCY...)
+# GENERATOR names both the program and its Debian package. PAGE is the section's main page.
+function(manual_section section generator page)
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "ARGUMENTS;DEPENDS")
+  find_program(WEFT_PROGRAM_${generator} ${generator})
+  if(NOT WEFT_PROGRAM_${generator})
+    weft_left_out("the man pages of section ${section}" ${generator})
+    return()
+  endif()
+  set(output ${mandir}/man${section}/${page}.${section})
+  add_custom_command(OUTPUT ${output}
+    COMMAND man/make-pages ${section} ${mandir} ${PROJECT_VERSION} ${arg_ARGUMENTS}
+    DEPENDS make-pages ${arg_DEPENDS}
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} VERBATIM)
+  add_custom_target(weft_manual_${section} DEPENDS ${output})
+  add_dependencies(weft_manual weft_manual_${section})
+endfunction()
 
-# This runs the command, which under a sanitizer takes the care that scripts/run-tests gives it.
+# help2man runs the command, which under a sanitizer needs the settings of scripts/run-tests.
 if(CMAKE_CROSSCOMPILING)
-  weft_left_out("the page weft(1)" "a native build")
+  weft_left_out("the man pages of section 1" "a native build")
 elseif(NOT WEFT_SANITIZE)
-  list(APPEND pages ${into}/man1/weft.1)
-  add_custom_command(OUTPUT ${into}/man1/weft.1
-    COMMAND mkdir -p ${into}/man1
-    COMMAND ${awk} -v weft=$<TARGET_FILE:weft_command> -v page=${into}/man1/weft.1 -f command.awk
-    DEPENDS roff.awk command.awk weft_command
-    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR} VERBATIM)
+  manual_section(1 help2man weft ARGUMENTS $<TARGET_FILE:weft_command> DEPENDS weft_command)
 endif()
-
-add_custom_target(weft_manual ALL DEPENDS ${pages})
-install(DIRECTORY ${into} DESTINATION share)
+manual_section(3 doxygen weft.h DEPENDS Doxyfile doxygen.sed ../include/weft.h)
+manual_section(7 lowdown weft DEPENDS weft.7.md ../docs/settings.md ../examples/echo_client.c)
