@@ -7,9 +7,7 @@
 
 #include <string.h>
 
-/*
- * The ids of Weft's operations. An RMA with a message has two parts, and completes with the last.
- */
+/* Ids for Weft's operations. An RMA with a message has two parts, and completes with the last. */
 enum { LAST_PART, FIRST_PART };
 
 /* ---- Completions ---- */

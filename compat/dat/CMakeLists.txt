@@ -2,8 +2,8 @@
 
 add_library(dat_provider OBJECT
   adapter.c agent.c attributes.c cno.c completion.c connection.c counters.c cr.c datagram.c dto.c
-  ep.c evd.c extension.c ia.c lmr.c object.c place.c pz.c rmr.c sp.c srq.c status.c
-  unimplemented.c wait.c wire.c)
+  ep.c ep_common.c evd.c extension.c ia.c lmr.c location.c object.c provider.c pz.c rmr.c
+  rmr_bind.c sp.c srq.c status.c unimplemented.c wait.c wire.c)
 set_target_properties(dat_provider PROPERTIES C_VISIBILITY_PRESET default)
 weft_compile_for_speed(dat_provider)
 target_include_directories(dat_provider PRIVATE include)
@@ -11,12 +11,12 @@ target_link_libraries(dat_provider PRIVATE weft_compat)
 
 file(GLOB headers RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/include CONFIGURE_DEPENDS include/dat2/*.h)
 weft_add_drop_in(weft_dat2 NAME dat2 SOVERSION 2 EXPORTS libdat2.map
-  SOURCES libdat2.c $<TARGET_OBJECTS:dat_provider>
+  SOURCES ia_handle.c libdat2.c $<TARGET_OBJECTS:dat_provider>
   HEADERS ${headers}
   PKG_CONFIG dat2 VERSION 2.0 DESCRIPTION "DAT 2.0 (uDAPL) on Weft")
 
-# Linking with ours only records the soname, which the stock library has taken by then. Freed
-# handles point into the plug-in, so it stays loaded when the last adapter closes.
+# Linking with Weft's libdat2 only records the soname. At run time it resolves to the stock library,
+# which has loaded the plug-in. Freed handles point into the plug-in, so it is never unloaded.
 set(plugin_exports ${CMAKE_CURRENT_SOURCE_DIR}/plugin.map)
 add_library(daplweft SHARED plugin.c $<TARGET_OBJECTS:dat_provider>)
 set_target_properties(daplweft PROPERTIES

@@ -12,7 +12,7 @@ struct call {
     DAT_EVD_HANDLE evd;
 };
 
-/* The thread frees this as it ends. */
+/* Created for an adapter's first agent, and freed by the thread as it exits. `lock` guards it. */
 struct agents {
     pthread_t thread;
     pthread_mutex_t lock;
@@ -21,7 +21,7 @@ struct agents {
     bool stopping;
 };
 
-static bool await_call(struct agents *agents, struct call *call)
+static bool await_agent_call(struct agents *agents, struct call *call)
 {
     pthread_mutex_lock(&agents->lock);
     while (!agents->stopping && agents->calls.count == 0)
@@ -33,12 +33,12 @@ static bool await_call(struct agents *agents, struct call *call)
     return found;
 }
 
-static void *serve(void *argument)
+static void *agents_main(void *argument)
 {
     struct agents *agents = argument;
     struct call call;
 
-    while (await_call(agents, &call))
+    while (await_agent_call(agents, &call))
         call.agent.proxy_agent_func(call.agent.instance_data, call.evd);
     pthread_cond_destroy(&agents->changed);
     pthread_mutex_destroy(&agents->lock);
@@ -56,7 +56,7 @@ struct agents *agents_start(void)
     *agents = (struct agents){ .lock = PTHREAD_MUTEX_INITIALIZER,
                                .changed = PTHREAD_COND_INITIALIZER,
                                .calls = RING_OF(struct call) };
-    if (background_start(&agents->thread, serve, agents)) {
+    if (background_start(&agents->thread, agents_main, agents)) {
         free(agents);
         return NULL;
     }

@@ -10,13 +10,16 @@
 
 struct agents;
 
-/* Null if memory or threads are short. */
+/* Returns null if the thread cannot be started. */
 struct agents *agents_start(void);
 
-/* Has the thread call `agent`, after those before it. */
+/* Queues a call of `agent`. Calls run in order. */
 void agents_call(struct agents *agents, DAT_OS_WAIT_PROXY_AGENT agent, DAT_EVD_HANDLE evd);
 
-/* Drops the calls not yet begun and waits for the thread, unless an agent calls it. Takes null. */
+/*
+ * Drops the queued calls, and joins the thread, or detaches it if an agent is the caller. `agents`
+ * may be null.
+ */
 void agents_stop(struct agents *agents);
 
 #endif

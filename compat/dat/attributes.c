@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* dat_ia_query(): what an adapter and its provider say of themselves. */
+/* dat_ia_query(): the attributes of an adapter and of the provider. */
 #include "ia.h"
 
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #define TEXT(macro) QUOTE(macro)
 #define QUOTE(value) #value
 
-/* Programs skip, or refuse to run, whatever is not advertised here. */
+/* Programs skip a feature, or refuse to run, unless it is advertised here. */
 static DAT_NAMED_ATTR features[] = {
     { "DAT_IB_PROVIDER_NAME", "weft" },    { "DAT_IB_CONNECTIVITY_MODE", "DIRECT" },
     { "DAT_IB_PORT_STATUS", "ACTIVE" },    { "DAT_IB_TRANSPORT_MTU", TEXT(DATAGRAM_MTU) },
@@ -53,7 +53,7 @@ static void describe_adapter(struct ia *ia, DAT_IA_ATTR *attr)
     memcpy(attr->adapter_name, ia->adapter->info.ia_name, sizeof(attr->adapter_name));
 }
 
-/* The stock libdat2 finds its own entry again by the DAPL version and the thread safety. */
+/* The stock libdat2 finds its registry entry by the DAPL version and thread safety given here. */
 static void describe_provider(const DAT_PROVIDER_INFO *info, DAT_PROVIDER_ATTR *attr)
 {
 #define ANY_MIX                                                                                    \
@@ -96,8 +96,8 @@ DAT_RETURN dat_ia_query(DAT_IA_HANDLE ia_handle, DAT_EVD_HANDLE *async_evd,
                         DAT_IA_ATTR_MASK ia_mask, DAT_IA_ATTR *ia_attr,
                         DAT_PROVIDER_ATTR_MASK provider_mask, DAT_PROVIDER_ATTR *provider_attr)
 {
-    HELD held = hold(ia_handle);
-    struct ia *ia = find(held, ia_handle, KIND_IA);
+    SCOPED_LOCK locked = lock_adapter_of(ia_handle);
+    struct ia *ia = object_find(locked, ia_handle, KIND_IA);
 
     if (!ia)
         return BAD_HANDLE(IA);

@@ -1,14 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Notification objects: a latch that holds the first dispatcher to have an event. */
+/* Consumer notification objects (CNO). A CNO latches the first dispatcher that has an event. */
 #include "evd.h"
 
 #include "agent.h"
 #include "event_fd.h"
 #include "wait.h"
 
+/*
+ * Triggered by an event on an attached dispatcher, and reset by dat_cno_wait(). It cannot be freed
+ * while it has users. The adapter's lock guards it.
+ */
 struct cno {
-    struct object base;     /* its users are its dispatchers and its waiters */
-    DAT_EVD_HANDLE trigger; /* null while it is not triggered */
+    struct object base;     /* `users` counts the attached dispatchers and the waiting threads */
+    DAT_EVD_HANDLE trigger; /* the latched dispatcher; null while the CNO is not triggered */
     DAT_OS_WAIT_PROXY_AGENT agent;
     struct condition triggered;
     struct event_fd event_fd; /* signalled while the CNO is triggered */
@@ -35,14 +39,14 @@ void cno_forget(struct cno *cno, DAT_EVD_HANDLE evd)
     event_fd_clear(&cno->event_fd);
 }
 
-/* Gives the adapter's work to Weft's thread if the program waits outside the library. */
-static void hand_over(const struct cno *cno)
+/* A program with an fd or an agent sleeps outside the library, so Weft's thread must poll. */
+static void arm_for_external_wait(const struct cno *cno)
 {
     if (cno->event_fd.has_fd || cno->agent.proxy_agent_func)
         weft_queue_arm(cno->base.ia->queue);
 }
 
-static void dispose(void *object)
+static void cno_dispose(void *object)
 {
     event_fd_close(&((struct cno *)object)->event_fd);
 }
@@ -54,16 +58,16 @@ static DAT_RETURN set_agent(struct cno *cno, DAT_OS_WAIT_PROXY_AGENT agent)
     if (agent.proxy_agent_func && !ia->agents && !(ia->agents = agents_start()))
         return NO_MEMORY;
     cno->agent = agent;
-    hand_over(cno);
+    arm_for_external_wait(cno);
     return DAT_SUCCESS;
 }
 
-/* With `fd`, the object gets a descriptor. */
-static DAT_RETURN create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent, DAT_FD *fd,
-                         DAT_CNO_HANDLE *cno_handle)
+/* If `fd` is not null, the CNO gets an event fd. */
+static DAT_RETURN cno_new(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent, DAT_FD *fd,
+                          DAT_CNO_HANDLE *cno_handle)
 {
-    HELD held = hold(ia_handle);
-    struct ia *ia = find(held, ia_handle, KIND_IA);
+    SCOPED_LOCK locked = lock_adapter_of(ia_handle);
+    struct ia *ia = object_find(locked, ia_handle, KIND_IA);
 
     if (!ia)
         return BAD_HANDLE(IA);
@@ -73,7 +77,7 @@ static DAT_RETURN create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent,
     if (!cno)
         return NO_MEMORY;
 
-    cno->base.dispose = dispose;
+    cno->base.dispose = cno_dispose;
     DAT_RETURN status =
         fd && event_fd_get(&cno->event_fd) < 0 ? status_of(WEFT_E_NO_FILES) : set_agent(cno, agent);
     if (status) {
@@ -89,28 +93,28 @@ static DAT_RETURN create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent,
 DAT_RETURN dat_cno_create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent,
                           DAT_CNO_HANDLE *cno_handle)
 {
-    return create(ia_handle, agent, NULL, cno_handle);
+    return cno_new(ia_handle, agent, NULL, cno_handle);
 }
 
 DAT_RETURN dat_cno_fd_create(DAT_IA_HANDLE ia_handle, DAT_FD *fd, DAT_CNO_HANDLE *cno_handle)
 {
-    return fd ? create(ia_handle, DAT_OS_WAIT_PROXY_AGENT_NULL, fd, cno_handle) : BAD_ARGUMENT(2);
+    return fd ? cno_new(ia_handle, DAT_OS_WAIT_PROXY_AGENT_NULL, fd, cno_handle) : BAD_ARGUMENT(2);
 }
 
 DAT_RETURN dat_cno_modify_agent(DAT_CNO_HANDLE cno_handle, DAT_OS_WAIT_PROXY_AGENT agent)
 {
-    HELD held = hold(cno_handle);
-    struct cno *cno = find(held, cno_handle, KIND_CNO);
+    SCOPED_LOCK locked = lock_adapter_of(cno_handle);
+    struct cno *cno = object_find(locked, cno_handle, KIND_CNO);
 
     return cno ? set_agent(cno, agent) : BAD_HANDLE(CNO);
 }
 
 DAT_RETURN dat_cno_query(DAT_CNO_HANDLE cno_handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM *param)
 {
-    /* This DAT_CNO_FIELD_ALL is a bit of its own, and not the union of the others. */
+    /* Unlike the other _ALL masks, DAT_CNO_FIELD_ALL is a single bit, not a union. */
     const DAT_UINT64 all = DAT_CNO_FIELD_ALL | DAT_CNO_FIELD_PROXY;
-    HELD held = hold(cno_handle);
-    const struct cno *cno = find(held, cno_handle, KIND_CNO);
+    SCOPED_LOCK locked = lock_adapter_of(cno_handle);
+    const struct cno *cno = object_find(locked, cno_handle, KIND_CNO);
     DAT_RETURN status = cno ? check_query(mask, all, param) : BAD_HANDLE(CNO);
 
     if (status)
@@ -126,15 +130,15 @@ DAT_RETURN dat_cno_query(DAT_CNO_HANDLE cno_handle, DAT_CNO_PARAM_MASK mask, DAT
     return DAT_SUCCESS;
 }
 
-static bool is_triggered(const void *object)
+static bool cno_is_triggered(const void *object)
 {
     return ((const struct cno *)object)->trigger != DAT_HANDLE_NULL;
 }
 
 DAT_RETURN dat_cno_wait(DAT_CNO_HANDLE cno_handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd_handle)
 {
-    HELD held = hold(cno_handle);
-    struct cno *cno = find(held, cno_handle, KIND_CNO);
+    SCOPED_LOCK locked = lock_adapter_of(cno_handle);
+    struct cno *cno = object_find(locked, cno_handle, KIND_CNO);
     DAT_RETURN status = DAT_SUCCESS;
 
     if (!cno)
@@ -144,16 +148,16 @@ DAT_RETURN dat_cno_wait(DAT_CNO_HANDLE cno_handle, DAT_TIMEOUT timeout, DAT_EVD_
     *evd_handle = DAT_HANDLE_NULL;
     if (!cno->trigger) {
         cno->base.users++;
-        status =
-            wait_for(&held, &(struct wait){ &cno->base, &cno->triggered, is_triggered, timeout });
+        status = object_wait(
+            &locked, &(struct wait){ &cno->base, &cno->triggered, cno_is_triggered, timeout });
         if (status == WAIT_ABORTED)
             return status;
         cno->base.users--;
     }
-    hand_over(cno);
+    arm_for_external_wait(cno);
     *evd_handle = cno->trigger;
     cno_forget(cno, cno->trigger);
-    return DAT_GET_TYPE(status) == DAT_TIMEOUT_EXPIRED ? NOTHING_THERE : status;
+    return DAT_GET_TYPE(status) == DAT_TIMEOUT_EXPIRED ? QUEUE_IS_EMPTY : status;
 }
 
 DAT_RETURN dat_cno_trigger(DAT_CNO_HANDLE cno_handle, DAT_EVD_HANDLE *evd_handle)
@@ -163,8 +167,8 @@ DAT_RETURN dat_cno_trigger(DAT_CNO_HANDLE cno_handle, DAT_EVD_HANDLE *evd_handle
 
 DAT_RETURN dat_cno_free(DAT_CNO_HANDLE cno_handle)
 {
-    HELD held = hold(cno_handle);
-    struct cno *cno = find(held, cno_handle, KIND_CNO);
+    SCOPED_LOCK locked = lock_adapter_of(cno_handle);
+    struct cno *cno = object_find(locked, cno_handle, KIND_CNO);
 
     if (!cno)
         return BAD_HANDLE(CNO);

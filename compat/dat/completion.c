@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Turns the end of an operation of Weft into a DAT completion. */
+/* Turns Weft's completions into DAT's events. */
 #include "dto.h"
 
 #include "counters.h"
 
-static DAT_DTO_COMPLETION_STATUS status_of_event(const weft_event *event)
+static DAT_DTO_COMPLETION_STATUS dto_status_of(const weft_event *event)
 {
     if (event->status == WEFT_OK)
         return DAT_DTO_SUCCESS;
@@ -31,42 +31,42 @@ static DAT_DTO_COMPLETION_STATUS status_of_event(const weft_event *event)
     }
 }
 
-/* How DAT names an operation. From DAT_DTO_EXTENSION_BASE on, it has an extension's type too. */
-struct name {
+/* DAT's type for an operation. `extension` applies from DAT_DTO_EXTENSION_BASE up. */
+struct dto_kind {
     unsigned operation;
     DAT_IB_EXT_TYPE extension;
 };
 
-static struct name name_of_receive(const struct ep *ep, const weft_event *event)
+static struct dto_kind receive_kind_of(const struct ep *ep, const weft_event *event)
 {
     if (ep_is_datagram(ep))
-        return (struct name){ DAT_IB_DTO_RECV_UD, DAT_IB_UD_RECV };
+        return (struct dto_kind){ DAT_IB_DTO_RECV_UD, DAT_IB_UD_RECV };
     if (event->flags & WEFT_WRITTEN)
-        return (struct name){ DAT_IB_DTO_RECV_IMMED, DAT_IB_RDMA_WRITE_IMMED_DATA };
+        return (struct dto_kind){ DAT_IB_DTO_RECV_IMMED, DAT_IB_RDMA_WRITE_IMMED_DATA };
     if (event->flags & WEFT_IMMEDIATE)
-        return (struct name){ DAT_IB_DTO_RECV_MSG_IMMED, DAT_IB_RECV_IMMED_DATA };
-    return (struct name){ DAT_DTO_RECEIVE };
+        return (struct dto_kind){ DAT_IB_DTO_RECV_MSG_IMMED, DAT_IB_RECV_IMMED_DATA };
+    return (struct dto_kind){ DAT_DTO_RECEIVE };
 }
 
-static struct name name_of(const struct ep *ep, const weft_event *event)
+static struct dto_kind dto_kind_of(const struct ep *ep, const weft_event *event)
 {
     switch (event->type) {
     case WEFT_RECV:
-        return name_of_receive(ep, event);
+        return receive_kind_of(ep, event);
     case WEFT_SEND:
         if (ep_is_datagram(ep))
-            return (struct name){ DAT_IB_DTO_SEND_UD, DAT_IB_UD_SEND };
-        return (struct name){ DAT_DTO_SEND };
+            return (struct dto_kind){ DAT_IB_DTO_SEND_UD, DAT_IB_UD_SEND };
+        return (struct dto_kind){ DAT_DTO_SEND };
     case WEFT_WRITE:
         if (event->flags & WEFT_IMMEDIATE)
-            return (struct name){ DAT_IB_DTO_RDMA_WRITE_IMMED, DAT_IB_RDMA_WRITE_IMMED };
-        return (struct name){ DAT_DTO_RDMA_WRITE };
+            return (struct dto_kind){ DAT_IB_DTO_RDMA_WRITE_IMMED, DAT_IB_RDMA_WRITE_IMMED };
+        return (struct dto_kind){ DAT_DTO_RDMA_WRITE };
     case WEFT_FETCH_ADD:
-        return (struct name){ DAT_IB_DTO_FETCH_ADD, DAT_IB_FETCH_AND_ADD };
+        return (struct dto_kind){ DAT_IB_DTO_FETCH_ADD, DAT_IB_FETCH_AND_ADD };
     case WEFT_COMPARE_SWAP:
-        return (struct name){ DAT_IB_DTO_CMP_SWAP, DAT_IB_CMP_AND_SWAP };
+        return (struct dto_kind){ DAT_IB_DTO_CMP_SWAP, DAT_IB_CMP_AND_SWAP };
     default:
-        return (struct name){ DAT_DTO_RDMA_READ };
+        return (struct dto_kind){ DAT_DTO_RDMA_READ };
     }
 }
 
@@ -78,8 +78,8 @@ void dto_complete(struct ep *ep, const weft_event *event)
     }
 
     struct evd *evd = event->type == WEFT_RECV ? ep->recv_evd : ep->request_evd;
-    struct name name = name_of(ep, event);
-    bool is_extension = name.operation >= DAT_DTO_EXTENSION_BASE;
+    struct dto_kind kind = dto_kind_of(ep, event);
+    bool is_extension = kind.operation >= DAT_DTO_EXTENSION_BASE;
     bool succeeded = event->status == WEFT_OK;
     DAT_EVENT *completion =
         evd_append(evd, is_extension ? (unsigned)DAT_IB_DTO_EVENT : DAT_DTO_COMPLETION_EVENT);
@@ -88,12 +88,12 @@ void dto_complete(struct ep *ep, const weft_event *event)
     completion->event_data.dto_completion_event_data = (DAT_DTO_COMPLETION_EVENT_DATA){
         .ep_handle = ep->base.handle,
         .user_cookie.as_64 = event->id,
-        .status = status_of_event(event),
+        .status = dto_status_of(event),
         .transfered_length = succeeded ? (DAT_SEG_LENGTH)event->length : 0,
-        .operation = (DAT_DTOS)name.operation,
+        .operation = (DAT_DTOS)kind.operation,
     };
     if (is_extension) {
-        DAT_IB_EXTENSION_EVENT_DATA extension = { name.extension,
+        DAT_IB_EXTENSION_EVENT_DATA extension = { kind.extension,
                                                   succeeded ? DAT_OP_SUCCESS : DAT_IB_OP_ERR,
                                                   .val.immed.data =
                                                       swap_immediate(event->immediate) };

@@ -1,28 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The life of an endpoint's connection: connecting, being established, and ending. */
+/* An endpoint's connection: connecting, accepting, disconnecting, and the events for each. */
 #include "datagram.h"
 #include "dto.h"
-
-/* Servers publish their address before they listen, and clients do not try again. */
-#define LISTENER_PATIENCE_US 2000000
 
 #define KNOWN_QOS                                                                                  \
     (DAT_QOS_HIGH_THROUGHPUT | DAT_QOS_LOW_LATENCY | DAT_QOS_ECONOMY | DAT_QOS_PREMIUM)
 
 /* ---- Events ---- */
 
-DAT_EVENT *connection_report(struct ep *ep, unsigned number, struct bytes private_data)
-{
-    DAT_EVENT *event = evd_append(ep->connect_evd, number);
-
-    ep->connect_evd->counters[DCNT_EVD_CONN_CALLBACK]++;
-    event->event_data.connect_event_data =
-        (DAT_CONNECTION_EVENT_DATA){ ep->base.handle, (DAT_COUNT)private_data.length,
-                                     private_data.data };
-    return event;
-}
-
-static void on_connected(struct ep *ep, const weft_event *event)
+static void connection_on_connected(struct ep *ep, const weft_event *event)
 {
     bool active = ep->state == DAT_EP_STATE_ACTIVE_CONNECTION_PENDING;
 
@@ -30,11 +16,11 @@ static void on_connected(struct ep *ep, const weft_event *event)
         return;
     ep->state = DAT_EP_STATE_CONNECTED;
     ep->base.ia->counters[active ? DCNT_IA_CM_ACTIVE_EST : DCNT_IA_CM_PASSIVE_EST]++;
-    connection_report(ep, DAT_CONNECTION_EVENT_ESTABLISHED,
-                      (struct bytes){ event->length ? event->data : NULL, event->length });
+    ep_report_connection(ep, DAT_CONNECTION_EVENT_ESTABLISHED,
+                         (struct bytes){ event->length ? event->data : NULL, event->length });
 }
 
-static DAT_EVENT_NUMBER why_not_connected(struct ep *ep, const weft_event *event)
+static DAT_EVENT_NUMBER connect_failure_event(struct ep *ep, const weft_event *event)
 {
     DAT_UINT64 *counters = ep->base.ia->counters;
 
@@ -57,36 +43,40 @@ static DAT_EVENT_NUMBER why_not_connected(struct ep *ep, const weft_event *event
     }
 }
 
-static DAT_EVENT_NUMBER why_closed(struct ep *ep, const weft_event *event)
+static DAT_EVENT_NUMBER close_event_of(struct ep *ep, const weft_event *event)
 {
     if (ep->state == DAT_EP_STATE_ACTIVE_CONNECTION_PENDING)
-        return why_not_connected(ep, event);
+        return connect_failure_event(ep, event);
 
-    /* A close that either side asked for is never BROKEN, even if it left work undone. */
+    /* A disconnect by either side is never BROKEN, even if it flushed operations. */
     if (ep->state == DAT_EP_STATE_DISCONNECT_PENDING || event->status == WEFT_OK ||
         event->status == WEFT_E_ABORTED || event->status == WEFT_E_CANCELLED)
         return DAT_CONNECTION_EVENT_DISCONNECTED;
     return DAT_CONNECTION_EVENT_BROKEN;
 }
 
-/* The last event comes after every flush, so a program that resets or frees then misses none. */
-static void finish(struct ep *ep)
+/*
+ * Reports the end of the connection. That event follows all flushed completions, so a program that
+ * then resets or frees the endpoint misses none.
+ */
+static void report_final_event(struct ep *ep)
 {
-    DAT_EVENT_NUMBER ending = ep->ending;
+    DAT_EVENT_NUMBER final_event = ep->final_event;
     const weft_event *flushed;
 
     while ((flushed = ring_pop(&ep->late_posts)))
         dto_complete(ep, flushed);
     ep->state = DAT_EP_STATE_DISCONNECTED;
-    ep->ending = 0;
-    connection_report(ep, ending, ep->rejection);
+    ep->final_event = 0;
+    ep_report_connection(ep, final_event, ep->rejection);
     ep->rejection = (struct bytes){ 0 };
 
-    /* As an adapter's "last work request reached": the endpoint takes nothing more from its SRQ. */
-    if (ep->srq &&
-        (ending == DAT_CONNECTION_EVENT_DISCONNECTED || ending == DAT_CONNECTION_EVENT_BROKEN)) {
+    /* Like verbs' "last WQE reached": the endpoint takes no more receives from its SRQ. */
+    if (ep->srq && (final_event == DAT_CONNECTION_EVENT_DISCONNECTED ||
+                    final_event == DAT_CONNECTION_EVENT_BROKEN)) {
         ep->base.ia->counters[DCNT_IA_ASYNC_QP_ERROR]++;
-        ia_report(ep->base.ia, DAT_ASYNC_ERROR_EP_BROKEN, ep->base.handle, DAT_EP_OTHER_ERROR);
+        evd_report_async(ep->base.ia, DAT_ASYNC_ERROR_EP_BROKEN, ep->base.handle,
+                         DAT_EP_OTHER_ERROR);
     }
 }
 
@@ -94,54 +84,30 @@ void connection_on_event(struct ep *ep, const weft_event *event)
 {
     switch (event->type) {
     case WEFT_CONNECTED:
-        on_connected(ep, event);
+        connection_on_connected(ep, event);
         break;
     case WEFT_CLOSED:
-        ep->ending = why_closed(ep, event);
+        ep->final_event = close_event_of(ep, event);
         if (ep->receives > 0)
-            weft_disconnect(ep->conn); /* cancels them, if it was the peer that closed */
+            weft_disconnect(ep->conn); /* flushes the receives, also after the peer's close */
         break;
     default:
         dto_on_event(ep, event);
     }
-    if (ep->ending && ep->receives == 0)
-        finish(ep);
+    if (ep->final_event && ep->receives == 0)
+        report_final_event(ep);
 }
 
 /* ---- Connecting ---- */
 
-DAT_RETURN connection_check_configured(const struct ep *ep)
+static DAT_RETURN connect_reliable(struct ep *ep, const struct location *to, DAT_TIMEOUT timeout,
+                                   struct bytes private_data)
 {
-    if (!ep->pz)
-        return BAD_STATE(EP_PZ);
-    return ep->connect_evd ? DAT_SUCCESS : BAD_STATE(EP_EVD_CONNECT);
-}
-
-DAT_RETURN connection_dial(struct ia *ia, weft_conn *conn, const struct place *to,
-                           const struct greeting *greeting, DAT_TIMEOUT timeout)
-{
-    struct envelope envelope;
-    struct bytes packed = greeting_pack(greeting, &envelope);
-    weft_connect_options options = {
-        .size = sizeof(options),
-        .data = packed.data,
-        .length = packed.length,
-        .timeout_us = timeout == DAT_TIMEOUT_INFINITE ? WEFT_FOREVER : (int64_t)timeout,
-        /* Within half the timeout, so that a missing listener is reported as such. */
-        .retry_us = timeout / 2 < LISTENER_PATIENCE_US ? timeout / 2 : LISTENER_PATIENCE_US,
-    };
-
-    return status_of(weft_connect(conn, place_format(&ia->dialled, to), &options));
-}
-
-static DAT_RETURN dial_connected(struct ep *ep, const struct place *to, DAT_TIMEOUT timeout,
-                                 struct bytes private_data)
-{
-    struct greeting greeting = { .qualifier = to->qualifier, .private_data = private_data };
+    struct setup_data setup = { .qualifier = to->qualifier, .private_data = private_data };
 
     if (ep->state != DAT_EP_STATE_UNCONNECTED)
         return ep_wrong_state(ep);
-    DAT_RETURN status = connection_dial(ep->base.ia, ep->conn, to, &greeting, timeout);
+    DAT_RETURN status = native_connect(ep->base.ia, ep->conn, to, &setup, timeout);
     if (status)
         return status;
     ep->state = DAT_EP_STATE_ACTIVE_CONNECTION_PENDING;
@@ -149,9 +115,12 @@ static DAT_RETURN dial_connected(struct ep *ep, const struct place *to, DAT_TIME
     return DAT_SUCCESS;
 }
 
-/* The timeout is the argument at `position`; the private data and the quality follow it. */
-static DAT_RETURN start(struct ep *ep, const struct place *to, int position, DAT_TIMEOUT timeout,
-                        DAT_COUNT size, void *data, DAT_QOS qos)
+/*
+ * `position` is the number of the argument `timeout` in the API call. DAT's error codes name
+ * arguments by number, and `size`, `data` and `qos` are the next three.
+ */
+static DAT_RETURN start_connect(struct ep *ep, const struct location *to, int position,
+                                DAT_TIMEOUT timeout, DAT_COUNT size, void *data, DAT_QOS qos)
 {
     struct bytes private_data;
     DAT_RETURN status;
@@ -161,11 +130,11 @@ static DAT_RETURN start(struct ep *ep, const struct place *to, int position, DAT
     if (qos & ~(unsigned)KNOWN_QOS)
         return BAD_ARGUMENT(position + 3);
     if ((status = private_data_set(&private_data, size, data, position + 1)) ||
-        (status = connection_check_configured(ep)))
+        (status = ep_check_configured(ep)))
         return status;
 
-    status = ep_is_datagram(ep) ? datagram_dial(ep, to, timeout, private_data)
-                                : dial_connected(ep, to, timeout, private_data);
+    status = ep_is_datagram(ep) ? datagram_connect(ep, to, timeout, private_data)
+                                : connect_reliable(ep, to, timeout, private_data);
     if (status)
         return status;
     ep->counters[DCNT_EP_CONNECT]++;
@@ -177,9 +146,9 @@ DAT_RETURN dat_ep_connect(DAT_EP_HANDLE ep_handle, DAT_IA_ADDRESS_PTR address,
                           DAT_CONN_QUAL qualifier, DAT_TIMEOUT timeout, DAT_COUNT size,
                           DAT_PVOID data, DAT_QOS qos, DAT_CONNECT_FLAGS flags)
 {
-    HELD held = hold(ep_handle);
-    struct ep *ep = find(held, ep_handle, KIND_EP);
-    struct place to;
+    SCOPED_LOCK locked = lock_adapter_of(ep_handle);
+    struct ep *ep = object_find(locked, ep_handle, KIND_EP);
+    struct location to;
 
     if (!ep)
         return BAD_HANDLE(EP);
@@ -189,16 +158,16 @@ DAT_RETURN dat_ep_connect(DAT_EP_HANDLE ep_handle, DAT_IA_ADDRESS_PTR address,
         return UNSUPPORTED;
     if (flags & ~(unsigned)DAT_CONNECT_MULTIPATH_FLAG)
         return BAD_ARGUMENT(8);
-    DAT_RETURN status = place_set(&to, address, qualifier);
-    return status ? status : start(ep, &to, 4, timeout, size, data, qos);
+    DAT_RETURN status = location_set(&to, address, qualifier);
+    return status ? status : start_connect(ep, &to, 4, timeout, size, data, qos);
 }
 
 DAT_RETURN dat_ep_dup_connect(DAT_EP_HANDLE ep_handle, DAT_EP_HANDLE model_handle,
                               DAT_TIMEOUT timeout, DAT_COUNT size, DAT_PVOID data, DAT_QOS qos)
 {
-    HELD held = hold(ep_handle);
-    struct ep *ep = find(held, ep_handle, KIND_EP);
-    struct ep *model = find(held, model_handle, KIND_EP);
+    SCOPED_LOCK locked = lock_adapter_of(ep_handle);
+    struct ep *ep = object_find(locked, ep_handle, KIND_EP);
+    struct ep *model = object_find(locked, model_handle, KIND_EP);
 
     if (!ep || !model)
         return BAD_HANDLE(EP);
@@ -206,8 +175,8 @@ DAT_RETURN dat_ep_dup_connect(DAT_EP_HANDLE ep_handle, DAT_EP_HANDLE model_handl
         return ep_wrong_state(model);
     if (ep_is_datagram(model))
         return BAD_ARGUMENT(2);
-    ep_learn_remote(model);
-    return start(ep, &model->remote, 3, timeout, size, data, qos);
+    ep_resolve_remote(model);
+    return start_connect(ep, &model->remote, 3, timeout, size, data, qos);
 }
 
 DAT_RETURN connection_accept(struct ep *ep, weft_request *request, DAT_CONN_QUAL qualifier,
@@ -222,11 +191,11 @@ DAT_RETURN connection_accept(struct ep *ep, weft_request *request, DAT_CONN_QUAL
     return DAT_SUCCESS;
 }
 
-/* Both kinds are orderly: programs disconnect abruptly and expect what they sent to arrive. */
+/* An abrupt disconnect is graceful too: programs use it and still expect their sends to arrive. */
 DAT_RETURN dat_ep_disconnect(DAT_EP_HANDLE ep_handle, DAT_CLOSE_FLAGS flags)
 {
-    HELD held = hold(ep_handle);
-    struct ep *ep = find(held, ep_handle, KIND_EP);
+    SCOPED_LOCK locked = lock_adapter_of(ep_handle);
+    struct ep *ep = object_find(locked, ep_handle, KIND_EP);
 
     if (!ep)
         return BAD_HANDLE(EP);

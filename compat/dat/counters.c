@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Counters without a name here are about fabrics and their retries, and stay 0. */
+/* The counters that have no name here concern fabrics and retransmission, and stay 0. */
 #define NAMED(counter) [counter] = #counter
 
 static const char *const ia_names[DCNT_IA_ALL_COUNTERS] = {
@@ -54,11 +54,12 @@ struct selection {
     int first, end;
 };
 
-static DAT_RETURN choose(weft_context *held, DAT_HANDLE handle, int which, struct selection *chosen)
+static DAT_RETURN select_counters(weft_context *locked, DAT_HANDLE handle, int which,
+                                  struct selection *chosen)
 {
-    struct ia *ia = find(held, handle, KIND_IA);
-    struct ep *ep = find(held, handle, KIND_EP);
-    struct evd *evd = find(held, handle, KIND_EVD);
+    struct ia *ia = object_find(locked, handle, KIND_IA);
+    struct ep *ep = object_find(locked, handle, KIND_EP);
+    struct evd *evd = object_find(locked, handle, KIND_EVD);
 
     if (ia)
         *chosen = (struct selection){ ia->counters, ia_names, 0, DCNT_IA_ALL_COUNTERS };
@@ -79,11 +80,11 @@ static DAT_RETURN choose(weft_context *held, DAT_HANDLE handle, int which, struc
 }
 
 /* Copies the chosen counters to `values`, each at its own index. */
-static DAT_RETURN take(DAT_HANDLE handle, int which, DAT_UINT64 *values, bool reset,
-                       struct selection *chosen)
+static DAT_RETURN copy_counters(DAT_HANDLE handle, int which, DAT_UINT64 *values, bool reset,
+                                struct selection *chosen)
 {
-    HELD held = hold(handle);
-    DAT_RETURN status = choose(held, handle, which, chosen);
+    SCOPED_LOCK locked = lock_adapter_of(handle);
+    DAT_RETURN status = select_counters(locked, handle, which, chosen);
 
     if (status)
         return status;
@@ -100,15 +101,15 @@ DAT_RETURN counters_query(DAT_HANDLE handle, int which, DAT_UINT64 *values, bool
 {
     struct selection chosen;
 
-    return take(handle, which, values, reset, &chosen);
+    return copy_counters(handle, which, values, reset, &chosen);
 }
 
-/* From a copy: output may block, and must not hold up the adapter. */
+/* Prints from a copy, because output may block and must not do so under the adapter's lock. */
 DAT_RETURN counters_print(DAT_HANDLE handle, int which, bool reset)
 {
     DAT_UINT64 values[DCNT_IA_ALL_COUNTERS];
     struct selection chosen;
-    DAT_RETURN status = take(handle, which, values, reset, &chosen);
+    DAT_RETURN status = copy_counters(handle, which, values, reset, &chosen);
 
     if (status)
         return status;

@@ -5,7 +5,7 @@
 
 #include "ep.h"
 
-/* For the counters that are followed by one for their bytes. */
+/* Counts an operation in `counter`, and its bytes in the next counter. */
 static inline void count_transfer(struct ep *ep, DAT_EP_COUNTERS counter, size_t length)
 {
     ep->counters[counter]++;
@@ -42,10 +42,10 @@ static inline void count_receive(struct ep *ep, const weft_event *event)
     count_transfer(ep, counter, event->length);
 }
 
-/* `which` is one counter, or their number for all. Each goes to its own index in `values`. */
+/* `which` is a counter, or the _ALL_COUNTERS value. `values` is indexed by counter. */
 DAT_RETURN counters_query(DAT_HANDLE handle, int which, DAT_UINT64 *values, bool reset);
 
-/* Prints those that are not 0 on standard output. */
+/* Prints the selected counters that are not 0 on standard output. */
 DAT_RETURN counters_print(DAT_HANDLE handle, int which, bool reset);
 
 #endif

@@ -7,12 +7,13 @@
 #include "counters.h"
 
 /*
- * An adapter leaves room for a routing header before each datagram. The sender supplies it, since
- * a receive in an SRQ may go to an endpoint of either kind.
+ * InfiniBand puts a 40-byte routing header (GRH) before each received datagram. Here the sender
+ * supplies it: the receiver cannot reserve room, since a receive in an SRQ may go to an endpoint of
+ * either kind.
  */
 static char routing_header[40];
 
-/* A send may come from any endpoint of the zone, so Weft's event cannot tell whose it was. */
+/* Any endpoint of the zone may send on a route, so the route records the sender of each send. */
 struct pending_send {
     DAT_EP_HANDLE sender;
     uint64_t cookie;
@@ -21,27 +22,28 @@ struct pending_send {
 };
 
 /*
- * It outlives the program's holds while its connection is open, since the peer may still send on
- * it; and outlives its connection while it is held.
+ * Created by a connect or an accept of `ep`. Freed with `ep`, or once the connection is closed and
+ * the program has dropped both its references. An open route stays even without references, because
+ * the peer may still send on it. The adapter's lock guards it.
  */
 struct route {
     struct object base;
     struct ep *ep;
-    LIST_ENTRY(route) others;
+    LIST_ENTRY(route) member;
     weft_conn *conn;
     struct ring sends; /* of struct pending_send */
     unsigned holds;    /* enum route_hold */
     bool is_passive, is_established, is_closed;
-    struct place remote;
-    struct greeting greeting; /* the peer's */
+    struct location remote;
+    struct setup_data setup; /* the peer's */
     max_align_t request_data[];
 };
 
-/* Ends the oldest send. Losing a datagram is not an error; a freed LMR is. */
-static void complete_send(struct route *route, int status)
+/* Completes the oldest send. A lost datagram counts as success; only a freed LMR is an error. */
+static void route_complete_send(struct route *route, int status)
 {
     const struct pending_send *send = ring_pop(&route->sends);
-    struct ep *sender = find(route->base.ia->context, send->sender, KIND_EP);
+    struct ep *sender = object_find(route->base.ia->context, send->sender, KIND_EP);
     weft_event event = { WEFT_SEND, .status = status == WEFT_E_STALE ? status : WEFT_OK,
                          .id = send->cookie, .length = send->length };
 
@@ -52,7 +54,7 @@ static void complete_send(struct route *route, int status)
         dto_complete(sender, &event);
 }
 
-static void dispose(void *object)
+static void route_dispose(void *object)
 {
     ring_free(&((struct route *)object)->sends);
 }
@@ -65,9 +67,9 @@ static void route_free(struct route *route)
         if (send->sender == route->ep->base.handle)
             ring_pop(&route->sends);
         else
-            complete_send(route, WEFT_E_CANCELLED);
+            route_complete_send(route, WEFT_E_CANCELLED);
     }
-    LIST_REMOVE(route, others);
+    LIST_REMOVE(route, member);
     object_free(&route->base);
 }
 
@@ -77,7 +79,7 @@ static void route_free_if_unused(struct route *route)
         route_free(route);
 }
 
-static DAT_RETURN route_new(struct ep *ep, const struct place *remote, size_t request_length,
+static DAT_RETURN route_new(struct ep *ep, const struct location *remote, size_t request_length,
                             struct route **made)
 {
     struct route *route = object_new(ep->base.ia, KIND_ROUTE, sizeof(*route) + request_length);
@@ -89,11 +91,11 @@ static DAT_RETURN route_new(struct ep *ep, const struct place *remote, size_t re
         object_free(&route->base);
         return status;
     }
-    route->base.dispose = dispose;
+    route->base.dispose = route_dispose;
     route->sends = RING_OF(struct pending_send);
     route->ep = ep;
     route->remote = *remote;
-    LIST_INSERT_HEAD(&ep->routes, route, others);
+    LIST_INSERT_HEAD(&ep->routes, route, member);
     *made = route;
     return DAT_SUCCESS;
 }
@@ -103,17 +105,17 @@ void datagram_close_routes(struct ep *ep)
     struct route *next;
 
     for (struct route *route = LIST_FIRST(&ep->routes); route; route = next) {
-        next = LIST_NEXT(route, others);
+        next = LIST_NEXT(route, member);
         route_free(route);
     }
 }
 
-/* ---- Making routes ---- */
+/* ---- Creating routes ---- */
 
-DAT_RETURN datagram_dial(struct ep *ep, const struct place *to, DAT_TIMEOUT timeout,
-                         struct bytes private_data)
+DAT_RETURN datagram_connect(struct ep *ep, const struct location *to, DAT_TIMEOUT timeout,
+                            struct bytes private_data)
 {
-    struct greeting greeting = { to->qualifier, object_number(&ep->base), private_data };
+    struct setup_data setup = { to->qualifier, object_number(&ep->base), private_data };
     struct route *route;
 
     if (ep->state != DAT_EP_STATE_UNCONNECTED && ep->state != DAT_EP_STATE_CONNECTED)
@@ -121,7 +123,7 @@ DAT_RETURN datagram_dial(struct ep *ep, const struct place *to, DAT_TIMEOUT time
     DAT_RETURN status = route_new(ep, to, 0, &route);
     if (status)
         return status;
-    status = connection_dial(ep->base.ia, route->conn, to, &greeting, timeout);
+    status = native_connect(ep->base.ia, route->conn, to, &setup, timeout);
     if (status)
         route_free(route);
     else
@@ -129,24 +131,25 @@ DAT_RETURN datagram_dial(struct ep *ep, const struct place *to, DAT_TIMEOUT time
     return status;
 }
 
-DAT_RETURN datagram_accept(struct ep *ep, weft_request *request, const struct place *from,
-                           const struct greeting *greeting, struct bytes private_data)
+DAT_RETURN datagram_accept(struct ep *ep, weft_request *request, const struct location *from,
+                           const struct setup_data *setup, struct bytes private_data)
 {
-    struct greeting answer = { greeting->qualifier, object_number(&ep->base), private_data };
-    struct bytes asked = greeting->private_data;
-    struct envelope envelope;
+    struct setup_data answer = { setup->qualifier, object_number(&ep->base), private_data };
+    struct bytes request_data = setup->private_data;
+    struct wire_buffer scratch;
     struct route *route;
-    DAT_RETURN status = route_new(ep, from, asked.length, &route);
+    DAT_RETURN status = route_new(ep, from, request_data.length, &route);
 
     if (status)
         return status;
-    /* The event on this side has the request's data too, after the request has gone. */
+    /* Copy the request's private data: the ESTABLISHED event reports it after Weft frees it. */
     route->is_passive = true;
-    route->greeting = *greeting;
-    if (asked.length)
-        route->greeting.private_data.data = memcpy(route->request_data, asked.data, asked.length);
+    route->setup = *setup;
+    if (request_data.length)
+        route->setup.private_data.data =
+            memcpy(route->request_data, request_data.data, request_data.length);
 
-    struct bytes packed = greeting_pack(&answer, &envelope);
+    struct bytes packed = setup_data_pack(&answer, &scratch);
     status = status_of(weft_accept(request, route->conn, packed.data, packed.length));
     if (status) {
         route_free(route);
@@ -157,7 +160,7 @@ DAT_RETURN datagram_accept(struct ep *ep, weft_request *request, const struct pl
     return DAT_SUCCESS;
 }
 
-static void announce(struct route *route, DAT_IB_EVENT_NUMBER number, DAT_IB_EXT_TYPE type)
+static void route_report(struct route *route, DAT_IB_EVENT_NUMBER number, DAT_IB_EXT_TYPE type)
 {
     DAT_IB_EXTENSION_EVENT_DATA extension = { .type = type,
                                               .status = route->is_established ? DAT_OP_SUCCESS
@@ -168,51 +171,51 @@ static void announce(struct route *route, DAT_IB_EVENT_NUMBER number, DAT_IB_EXT
     if (route->is_established) {
         route->holds |= HOLDS_ADDRESS;
         extension.remote_ah.ah = route->base.handle;
-        extension.remote_ah.qpn = route->greeting.datagram_number;
+        extension.remote_ah.qpn = route->setup.datagram_number;
     }
     extension.remote_ah.ia_addr = route->remote.address.v6;
-    event_extend(connection_report(route->ep, number, route->greeting.private_data), &extension);
+    event_extend(ep_report_connection(route->ep, number, route->setup.private_data), &extension);
 }
 
-static void on_connected(struct route *route, const weft_event *event)
+static void route_on_connected(struct route *route, const weft_event *event)
 {
     struct ep *ep = route->ep;
 
     if (!route->is_passive)
-        route->greeting = greeting_unpack(event, 0);
+        route->setup = setup_data_unpack(event, 0);
     route->is_established = true;
     if (ep->state == DAT_EP_STATE_UNCONNECTED)
         ep->state = DAT_EP_STATE_CONNECTED;
     ep->base.ia->counters[DCNT_IA_CM_AH_RESOLVED]++;
-    announce(route, DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED,
-             route->is_passive ? DAT_IB_UD_PASSIVE_REMOTE_AH : DAT_IB_UD_REMOTE_AH);
+    route_report(route, DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED,
+                 route->is_passive ? DAT_IB_UD_PASSIVE_REMOTE_AH : DAT_IB_UD_REMOTE_AH);
 }
 
-/* A datagram endpoint does not learn that a peer has gone. */
-static void on_closed(struct route *route, const weft_event *event)
+/* The end of an established route raises no event: datagram endpoints have no disconnect. */
+static void route_on_closed(struct route *route, const weft_event *event)
 {
     route->is_closed = true;
-    while (route->sends.count > 0) /* those that Weft refused as it closed */
-        complete_send(route, WEFT_E_CANCELLED);
+    while (route->sends.count > 0) /* sends that Weft refused while the connection closed */
+        route_complete_send(route, WEFT_E_CANCELLED);
     if (route->is_established)
         route_free_if_unused(route);
-    else if (rejection_unpack(event, &route->greeting.private_data))
-        announce(route, DAT_IB_UD_CONNECTION_REJECT_EVENT, DAT_IB_UD_CONNECT_REJECT);
+    else if (rejection_unpack(event, &route->setup.private_data))
+        route_report(route, DAT_IB_UD_CONNECTION_REJECT_EVENT, DAT_IB_UD_CONNECT_REJECT);
     else
-        announce(route, DAT_IB_UD_CONNECTION_ERROR_EVENT, DAT_IB_UD_CONNECT_ERROR);
+        route_report(route, DAT_IB_UD_CONNECTION_ERROR_EVENT, DAT_IB_UD_CONNECT_ERROR);
 }
 
 static struct route *route_find(const struct ep *ep, void *token, enum route_hold what)
 {
-    struct route *route = find(ep->base.ia->context, token, KIND_ROUTE);
+    struct route *route = object_find(ep->base.ia->context, token, KIND_ROUTE);
 
     return route && route->ep->pz == ep->pz && route->holds & what ? route : NULL;
 }
 
 DAT_RETURN datagram_release(DAT_EP_HANDLE ep_handle, void *token, enum route_hold what)
 {
-    HELD held = hold(ep_handle);
-    const struct ep *ep = find(held, ep_handle, KIND_EP);
+    SCOPED_LOCK locked = lock_adapter_of(ep_handle);
+    const struct ep *ep = object_find(locked, ep_handle, KIND_EP);
 
     if (!ep)
         return BAD_HANDLE(EP);
@@ -233,7 +236,7 @@ static DAT_RETURN route_send(struct route *route, struct ep *sender, weft_op *op
         return NO_MEMORY;
     *send = (struct pending_send){ sender->base.handle, op->id, length, op->flags & WEFT_SILENT };
 
-    /* Another endpoint can be freed, and its buffers with it, while this route lives on. */
+    /* Copy another endpoint's data: that endpoint may be freed while the send is in flight. */
     op->flags = sender == route->ep ? 0 : WEFT_COPY;
     int result = weft_post(route->conn, op, 1);
     if (result < 0 && result != WEFT_E_CLOSED) {
@@ -243,15 +246,15 @@ static DAT_RETURN route_send(struct route *route, struct ep *sender, weft_op *op
     sender->requests++;
     count_post(sender, op, length);
     if (route->is_closed)
-        complete_send(route, WEFT_E_CANCELLED);
+        route_complete_send(route, WEFT_E_CANCELLED);
     return DAT_SUCCESS;
 }
 
 DAT_RETURN datagram_send(DAT_EP_HANDLE ep_handle, const DAT_IB_ADDR_HANDLE *to,
                          const struct dto *dto)
 {
-    HELD held = hold(ep_handle);
-    struct ep *ep = find(held, ep_handle, KIND_EP);
+    SCOPED_LOCK locked = lock_adapter_of(ep_handle);
+    struct ep *ep = object_find(locked, ep_handle, KIND_EP);
     weft_op op = { .type = WEFT_SEND };
     weft_buffer buffers[1 + MAX_SEGMENTS];
     size_t length;
@@ -283,13 +286,13 @@ void datagram_on_event(struct route *route, const weft_event *event)
 {
     switch (event->type) {
     case WEFT_CONNECTED:
-        on_connected(route, event);
+        route_on_connected(route, event);
         break;
     case WEFT_CLOSED:
-        on_closed(route, event);
+        route_on_closed(route, event);
         break;
     case WEFT_SEND:
-        complete_send(route, event->status);
+        route_complete_send(route, event->status);
         break;
     default:
         dto_on_event(route->ep, event);

@@ -8,19 +8,19 @@
 #define LENGTH_ERROR FAILURE(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE)
 #define QUEUE_IS_FULL FAILURE(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_TEP)
 
-/* Local reads are always allowed, as on an adapter. */
-static DAT_RETURN resolve(const struct pz *pz, const DAT_LMR_TRIPLET *segment, bool is_filled,
-                          weft_buffer *buffer)
+/* Checks a segment, and converts it. Local reads need no privilege, as on an RDMA adapter. */
+static DAT_RETURN resolve_segment(const struct pz *pz, const DAT_LMR_TRIPLET *segment,
+                                  bool is_written, weft_buffer *buffer)
 {
     const struct lmr *lmr = lmr_of_segment(pz->base.ia, segment);
 
-    if (!lmr || (is_filled && !(lmr->param.mem_priv & DAT_MEM_PRIV_LOCAL_WRITE_FLAG)))
+    if (!lmr || (is_written && !(lmr->param.mem_priv & DAT_MEM_PRIV_LOCAL_WRITE_FLAG)))
         return FAILURE(DAT_PRIVILEGES_VIOLATION,
-                       is_filled ? DAT_PRIVILEGES_WRITE : DAT_PRIVILEGES_READ);
+                       is_written ? DAT_PRIVILEGES_WRITE : DAT_PRIVILEGES_READ);
     if (lmr->pz != pz)
         return FAILURE(DAT_PROTECTION_VIOLATION,
-                       is_filled ? DAT_PROTECTION_WRITE : DAT_PROTECTION_READ);
-    if (!lmr_holds(lmr, segment))
+                       is_written ? DAT_PROTECTION_WRITE : DAT_PROTECTION_READ);
+    if (!lmr_covers(lmr, segment))
         return BAD_ARGUMENT(3);
     *buffer =
         (weft_buffer){ pointer_to(segment->virtual_address), segment->segment_length, lmr->region };
@@ -30,7 +30,7 @@ static DAT_RETURN resolve(const struct pz *pz, const DAT_LMR_TRIPLET *segment, b
 DAT_RETURN dto_prepare(weft_op *op, weft_buffer *buffers, const struct dto *dto,
                        const struct pz *pz, DAT_COUNT max_segments, size_t *length)
 {
-    bool is_filled = op->type != WEFT_SEND && op->type != WEFT_WRITE;
+    bool is_written = op->type != WEFT_SEND && op->type != WEFT_WRITE;
     uint32_t count = 0;
     size_t total = 0;
 
@@ -43,7 +43,7 @@ DAT_RETURN dto_prepare(weft_op *op, weft_buffer *buffers, const struct dto *dto,
     for (DAT_COUNT i = 0; i < dto->count; i++) {
         if (dto->segments[i].segment_length == 0)
             continue;
-        DAT_RETURN status = resolve(pz, &dto->segments[i], is_filled, &buffers[count]);
+        DAT_RETURN status = resolve_segment(pz, &dto->segments[i], is_written, &buffers[count]);
         if (status)
             return status;
         total += buffers[count++].length;
@@ -62,7 +62,11 @@ DAT_RETURN dto_prepare(weft_op *op, weft_buffer *buffers, const struct dto *dto,
     return DAT_SUCCESS;
 }
 
-static DAT_RETURN flush(struct ep *ep, const weft_op *op)
+/*
+ * Completes a post on a closed connection as flushed. While the connection is still closing, the
+ * completion is delayed, so that those of earlier operations come first.
+ */
+static DAT_RETURN flush_late_post(struct ep *ep, const weft_op *op)
 {
     if (ep->state == DAT_EP_STATE_DISCONNECTED) {
         const weft_event event = late_post_event(op);
@@ -76,12 +80,12 @@ static DAT_RETURN flush(struct ep *ep, const weft_op *op)
 
 DAT_RETURN dto_submit(struct ep *ep, const weft_op *op)
 {
-    if (ep->state == DAT_EP_STATE_DISCONNECTED || ep->ending)
-        return flush(ep, op);
+    if (ep->state == DAT_EP_STATE_DISCONNECTED || ep->final_event)
+        return flush_late_post(ep, op);
 
     int result = ep->pool ? weft_pool_post(ep->pool, op, 1) : weft_post(ep->conn, op, 1);
     if (result < 0)
-        return result == WEFT_E_CLOSED ? flush(ep, op) : status_of(result);
+        return result == WEFT_E_CLOSED ? flush_late_post(ep, op) : status_of(result);
     if (op->type == WEFT_RECV)
         ep->receives++;
     else
@@ -91,7 +95,7 @@ DAT_RETURN dto_submit(struct ep *ep, const weft_op *op)
 
 /* ---- Requests ---- */
 
-/* Programs that leave the limits for reads and writes unset rely on the one for requests. */
+/* The largest of the three limits, because programs often set only `max_request_iov`. */
 DAT_COUNT dto_max_segments(const struct ep *ep)
 {
     const DAT_EP_ATTR *attr = &ep->attr;
@@ -111,8 +115,8 @@ DAT_RETURN dto_check_ready(const struct ep *ep)
     return ep->request_evd ? DAT_SUCCESS : BAD_STATE(EP_EVD_REQUEST);
 }
 
-/* Cuts an operation's buffers down to `length` bytes in all, which is less than they hold. */
-static void shorten(weft_op *op, weft_buffer *buffers, size_t length)
+/* Truncates an operation's buffers to a total of `length` bytes, which is less than they hold. */
+static void truncate_buffers(weft_op *op, weft_buffer *buffers, size_t length)
 {
     for (op->count = 0; length > 0; op->count++) {
         weft_buffer *buffer = &buffers[op->count];
@@ -121,9 +125,9 @@ static void shorten(weft_op *op, weft_buffer *buffers, size_t length)
     }
 }
 
-/* Points a one-sided operation at the peer's memory, and settles how much it moves. */
-static DAT_RETURN aim(weft_op *op, weft_buffer *buffers, const DAT_RMR_TRIPLET *remote,
-                      size_t *length)
+/* Sets the target of a one-sided operation, and checks or truncates the length against it. */
+static DAT_RETURN set_remote_target(weft_op *op, weft_buffer *buffers,
+                                    const DAT_RMR_TRIPLET *remote, size_t *length)
 {
     if (!remote)
         return BAD_ARGUMENT(5);
@@ -135,7 +139,7 @@ static DAT_RETURN aim(weft_op *op, weft_buffer *buffers, const DAT_RMR_TRIPLET *
     if (op->type != WEFT_READ && *length < most)
         return LENGTH_ERROR;
     if (*length > most) {
-        shorten(op, buffers, most);
+        truncate_buffers(op, buffers, most);
         *length = most;
     }
     return DAT_SUCCESS;
@@ -143,8 +147,8 @@ static DAT_RETURN aim(weft_op *op, weft_buffer *buffers, const DAT_RMR_TRIPLET *
 
 DAT_RETURN dto_post(DAT_EP_HANDLE ep_handle, weft_op *op, const struct dto *dto)
 {
-    HELD held = hold(ep_handle);
-    struct ep *ep = find(held, ep_handle, KIND_EP);
+    SCOPED_LOCK locked = lock_adapter_of(ep_handle);
+    struct ep *ep = object_find(locked, ep_handle, KIND_EP);
     weft_buffer buffers[MAX_SEGMENTS];
     size_t length;
     DAT_RETURN status;
@@ -154,7 +158,7 @@ DAT_RETURN dto_post(DAT_EP_HANDLE ep_handle, weft_op *op, const struct dto *dto)
     if ((status = dto_check_ready(ep)) ||
         (status = dto_prepare(op, buffers, dto, ep->pz, dto_max_segments(ep), &length)))
         return status;
-    if (op->type != WEFT_SEND && (status = aim(op, buffers, dto->remote, &length)))
+    if (op->type != WEFT_SEND && (status = set_remote_target(op, buffers, dto->remote, &length)))
         return status;
     status = dto_submit(ep, op);
     if (status == DAT_SUCCESS)
@@ -208,8 +212,8 @@ __attribute__((flatten)) DAT_RETURN dat_ep_post_recv(DAT_EP_HANDLE ep_handle, DA
                                                      DAT_DTO_COOKIE cookie,
                                                      DAT_COMPLETION_FLAGS flags)
 {
-    HELD held = hold(ep_handle);
-    struct ep *ep = find(held, ep_handle, KIND_EP);
+    SCOPED_LOCK locked = lock_adapter_of(ep_handle);
+    struct ep *ep = object_find(locked, ep_handle, KIND_EP);
     struct dto dto = { count, segments, cookie, NULL, flags };
     weft_op op = { .type = WEFT_RECV };
     weft_buffer buffers[MAX_SEGMENTS];

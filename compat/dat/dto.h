@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Data transfer operations. Each is one operation of Weft whose id is the program's cookie, so
- * nothing is recorded between the post and its completion.
+ * Data transfer operations (DTO). Each is one Weft operation whose id is the program's cookie, so
+ * nothing is recorded between a post and its completion. As in DAT, a "request" here is any
+ * operation other than a receive.
  */
 #ifndef DAT_DTO_H
 #define DAT_DTO_H
@@ -16,6 +17,7 @@
 /* Marks the empty write that stands for an RMR bind. No other operation has this flag. */
 #define BIND_MARK WEFT_COPY
 
+/* An RMR bind whose empty write is in flight. */
 struct pending_bind {
     DAT_RMR_HANDLE rmr;
     DAT_RMR_CONTEXT key;
@@ -32,8 +34,9 @@ struct dto {
 };
 
 /*
- * Checks the local side of a post against a zone and a limit on segments. Completes `op`, whose
- * type is set, with `buffers`, which has room for that many, and gives their total length.
+ * Checks the local segments of a post against `pz` and `max_segments`, and converts them into
+ * `buffers`, which has room for `max_segments`. Fills in `op`, whose type must be set already, and
+ * gives the total length.
  */
 DAT_RETURN dto_prepare(weft_op *op, weft_buffer *buffers, const struct dto *dto,
                        const struct pz *pz, DAT_COUNT max_segments, size_t *length);
@@ -44,22 +47,23 @@ DAT_COUNT dto_max_segments(const struct ep *ep);
 /* Checks that a connected endpoint can take a request. */
 DAT_RETURN dto_check_ready(const struct ep *ep);
 
-/* Posts on a connected endpoint. If its connection is over, the operation is flushed in order. */
+/* Posts `op`. On a closed connection the operation is flushed instead, in posting order. */
 DAT_RETURN dto_submit(struct ep *ep, const weft_op *op);
 
-/* A whole post of a request. `op` has its type, and any operand, immediate or flag of its own. */
+/* Locks, checks and posts a request. The caller sets `op`'s type, operands, immediate and flags. */
 DAT_RETURN dto_post(DAT_EP_HANDLE ep_handle, weft_op *op, const struct dto *dto);
 
 /* ---- completion.c ---- */
 
-/* Takes Weft's event for an operation. */
+/* Handles a completion from Weft: updates the counts, and calls dto_complete(). */
 void dto_on_event(struct ep *ep, const weft_event *event);
 
-/* The same for an operation that never reached Weft. */
+/* Queues the DAT event for a completion. Also used for operations that never reached Weft. */
 void dto_complete(struct ep *ep, const weft_event *event);
 
 /* ---- rmr.c ---- */
 
+/* Completes the endpoint's oldest bind. A failed bind is revoked. */
 void rmr_on_bound(struct ep *ep, const weft_event *event);
 
 #endif

@@ -18,56 +18,17 @@ static const DAT_EP_ATTR default_attr = {
     .max_rdma_write_iov = 4,
 };
 
-DAT_RETURN ep_wrong_state(const struct ep *ep)
-{
-    switch (ep->state) {
-    case DAT_EP_STATE_UNCONNECTED:
-        return BAD_STATE(EP_UNCONNECTED);
-    case DAT_EP_STATE_RESERVED:
-        return BAD_STATE(EP_RESERVED);
-    case DAT_EP_STATE_PASSIVE_CONNECTION_PENDING:
-        return BAD_STATE(EP_PASSCONNPENDING);
-    case DAT_EP_STATE_ACTIVE_CONNECTION_PENDING:
-        return BAD_STATE(EP_ACTCONNPENDING);
-    case DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING:
-        return BAD_STATE(EP_TENTCONNPENDING);
-    case DAT_EP_STATE_COMPLETION_PENDING:
-        return BAD_STATE(EP_COMPLPENDING);
-    case DAT_EP_STATE_DISCONNECT_PENDING:
-        return BAD_STATE(EP_DISCPENDING);
-    case DAT_EP_STATE_DISCONNECTED:
-        return BAD_STATE(EP_DISCONNECTED);
-    default:
-        return BAD_STATE(EP_CONNECTED);
-    }
-}
-
-/* Whether a service point, or a request that came to one, has a claim on the endpoint. */
-static bool is_claimed(const struct ep *ep)
+/* Whether a reserved service point or a connection request has claimed the endpoint. */
+static bool ep_is_claimed(const struct ep *ep)
 {
     return ep->state == DAT_EP_STATE_RESERVED ||
            ep->state == DAT_EP_STATE_PASSIVE_CONNECTION_PENDING ||
            ep->state == DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING;
 }
 
-/* ---- What an endpoint has in Weft ---- */
+/* ---- The endpoint's Weft objects ---- */
 
-DAT_RETURN ep_open_conn(const struct ep *ep, struct object *owner, weft_conn **conn)
-{
-    /* A datagram endpoint counts its own requests, since they may go by another's routes. */
-    DAT_COUNT depth = ep_is_datagram(ep) ? MAX_DTOS : ep->attr.max_request_dtos;
-    weft_conn_options options = {
-        .size = sizeof(options),
-        .user = owner,
-        .pool = ep->srq ? ep->srq->pool : ep->pool,
-        .depth = depth ? (uint32_t)depth : 1,
-        .domain = ep->pz ? object_number(&ep->pz->base) : 0,
-    };
-
-    return status_of(weft_conn_open(ep->base.ia->queue, &options, conn));
-}
-
-static void close_native(struct ep *ep)
+static void ep_close_native(struct ep *ep)
 {
     datagram_close_routes(ep);
     if (ep->conn)
@@ -76,8 +37,8 @@ static void close_native(struct ep *ep)
         weft_pool_close(ep->pool);
 }
 
-/* Gives the endpoint a fresh connection or pool, fit for `wanted`. A failure changes nothing. */
-static DAT_RETURN renew_native(struct ep *ep, const struct ep *wanted)
+/* Opens a new connection or pool for the settings of `wanted`. A failure changes nothing. */
+static DAT_RETURN ep_reopen_native(struct ep *ep, const struct ep *wanted)
 {
     weft_conn *conn = NULL;
     weft_pool *pool = NULL;
@@ -89,14 +50,14 @@ static DAT_RETURN renew_native(struct ep *ep, const struct ep *wanted)
         status = status_of(weft_pool_open(ep->base.ia->context, NULL, &pool));
     if (status)
         return status;
-    close_native(ep);
+    ep_close_native(ep);
     ep->conn = conn;
     ep->pool = pool;
     ep->requests = 0;
     return DAT_SUCCESS;
 }
 
-/* ---- Configuration. `wanted` is a scratch endpoint, of which only the settings count ---- */
+/* ---- Configuration. `wanted` is a temporary endpoint that only carries the new settings ---- */
 
 static bool is_within(DAT_COUNT value, DAT_COUNT limit)
 {
@@ -104,7 +65,7 @@ static bool is_within(DAT_COUNT value, DAT_COUNT limit)
 }
 
 /* Sizes and read counts are not enforced: programs leave them 0, or exceed their own. */
-static bool is_valid(const DAT_EP_ATTR *attr)
+static bool ep_attr_is_valid(const DAT_EP_ATTR *attr)
 {
     return (attr->service_type == DAT_SERVICE_TYPE_RC ||
             attr->service_type == (DAT_SERVICE_TYPE)DAT_IB_SERVICE_TYPE_UD) &&
@@ -117,11 +78,11 @@ static bool is_valid(const DAT_EP_ATTR *attr)
 }
 
 /* Sets the zone and dispatchers of `wanted` from the handles in `param`; each may be null. */
-static DAT_RETURN resolve(struct ep *wanted, const DAT_EP_PARAM *param)
+static DAT_RETURN resolve_ep_handles(struct ep *wanted, const DAT_EP_PARAM *param)
 {
     const struct ia *ia = wanted->base.ia;
 
-    wanted->pz = find(ia->context, param->pz_handle, KIND_PZ);
+    wanted->pz = object_find(ia->context, param->pz_handle, KIND_PZ);
     wanted->recv_evd = evd_find(ia, param->recv_evd_handle, DAT_EVD_DTO_FLAG);
     wanted->request_evd = evd_find(ia, param->request_evd_handle, DAT_EVD_DTO_FLAG);
     wanted->connect_evd = evd_find(ia, param->connect_evd_handle, DAT_EVD_CONNECTION_FLAG);
@@ -136,23 +97,23 @@ static DAT_RETURN resolve(struct ep *wanted, const DAT_EP_PARAM *param)
     return DAT_SUCCESS;
 }
 
-static void adopt(struct ep *ep, const struct ep *wanted)
+static void apply_ep_settings(struct ep *ep, const struct ep *wanted)
 {
-    ep->pz = object_swap(ep->pz, wanted->pz);
-    ep->recv_evd = object_swap(ep->recv_evd, wanted->recv_evd);
-    ep->request_evd = object_swap(ep->request_evd, wanted->request_evd);
-    ep->connect_evd = object_swap(ep->connect_evd, wanted->connect_evd);
-    ep->srq = object_swap(ep->srq, wanted->srq);
+    ep->pz = object_swap_ref(ep->pz, wanted->pz);
+    ep->recv_evd = object_swap_ref(ep->recv_evd, wanted->recv_evd);
+    ep->request_evd = object_swap_ref(ep->request_evd, wanted->request_evd);
+    ep->connect_evd = object_swap_ref(ep->connect_evd, wanted->connect_evd);
+    ep->srq = object_swap_ref(ep->srq, wanted->srq);
     ep->attr = wanted->attr;
 
-    /* None has a meaning here, and the arrays are the caller's. */
+    /* Drop the named attributes: Weft uses none, and the arrays belong to the caller. */
     ep->attr.ep_transport_specific_count = ep->attr.ep_provider_specific_count = 0;
     ep->attr.ep_transport_specific = ep->attr.ep_provider_specific = NULL;
 }
 
 /* ---- Creating and freeing ---- */
 
-static void dispose(void *object)
+static void ep_dispose(void *object)
 {
     struct ep *ep = object;
 
@@ -166,15 +127,15 @@ static DAT_RETURN ep_new(const struct ep *wanted, struct ep **made)
     if (!ep)
         return NO_MEMORY;
 
-    DAT_RETURN status = renew_native(ep, wanted);
+    DAT_RETURN status = ep_reopen_native(ep, wanted);
     if (status) {
         object_free(&ep->base);
         return status;
     }
-    ep->base.dispose = dispose;
+    ep->base.dispose = ep_dispose;
     ep->binds = RING_OF(struct pending_bind);
     ep->late_posts = RING_OF(weft_event);
-    adopt(ep, wanted);
+    apply_ep_settings(ep, wanted);
     ep->base.ia->counters[DCNT_IA_EP_CREATE]++;
     *made = ep;
     return DAT_SUCCESS;
@@ -194,30 +155,30 @@ struct ep *ep_new_tentative(struct ia *ia, bool datagram)
 
 void ep_free(struct ep *ep)
 {
-    close_native(ep);
-    adopt(ep, &(struct ep){ 0 });
+    ep_close_native(ep);
+    apply_ep_settings(ep, &(struct ep){ 0 });
     ep->base.ia->counters[DCNT_IA_EP_FREE]++;
     object_free(&ep->base);
 }
 
-/* `srq_handle` points to the SRQ's handle, if the call has one. */
-static DAT_RETURN create(const DAT_EP_PARAM *param, const DAT_SRQ_HANDLE *srq_handle,
-                         const DAT_EP_ATTR *attr, DAT_EP_HANDLE *ep_handle)
+/* `srq_handle` is null for dat_ep_create(). */
+static DAT_RETURN create_endpoint(const DAT_EP_PARAM *param, const DAT_SRQ_HANDLE *srq_handle,
+                                  const DAT_EP_ATTR *attr, DAT_EP_HANDLE *ep_handle)
 {
-    HELD held = hold(param->ia_handle);
-    struct ep wanted = { .base.ia = find(held, param->ia_handle, KIND_IA),
+    SCOPED_LOCK locked = lock_adapter_of(param->ia_handle);
+    struct ep wanted = { .base.ia = object_find(locked, param->ia_handle, KIND_IA),
                          .attr = attr ? *attr : default_attr };
     int attr_position = srq_handle ? 7 : 6;
     struct ep *ep;
 
     if (!wanted.base.ia)
         return BAD_HANDLE(IA);
-    if (srq_handle && !(wanted.srq = find(held, *srq_handle, KIND_SRQ)))
+    if (srq_handle && !(wanted.srq = object_find(locked, *srq_handle, KIND_SRQ)))
         return BAD_HANDLE(SRQ);
-    DAT_RETURN status = resolve(&wanted, param);
+    DAT_RETURN status = resolve_ep_handles(&wanted, param);
     if (status)
         return status;
-    if (!is_valid(&wanted.attr))
+    if (!ep_attr_is_valid(&wanted.attr))
         return BAD_ARGUMENT(attr_position);
     if (!ep_handle)
         return BAD_ARGUMENT(attr_position + 1);
@@ -233,7 +194,7 @@ DAT_RETURN dat_ep_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_E
 {
     DAT_EP_PARAM param = { ia_handle, .pz_handle = pz_handle, recv_evd, request_evd, connect_evd };
 
-    return create(&param, NULL, attr, ep_handle);
+    return create_endpoint(&param, NULL, attr, ep_handle);
 }
 
 DAT_RETURN dat_ep_create_with_srq(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle,
@@ -243,17 +204,17 @@ DAT_RETURN dat_ep_create_with_srq(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_hand
 {
     DAT_EP_PARAM param = { ia_handle, .pz_handle = pz_handle, recv_evd, request_evd, connect_evd };
 
-    return create(&param, &srq_handle, attr, ep_handle);
+    return create_endpoint(&param, &srq_handle, attr, ep_handle);
 }
 
 DAT_RETURN dat_ep_free(DAT_EP_HANDLE ep_handle)
 {
-    HELD held = hold(ep_handle);
-    struct ep *ep = find(held, ep_handle, KIND_EP);
+    SCOPED_LOCK locked = lock_adapter_of(ep_handle);
+    struct ep *ep = object_find(locked, ep_handle, KIND_EP);
 
     if (!ep)
         return BAD_HANDLE(EP);
-    if (is_claimed(ep))
+    if (ep_is_claimed(ep))
         return ep_wrong_state(ep);
     ep_free(ep);
     return DAT_SUCCESS;
@@ -261,8 +222,8 @@ DAT_RETURN dat_ep_free(DAT_EP_HANDLE ep_handle)
 
 DAT_RETURN dat_ep_reset(DAT_EP_HANDLE ep_handle)
 {
-    HELD held = hold(ep_handle);
-    struct ep *ep = find(held, ep_handle, KIND_EP);
+    SCOPED_LOCK locked = lock_adapter_of(ep_handle);
+    struct ep *ep = object_find(locked, ep_handle, KIND_EP);
 
     if (!ep)
         return BAD_HANDLE(EP);
@@ -270,31 +231,22 @@ DAT_RETURN dat_ep_reset(DAT_EP_HANDLE ep_handle)
         return DAT_SUCCESS;
     if (ep->state != DAT_EP_STATE_DISCONNECTED)
         return ep_wrong_state(ep);
-    DAT_RETURN status = renew_native(ep, ep);
+    DAT_RETURN status = ep_reopen_native(ep, ep);
     if (status)
         return status;
     ep->state = DAT_EP_STATE_UNCONNECTED;
-    ep->remote = (struct place){ 0 };
+    ep->remote = (struct location){ 0 };
     ep->local_qualifier = 0;
     return DAT_SUCCESS;
 }
 
 /* ---- Querying and modifying ---- */
 
-void ep_learn_remote(struct ep *ep)
-{
-    weft_conn_info info = { sizeof(info) };
-
-    if (ep->remote.address.any.sa_family == AF_UNSPEC && ep->conn &&
-        weft_conn_query(ep->conn, &info) == WEFT_OK && info.peer[0])
-        ep->remote = *place_parse(&ep->base.ia->heard, info.peer);
-}
-
-static DAT_EP_PARAM describe(struct ep *ep)
+static DAT_EP_PARAM describe_ep(struct ep *ep)
 {
     struct ia *ia = ep->base.ia;
 
-    ep_learn_remote(ep);
+    ep_resolve_remote(ep);
     return (DAT_EP_PARAM){
         .ia_handle = ia_public_handle(ia),
         .ep_state = ep->state,
@@ -314,12 +266,12 @@ static DAT_EP_PARAM describe(struct ep *ep)
 
 DAT_RETURN dat_ep_query(DAT_EP_HANDLE ep_handle, DAT_EP_PARAM_MASK mask, DAT_EP_PARAM *param)
 {
-    HELD held = hold(ep_handle);
-    struct ep *ep = find(held, ep_handle, KIND_EP);
+    SCOPED_LOCK locked = lock_adapter_of(ep_handle);
+    struct ep *ep = object_find(locked, ep_handle, KIND_EP);
     DAT_RETURN status = ep ? check_query(mask, DAT_EP_FIELD_ALL, param) : BAD_HANDLE(EP);
 
     if (status == DAT_SUCCESS)
-        *param = describe(ep);
+        *param = describe_ep(ep);
     return status;
 }
 
@@ -327,7 +279,7 @@ DAT_RETURN dat_ep_query(DAT_EP_HANDLE ep_handle, DAT_EP_PARAM_MASK mask, DAT_EP_
     (DAT_EP_FIELD_PZ_HANDLE | DAT_EP_FIELD_RECV_EVD_HANDLE | DAT_EP_FIELD_REQUEST_EVD_HANDLE |     \
      DAT_EP_FIELD_CONNECT_EVD_HANDLE | DAT_EP_FIELD_EP_ATTR_ALL)
 
-static void overlay(DAT_EP_PARAM *to, const DAT_EP_PARAM *from, DAT_EP_PARAM_MASK mask)
+static void merge_ep_param(DAT_EP_PARAM *to, const DAT_EP_PARAM *from, DAT_EP_PARAM_MASK mask)
 {
 #define TAKE(bit, member) to->member = (mask & DAT_EP_FIELD_##bit ? from : to)->member
     TAKE(PZ_HANDLE, pz_handle);
@@ -352,39 +304,40 @@ static void overlay(DAT_EP_PARAM *to, const DAT_EP_PARAM *from, DAT_EP_PARAM_MAS
 #undef TAKE
 }
 
-static DAT_RETURN reconfigure(struct ep *ep, const struct ep *wanted)
+static DAT_RETURN ep_reconfigure(struct ep *ep, const struct ep *wanted)
 {
-    bool is_other_conn = wanted->pz != ep->pz ||
-                         wanted->attr.service_type != ep->attr.service_type ||
-                         wanted->attr.max_request_dtos != ep->attr.max_request_dtos;
+    bool needs_new_conn = wanted->pz != ep->pz ||
+                          wanted->attr.service_type != ep->attr.service_type ||
+                          wanted->attr.max_request_dtos != ep->attr.max_request_dtos;
 
-    /* Posted receives cannot move to another connection, nor do without a dispatcher. */
+    /* Posted receives cannot move to another connection, and need a dispatcher. */
     if (ep->receives > 0 &&
-        (is_other_conn || !wanted->recv_evd || wanted->attr.max_recv_dtos < ep->receives))
+        (needs_new_conn || !wanted->recv_evd || wanted->attr.max_recv_dtos < ep->receives))
         return BAD_STATE(EP_NOTREADY);
-    DAT_RETURN status = is_other_conn ? renew_native(ep, wanted) : DAT_SUCCESS;
+    DAT_RETURN status = needs_new_conn ? ep_reopen_native(ep, wanted) : DAT_SUCCESS;
     if (status == DAT_SUCCESS)
-        adopt(ep, wanted);
+        apply_ep_settings(ep, wanted);
     return status;
 }
 
 DAT_RETURN dat_ep_modify(DAT_EP_HANDLE ep_handle, DAT_EP_PARAM_MASK mask, const DAT_EP_PARAM *param)
 {
-    HELD held = hold(ep_handle);
-    struct ep *ep = find(held, ep_handle, KIND_EP);
+    SCOPED_LOCK locked = lock_adapter_of(ep_handle);
+    struct ep *ep = object_find(locked, ep_handle, KIND_EP);
     DAT_RETURN status = ep ? check_query(mask, MODIFIABLE, param) : BAD_HANDLE(EP);
 
     if (status)
         return status;
-    if ((ep->state != DAT_EP_STATE_UNCONNECTED && !is_claimed(ep)) || !LIST_EMPTY(&ep->routes) ||
+    if ((ep->state != DAT_EP_STATE_UNCONNECTED && !ep_is_claimed(ep)) || !LIST_EMPTY(&ep->routes) ||
         ep->requests)
         return ep_wrong_state(ep);
 
-    DAT_EP_PARAM merged = describe(ep);
-    overlay(&merged, param, mask);
+    DAT_EP_PARAM merged = describe_ep(ep);
+    merge_ep_param(&merged, param, mask);
     struct ep wanted = { .base.ia = ep->base.ia, .srq = ep->srq, .attr = merged.ep_attr };
-    status = is_valid(&wanted.attr) ? resolve(&wanted, &merged) : BAD_ARGUMENT(3);
-    return status ? status : reconfigure(ep, &wanted);
+    status =
+        ep_attr_is_valid(&wanted.attr) ? resolve_ep_handles(&wanted, &merged) : BAD_ARGUMENT(3);
+    return status ? status : ep_reconfigure(ep, &wanted);
 }
 
 static bool requests_are_done(const struct ep *ep)
@@ -395,15 +348,15 @@ static bool requests_are_done(const struct ep *ep)
         return ep->requests == 0;
     if (ep->state == DAT_EP_STATE_DISCONNECTED)
         return true;
-    /* A suppressed request ends without an event, so only Weft knows. */
+    /* A suppressed request completes without an event, so ask Weft for its count. */
     return weft_conn_query(ep->conn, &info) == WEFT_OK && info.operations == ep->requests;
 }
 
 DAT_RETURN dat_ep_get_status(DAT_EP_HANDLE ep_handle, DAT_EP_STATE *state, DAT_BOOLEAN *recv_idle,
                              DAT_BOOLEAN *request_idle)
 {
-    HELD held = hold(ep_handle);
-    const struct ep *ep = find(held, ep_handle, KIND_EP);
+    SCOPED_LOCK locked = lock_adapter_of(ep_handle);
+    const struct ep *ep = object_find(locked, ep_handle, KIND_EP);
 
     if (!ep)
         return BAD_HANDLE(EP);
@@ -418,8 +371,8 @@ DAT_RETURN dat_ep_get_status(DAT_EP_HANDLE ep_handle, DAT_EP_STATE *state, DAT_B
 
 DAT_RETURN dat_ep_recv_query(DAT_EP_HANDLE ep_handle, DAT_COUNT *allocated, DAT_COUNT *span)
 {
-    HELD held = hold(ep_handle);
-    const struct ep *ep = find(held, ep_handle, KIND_EP);
+    SCOPED_LOCK locked = lock_adapter_of(ep_handle);
+    const struct ep *ep = object_find(locked, ep_handle, KIND_EP);
 
     if (!ep)
         return BAD_HANDLE(EP);

@@ -9,7 +9,7 @@
 #define KNOWN_FLAGS                                                                                \
     ((unsigned)DAT_EVD_DEFAULT_FLAG | DAT_EVD_SOFTWARE_FLAG | DAT_IB_EVD_EXTENSION_FLAG)
 
-static void dispose(void *object)
+static void evd_dispose(void *object)
 {
     ring_free(&((struct evd *)object)->events);
 }
@@ -20,7 +20,7 @@ struct evd *evd_new(struct ia *ia, DAT_COUNT qlen, DAT_EVD_FLAGS flags)
     if (!evd)
         return NULL;
 
-    evd->base.dispose = dispose;
+    evd->base.dispose = evd_dispose;
     evd->events = RING_OF(DAT_EVENT);
     evd->qlen = (size_t)qlen;
     evd->flags = flags;
@@ -34,7 +34,7 @@ struct evd *evd_new(struct ia *ia, DAT_COUNT qlen, DAT_EVD_FLAGS flags)
 
 struct evd *evd_find(const struct ia *ia, DAT_EVD_HANDLE handle, DAT_EVD_FLAGS stream)
 {
-    struct evd *evd = find(ia->context, handle, KIND_EVD);
+    struct evd *evd = object_find(ia->context, handle, KIND_EVD);
 
     return evd && evd->flags & stream ? evd : NULL;
 }
@@ -46,7 +46,7 @@ static bool is_asynchronous(const struct evd *evd)
 
 /* ---- Adding events ---- */
 
-static void notify(struct evd *evd)
+static void evd_notify(struct evd *evd)
 {
     if (evd->threshold) {
         if (evd->events.count == evd->threshold)
@@ -54,6 +54,21 @@ static void notify(struct evd *evd)
     } else if (evd->cno && !evd->disabled && evd->events.count > 0) {
         cno_trigger(evd->cno, evd->base.handle);
     }
+}
+
+/*
+ * The dispatcher may be another adapter's, whose lock then nests inside this adapter's. That
+ * adapter was opened earlier, so the lock order has no cycle.
+ */
+void evd_report_async(struct ia *ia, DAT_EVENT_NUMBER number, DAT_HANDLE subject, DAT_COUNT reason)
+{
+    SCOPED_LOCK locked = lock_adapter_of(ia->async_evd);
+    struct evd *evd = object_find(locked, ia->async_evd, KIND_EVD);
+
+    ia->counters[DCNT_IA_ASYNC_ERROR]++;
+    if (evd)
+        evd_append(evd, number)->event_data.asynch_error_event_data =
+            (DAT_ASYNCH_ERROR_EVENT_DATA){ subject, reason };
 }
 
 static void report_overflow(struct evd *evd)
@@ -64,17 +79,18 @@ static void report_overflow(struct evd *evd)
         return;
     evd->overflowed = true;
     ia->counters[DCNT_IA_ASYNC_CQ_ERROR]++;
-    ia_report(ia, DAT_ASYNC_ERROR_EVD_OVERFLOW, ia_public_handle(ia), DAT_EVD_OVERFLOW_ERROR);
+    evd_report_async(ia, DAT_ASYNC_ERROR_EVD_OVERFLOW, ia_public_handle(ia),
+                     DAT_EVD_OVERFLOW_ERROR);
 }
 
-/* An adapter rounds a queue's length up, and programs depend on it; so the excess is kept. */
-static DAT_EVENT *next_place(struct evd *evd)
+/* Events beyond `qlen` are kept: RDMA adapters round the length up, and programs depend on that. */
+static DAT_EVENT *evd_next_slot(struct evd *evd)
 {
-    DAT_EVENT *taker = evd->taker;
+    DAT_EVENT *dequeue_target = evd->dequeue_target;
 
-    evd->taker = NULL;
-    if (taker)
-        return taker;
+    evd->dequeue_target = NULL;
+    if (dequeue_target)
+        return dequeue_target;
     if (evd->events.count >= evd->qlen)
         report_overflow(evd);
     return evd->events.count < MAX_QLEN ? ring_push(&evd->events) : NULL;
@@ -82,12 +98,12 @@ static DAT_EVENT *next_place(struct evd *evd)
 
 DAT_EVENT *evd_append(struct evd *evd, unsigned number)
 {
-    DAT_EVENT *event = next_place(evd);
+    DAT_EVENT *event = evd_next_slot(evd);
     if (!event)
-        return &evd->lost;
+        return &evd->discarded;
     *event =
         (DAT_EVENT){ .event_number = (DAT_EVENT_NUMBER)number, .evd_handle = evd->base.handle };
-    notify(evd);
+    evd_notify(evd);
     return event;
 }
 
@@ -99,8 +115,8 @@ void event_extend(DAT_EVENT *event, const DAT_IB_EXTENSION_EVENT_DATA *extension
 
 DAT_RETURN dat_evd_post_se(DAT_EVD_HANDLE evd_handle, const DAT_EVENT *event)
 {
-    HELD held = hold(evd_handle);
-    struct evd *evd = find(held, evd_handle, KIND_EVD);
+    SCOPED_LOCK locked = lock_adapter_of(evd_handle);
+    struct evd *evd = object_find(locked, evd_handle, KIND_EVD);
 
     if (!evd)
         return BAD_HANDLE_AT(1);
@@ -115,38 +131,39 @@ DAT_RETURN dat_evd_post_se(DAT_EVD_HANDLE evd_handle, const DAT_EVENT *event)
 
 /* ---- Taking events ---- */
 
-static void take(struct evd *evd, DAT_EVENT *event)
+static void evd_pop(struct evd *evd, DAT_EVENT *event)
 {
     *event = *(const DAT_EVENT *)ring_pop(&evd->events);
     if (evd->events.count == 0) {
-        evd->events.first = 0; /* a long queue that is kept short stays in the cache */
+        evd->events.first = 0; /* reuse the start of the ring, which is in the cache */
         evd->overflowed = false;
     }
 }
 
 /*
- * For an empty dispatcher. The first event is made right in `event`: copying it so soon would stall
- * on the stores that fill it in. But only one that has been queued triggers a notification object.
+ * Polls for an event of an empty dispatcher. The handler builds the first event straight in
+ * `event`, because copying it out of the ring so soon would stall on the stores that fill it. With
+ * a CNO the event is queued instead, since only a queued event triggers the CNO.
  */
 static bool poll_for_event(struct evd *evd, DAT_EVENT *event)
 {
-    evd->taker = evd->cno ? NULL : event;
+    evd->dequeue_target = evd->cno ? NULL : event;
     weft_poll(evd->base.ia->queue, NULL, 0);
     if (!evd->cno) {
-        bool found = !evd->taker;
-        evd->taker = NULL;
+        bool found = !evd->dequeue_target;
+        evd->dequeue_target = NULL;
         return found;
     }
     if (evd->events.count == 0)
         return false;
-    take(evd, event);
+    evd_pop(evd, event);
     return true;
 }
 
 DAT_RETURN dat_evd_dequeue(DAT_EVD_HANDLE evd_handle, DAT_EVENT *event)
 {
-    HELD held = hold(evd_handle);
-    struct evd *evd = find(held, evd_handle, KIND_EVD);
+    SCOPED_LOCK locked = lock_adapter_of(evd_handle);
+    struct evd *evd = object_find(locked, evd_handle, KIND_EVD);
 
     if (!evd)
         return BAD_HANDLE_AT(1);
@@ -157,12 +174,12 @@ DAT_RETURN dat_evd_dequeue(DAT_EVD_HANDLE evd_handle, DAT_EVENT *event)
 
     evd->counters[DCNT_EVD_DEQUEUE]++;
     if (evd->events.count > 0) {
-        take(evd, event);
+        evd_pop(evd, event);
     } else {
         evd->counters[DCNT_EVD_DEQUEUE_POLL]++;
         if (!poll_for_event(evd, event)) {
             evd->counters[DCNT_EVD_DEQUEUE_NOT_FOUND]++;
-            return NOTHING_THERE;
+            return QUEUE_IS_EMPTY;
         }
         evd->counters[DCNT_EVD_DEQUEUE_POLL_FOUND]++;
     }
@@ -170,26 +187,27 @@ DAT_RETURN dat_evd_dequeue(DAT_EVD_HANDLE evd_handle, DAT_EVENT *event)
     return DAT_SUCCESS;
 }
 
-static bool wait_is_over(const void *object)
+static bool evd_wait_is_over(const void *object)
 {
     const struct evd *evd = object;
 
-    return evd->events.count >= evd->threshold || evd->evicted;
+    return evd->events.count >= evd->threshold || evd->wait_cancelled;
 }
 
-static DAT_RETURN block(weft_context **held, struct evd *evd, size_t threshold, DAT_TIMEOUT timeout)
+static DAT_RETURN evd_block(weft_context **locked, struct evd *evd, size_t threshold,
+                            DAT_TIMEOUT timeout)
 {
-    struct wait wait = { &evd->base, &evd->ready, wait_is_over, timeout,
+    struct wait wait = { &evd->base, &evd->ready, evd_wait_is_over, timeout,
                          .interruptible = evd->ready.interruptible && !evd->cno };
 
     evd->counters[DCNT_EVD_WAIT_BLOCKED]++;
     evd->threshold = threshold;
-    evd->evicted = false;
-    DAT_RETURN status = wait_for(held, &wait);
+    evd->wait_cancelled = false;
+    DAT_RETURN status = object_wait(locked, &wait);
     if (status == WAIT_ABORTED)
         return status;
     evd->threshold = 0;
-    if (evd->evicted)
+    if (evd->wait_cancelled)
         return BAD_STATE(EVD_UNWAITABLE);
     if (status == DAT_SUCCESS)
         evd->counters[DCNT_EVD_WAIT_NOTIFY]++;
@@ -199,8 +217,8 @@ static DAT_RETURN block(weft_context **held, struct evd *evd, size_t threshold, 
 DAT_RETURN dat_evd_wait(DAT_EVD_HANDLE evd_handle, DAT_TIMEOUT timeout, DAT_COUNT threshold,
                         DAT_EVENT *event, DAT_COUNT *more)
 {
-    HELD held = hold(evd_handle);
-    struct evd *evd = find(held, evd_handle, KIND_EVD);
+    SCOPED_LOCK locked = lock_adapter_of(evd_handle);
+    struct evd *evd = object_find(locked, evd_handle, KIND_EVD);
     DAT_RETURN status = DAT_SUCCESS;
 
     if (!evd)
@@ -216,11 +234,11 @@ DAT_RETURN dat_evd_wait(DAT_EVD_HANDLE evd_handle, DAT_TIMEOUT timeout, DAT_COUN
 
     evd->counters[DCNT_EVD_WAIT]++;
     if (evd->events.count < (size_t)threshold)
-        status = block(&held, evd, (size_t)threshold, timeout);
+        status = evd_block(&locked, evd, (size_t)threshold, timeout);
     if (status == WAIT_ABORTED)
         return status;
     if (status == DAT_SUCCESS)
-        take(evd, event);
+        evd_pop(evd, event);
     *more = (DAT_COUNT)evd->events.count;
     return status;
 }
@@ -230,9 +248,9 @@ DAT_RETURN dat_evd_wait(DAT_EVD_HANDLE evd_handle, DAT_TIMEOUT timeout, DAT_COUN
 DAT_RETURN dat_evd_create(DAT_IA_HANDLE ia_handle, DAT_COUNT qlen, DAT_CNO_HANDLE cno_handle,
                           DAT_EVD_FLAGS flags, DAT_EVD_HANDLE *evd_handle)
 {
-    HELD held = hold(ia_handle);
-    struct ia *ia = find(held, ia_handle, KIND_IA);
-    struct cno *cno = find(held, cno_handle, KIND_CNO);
+    SCOPED_LOCK locked = lock_adapter_of(ia_handle);
+    struct ia *ia = object_find(locked, ia_handle, KIND_IA);
+    struct cno *cno = object_find(locked, cno_handle, KIND_CNO);
 
     if (!ia)
         return BAD_HANDLE(IA);
@@ -248,7 +266,7 @@ DAT_RETURN dat_evd_create(DAT_IA_HANDLE ia_handle, DAT_COUNT qlen, DAT_CNO_HANDL
     struct evd *evd = evd_new(ia, qlen, flags);
     if (!evd)
         return NO_MEMORY;
-    evd->cno = object_swap(NULL, cno);
+    evd->cno = object_swap_ref(NULL, cno);
     ia->counters[DCNT_IA_EVD_CREATE]++;
     *evd_handle = evd->base.handle;
     return DAT_SUCCESS;
@@ -256,8 +274,8 @@ DAT_RETURN dat_evd_create(DAT_IA_HANDLE ia_handle, DAT_COUNT qlen, DAT_CNO_HANDL
 
 DAT_RETURN dat_evd_query(DAT_EVD_HANDLE evd_handle, DAT_EVD_PARAM_MASK mask, DAT_EVD_PARAM *param)
 {
-    HELD held = hold(evd_handle);
-    const struct evd *evd = find(held, evd_handle, KIND_EVD);
+    SCOPED_LOCK locked = lock_adapter_of(evd_handle);
+    const struct evd *evd = object_find(locked, evd_handle, KIND_EVD);
     DAT_RETURN status = evd ? check_query(mask, DAT_EVD_FIELD_ALL, param) : BAD_HANDLE_AT(1);
 
     if (status)
@@ -275,8 +293,8 @@ DAT_RETURN dat_evd_query(DAT_EVD_HANDLE evd_handle, DAT_EVD_PARAM_MASK mask, DAT
 
 DAT_RETURN dat_evd_resize(DAT_EVD_HANDLE evd_handle, DAT_COUNT qlen)
 {
-    HELD held = hold(evd_handle);
-    struct evd *evd = find(held, evd_handle, KIND_EVD);
+    SCOPED_LOCK locked = lock_adapter_of(evd_handle);
+    struct evd *evd = object_find(locked, evd_handle, KIND_EVD);
 
     if (!evd)
         return BAD_HANDLE_AT(1);
@@ -293,37 +311,37 @@ DAT_RETURN dat_evd_resize(DAT_EVD_HANDLE evd_handle, DAT_COUNT qlen)
     return DAT_SUCCESS;
 }
 
-static void attach(struct evd *evd, struct cno *cno)
+static void evd_attach_cno(struct evd *evd, struct cno *cno)
 {
     if (evd->cno)
         cno_forget(evd->cno, evd->base.handle);
-    evd->cno = object_swap(evd->cno, cno);
+    evd->cno = object_swap_ref(evd->cno, cno);
 }
 
 DAT_RETURN dat_evd_modify_cno(DAT_EVD_HANDLE evd_handle, DAT_CNO_HANDLE cno_handle)
 {
-    HELD held = hold(evd_handle);
-    struct evd *evd = find(held, evd_handle, KIND_EVD);
-    struct cno *cno = find(held, cno_handle, KIND_CNO);
+    SCOPED_LOCK locked = lock_adapter_of(evd_handle);
+    struct evd *evd = object_find(locked, evd_handle, KIND_EVD);
+    struct cno *cno = object_find(locked, cno_handle, KIND_CNO);
 
     if (!evd)
         return BAD_HANDLE_AT(1);
     if (cno_handle && !cno)
         return BAD_HANDLE(CNO);
-    attach(evd, cno);
-    notify(evd);
+    evd_attach_cno(evd, cno);
+    evd_notify(evd);
     return DAT_SUCCESS;
 }
 
 static DAT_RETURN set_disabled(DAT_EVD_HANDLE evd_handle, bool disabled)
 {
-    HELD held = hold(evd_handle);
-    struct evd *evd = find(held, evd_handle, KIND_EVD);
+    SCOPED_LOCK locked = lock_adapter_of(evd_handle);
+    struct evd *evd = object_find(locked, evd_handle, KIND_EVD);
 
     if (!evd)
         return BAD_HANDLE_AT(1);
     evd->disabled = disabled;
-    notify(evd);
+    evd_notify(evd);
     return DAT_SUCCESS;
 }
 
@@ -339,14 +357,14 @@ DAT_RETURN dat_evd_disable(DAT_EVD_HANDLE evd_handle)
 
 static DAT_RETURN set_unwaitable(DAT_EVD_HANDLE evd_handle, bool unwaitable)
 {
-    HELD held = hold(evd_handle);
-    struct evd *evd = find(held, evd_handle, KIND_EVD);
+    SCOPED_LOCK locked = lock_adapter_of(evd_handle);
+    struct evd *evd = object_find(locked, evd_handle, KIND_EVD);
 
     if (!evd)
         return BAD_HANDLE_AT(1);
     evd->unwaitable = unwaitable;
     if (unwaitable && evd->threshold) {
-        evd->evicted = true;
+        evd->wait_cancelled = true;
         condition_signal(&evd->ready);
     }
     return DAT_SUCCESS;
@@ -364,8 +382,8 @@ DAT_RETURN dat_evd_clear_unwaitable(DAT_EVD_HANDLE evd_handle)
 
 DAT_RETURN dat_evd_free(DAT_EVD_HANDLE evd_handle)
 {
-    HELD held = hold(evd_handle);
-    struct evd *evd = find(held, evd_handle, KIND_EVD);
+    SCOPED_LOCK locked = lock_adapter_of(evd_handle);
+    struct evd *evd = object_find(locked, evd_handle, KIND_EVD);
 
     if (!evd)
         return BAD_HANDLE_AT(1);
@@ -374,7 +392,7 @@ DAT_RETURN dat_evd_free(DAT_EVD_HANDLE evd_handle)
     if (evd->base.users)
         return BAD_STATE(EVD_IN_USE);
     condition_close(&evd->ready);
-    attach(evd, NULL);
+    evd_attach_cno(evd, NULL);
     evd->base.ia->counters[DCNT_IA_EVD_FREE]++;
     object_free(&evd->base);
     return DAT_SUCCESS;

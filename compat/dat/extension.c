@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Reads the variadic arguments of the IB extensions, and passes each call on. */
+/* dat_extension_op(): unpacks the variadic arguments of each IB extension, and makes the call. */
 #include "counters.h"
 #include "datagram.h"
 
 /*
- * The helpers take a pointer to the list, the one portable way to go on reading it after a call.
+ * The helpers take a pointer to the va_list, the only portable way to share it between functions.
  * Arguments are read in statements, since an initializer's order of evaluation is unspecified.
  */
 
@@ -89,15 +89,15 @@ static DAT_RETURN open_and_query(const char *name, va_list *args)
     return status;
 }
 
-/* For the operations that do nothing here: gives `status` if the handle is good. */
-static DAT_RETURN only_check(DAT_HANDLE handle, enum kind kind, DAT_RETURN status)
+/* For operations that do nothing in Weft: returns `status` if the handle is valid. */
+static DAT_RETURN check_handle_only(DAT_HANDLE handle, enum kind kind, DAT_RETURN status)
 {
-    HELD held = hold(handle);
+    SCOPED_LOCK locked = lock_adapter_of(handle);
 
-    return find(held, handle, kind) ? status : BAD_HANDLE_AT(1);
+    return object_find(locked, handle, kind) ? status : BAD_HANDLE_AT(1);
 }
 
-static DAT_RETURN perform(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list *args)
+static DAT_RETURN dispatch_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list *args)
 {
     switch (op) {
     case DAT_IB_FETCH_AND_ADD_OP:
@@ -116,15 +116,15 @@ static DAT_RETURN perform(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list *args)
         return query_counters(handle, args);
     case DAT_IB_PRINT_COUNTERS_OP:
         return print_counters(handle, args);
-    case DAT_IB_START_COUNTERS_OP: /* these sample a fabric's counters; ours always run */
+    case DAT_IB_START_COUNTERS_OP: /* Weft's counters are always on */
     case DAT_IB_STOP_COUNTERS_OP:
-        return only_check(handle, KIND_IA, DAT_SUCCESS);
+        return check_handle_only(handle, KIND_IA, DAT_SUCCESS);
     case DAT_IB_OPEN_QUERY_OP:
         return open_and_query(handle, args);
     case DAT_IB_CLOSE_QUERY_OP:
         return dat_ia_close(handle, DAT_CLOSE_ABRUPT_FLAG);
     default:
-        return only_check(handle, KIND_ANY, NOT_IMPLEMENTED);
+        return check_handle_only(handle, KIND_ANY, NOT_IMPLEMENTED);
     }
 }
 
@@ -133,7 +133,7 @@ DAT_RETURN extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list args)
     va_list copy;
 
     va_copy(copy, args);
-    DAT_RETURN status = perform(handle, op, &copy);
+    DAT_RETURN status = dispatch_extension_op(handle, op, &copy);
     va_end(copy);
     return status;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Opens and closes interface adapters, and hands each of Weft's events to the object it is for. */
+/* Opens and closes interface adapters, and dispatches Weft's events to their objects. */
 #include "ia.h"
 
 #include <stdio.h>
@@ -12,7 +12,7 @@
 #include "interface.h"
 #include "sp.h"
 
-static void dispatch(const weft_event *event, void *user)
+static void dispatch_native_event(const weft_event *event, void *user)
 {
     const struct ia *ia = user;
     const struct object *object = event->user;
@@ -20,31 +20,11 @@ static void dispatch(const weft_event *event, void *user)
     if (ia->closing)
         return;
     if (event->type == WEFT_REQUEST)
-        sp_on_request(event->user, event);
+        cr_on_request(event->user, event);
     else if (object->kind == KIND_ROUTE)
         datagram_on_event(event->user, event);
     else
         connection_on_event(event->user, event);
-}
-
-DAT_IA_HANDLE ia_public_handle(const struct ia *ia)
-{
-    DAT_IA_HANDLE handle;
-
-    /* The stock libdat2 does not number an adapter that dat_ib_open_query() opened. */
-    return dats_get_ia_handle(ia->base.handle, &handle) == DAT_SUCCESS ? handle : ia->base.handle;
-}
-
-/* Another adapter's lock is taken only from the borrower of its dispatcher, so never in a cycle. */
-void ia_report(struct ia *ia, DAT_EVENT_NUMBER number, DAT_HANDLE culprit, DAT_COUNT reason)
-{
-    HELD held = hold(ia->async_evd);
-    struct evd *evd = find(held, ia->async_evd, KIND_EVD);
-
-    ia->counters[DCNT_IA_ASYNC_ERROR]++;
-    if (evd)
-        evd_append(evd, number)->event_data.asynch_error_event_data =
-            (DAT_ASYNCH_ERROR_EVENT_DATA){ culprit, reason };
 }
 
 static DAT_RETURN check_async_evd(DAT_EVD_HANDLE handle, DAT_COUNT qlen)
@@ -54,8 +34,8 @@ static DAT_RETURN check_async_evd(DAT_EVD_HANDLE handle, DAT_COUNT qlen)
     if (handle == DAT_EVD_ASYNC_EXISTS)
         return DAT_SUCCESS;
 
-    HELD held = hold(handle);
-    const struct evd *evd = find(held, handle, KIND_EVD);
+    SCOPED_LOCK locked = lock_adapter_of(handle);
+    const struct evd *evd = object_find(locked, handle, KIND_EVD);
     return evd && evd->flags & DAT_EVD_ASYNC_FLAG ? DAT_SUCCESS : BAD_HANDLE(EVD_ASYNC);
 }
 
@@ -66,22 +46,22 @@ static DAT_RETURN choose_address(struct ia *ia)
 
     if (!*name && setting)
         name = setting;
-    ia->confined = *name;
+    ia->address_is_explicit = *name;
     ia->address.sin_family = AF_INET;
     if (!interface_address(name, &ia->address.sin_addr))
         return FAILURE(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE);
     return DAT_SUCCESS;
 }
 
-/* Gives a new context its queue, its handle and its asynchronous dispatcher. */
-static DAT_RETURN furnish(struct ia *ia, DAT_COUNT async_qlen, DAT_EVD_HANDLE async_evd)
+/* Creates a new adapter's queue, handle and asynchronous dispatcher. */
+static DAT_RETURN ia_init(struct ia *ia, DAT_COUNT async_qlen, DAT_EVD_HANDLE async_evd)
 {
-    weft_queue_options options = { sizeof(options), .handler = dispatch, .user = ia };
+    weft_queue_options options = { sizeof(options), .handler = dispatch_native_event, .user = ia };
     DAT_RETURN status = status_of(weft_queue_open(ia->context, &options, &ia->queue));
 
     if (status)
         return status;
-    if (!object_enrol(&ia->base, ia, KIND_IA))
+    if (!object_register(&ia->base, ia, KIND_IA))
         return NO_MEMORY;
     if (async_evd) {
         ia->async_evd = async_evd == DAT_EVD_ASYNC_EXISTS ? DAT_EVD_OUT_OF_SCOPE : async_evd;
@@ -91,31 +71,31 @@ static DAT_RETURN furnish(struct ia *ia, DAT_COUNT async_qlen, DAT_EVD_HANDLE as
     return ia->async_evd ? DAT_SUCCESS : NO_MEMORY;
 }
 
-/* Under the lock: from here on no call and no handler reaches the adapter's objects. */
-static void revoke_all(struct ia *ia)
+/* Call it with the lock. Afterwards no API call and no handler can reach the adapter's objects. */
+static void ia_revoke_handles(struct ia *ia)
 {
     ia->closing = true;
     for (struct object *object = LIST_FIRST(&ia->objects); object;
-         object = LIST_NEXT(object, siblings))
+         object = LIST_NEXT(object, member))
         object_revoke(object);
 }
 
-/* Without the lock. Closing the context closes all that the objects have in it. */
-static void destroy(struct ia *ia)
+/* Call it without the lock. Closing the context closes every Weft object in it. */
+static void ia_destroy(struct ia *ia)
 {
     struct object *next;
 
     weft_close(ia->context);
     agents_stop(ia->agents);
     for (struct object *object = LIST_FIRST(&ia->objects); object; object = next) {
-        next = LIST_NEXT(object, siblings);
+        next = LIST_NEXT(object, member);
         if (object != &ia->base)
             object_release(object);
     }
     free(ia);
 }
 
-/* No DAT status can say what is wrong with a key file, or how to mend it. */
+/* Prints a key file's error, because no DAT status can give its cause or remedy. */
 static DAT_RETURN open_context(struct ia *ia)
 {
     int result = weft_open(NULL, &ia->context, NULL);
@@ -145,12 +125,12 @@ DAT_RETURN ia_open(const struct adapter *adapter, DAT_COUNT async_qlen, DAT_EVD_
     }
 
     weft_lock(ia->context);
-    status = furnish(ia, async_qlen, *async_evd);
+    status = ia_init(ia, async_qlen, *async_evd);
     if (status)
-        revoke_all(ia);
+        ia_revoke_handles(ia);
     weft_unlock(ia->context);
     if (status) {
-        destroy(ia);
+        ia_destroy(ia);
         return status;
     }
     *async_evd = ia->async_evd;
@@ -166,10 +146,10 @@ static bool is_made_by_program(const struct object *object)
            object->handle != object->ia->async_evd;
 }
 
-static bool is_in_use(const struct ia *ia)
+static bool ia_is_in_use(const struct ia *ia)
 {
     for (struct object *object = LIST_FIRST(&ia->objects); object;
-         object = LIST_NEXT(object, siblings)) {
+         object = LIST_NEXT(object, member)) {
         if (is_made_by_program(object))
             return true;
     }
@@ -178,17 +158,17 @@ static bool is_in_use(const struct ia *ia)
 
 DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia_handle, DAT_CLOSE_FLAGS flags)
 {
-    HELD held = hold(ia_handle);
-    struct ia *ia = find(held, ia_handle, KIND_IA);
+    SCOPED_LOCK locked = lock_adapter_of(ia_handle);
+    struct ia *ia = object_find(locked, ia_handle, KIND_IA);
 
     if (!ia)
         return BAD_HANDLE(IA);
     if (flags != DAT_CLOSE_ABRUPT_FLAG && flags != DAT_CLOSE_GRACEFUL_FLAG)
         return BAD_ARGUMENT(2);
-    if (flags == DAT_CLOSE_GRACEFUL_FLAG && is_in_use(ia))
+    if (flags == DAT_CLOSE_GRACEFUL_FLAG && ia_is_in_use(ia))
         return BAD_STATE(IA_IN_USE);
-    revoke_all(ia);
-    let_go(&held);
-    destroy(ia);
+    ia_revoke_handles(ia);
+    unlock_adapter(&locked);
+    ia_destroy(ia);
     return DAT_SUCCESS;
 }

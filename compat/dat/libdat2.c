@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What makes the provider a libdat2 of its own: a registry that needs no dat.conf. */
+/* The drop-in libdat2's entry points, and its registry, which needs no dat.conf. */
 #include "ia.h"
 
 #include <dat2/dat_registry.h>
@@ -11,7 +11,7 @@
 static const DAT_PROVIDER_INFO own_info = { "weft", DAT_VERSION_MAJOR, DAT_VERSION_MINOR,
                                             DAT_THREADSAFE };
 
-static DAT_RETURN check_name(const char *name, int position)
+static DAT_RETURN check_adapter_name(const char *name, int position)
 {
     if (!name || strlen(name) >= DAT_NAME_MAX_LENGTH)
         return BAD_ARGUMENT(position);
@@ -20,16 +20,17 @@ static DAT_RETURN check_name(const char *name, int position)
     return DAT_SUCCESS;
 }
 
-static DAT_RETURN look_up(const char *name, DAT_BOOLEAN thread_safe, const struct adapter **adapter)
+static DAT_RETURN adapter_for_name(const char *name, DAT_BOOLEAN thread_safe,
+                                   const struct adapter **adapter)
 {
     DAT_PROVIDER_INFO info = own_info;
-    DAT_RETURN status = check_name(name, 1);
+    DAT_RETURN status = check_adapter_name(name, 1);
 
     if (status)
         return status;
     snprintf(info.ia_name, sizeof(info.ia_name), "%s", name);
     info.is_thread_safe = thread_safe ? DAT_TRUE : DAT_FALSE;
-    *adapter = adapter_define(&info, "");
+    *adapter = provider_define_adapter(&info, "");
     return *adapter ? DAT_SUCCESS : NO_MEMORY;
 }
 
@@ -38,7 +39,7 @@ DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_qlen, DAT_EVD_HANDLE 
                         DAT_BOOLEAN thread_safe)
 {
     const struct adapter *adapter = NULL;
-    DAT_RETURN status = look_up(name, thread_safe, &adapter);
+    DAT_RETURN status = adapter_for_name(name, thread_safe, &adapter);
 
     if (status)
         return status;
@@ -53,7 +54,7 @@ static DAT_RETURN open_by_extension(DAT_EXTENDED_OP op, va_list args)
 {
     char *name = va_arg(args, char *);
     const struct adapter *adapter;
-    DAT_RETURN status = look_up(name, DAT_THREADSAFE, &adapter);
+    DAT_RETURN status = adapter_for_name(name, DAT_THREADSAFE, &adapter);
 
     return status ? status : extension_op(name, op, args);
 }
@@ -67,19 +68,6 @@ DAT_RETURN dat_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, ...)
         op == DAT_IB_OPEN_QUERY_OP ? open_by_extension(op, args) : extension_op(handle, op, args);
     va_end(args);
     return status;
-}
-
-/* Programs hold the provider's own handle, so there is nothing to convert. */
-DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE handle, DAT_IA_HANDLE *other)
-{
-    HELD held = hold(handle);
-
-    if (!find(held, handle, KIND_IA))
-        return BAD_HANDLE(IA);
-    if (!other)
-        return BAD_ARGUMENT(2);
-    *other = handle;
-    return DAT_SUCCESS;
 }
 
 /* The stock names are aliases. Listing them would make an MPI open one adapter many times. */
@@ -101,7 +89,7 @@ DAT_RETURN dat_registry_providers_related(DAT_NAME_PTR first, DAT_NAME_PTR secon
 {
     DAT_RETURN status;
 
-    if ((status = check_name(first, 1)) || (status = check_name(second, 2)))
+    if ((status = check_adapter_name(first, 1)) || (status = check_adapter_name(second, 2)))
         return status;
     if (!relationship)
         return BAD_ARGUMENT(3);
@@ -109,7 +97,7 @@ DAT_RETURN dat_registry_providers_related(DAT_NAME_PTR first, DAT_NAME_PTR secon
     return DAT_SUCCESS;
 }
 
-/* A foreign handle could not be told from a wild pointer, so no other provider is hosted. */
+/* No other provider is hosted, because its handles could not be told from invalid pointers. */
 DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *provider, const DAT_PROVIDER_INFO *info)
 {
     return provider && info ? UNSUPPORTED : BAD_ARGUMENT(provider ? 2 : 1);

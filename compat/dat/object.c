@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 
 enum {
-    SLOTS_PER_STEP = 1 << 11, /* fill whole pages of up to 64 KiB */
+    SLOTS_PER_STEP = 1 << 11, /* the table grows by whole pages, for page sizes up to 64 KiB */
     QUARANTINE = 1 << 16,     /* a freed handle stays invalid until this many more are freed */
 };
 
@@ -29,12 +29,12 @@ static void unlock_table(void)
     pthread_mutex_unlock(&table_lock);
 }
 
-__attribute__((constructor)) static void survive_fork(void)
+__attribute__((constructor)) static void register_fork_handlers(void)
 {
     pthread_atfork(lock_table, unlock_table, unlock_table);
 }
 
-/* The table takes its address space at once, so that it never moves, and memory as it grows. */
+/* The table's address space is reserved at once, so it never moves. Pages are added on demand. */
 static struct slot *fresh_slot(void)
 {
     size_t used = atomic_load_explicit(&slots_used, memory_order_relaxed);
@@ -79,14 +79,14 @@ static void return_slot(struct slot *slot)
     unlock_table();
 }
 
-bool object_enrol(struct object *object, struct ia *ia, enum kind kind)
+bool object_register(struct object *object, struct ia *ia, enum kind kind)
 {
     struct slot *slot = take_slot();
     if (!slot)
         return false;
 
     *object = (struct object){ .handle = slot, .ia = ia, .kind = kind };
-    LIST_INSERT_HEAD(&ia->objects, object, siblings);
+    LIST_INSERT_HEAD(&ia->objects, object, member);
     slot->provider = &ia->adapter->table;
     slot->object = object;
     atomic_store_explicit(&slot->context, ia->context, memory_order_relaxed);
@@ -103,7 +103,7 @@ void object_revoke(struct object *object)
 
 void object_release(struct object *object)
 {
-    LIST_REMOVE(object, siblings);
+    LIST_REMOVE(object, member);
     if (object->dispose)
         object->dispose(object);
     free(object);
@@ -113,7 +113,7 @@ void *object_new(struct ia *ia, enum kind kind, size_t size)
 {
     struct object *object = calloc(1, size);
 
-    if (!object || !object_enrol(object, ia, kind)) {
+    if (!object || !object_register(object, ia, kind)) {
         free(object);
         return NULL;
     }
@@ -129,7 +129,7 @@ void object_free(struct object *object)
     object_release(object);
 }
 
-void *object_swap(void *old, void *new)
+void *object_swap_ref(void *old, void *new)
 {
     if (old)
         ((struct object *)old)->users--;
@@ -140,8 +140,8 @@ void *object_swap(void *old, void *new)
 
 DAT_RETURN dat_set_consumer_context(DAT_HANDLE handle, DAT_CONTEXT context)
 {
-    HELD held = hold(handle);
-    struct object *object = find(held, handle, KIND_ANY);
+    SCOPED_LOCK locked = lock_adapter_of(handle);
+    struct object *object = object_find(locked, handle, KIND_ANY);
 
     if (!object)
         return BAD_HANDLE_AT(1);
@@ -151,8 +151,8 @@ DAT_RETURN dat_set_consumer_context(DAT_HANDLE handle, DAT_CONTEXT context)
 
 DAT_RETURN dat_get_consumer_context(DAT_HANDLE handle, DAT_CONTEXT *context)
 {
-    HELD held = hold(handle);
-    struct object *object = find(held, handle, KIND_ANY);
+    SCOPED_LOCK locked = lock_adapter_of(handle);
+    struct object *object = object_find(locked, handle, KIND_ANY);
 
     if (!object)
         return BAD_HANDLE_AT(1);
@@ -164,8 +164,8 @@ DAT_RETURN dat_get_consumer_context(DAT_HANDLE handle, DAT_CONTEXT *context)
 
 DAT_RETURN dat_get_handle_type(DAT_HANDLE handle, DAT_HANDLE_TYPE *type)
 {
-    HELD held = hold(handle);
-    struct object *object = find(held, handle, KIND_ANY);
+    SCOPED_LOCK locked = lock_adapter_of(handle);
+    struct object *object = object_find(locked, handle, KIND_ANY);
 
     if (!object)
         return BAD_HANDLE_AT(1);

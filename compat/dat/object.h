@@ -2,8 +2,8 @@
 /*
  * Handles, and what all objects have in common.
  *
- * A handle points to a slot, in memory that is never unmapped; so any value can be checked without
- * touching a freed object. The lock of an adapter's Weft context guards all its objects and slots.
+ * A handle points to a slot in a table that is never unmapped, so any value can be validated
+ * without touching a freed object. An adapter's lock guards all its objects and their slots.
  */
 #ifndef DAT_OBJECT_H
 #define DAT_OBJECT_H
@@ -34,26 +34,31 @@ enum kind {
     KIND_ANY,
 };
 
-/* The first member of every object. */
+/*
+ * The first member of every object. object_new() gives it a slot and links it into its adapter's
+ * list. It lives until its dat_*_free() call, which fails while `users` is not 0, or until the
+ * adapter closes.
+ */
 struct object {
     DAT_HANDLE handle;
     struct ia *ia;
-    LIST_ENTRY(object) siblings;
+    LIST_ENTRY(object) member;
     DAT_CONTEXT consumer_context;
     enum kind kind;
-    unsigned users; /* objects and threads that keep it from being freed */
+    unsigned users; /* reference count, held by other objects and by waiting threads */
     /* If not null, frees what the object owns outside Weft. The context may be closed by then. */
     void (*dispose)(void *object);
 };
 
 struct slot {
-    const DAT_PROVIDER *provider;    /* first, and kept when freed: the stock libdat2 follows it */
+    /* The stock libdat2 calls through a handle's first word, so this stays set in a free slot. */
+    const DAT_PROVIDER *provider;
     _Atomic(weft_context *) context; /* null while the slot is free */
     struct object *object;
     struct slot *next_free;
 };
 
-/* `slots` is set before `slots_used` first leaves 0, which only grows. */
+/* `slots_used` only grows, and `slots` is set before it first does. */
 extern struct slot *slots;
 extern atomic_size_t slots_used;
 
@@ -61,13 +66,16 @@ extern atomic_size_t slots_used;
 void *object_new(struct ia *ia, enum kind kind, size_t size);
 void object_free(struct object *object);
 
-/* The two halves of each of the above, for adapters. */
-bool object_enrol(struct object *object, struct ia *ia, enum kind kind);
+/*
+ * The steps of object_new() and object_free(), which an adapter needs separately: give a handle,
+ * invalidate the handle, and free the memory.
+ */
+bool object_register(struct object *object, struct ia *ia, enum kind kind);
 void object_revoke(struct object *object);
 void object_release(struct object *object);
 
-/* Makes `new` the object in use in place of `old`, and returns it. Either may be null. */
-void *object_swap(void *old, void *new);
+/* Moves a reference from `old` to `new`, and returns `new`. Either may be null. */
+void *object_swap_ref(void *old, void *new);
 
 static inline DAT_HANDLE handle_of(const void *object)
 {
@@ -98,41 +106,44 @@ static inline struct slot *slot_of(DAT_HANDLE handle)
     return offset < used * sizeof(*slots) && offset % sizeof(*slots) == 0 ? handle : NULL;
 }
 
-/* The context of a slot that may be null. Relaxed: it is read again under that context's lock. */
+/* `slot` may be null. Relaxed, because object_in_slot() reads it again under the lock. */
 static inline weft_context *slot_context(struct slot *slot)
 {
     return slot ? atomic_load_explicit(&slot->context, memory_order_relaxed) : NULL;
 }
 
-/* Locks the adapter that owns a handle, and returns its context; null if there is none. */
-static inline weft_context *hold(DAT_HANDLE handle)
+/* Locks the adapter that owns `handle`, and returns its context. Null for an invalid handle. */
+static inline weft_context *lock_adapter_of(DAT_HANDLE handle)
 {
     weft_context *context = slot_context(slot_of(handle));
 
     return context && weft_lock(context) == WEFT_OK ? context : NULL;
 }
 
-static inline void let_go(weft_context **held)
+static inline void unlock_adapter(weft_context **locked)
 {
-    if (*held)
-        weft_unlock(*held);
-    *held = NULL;
+    if (*locked)
+        weft_unlock(*locked);
+    *locked = NULL;
 }
 
-/* `HELD held = hold(handle);` keeps the lock until the scope ends. */
-#define HELD __attribute__((cleanup(let_go))) weft_context *
+/* `SCOPED_LOCK locked = lock_adapter_of(handle);` holds the lock until the scope ends. */
+#define SCOPED_LOCK __attribute__((cleanup(unlock_adapter))) weft_context *
 
-static inline void *find_in_slot(weft_context *held, struct slot *slot, enum kind kind)
+static inline void *object_in_slot(weft_context *locked, struct slot *slot, enum kind kind)
 {
-    if (!held || slot_context(slot) != held)
+    if (!locked || slot_context(slot) != locked)
         return NULL;
     return kind == KIND_ANY || slot->object->kind == kind ? slot->object : NULL;
 }
 
-/* The object behind a handle, if it is alive, of that kind and of the adapter that is held. */
-static inline void *find(weft_context *held, DAT_HANDLE handle, enum kind kind)
+/*
+ * The object that `handle` names. Null unless it is live, of that kind and in the locked adapter,
+ * whose context is `locked`.
+ */
+static inline void *object_find(weft_context *locked, DAT_HANDLE handle, enum kind kind)
 {
-    return find_in_slot(held, slot_of(handle), kind);
+    return object_in_slot(locked, slot_of(handle), kind);
 }
 
 #endif

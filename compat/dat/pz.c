@@ -4,8 +4,8 @@
 
 DAT_RETURN dat_pz_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE *pz_handle)
 {
-    HELD held = hold(ia_handle);
-    struct ia *ia = find(held, ia_handle, KIND_IA);
+    SCOPED_LOCK locked = lock_adapter_of(ia_handle);
+    struct ia *ia = object_find(locked, ia_handle, KIND_IA);
 
     if (!ia)
         return BAD_HANDLE(IA);
@@ -21,8 +21,8 @@ DAT_RETURN dat_pz_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE *pz_handle)
 
 DAT_RETURN dat_pz_query(DAT_PZ_HANDLE pz_handle, DAT_PZ_PARAM_MASK mask, DAT_PZ_PARAM *param)
 {
-    HELD held = hold(pz_handle);
-    const struct pz *pz = find(held, pz_handle, KIND_PZ);
+    SCOPED_LOCK locked = lock_adapter_of(pz_handle);
+    const struct pz *pz = object_find(locked, pz_handle, KIND_PZ);
     DAT_RETURN status = pz ? check_query(mask, DAT_PZ_FIELD_ALL, param) : BAD_HANDLE(PZ);
 
     if (status == DAT_SUCCESS)
@@ -32,8 +32,8 @@ DAT_RETURN dat_pz_query(DAT_PZ_HANDLE pz_handle, DAT_PZ_PARAM_MASK mask, DAT_PZ_
 
 DAT_RETURN dat_pz_free(DAT_PZ_HANDLE pz_handle)
 {
-    HELD held = hold(pz_handle);
-    struct pz *pz = find(held, pz_handle, KIND_PZ);
+    SCOPED_LOCK locked = lock_adapter_of(pz_handle);
+    struct pz *pz = object_find(locked, pz_handle, KIND_PZ);
 
     if (!pz)
         return BAD_HANDLE(PZ);
@@ -44,8 +44,8 @@ DAT_RETURN dat_pz_free(DAT_PZ_HANDLE pz_handle)
     return DAT_SUCCESS;
 }
 
-DAT_RETURN pz_expose(const struct pz *pz, DAT_VADDR address, DAT_VLEN length,
-                     DAT_MEM_PRIV_FLAGS privileges, weft_region **region, DAT_RMR_CONTEXT *key)
+DAT_RETURN pz_register(const struct pz *pz, DAT_VADDR address, DAT_VLEN length,
+                       DAT_MEM_PRIV_FLAGS privileges, weft_region **region, DAT_RMR_CONTEXT *key)
 {
     weft_region_options options = { sizeof(options), .domain = object_number(&pz->base) };
     weft_region_info info = { sizeof(info) };

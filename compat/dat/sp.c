@@ -1,23 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Public and reserved service points. Those whose qualifiers fold to one port share a listener. */
+/* Public and reserved service points, and the listeners that they share. */
 #include "sp.h"
 
 #include <arpa/inet.h>
 #include <stdlib.h>
 
-/* Freed with its last service point. */
-struct port {
-    LIST_ENTRY(port) others;
-    weft_listener *listener;
-    uint16_t number;
-    LIST_HEAD(, sp) service_points;
-};
-
 /* ---- Ports ---- */
 
 static struct port *port_find(const struct ia *ia, uint16_t number)
 {
-    for (struct port *port = LIST_FIRST(&ia->ports); port; port = LIST_NEXT(port, others)) {
+    for (struct port *port = LIST_FIRST(&ia->ports); port; port = LIST_NEXT(port, member)) {
         if (port->number == number)
             return port;
     }
@@ -35,7 +27,7 @@ static DAT_RETURN port_open(struct ia *ia, uint16_t number, struct port **opened
 
     if (!port)
         return NO_MEMORY;
-    if (ia->confined)
+    if (ia->address_is_explicit)
         inet_ntop(AF_INET, &ia->address.sin_addr, host, sizeof(host));
     snprintf(address, sizeof(address), "%s:%u", host, number);
     int result = weft_listen(ia->queue, address, &options, &port->listener);
@@ -45,51 +37,42 @@ static DAT_RETURN port_open(struct ia *ia, uint16_t number, struct port **opened
     }
     weft_listener_query(port->listener, &info);
     port->number = (uint16_t)info.port;
-    LIST_INSERT_HEAD(&ia->ports, port, others);
+    LIST_INSERT_HEAD(&ia->ports, port, member);
     *opened = port;
     return DAT_SUCCESS;
 }
 
-static struct sp *port_lookup(const struct port *port, DAT_CONN_QUAL qualifier)
+struct sp *port_find_sp(const struct port *port, DAT_CONN_QUAL qualifier)
 {
     struct sp *sp = port ? LIST_FIRST(&port->service_points) : NULL;
 
     while (sp && sp->qualifier != qualifier)
-        sp = LIST_NEXT(sp, neighbours);
+        sp = LIST_NEXT(sp, port_member);
     return sp;
 }
 
 struct sp *sp_find(const struct ia *ia, DAT_CONN_QUAL qualifier)
 {
-    struct sp *sp = port_lookup(port_find(ia, qualifier_port(qualifier)), qualifier);
+    struct sp *sp = port_find_sp(port_find(ia, qualifier_port(qualifier)), qualifier);
 
-    return sp && !sp->is_spent ? sp : NULL;
+    return sp && !sp->is_consumed ? sp : NULL;
 }
 
-void sp_on_request(struct port *port, const weft_event *event)
-{
-    struct greeting greeting = greeting_unpack(event, port->number);
-    struct sp *sp = port_lookup(port, greeting.qualifier);
+/* ---- Both kinds of service point ---- */
 
-    if (!sp || sp->is_spent || !cr_arrive(sp, event->request, &greeting))
-        weft_reject(event->request, NULL, 0);
-}
-
-/* ---- Either kind ---- */
-
-static void dispose(void *object)
+static void sp_dispose(void *object)
 {
     struct sp *sp = object;
     struct port *port = sp->port;
 
-    LIST_REMOVE(sp, neighbours);
+    LIST_REMOVE(sp, port_member);
     if (LIST_EMPTY(&port->service_points)) {
-        LIST_REMOVE(port, others);
+        LIST_REMOVE(port, member);
         free(port);
     }
 }
 
-/* A null `qualifier` picks one. */
+/* If `qualifier` is null, picks a free one. */
 static DAT_RETURN sp_new(struct ia *ia, enum kind kind, const DAT_CONN_QUAL *qualifier,
                          DAT_EVD_HANDLE evd_handle, struct sp **made)
 {
@@ -99,7 +82,7 @@ static DAT_RETURN sp_new(struct ia *ia, enum kind kind, const DAT_CONN_QUAL *qua
 
     if (!evd)
         return BAD_HANDLE(EVD_CR);
-    if (qualifier && port_lookup(port, *qualifier))
+    if (qualifier && port_find_sp(port, *qualifier))
         return FAILURE(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE);
     struct sp *sp = object_new(ia, kind, sizeof(*sp));
     if (!sp)
@@ -110,33 +93,33 @@ static DAT_RETURN sp_new(struct ia *ia, enum kind kind, const DAT_CONN_QUAL *qua
         return status;
     }
 
-    sp->base.dispose = dispose;
+    sp->base.dispose = sp_dispose;
     sp->port = port;
-    LIST_INSERT_HEAD(&port->service_points, sp, neighbours);
+    LIST_INSERT_HEAD(&port->service_points, sp, port_member);
     sp->qualifier = qualifier ? *qualifier : port->number;
-    sp->evd = object_swap(NULL, evd);
+    sp->evd = object_swap_ref(NULL, evd);
     ia->counters[DCNT_IA_CM_LISTEN]++;
     *made = sp;
     return DAT_SUCCESS;
 }
 
-/* Its requests that were announced can still be answered. */
+/* Requests that were already reported can still be accepted or rejected. */
 static void sp_free(struct sp *sp)
 {
-    if (LIST_FIRST(&sp->port->service_points) == sp && !LIST_NEXT(sp, neighbours))
+    if (LIST_FIRST(&sp->port->service_points) == sp && !LIST_NEXT(sp, port_member))
         weft_listener_close(sp->port->listener);
-    object_swap(sp->evd, NULL);
+    object_swap_ref(sp->evd, NULL);
     object_free(&sp->base);
 }
 
 /* ---- Public service points ---- */
 
-static DAT_RETURN create_public(DAT_IA_HANDLE ia_handle, DAT_CONN_QUAL *qualifier, bool picks,
-                                DAT_EVD_HANDLE evd_handle, DAT_PSP_FLAGS flags,
-                                DAT_PSP_HANDLE *psp_handle)
+static DAT_RETURN psp_new(DAT_IA_HANDLE ia_handle, DAT_CONN_QUAL *qualifier, bool picks_qualifier,
+                          DAT_EVD_HANDLE evd_handle, DAT_PSP_FLAGS flags,
+                          DAT_PSP_HANDLE *psp_handle)
 {
-    HELD held = hold(ia_handle);
-    struct ia *ia = find(held, ia_handle, KIND_IA);
+    SCOPED_LOCK locked = lock_adapter_of(ia_handle);
+    struct ia *ia = object_find(locked, ia_handle, KIND_IA);
     struct sp *sp;
 
     if (!ia)
@@ -147,14 +130,14 @@ static DAT_RETURN create_public(DAT_IA_HANDLE ia_handle, DAT_CONN_QUAL *qualifie
         return BAD_ARGUMENT(4);
     if (!psp_handle)
         return BAD_ARGUMENT(5);
-    DAT_RETURN status = sp_new(ia, KIND_PSP, picks ? NULL : qualifier, evd_handle, &sp);
-    if (picks && DAT_GET_TYPE(status) == DAT_CONN_QUAL_IN_USE)
+    DAT_RETURN status = sp_new(ia, KIND_PSP, picks_qualifier ? NULL : qualifier, evd_handle, &sp);
+    if (picks_qualifier && DAT_GET_TYPE(status) == DAT_CONN_QUAL_IN_USE)
         return FAILURE(DAT_CONN_QUAL_UNAVAILABLE, DAT_NO_SUBTYPE);
     if (status)
         return status;
 
     sp->flags = flags;
-    ia->counters[picks ? DCNT_IA_PSP_CREATE_ANY : DCNT_IA_PSP_CREATE]++;
+    ia->counters[picks_qualifier ? DCNT_IA_PSP_CREATE_ANY : DCNT_IA_PSP_CREATE]++;
     *qualifier = sp->qualifier;
     *psp_handle = sp->base.handle;
     return DAT_SUCCESS;
@@ -164,20 +147,20 @@ DAT_RETURN dat_psp_create(DAT_IA_HANDLE ia_handle, DAT_CONN_QUAL qualifier,
                           DAT_EVD_HANDLE evd_handle, DAT_PSP_FLAGS flags,
                           DAT_PSP_HANDLE *psp_handle)
 {
-    return create_public(ia_handle, &qualifier, false, evd_handle, flags, psp_handle);
+    return psp_new(ia_handle, &qualifier, false, evd_handle, flags, psp_handle);
 }
 
 DAT_RETURN dat_psp_create_any(DAT_IA_HANDLE ia_handle, DAT_CONN_QUAL *qualifier,
                               DAT_EVD_HANDLE evd_handle, DAT_PSP_FLAGS flags,
                               DAT_PSP_HANDLE *psp_handle)
 {
-    return create_public(ia_handle, qualifier, true, evd_handle, flags, psp_handle);
+    return psp_new(ia_handle, qualifier, true, evd_handle, flags, psp_handle);
 }
 
 DAT_RETURN dat_psp_query(DAT_PSP_HANDLE psp_handle, DAT_PSP_PARAM_MASK mask, DAT_PSP_PARAM *param)
 {
-    HELD held = hold(psp_handle);
-    const struct sp *sp = find(held, psp_handle, KIND_PSP);
+    SCOPED_LOCK locked = lock_adapter_of(psp_handle);
+    const struct sp *sp = object_find(locked, psp_handle, KIND_PSP);
     DAT_RETURN status = sp ? check_query(mask, DAT_PSP_FIELD_ALL, param) : BAD_HANDLE(PSP);
 
     if (status == DAT_SUCCESS)
@@ -188,8 +171,8 @@ DAT_RETURN dat_psp_query(DAT_PSP_HANDLE psp_handle, DAT_PSP_PARAM_MASK mask, DAT
 
 DAT_RETURN dat_psp_free(DAT_PSP_HANDLE psp_handle)
 {
-    HELD held = hold(psp_handle);
-    struct sp *sp = find(held, psp_handle, KIND_PSP);
+    SCOPED_LOCK locked = lock_adapter_of(psp_handle);
+    struct sp *sp = object_find(locked, psp_handle, KIND_PSP);
 
     if (!sp)
         return BAD_HANDLE(PSP);
@@ -203,9 +186,9 @@ DAT_RETURN dat_psp_free(DAT_PSP_HANDLE psp_handle)
 DAT_RETURN dat_rsp_create(DAT_IA_HANDLE ia_handle, DAT_CONN_QUAL qualifier, DAT_EP_HANDLE ep_handle,
                           DAT_EVD_HANDLE evd_handle, DAT_RSP_HANDLE *rsp_handle)
 {
-    HELD held = hold(ia_handle);
-    struct ia *ia = find(held, ia_handle, KIND_IA);
-    struct ep *ep = find(held, ep_handle, KIND_EP);
+    SCOPED_LOCK locked = lock_adapter_of(ia_handle);
+    struct ia *ia = object_find(locked, ia_handle, KIND_IA);
+    struct ep *ep = object_find(locked, ep_handle, KIND_EP);
     struct sp *sp;
 
     if (!ia || !ep)
@@ -227,8 +210,8 @@ DAT_RETURN dat_rsp_create(DAT_IA_HANDLE ia_handle, DAT_CONN_QUAL qualifier, DAT_
 
 DAT_RETURN dat_rsp_query(DAT_RSP_HANDLE rsp_handle, DAT_RSP_PARAM_MASK mask, DAT_RSP_PARAM *param)
 {
-    HELD held = hold(rsp_handle);
-    const struct sp *sp = find(held, rsp_handle, KIND_RSP);
+    SCOPED_LOCK locked = lock_adapter_of(rsp_handle);
+    const struct sp *sp = object_find(locked, rsp_handle, KIND_RSP);
     DAT_RETURN status = sp ? check_query(mask, DAT_RSP_FIELD_ALL, param) : BAD_HANDLE(RSP);
 
     if (status == DAT_SUCCESS)
@@ -239,13 +222,13 @@ DAT_RETURN dat_rsp_query(DAT_RSP_HANDLE rsp_handle, DAT_RSP_PARAM_MASK mask, DAT
 
 DAT_RETURN dat_rsp_free(DAT_RSP_HANDLE rsp_handle)
 {
-    HELD held = hold(rsp_handle);
-    struct sp *sp = find(held, rsp_handle, KIND_RSP);
+    SCOPED_LOCK locked = lock_adapter_of(rsp_handle);
+    struct sp *sp = object_find(locked, rsp_handle, KIND_RSP);
 
     if (!sp)
         return BAD_HANDLE(RSP);
-    if (!sp->is_spent) {
-        struct ep *ep = find(held, sp->reserved, KIND_EP);
+    if (!sp->is_consumed) {
+        struct ep *ep = object_find(locked, sp->reserved, KIND_EP);
         ep->state = DAT_EP_STATE_UNCONNECTED;
     }
     sp->base.ia->counters[DCNT_IA_RSP_FREE]++;

@@ -5,9 +5,9 @@
 DAT_RETURN dat_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_SRQ_ATTR *attr,
                           DAT_SRQ_HANDLE *srq_handle)
 {
-    HELD held = hold(ia_handle);
-    struct ia *ia = find(held, ia_handle, KIND_IA);
-    struct pz *pz = find(held, pz_handle, KIND_PZ);
+    SCOPED_LOCK locked = lock_adapter_of(ia_handle);
+    struct ia *ia = object_find(locked, ia_handle, KIND_IA);
+    struct pz *pz = object_find(locked, pz_handle, KIND_PZ);
 
     if (!ia || !pz)
         return ia ? BAD_HANDLE(PZ) : BAD_HANDLE(IA);
@@ -25,7 +25,7 @@ DAT_RETURN dat_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_
         object_free(&srq->base);
         return status_of(result);
     }
-    srq->pz = object_swap(NULL, pz);
+    srq->pz = object_swap_ref(NULL, pz);
     srq->attr = *attr;
     ia->counters[DCNT_IA_SRQ_CREATE]++;
     *srq_handle = srq->base.handle;
@@ -35,8 +35,8 @@ DAT_RETURN dat_srq_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_
 DAT_RETURN dat_srq_post_recv(DAT_SRQ_HANDLE srq_handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
                              DAT_DTO_COOKIE cookie)
 {
-    HELD held = hold(srq_handle);
-    struct srq *srq = find(held, srq_handle, KIND_SRQ);
+    SCOPED_LOCK locked = lock_adapter_of(srq_handle);
+    struct srq *srq = object_find(locked, srq_handle, KIND_SRQ);
     struct dto dto = { count, segments, cookie };
     weft_op op = { .type = WEFT_RECV };
     weft_buffer buffers[MAX_SEGMENTS];
@@ -55,8 +55,8 @@ DAT_RETURN dat_srq_post_recv(DAT_SRQ_HANDLE srq_handle, DAT_COUNT count, DAT_LMR
 
 DAT_RETURN dat_srq_query(DAT_SRQ_HANDLE srq_handle, DAT_SRQ_PARAM_MASK mask, DAT_SRQ_PARAM *param)
 {
-    HELD held = hold(srq_handle);
-    const struct srq *srq = find(held, srq_handle, KIND_SRQ);
+    SCOPED_LOCK locked = lock_adapter_of(srq_handle);
+    const struct srq *srq = object_find(locked, srq_handle, KIND_SRQ);
     DAT_RETURN status = srq ? check_query(mask, DAT_SRQ_FIELD_ALL, param) : BAD_HANDLE(SRQ);
 
     if (status)
@@ -76,8 +76,8 @@ DAT_RETURN dat_srq_query(DAT_SRQ_HANDLE srq_handle, DAT_SRQ_PARAM_MASK mask, DAT
 
 DAT_RETURN dat_srq_resize(DAT_SRQ_HANDLE srq_handle, DAT_COUNT max_recv_dtos)
 {
-    HELD held = hold(srq_handle);
-    struct srq *srq = find(held, srq_handle, KIND_SRQ);
+    SCOPED_LOCK locked = lock_adapter_of(srq_handle);
+    struct srq *srq = object_find(locked, srq_handle, KIND_SRQ);
 
     if (!srq)
         return BAD_HANDLE(SRQ);
@@ -91,15 +91,15 @@ DAT_RETURN dat_srq_resize(DAT_SRQ_HANDLE srq_handle, DAT_COUNT max_recv_dtos)
 
 DAT_RETURN dat_srq_free(DAT_SRQ_HANDLE srq_handle)
 {
-    HELD held = hold(srq_handle);
-    struct srq *srq = find(held, srq_handle, KIND_SRQ);
+    SCOPED_LOCK locked = lock_adapter_of(srq_handle);
+    struct srq *srq = object_find(locked, srq_handle, KIND_SRQ);
 
     if (!srq)
         return BAD_HANDLE(SRQ);
     if (srq->base.users)
         return BAD_STATE(SRQ_IN_USE);
     weft_pool_close(srq->pool);
-    object_swap(srq->pz, NULL);
+    object_swap_ref(srq->pz, NULL);
     srq->base.ia->counters[DCNT_IA_SRQ_FREE]++;
     object_free(&srq->base);
     return DAT_SUCCESS;

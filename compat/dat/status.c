@@ -65,7 +65,7 @@ DAT_RETURN dat_strerror(DAT_RETURN status, const char **type, const char **subty
 
     if (!type)
         return BAD_ARGUMENT(2);
-    /* Programs print both texts without looking at the result. */
+    /* Set both texts even on failure: programs print them without checking the result. */
     *type = major ? major : "unknown status";
     if (subtype)
         *subtype = minor ? minor : "unknown subtype";

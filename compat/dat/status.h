@@ -17,12 +17,12 @@
 #define BAD_ARGUMENT(position) FAILURE(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1 - 1 + (position))
 
 /* Without the error class: programs compare the whole status with DAT_QUEUE_EMPTY. */
-#define NOTHING_THERE ((DAT_RETURN)DAT_QUEUE_EMPTY)
+#define QUEUE_IS_EMPTY ((DAT_RETURN)DAT_QUEUE_EMPTY)
 
-/* The status for what a call of Weft returned. */
+/* Converts the result of a Weft call. */
 DAT_RETURN status_of(int result);
 
-/* Checks the last two arguments of a query: the mask against `all`, and the struct. */
+/* Checks a query's arguments: `mask` has no bit outside `all`, and `param` is not null. */
 static inline DAT_RETURN check_query(DAT_UINT64 mask, DAT_UINT64 all, const void *param)
 {
     if (mask & ~all)

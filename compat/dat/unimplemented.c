@@ -4,20 +4,20 @@
 
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 
-static DAT_RETURN refuse(DAT_HANDLE handle, enum kind kind)
+static DAT_RETURN not_implemented(DAT_HANDLE handle, enum kind kind)
 {
-    HELD held = hold(handle);
+    SCOPED_LOCK locked = lock_adapter_of(handle);
 
-    return find(held, handle, kind) ? NOT_IMPLEMENTED : BAD_HANDLE_AT(1);
+    return object_find(locked, handle, kind) ? NOT_IMPLEMENTED : BAD_HANDLE_AT(1);
 }
 
 DAT_RETURN dat_csp_create(DAT_IA_HANDLE ia_handle, DAT_COMM *comm, DAT_IA_ADDRESS_PTR address,
                           DAT_EVD_HANDLE evd_handle, DAT_CSP_HANDLE *csp_handle)
 {
-    return refuse(ia_handle, KIND_IA);
+    return not_implemented(ia_handle, KIND_IA);
 }
 
-/* No handle is one of a common service point. */
+/* No common service point can be created, so every handle is invalid. */
 DAT_RETURN dat_csp_query(DAT_CSP_HANDLE csp_handle, DAT_CSP_PARAM_MASK mask, DAT_CSP_PARAM *param)
 {
     return BAD_HANDLE(CSP);
@@ -31,7 +31,7 @@ DAT_RETURN dat_csp_free(DAT_CSP_HANDLE csp_handle)
 DAT_RETURN dat_ep_common_connect(DAT_EP_HANDLE ep_handle, DAT_IA_ADDRESS_PTR address,
                                  DAT_TIMEOUT timeout, DAT_COUNT size, DAT_PVOID data)
 {
-    return refuse(ep_handle, KIND_EP);
+    return not_implemented(ep_handle, KIND_EP);
 }
 
 DAT_RETURN dat_ep_post_send_with_invalidate(DAT_EP_HANDLE ep_handle, DAT_COUNT count,
@@ -39,27 +39,27 @@ DAT_RETURN dat_ep_post_send_with_invalidate(DAT_EP_HANDLE ep_handle, DAT_COUNT c
                                             DAT_COMPLETION_FLAGS flags, DAT_BOOLEAN invalidate,
                                             DAT_RMR_CONTEXT rmr_context)
 {
-    return refuse(ep_handle, KIND_EP);
+    return not_implemented(ep_handle, KIND_EP);
 }
 
 DAT_RETURN dat_ep_post_rdma_read_to_rmr(DAT_EP_HANDLE ep_handle, const DAT_RMR_TRIPLET *local,
                                         DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET *remote,
                                         DAT_COMPLETION_FLAGS flags)
 {
-    return refuse(ep_handle, KIND_EP);
+    return not_implemented(ep_handle, KIND_EP);
 }
 
 DAT_RETURN dat_ep_set_watermark(DAT_EP_HANDLE ep_handle, DAT_COUNT soft, DAT_COUNT hard)
 {
-    return refuse(ep_handle, KIND_EP);
+    return not_implemented(ep_handle, KIND_EP);
 }
 
 DAT_RETURN dat_rmr_create_for_ep(DAT_PZ_HANDLE pz_handle, DAT_RMR_HANDLE *rmr_handle)
 {
-    return refuse(pz_handle, KIND_PZ);
+    return not_implemented(pz_handle, KIND_PZ);
 }
 
 DAT_RETURN dat_srq_set_lw(DAT_SRQ_HANDLE srq_handle, DAT_COUNT low_watermark)
 {
-    return refuse(srq_handle, KIND_SRQ);
+    return not_implemented(srq_handle, KIND_SRQ);
 }

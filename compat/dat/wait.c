@@ -4,17 +4,17 @@
 
 #include "background.h"
 
-DAT_RETURN wait_for(weft_context **held, const struct wait *wait)
+DAT_RETURN object_wait(weft_context **locked, const struct wait *wait)
 {
     DAT_HANDLE handle = wait->object->handle;
     int64_t left = wait->timeout == DAT_TIMEOUT_INFINITE ? WEFT_FOREVER : (int64_t)wait->timeout;
     int64_t deadline = left > 0 ? monotonic_us() + left : 0;
 
     for (;;) {
-        int result = condition_wait(wait->ready, *held, left);
+        int result = condition_wait(wait->ready, *locked, left);
         if (result == WEFT_E_STALE)
-            *held = NULL;
-        if (!find(*held, handle, KIND_ANY))
+            *locked = NULL;
+        if (!object_find(*locked, handle, KIND_ANY))
             return WAIT_ABORTED;
         if (wait->is_over(wait->object))
             return DAT_SUCCESS;

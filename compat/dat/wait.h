@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Blocks a thread until an object is ready, while that thread does the adapter's work. */
+/* Blocks a thread until an object is ready. The waiting thread polls the adapter meanwhile. */
 #ifndef DAT_WAIT_H
 #define DAT_WAIT_H
 
@@ -8,17 +8,17 @@
 
 struct wait {
     struct object *object;
-    struct condition *ready; /* the object's own */
+    struct condition *ready; /* signalled when the object may be ready */
     bool (*is_over)(const void *object);
     DAT_TIMEOUT timeout;
     bool interruptible; /* by a signal */
 };
 
 /*
- * Gives up the lock while it waits. Errors: DAT_TIMEOUT_EXPIRED, DAT_INTERRUPTED_CALL, and
- * WAIT_ABORTED if the object was freed meanwhile.
+ * Releases the lock while it waits. Fails with DAT_TIMEOUT_EXPIRED, with DAT_INTERRUPTED_CALL, or
+ * with WAIT_ABORTED if the object was freed meanwhile; `*locked` may then be null.
  */
-DAT_RETURN wait_for(weft_context **held, const struct wait *wait);
+DAT_RETURN object_wait(weft_context **locked, const struct wait *wait);
 
 #define WAIT_ABORTED FAILURE(DAT_ABORT, DAT_SUB_INTERRUPTED)
 

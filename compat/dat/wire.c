@@ -5,7 +5,7 @@
 #include <endian.h>
 #include <string.h>
 
-#include "place.h"
+#include "location.h"
 #include "status.h"
 
 /* Numbers are big-endian. */
@@ -32,16 +32,16 @@ DAT_RETURN private_data_set(struct bytes *private_data, DAT_COUNT size, void *da
     return DAT_SUCCESS;
 }
 
-static struct bytes prefixed(const void *prefix, size_t length, struct bytes rest,
-                             struct envelope *envelope)
+static struct bytes prepend_header(const void *prefix, size_t length, struct bytes rest,
+                                   struct wire_buffer *scratch)
 {
-    memcpy(envelope->bytes, prefix, length);
+    memcpy(scratch->bytes, prefix, length);
     if (rest.length)
-        memcpy(envelope->bytes + length, rest.data, rest.length);
-    return (struct bytes){ envelope->bytes, length + rest.length };
+        memcpy(scratch->bytes + length, rest.data, rest.length);
+    return (struct bytes){ scratch->bytes, length + rest.length };
 }
 
-static struct bytes after(const weft_event *event, size_t skipped)
+static struct bytes private_data_after(const weft_event *event, size_t skipped)
 {
     if (event->length == skipped)
         return (struct bytes){ NULL, 0 };
@@ -53,34 +53,35 @@ static bool has_preamble(const void *data, size_t length)
     return length >= PREAMBLE_SIZE && memcmp(data, magic, sizeof(magic)) == 0;
 }
 
-struct bytes greeting_pack(const struct greeting *greeting, struct envelope *envelope)
+struct bytes setup_data_pack(const struct setup_data *setup, struct wire_buffer *scratch)
 {
-    struct bytes data = greeting->private_data;
-    struct preamble preamble = { .qualifier = htobe64(greeting->qualifier),
-                                 .datagram_number = htobe32(greeting->datagram_number) };
+    struct bytes data = setup->private_data;
+    struct preamble preamble = { .qualifier = htobe64(setup->qualifier),
+                                 .datagram_number = htobe32(setup->datagram_number) };
 
     /* Data that happens to look like a preamble gets a real one before it. */
-    if (qualifier_port(greeting->qualifier) == greeting->qualifier && !greeting->datagram_number &&
+    if (qualifier_port(setup->qualifier) == setup->qualifier && !setup->datagram_number &&
         !has_preamble(data.data, data.length))
         return data;
     memcpy(preamble.magic, magic, sizeof(magic));
-    return prefixed(&preamble, sizeof(preamble), data, envelope);
+    return prepend_header(&preamble, sizeof(preamble), data, scratch);
 }
 
-struct greeting greeting_unpack(const weft_event *event, uint16_t port)
+struct setup_data setup_data_unpack(const weft_event *event, uint16_t port)
 {
     struct preamble preamble;
 
     if (!has_preamble(event->data, event->length))
-        return (struct greeting){ .qualifier = port, .private_data = after(event, 0) };
+        return (struct setup_data){ .qualifier = port,
+                                    .private_data = private_data_after(event, 0) };
     memcpy(&preamble, event->data, sizeof(preamble));
-    return (struct greeting){ be64toh(preamble.qualifier), be32toh(preamble.datagram_number),
-                              after(event, sizeof(preamble)) };
+    return (struct setup_data){ be64toh(preamble.qualifier), be32toh(preamble.datagram_number),
+                                private_data_after(event, sizeof(preamble)) };
 }
 
-struct bytes rejection_pack(struct bytes private_data, struct envelope *envelope)
+struct bytes rejection_pack(struct bytes private_data, struct wire_buffer *scratch)
 {
-    return prefixed(rejection_mark, sizeof(rejection_mark), private_data, envelope);
+    return prepend_header(rejection_mark, sizeof(rejection_mark), private_data, scratch);
 }
 
 bool rejection_unpack(const weft_event *event, struct bytes *private_data)
@@ -89,6 +90,6 @@ bool rejection_unpack(const weft_event *event, struct bytes *private_data)
         return false;
     if (*(const unsigned char *)event->data != rejection_mark[0])
         return false; /* an RDMA adapter pads an empty rejection with zeroes */
-    *private_data = after(event, sizeof(rejection_mark));
+    *private_data = private_data_after(event, sizeof(rejection_mark));
     return true;
 }

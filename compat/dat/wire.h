@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * How DAT's qualifiers, immediates and private data travel. A connected endpoint with an ordinary
- * qualifier does just what stock DAPL's cma provider does; the others put a preamble before their
- * private data.
+ * The wire format of qualifiers, immediates and private data. A connected endpoint whose qualifier
+ * is a port number uses the format of stock DAPL's cma provider. Other endpoints put a preamble
+ * before their private data.
  */
 #ifndef DAT_WIRE_H
 #define DAT_WIRE_H
@@ -16,7 +16,7 @@ enum {
     MAX_PRIVATE_DATA = WEFT_MAX_PRIVATE_DATA - PREAMBLE_SIZE,
 };
 
-/* Either way. Weft sends an immediate in network byte order, and stock DAPL in the host's. */
+/* Converts in both directions. Weft sends immediates in network byte order, DAPL in host order. */
 static inline uint32_t swap_immediate(uint32_t immediate)
 {
     return htonl(immediate);
@@ -27,31 +27,31 @@ struct bytes {
     size_t length;
 };
 
-/* Room for private data and what goes before it. */
-struct envelope {
+/* Room for private data and its preamble or rejection mark. */
+struct wire_buffer {
     unsigned char bytes[WEFT_MAX_PRIVATE_DATA];
 };
 
-/* Checks the two arguments that give private data, of which the size is at `position`. */
+/* Checks and stores a call's private data. `position` is that of `size` in the call, for errors. */
 DAT_RETURN private_data_set(struct bytes *private_data, DAT_COUNT size, void *data, int position);
 
-/* What a request says, and the answer of a datagram endpoint. */
-struct greeting {
+/* The contents of a connection request, and of a datagram endpoint's accept. */
+struct setup_data {
     DAT_CONN_QUAL qualifier;
-    uint32_t datagram_number; /* of the endpoint that speaks; 0 for a connected one */
+    uint32_t datagram_number; /* the sender's QP number; 0 for a connected endpoint */
     struct bytes private_data;
 };
 
-/* The result points into `envelope`, or is the private data itself. */
-struct bytes greeting_pack(const struct greeting *greeting, struct envelope *envelope);
+/* The result points into `scratch`, or is the private data itself. */
+struct bytes setup_data_pack(const struct setup_data *setup, struct wire_buffer *scratch);
 
 /* Without a preamble, the qualifier is `port`. */
-struct greeting greeting_unpack(const weft_event *event, uint16_t port);
+struct setup_data setup_data_unpack(const weft_event *event, uint16_t port);
 
-/* A program's rejection starts with DAT's version, which tells it from a provider's empty one. */
-struct bytes rejection_pack(struct bytes private_data, struct envelope *envelope);
+/* A program's rejection starts with DAT's version; a provider's rejection is empty. */
+struct bytes rejection_pack(struct bytes private_data, struct wire_buffer *scratch);
 
-/* For a WEFT_CLOSED event: whether the peer's program rejected, and with what. */
+/* For a WEFT_CLOSED event: whether the peer's program rejected, and with what private data. */
 bool rejection_unpack(const weft_event *event, struct bytes *private_data);
 
 #endif

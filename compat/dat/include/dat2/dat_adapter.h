@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* DAT 2.0: what an adapter and its provider say of themselves. Include <dat2/udat.h>. */
+/* DAT 2.0: the attributes of adapters and providers. Include <dat2/udat.h>. */
 #ifndef WEFT_DAT2_DAT_ADAPTER_H
 #define WEFT_DAT2_DAT_ADAPTER_H
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* DAT 2.0: statuses. One is a class, a type and a subtype, or-ed together; compare its type. */
+/* DAT 2.0: statuses. A status is the OR of a class, a type and a subtype. Compare only the type. */
 #ifndef WEFT_DAT2_DAT_ERROR_H
 #define WEFT_DAT2_DAT_ERROR_H
 

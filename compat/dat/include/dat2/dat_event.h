@@ -90,7 +90,7 @@ typedef struct dat_connection_event_data {
     DAT_PVOID private_data;
 } DAT_CONNECTION_EVENT_DATA;
 
-/* `reason` is from the enumeration below for the kind of `dat_handle`. */
+/* `reason` is from one of the enumerations below, according to the kind of `dat_handle`. */
 typedef struct dat_asynch_error_event_data {
     DAT_HANDLE dat_handle;
     DAT_COUNT reason;
@@ -192,13 +192,16 @@ typedef enum dat_evd_param_mask {
     DAT_EVD_FIELD_ALL = 0x1F,
 } DAT_EVD_PARAM_MASK;
 
-/* Given to dat_ia_open(), the first asks for no asynchronous dispatcher; it answers the second. */
+/*
+ * dat_ia_open() with DAT_EVD_ASYNC_EXISTS creates no asynchronous dispatcher, and stores
+ * DAT_EVD_OUT_OF_SCOPE as its handle.
+ */
 #define DAT_EVD_ASYNC_EXISTS ((DAT_EVD_HANDLE)1)
 #define DAT_EVD_OUT_OF_SCOPE ((DAT_EVD_HANDLE)2)
 
 /* ---- Notification objects ---- */
 
-/* An agent is called once, on a thread of the library, when its object is next triggered. */
+/* An agent is called once, on a library thread, when its notification object is next triggered. */
 typedef void (*DAT_AGENT_FUNC)(DAT_PVOID instance_data, DAT_EVD_HANDLE evd_handle);
 
 typedef struct dat_os_wait_proxy_agent {

@@ -3,7 +3,7 @@
 #ifndef WEFT_DAT2_DAT_IB_COUNTERS_H
 #define WEFT_DAT2_DAT_IB_COUNTERS_H
 
-/* In each enumeration the last name selects all the counters, and is their number. */
+/* The last name of each enumeration selects all its counters, and equals their number. */
 
 typedef enum dat_ia_counters {
     DCNT_IA_PZ_CREATE,
@@ -94,7 +94,7 @@ typedef enum dat_ia_counters {
     DCNT_IA_ALL_COUNTERS,
 } DAT_IA_COUNTERS;
 
-/* A name that ends in _DATA counts the bytes of the one before it. */
+/* A counter named _DATA counts the bytes of the operations in the preceding counter. */
 typedef enum dat_ep_counters {
     DCNT_EP_CONNECT,
     DCNT_EP_DISCONNECT,

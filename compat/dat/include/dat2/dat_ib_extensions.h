@@ -191,19 +191,19 @@ static inline DAT_RETURN dat_strerror_ext_status(DAT_IB_STATUS status, const cha
                      (DAT_LMR_TRIPLET *)(local), cookie, (DAT_RMR_TRIPLET *)(remote),              \
                      (DAT_COMPLETION_FLAGS)(flags))
 
-/* A write that also uses up one of the peer's receives, whose event has `immediate`. */
+/* A write that also consumes one of the peer's receives, whose event carries `immediate`. */
 #define dat_ib_post_rdma_write_immed(ep, count, segments, cookie, remote, immediate, flags)        \
     dat_extension_op(ep, DAT_IB_RDMA_WRITE_IMMED_OP, (DAT_COUNT)(count),                           \
                      (DAT_LMR_TRIPLET *)(segments), cookie, (DAT_RMR_TRIPLET *)(remote),           \
                      (DAT_UINT32)(immediate), (DAT_COMPLETION_FLAGS)(flags))
 
-/* A datagram lands 40 bytes into its receive, and the length reported there includes those. */
+/* A datagram lands at offset 40 of its receive, and the received length includes those 40 bytes. */
 #define dat_ib_post_send_ud(ep, count, segments, to, cookie, flags)                                \
     dat_extension_op(ep, DAT_IB_UD_SEND_OP, (DAT_COUNT)(count), (DAT_LMR_TRIPLET *)(segments),     \
                      (DAT_IB_ADDR_HANDLE *)(to), cookie, (DAT_COMPLETION_FLAGS)(flags))
 #define dat_ib_post_recv_ud dat_ep_post_recv
 
-/* Give back a connection event's `context` (and so its private data), and its `remote_ah`. */
+/* Free a connection event's `context`, which owns its private data, and its `remote_ah`. */
 #define dat_ib_ud_cm_free(ep, context) dat_extension_op(ep, DAT_IB_UD_CM_FREE_OP, context)
 #define dat_ib_ud_ah_free(ep, to)                                                                  \
     dat_extension_op(ep, DAT_IB_UD_AH_FREE_OP, (DAT_IB_ADDR_HANDLE *)(to))
@@ -219,7 +219,7 @@ static inline DAT_RETURN dat_strerror_ext_status(DAT_IB_STATUS status, const cha
 #define dat_ib_stop_counter(ia, type)                                                              \
     dat_extension_op(ia, DAT_IB_STOP_COUNTERS_OP, (DAT_IA_COUNTER_TYPE)(type))
 
-/* dat_ia_open() and dat_ia_query() in one, and the close that goes with it. */
+/* dat_ia_open() and dat_ia_query() in one call, and the matching close. */
 #define dat_ib_open_query(name, ia, ia_mask, ia_attr, provider_mask, provider_attr)                \
     dat_extension_op(NULL, DAT_IB_OPEN_QUERY_OP, (const char *)(name), (DAT_HANDLE *)(ia),         \
                      (DAT_IA_ATTR_MASK)(ia_mask), (DAT_IA_ATTR *)(ia_attr),                        \

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* DAT 2.0: the scalar types that it borrows from Linux. */
+/* DAT 2.0: the scalar and socket types, as defined for Linux. */
 #ifndef WEFT_DAT2_DAT_PLATFORM_SPECIFIC_H
 #define WEFT_DAT2_DAT_PLATFORM_SPECIFIC_H
 

@@ -18,7 +18,7 @@ extern "C" {
 typedef void (*DAT_PROVIDER_INIT_FUNC)(const DAT_PROVIDER_INFO *info, const char *parameters);
 typedef void (*DAT_PROVIDER_FINI_FUNC)(const DAT_PROVIDER_INFO *info);
 
-/* They in turn call these. Weft's own libdat2 hosts no other provider, and refuses. */
+/* A provider calls these from its init and fini functions. Weft's libdat2 refuses both. */
 DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER *provider, const DAT_PROVIDER_INFO *info);
 DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER *provider,
                                         const DAT_PROVIDER_INFO *info);

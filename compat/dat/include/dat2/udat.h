@@ -23,7 +23,7 @@ DAT_RETURN dat_set_consumer_context(DAT_HANDLE handle, DAT_CONTEXT context);
 DAT_RETURN dat_get_consumer_context(DAT_HANDLE handle, DAT_CONTEXT *context);
 DAT_RETURN dat_get_handle_type(DAT_HANDLE handle, DAT_HANDLE_TYPE *type);
 
-/* Use it through the macros of <dat2/dat_ib_extensions.h>. */
+/* Call this through the macros of <dat2/dat_ib_extensions.h>. */
 DAT_RETURN dat_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, ...);
 
 /* Gives the names of a status's type and subtype. */
@@ -31,10 +31,13 @@ DAT_RETURN dat_strerror(DAT_RETURN status, const char **type, const char **subty
 
 /* ---- Adapters ---- */
 
-/* With `room` too small, `count` still tells how many there are. */
+/* `*count` is set to the number of providers even if `room` is too small. */
 DAT_RETURN dat_registry_list_providers(DAT_COUNT room, DAT_COUNT *count, DAT_PROVIDER_INFO *list[]);
 
-/* `*async_evd` is null, and receives a new dispatcher, or is that of another adapter, to share. */
+/*
+ * If `*async_evd` is null, it receives a new asynchronous dispatcher. To share another adapter's
+ * dispatcher, pass its handle there.
+ */
 DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_qlen, DAT_EVD_HANDLE *async_evd,
                         DAT_IA_HANDLE *ia_handle, DAT_UINT32 major, DAT_UINT32 minor,
                         DAT_BOOLEAN thread_safe);
@@ -66,7 +69,7 @@ DAT_RETURN dat_lmr_create(DAT_IA_HANDLE ia_handle, DAT_MEM_TYPE type,
                           DAT_VLEN *registered_size, DAT_VADDR *registered_address);
 DAT_RETURN dat_lmr_query(DAT_LMR_HANDLE lmr_handle, DAT_LMR_PARAM_MASK mask, DAT_LMR_PARAM *param);
 
-/* Once it returns, neither peers nor posted operations touch the memory. */
+/* After this call, neither peers nor posted operations touch the memory. */
 DAT_RETURN dat_lmr_free(DAT_LMR_HANDLE lmr_handle);
 
 /* Memory is coherent, so these only check their segments. */
@@ -78,7 +81,10 @@ DAT_RETURN dat_lmr_sync_rdma_write(DAT_IA_HANDLE ia_handle, const DAT_LMR_TRIPLE
 DAT_RETURN dat_rmr_create(DAT_PZ_HANDLE pz_handle, DAT_RMR_HANDLE *rmr_handle);
 DAT_RETURN dat_rmr_query(DAT_RMR_HANDLE rmr_handle, DAT_RMR_PARAM_MASK mask, DAT_RMR_PARAM *param);
 
-/* Opens `segment` to peers under a new context, and revokes the old one. Length 0 only revokes. */
+/*
+ * Gives peers access to `segment` under a new RMR context, and revokes the RMR's old context. A
+ * segment of length 0 only revokes.
+ */
 DAT_RETURN dat_rmr_bind(DAT_RMR_HANDLE rmr_handle, DAT_LMR_HANDLE lmr_handle,
                         const DAT_LMR_TRIPLET *segment, DAT_MEM_PRIV_FLAGS privileges,
                         DAT_VA_TYPE va_type, DAT_EP_HANDLE ep_handle, DAT_RMR_COOKIE cookie,
@@ -96,14 +102,17 @@ DAT_RETURN dat_evd_free(DAT_EVD_HANDLE evd_handle);
 /* Takes the oldest event, or gives DAT_QUEUE_EMPTY. */
 DAT_RETURN dat_evd_dequeue(DAT_EVD_HANDLE evd_handle, DAT_EVENT *event);
 
-/* Waits for `threshold` events and takes one; `more` counts the rest. One thread may wait. */
+/*
+ * Waits for `threshold` events and takes the first; `*more` counts the rest. Only one thread may
+ * wait on a dispatcher at a time.
+ */
 DAT_RETURN dat_evd_wait(DAT_EVD_HANDLE evd_handle, DAT_TIMEOUT timeout, DAT_COUNT threshold,
                         DAT_EVENT *event, DAT_COUNT *more);
 
 /* Queues a DAT_SOFTWARE_EVENT. */
 DAT_RETURN dat_evd_post_se(DAT_EVD_HANDLE evd_handle, const DAT_EVENT *event);
 
-/* While unwaitable, a wait gives DAT_INVALID_STATE; so does one that is under way. */
+/* On an unwaitable dispatcher, dat_evd_wait() gives DAT_INVALID_STATE, even if already waiting. */
 DAT_RETURN dat_evd_set_unwaitable(DAT_EVD_HANDLE evd_handle);
 DAT_RETURN dat_evd_clear_unwaitable(DAT_EVD_HANDLE evd_handle);
 
@@ -112,24 +121,24 @@ DAT_RETURN dat_evd_modify_cno(DAT_EVD_HANDLE evd_handle, DAT_CNO_HANDLE cno_hand
 DAT_RETURN dat_evd_enable(DAT_EVD_HANDLE evd_handle);
 DAT_RETURN dat_evd_disable(DAT_EVD_HANDLE evd_handle);
 
-/* ---- Notification objects: each holds the first dispatcher to trigger it, until taken ---- */
+/* ---- Notification objects: each latches the first dispatcher that triggers it ---- */
 
 DAT_RETURN dat_cno_create(DAT_IA_HANDLE ia_handle, DAT_OS_WAIT_PROXY_AGENT agent,
                           DAT_CNO_HANDLE *cno_handle);
 
-/* `*fd` is readable while the object is triggered. Only poll it; the object owns it. */
+/* `*fd` is readable while the object is triggered. Poll it, but never read or close it. */
 DAT_RETURN dat_cno_fd_create(DAT_IA_HANDLE ia_handle, DAT_FD *fd, DAT_CNO_HANDLE *cno_handle);
 DAT_RETURN dat_cno_modify_agent(DAT_CNO_HANDLE cno_handle, DAT_OS_WAIT_PROXY_AGENT agent);
 DAT_RETURN dat_cno_query(DAT_CNO_HANDLE cno_handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_PARAM *param);
 DAT_RETURN dat_cno_free(DAT_CNO_HANDLE cno_handle);
 
-/* Both take the dispatcher or give DAT_QUEUE_EMPTY; the second does not wait. */
+/* Both take the latched dispatcher, or give DAT_QUEUE_EMPTY. dat_cno_trigger() does not wait. */
 DAT_RETURN dat_cno_wait(DAT_CNO_HANDLE cno_handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE *evd_handle);
 DAT_RETURN dat_cno_trigger(DAT_CNO_HANDLE cno_handle, DAT_EVD_HANDLE *evd_handle);
 
 /* ---- Endpoints ---- */
 
-/* A null `attr` means the defaults. Without a dispatcher, its kind of work cannot be done. */
+/* A null `attr` means the defaults. With a null dispatcher, the calls that would use it fail. */
 DAT_RETURN dat_ep_create(DAT_IA_HANDLE ia_handle, DAT_PZ_HANDLE pz_handle, DAT_EVD_HANDLE recv_evd,
                          DAT_EVD_HANDLE request_evd, DAT_EVD_HANDLE connect_evd,
                          const DAT_EP_ATTR *attr, DAT_EP_HANDLE *ep_handle);
@@ -145,7 +154,7 @@ DAT_RETURN dat_ep_modify(DAT_EP_HANDLE ep_handle, DAT_EP_PARAM_MASK mask,
 DAT_RETURN dat_ep_get_status(DAT_EP_HANDLE ep_handle, DAT_EP_STATE *state, DAT_BOOLEAN *recv_idle,
                              DAT_BOOLEAN *request_idle);
 
-/* Both results are the number of unfinished receives. */
+/* Both results are the number of posted receives that have not completed. */
 DAT_RETURN dat_ep_recv_query(DAT_EP_HANDLE ep_handle, DAT_COUNT *allocated, DAT_COUNT *span);
 DAT_RETURN dat_ep_free(DAT_EP_HANDLE ep_handle);
 
@@ -160,7 +169,7 @@ DAT_RETURN dat_ep_disconnect(DAT_EP_HANDLE ep_handle, DAT_CLOSE_FLAGS flags);
 /* Lets a disconnected endpoint connect again. */
 DAT_RETURN dat_ep_reset(DAT_EP_HANDLE ep_handle);
 
-/* ---- Transfers. The array of segments is free again when the call returns ---- */
+/* ---- Transfers. The array of segments may be reused as soon as the call returns ---- */
 
 DAT_RETURN dat_ep_post_send(DAT_EP_HANDLE ep_handle, DAT_COUNT count, DAT_LMR_TRIPLET *segments,
                             DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags);
@@ -202,7 +211,10 @@ DAT_RETURN dat_rsp_free(DAT_RSP_HANDLE rsp_handle);
 
 DAT_RETURN dat_cr_query(DAT_CR_HANDLE cr_handle, DAT_CR_PARAM_MASK mask, DAT_CR_PARAM *param);
 
-/* On success these three free the request. If it came with an endpoint, `ep_handle` may be null. */
+/*
+ * On success these three calls free the request. `ep_handle` may be null if the request came with
+ * an endpoint.
+ */
 DAT_RETURN dat_cr_accept(DAT_CR_HANDLE cr_handle, DAT_EP_HANDLE ep_handle, DAT_COUNT size,
                          DAT_PVOID data);
 DAT_RETURN dat_cr_reject(DAT_CR_HANDLE cr_handle, DAT_COUNT size, DAT_PVOID data);

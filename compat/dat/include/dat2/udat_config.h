@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* DAT 2.0: what dat_ia_open() asks for. */
+/* DAT 2.0: the version and thread safety that dat_ia_open() requests. */
 #ifndef WEFT_DAT2_UDAT_CONFIG_H
 #define WEFT_DAT2_UDAT_CONFIG_H
 
