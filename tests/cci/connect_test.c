@@ -222,17 +222,11 @@ static void two_hundred_clients_connect_at_once(void)
 
 static void send_stray_bytes(const struct side *server)
 {
-    struct sockaddr_in address = {
-        .sin_family = AF_INET,
-        .sin_port = htons((uint16_t)strtoul(strrchr(server->uri, ':') + 1, NULL, 10)),
-        .sin_addr = { htonl(INADDR_LOOPBACK) },
-    };
     char noise[512];
-    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    int fd = tcp_dial(port_in(server->uri));
 
     pattern_fill(noise, sizeof noise, 1);
-    assert_int_equal(connect(fd, (struct sockaddr *)&address, sizeof address), 0);
-    assert_int_equal(write(fd, noise, sizeof noise), sizeof noise);
+    assert_true(tcp_send(fd, noise, sizeof noise));
     assert_true(is_readable_within(fd, PATIENCE_US));
     close(fd);
 }

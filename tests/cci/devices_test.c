@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <uchar.h>
 #include <unistd.h>
 
@@ -26,16 +25,10 @@ static cci_device_t *const *get_devices(int expected)
 static int try_init(char printed[TEXT_SIZE])
 {
     uint32_t caps;
-    int saved = dup(STDERR_FILENO);
-    int capture = memfd_create("stderr", 0);
 
-    dup2(capture, STDERR_FILENO);
+    stderr_capture();
     int status = cci_init(CCI_ABI_VERSION, 0, &caps);
-    dup2(saved, STDERR_FILENO);
-    memset(printed, 0, TEXT_SIZE);
-    assert_true(pread(capture, printed, TEXT_SIZE - 1, 0) >= 0);
-    close(capture);
-    close(saved);
+    snprintf(printed, TEXT_SIZE, "%.*s", TEXT_SIZE - 1, stderr_restore());
     return status;
 }
 

@@ -4,17 +4,11 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 void use_config(const void *text, size_t length)
 {
-    char path[32];
-    int fd = memfd_create("config", MFD_CLOEXEC);
-
-    assert_int_equal(write(fd, text, length), length);
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    setenv("CCI_CONFIG", path, 1);
+    assert_int_equal(write(memory_file_in("CCI_CONFIG"), text, length), length);
 }
 
 void start_library(const char *config)

@@ -2,11 +2,10 @@
 /* The command and the examples, facing peers that no other program of ours would be. */
 #include "../../cli/bench/session.h"
 #include "../../examples/file_copy.h"
-#include "harness.h"
+#include "expect.h"
 
 #include <fcntl.h>
 #include <limits.h>
-#include <netinet/in.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -81,25 +80,16 @@ static struct program server_start(const char *command, const char *argument)
 {
     struct program server = program_start(command, argument);
     snprintf(address, sizeof address, "%s", program_await(&server, "Listening at "));
-    assert_int_equal(weft_open(NULL, &context, &queue), WEFT_OK);
+    assert_ok(weft_open(NULL, &context, &queue));
     return server;
-}
-
-static weft_event next_event(int type, int status)
-{
-    weft_event event;
-    assert_int_equal(weft_wait(queue, &event, 1, PATIENCE_US), 1);
-    assert_int_equal(event.type, type);
-    assert_int_equal(event.status, status);
-    return event;
 }
 
 static weft_conn *connect_with(const void *data, size_t length)
 {
     weft_connect_options options = { .size = sizeof options, .data = data, .length = length };
     weft_conn *conn;
-    assert_int_equal(weft_conn_open(queue, NULL, &conn), WEFT_OK);
-    assert_int_equal(weft_connect(conn, address, &options), WEFT_OK);
+    assert_ok(weft_conn_open(queue, NULL, &conn));
+    assert_ok(weft_connect(conn, address, &options));
     return conn;
 }
 
@@ -108,29 +98,28 @@ static weft_conn *accept_client(struct program *client, const char *command, con
                                 size_t length)
 {
     weft_listener *listener;
-    weft_listener_info bound = { .size = sizeof bound };
     weft_conn *conn;
-    assert_int_equal(weft_open(NULL, &context, &queue), WEFT_OK);
-    assert_int_equal(weft_listen(queue, "127.0.0.1:0", NULL, &listener), WEFT_OK);
-    assert_int_equal(weft_listener_query(listener, &bound), WEFT_OK);
+    assert_ok(weft_open(NULL, &context, &queue));
+    assert_ok(weft_listen(queue, "127.0.0.1:0", NULL, &listener));
+    weft_listener_info bound = listener_info(listener);
     *client = program_start(command, bound.address);
-    assert_int_equal(weft_conn_open(queue, NULL, &conn), WEFT_OK);
-    weft_request *request = next_event(WEFT_REQUEST, WEFT_OK).request;
-    assert_int_equal(weft_accept(request, conn, data, length), WEFT_OK);
-    next_event(WEFT_CONNECTED, WEFT_OK);
+    assert_ok(weft_conn_open(queue, NULL, &conn));
+    weft_request *request = expect_on(queue, WEFT_REQUEST, WEFT_OK).request;
+    assert_ok(weft_accept(request, conn, data, length));
+    expect_on(queue, WEFT_CONNECTED, WEFT_OK);
     return conn;
 }
 
 static void send_word(weft_conn *conn, uint64_t word)
 {
-    assert_int_equal(weft_send(conn, &word, sizeof word, 0, WEFT_SILENT | WEFT_COPY), WEFT_OK);
+    assert_ok(weft_send(conn, &word, sizeof word, 0, WEFT_SILENT | WEFT_COPY));
 }
 
 static uint64_t receive_word(weft_conn *conn)
 {
     static uint64_t word;
-    assert_int_equal(weft_recv(conn, &word, sizeof word, 0), WEFT_OK);
-    assert_int_equal(next_event(WEFT_RECV, WEFT_OK).length, sizeof word);
+    assert_ok(weft_recv(conn, &word, sizeof word, 0));
+    assert_int_equal(expect_on(queue, WEFT_RECV, WEFT_OK).length, sizeof word);
     return word;
 }
 
@@ -156,7 +145,7 @@ static void the_bench_listener_refuses_bad_requests(void)
     server_start(BENCH_LISTENER, NULL);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         connect_with(&cases[i].request, sizeof cases[i].request);
-        weft_event event = next_event(WEFT_CLOSED, WEFT_E_REJECTED);
+        weft_event event = expect_on(queue, WEFT_CLOSED, WEFT_E_REJECTED);
         assert_non_null(memmem(event.data, event.length, cases[i].reason, strlen(cases[i].reason)));
     }
     weft_close(context);
@@ -168,7 +157,7 @@ static weft_conn *start_verified_sends(uint64_t count)
         SESSION_MAGIC, "send-rate", .size = 8, .window = 1, .cpu = -1, .verify = 1,
     };
     weft_conn *conn = connect_with(&request, sizeof request);
-    next_event(WEFT_CONNECTED, WEFT_OK);
+    expect_on(queue, WEFT_CONNECTED, WEFT_OK);
     send_word(conn, count);
     return conn;
 }
@@ -177,7 +166,7 @@ static void the_bench_listener_refuses_a_round_beyond_its_buffers(void)
 {
     struct program server = server_start(BENCH_LISTENER, NULL);
     start_verified_sends(MAX_WINDOW + 1);
-    next_event(WEFT_CLOSED, WEFT_OK);
+    expect_on(queue, WEFT_CLOSED, WEFT_OK);
     program_await(&server, "would overrun the buffers");
     weft_close(context);
 }
@@ -204,7 +193,7 @@ static void the_bench_listener_touches_payloads_on_request(void)
             SESSION_MAGIC, "send-lat", (uint8_t)flags, .size = 8, .window = 1, .cpu = -1,
         };
         weft_conn *conn = connect_with(&request, sizeof request);
-        next_event(WEFT_CONNECTED, WEFT_OK);
+        expect_on(queue, WEFT_CONNECTED, WEFT_OK);
         send_word(conn, 3);
         assert_int_equal(receive_word(conn), 0); /* ready */
         for (uint64_t i = 0; i < 3; i++) {
@@ -224,15 +213,11 @@ static void the_bench_listener_gives_its_plain_socket_only_to_the_client(void)
         SESSION_MAGIC, "read-bw", WHOLE_OFFER | PLAIN_SOCKET, .size = 8, .window = 1, .cpu = -1,
     };
     connect_with(&request, sizeof request);
-    weft_event event = next_event(WEFT_CONNECTED, WEFT_OK);
+    weft_event event = expect_on(queue, WEFT_CONNECTED, WEFT_OK);
     const struct session_offer *offer = event.data;
-    struct sockaddr_in name = { .sin_family = AF_INET,
-                                .sin_port = htons((uint16_t)offer->port),
-                                .sin_addr = { htonl(INADDR_LOOPBACK) } };
     uint64_t wrong = offer->token + 1;
-    int fd = socket(AF_INET, SOCK_STREAM, 0);
-    assert_int_equal(connect(fd, (struct sockaddr *)&name, sizeof name), 0);
-    assert_int_equal(send(fd, &wrong, sizeof wrong, 0), sizeof wrong);
+    int fd = tcp_dial((uint16_t)offer->port);
+    assert_true(tcp_send(fd, &wrong, sizeof wrong));
     program_await(&server, "another program took the plain socket");
     close(fd);
     weft_close(context);
@@ -275,19 +260,19 @@ static void the_echo_server_serves_many_beside_bad_clients(void)
     struct program server = server_start("examples/echo_server 127.0.0.1:0", NULL);
 
     weft_conn *wordy = connect_with(NULL, 0);
-    next_event(WEFT_CONNECTED, WEFT_OK);
-    assert_int_equal(weft_send(wordy, bulk, sizeof bulk, 0, WEFT_SILENT), WEFT_OK);
+    expect_on(queue, WEFT_CONNECTED, WEFT_OK);
+    assert_ok(weft_send(wordy, bulk, sizeof bulk, 0, WEFT_SILENT));
     program_await(&server, "longer than its receive");
     weft_conn_close(wordy);
 
     weft_conn *deaf = connect_with(NULL, 0);
-    next_event(WEFT_CONNECTED, WEFT_OK);
+    expect_on(queue, WEFT_CONNECTED, WEFT_OK);
     for (int i = 0; i < 100; i++)
-        assert_int_equal(weft_send(deaf, bulk, sizeof bulk - 1, 0, WEFT_SILENT), WEFT_OK);
+        assert_ok(weft_send(deaf, bulk, sizeof bulk - 1, 0, WEFT_SILENT));
 
     for (uint64_t i = 0; i < CLIENTS; i++) {
         conns[i] = connect_with(NULL, 0);
-        next_event(WEFT_CONNECTED, WEFT_OK);
+        expect_on(queue, WEFT_CONNECTED, WEFT_OK);
         send_word(conns[i], i);
         send_word(conns[i], ~i);
     }
@@ -304,8 +289,8 @@ static void the_echo_client_fails_if_the_server_leaves(void)
     struct program client;
     char hello[8];
     weft_conn *conn = accept_client(&client, "examples/echo_client \"$1\"", NULL, 0);
-    assert_int_equal(weft_recv(conn, hello, sizeof hello, 0), WEFT_OK);
-    next_event(WEFT_RECV, WEFT_OK);
+    assert_ok(weft_recv(conn, hello, sizeof hello, 0));
+    expect_on(queue, WEFT_RECV, WEFT_OK);
     weft_close(context);
     program_fails_saying(&client, "closed");
 }
@@ -325,9 +310,9 @@ static void half_a_copy_leaves_the_old_file(void)
     struct program receiver = server_start("examples/file_receive 127.0.0.1:0 \"$1\"", path);
     struct file_offer offer = { FILE_OFFER_MAGIC, 8 };
     weft_conn *conn = connect_with(&offer, sizeof offer);
-    const weft_remote *target = next_event(WEFT_CONNECTED, WEFT_OK).data;
-    assert_int_equal(weft_write(conn, "new", 4, *target, 0, 0), WEFT_OK);
-    next_event(WEFT_WRITE, WEFT_OK);
+    const weft_remote *target = expect_on(queue, WEFT_CONNECTED, WEFT_OK).data;
+    assert_ok(weft_write(conn, "new", 4, *target, 0, 0));
+    expect_on(queue, WEFT_WRITE, WEFT_OK);
     weft_close(context);
     program_fails_saying(&receiver, "is as it was: the sender gave up");
 

@@ -1,6 +1,6 @@
-add_library(conformance_fixture STATIC fixture.c expect.c flags.c relay.c work_out.c)
+add_library(conformance_fixture STATIC fixture.c flags.c work_out.c)
 target_include_directories(conformance_fixture PUBLIC .)
-target_link_libraries(conformance_fixture PUBLIC weft test_support)
+target_link_libraries(conformance_fixture PUBLIC test_expect)
 
 foreach(topic bad_input durable fitting guard guest handlers listeners pools queues retain scale
               shutdown threads)

@@ -68,8 +68,7 @@ static void a_port_in_use_is_named(void)
     assert_error(weft_listen(me.queue, me.address, NULL, &listener), WEFT_E_IN_USE,
                  strrchr(me.address, ':') + 1);
     char address[WEFT_ADDRESS_SIZE];
-    int fd = bind_own_port(address);
-    assert_return_code(listen(fd, 1), errno);
+    int fd = listen_on_own_port(address);
     if (on_adapter()) /* which has ports of its own */
         assert_ok(weft_listen(me.queue, address, NULL, &listener));
     else
@@ -221,8 +220,7 @@ static void a_handle_of_another_kind_or_none_is_stale(void)
 static void objects_of_different_contexts_do_not_mix(void)
 {
     struct handles other = make_handles(new_context());
-    weft_region_info info = { .size = sizeof(info) };
-    assert_ok(weft_region_query(other.region, &info));
+    weft_region_info info = region_info(other.region);
     weft_conn *conn = new_conn(NULL);
     int results[] = {
         weft_conn_open(me.queue, OPTIONS(conn, .recv_queue = other.queue), &me.conn),

@@ -353,8 +353,7 @@ static void retries_end_at_their_limit_or_the_timeout(void)
 
 static void a_server_that_says_nothing_times_out(void)
 {
-    int fd = bind_own_port(me.address);
-    assert_return_code(listen(fd, 1), errno);
+    int fd = listen_on_own_port(me.address);
     weft_conn *conn = new_conn(NULL);
     const int64_t timeout_us = SCALED(SECOND / 20, PATIENCE_US);
     assert_ok(weft_connect(conn, me.address, OPTIONS(connect, .timeout_us = timeout_us)));
@@ -366,8 +365,7 @@ static void a_server_that_says_nothing_times_out(void)
 static void a_server_of_another_protocol_is_named_as_such(void)
 {
     static const char reply[] = "HTTP/1.1 400 Bad Request\r\nContent-Length: 0\r\n\r\n";
-    int fd = bind_own_port(me.address);
-    assert_return_code(listen(fd, 1), errno);
+    int fd = listen_on_own_port(me.address);
     weft_conn *conn;
     assert_ok(weft_dial(me.queue, me.address, &conn));
     if (on_adapter()) {
@@ -376,10 +374,9 @@ static void a_server_of_another_protocol_is_named_as_such(void)
         close(fd);
         return;
     }
-    assert_true(is_readable_within(fd, PATIENCE_US));
-    int stream = accept(fd, NULL, NULL);
+    int stream = tcp_accept(fd);
     assert_int_equal(write(stream, reply, strlen(reply)), strlen(reply));
-    expect_failure(conn, strcmp(transport(), "tls") == 0 ? WEFT_E_DENIED : WEFT_E_PROTOCOL);
+    expect_failure(conn, transport_is("tls") ? WEFT_E_DENIED : WEFT_E_PROTOCOL);
     close(stream);
     close(fd);
 }

@@ -246,7 +246,8 @@ static void a_death_is_reported_within_100_ms(void)
         establish(NULL);
         await("sent");
         kill_peer();
-        weft_event event = take_event_within(SCALED(100 * MILLISECOND, SECOND), MILLISECOND, HERE);
+        weft_event event =
+            take_event_within(me.queue, SCALED(100 * MILLISECOND, SECOND), MILLISECOND, HERE);
         check_event(event, WEFT_CLOSED, DIED_IDLE, HERE);
     }
     side_finish();
@@ -292,7 +293,7 @@ static void a_silent_host_is_reported_within_the_peer_timeout(void)
     side_split(false);
     network_isolate();
     network_join(me.peer, me.is_client);
-    if (strcmp(transport(), "ucx") == 0)
+    if (transport_is("ucx"))
         network_show_to_ucx();
     side_open(NULL);
     side_listen(NETWORK_FAR ":0");
@@ -332,7 +333,7 @@ int main(void)
         ISOLATED_TEST(a_silent_host_is_reported_within_the_peer_timeout),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    if (strcmp(transport(), "shm") != 0)
+    if (!transport_is("shm"))
         failures += run_link_tests(between_hosts, "tests/rdma silences an adapter instead");
     return failures;
 }

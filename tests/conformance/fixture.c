@@ -2,7 +2,6 @@
 /* Sets up and checks the two sides of a conformance test. */
 #include "fixture.h"
 
-#include <arpa/inet.h>
 #include <sys/socket.h>
 
 struct side me;
@@ -10,25 +9,6 @@ struct side me;
 static size_t descriptors_at_open;
 static void **scratches;
 static size_t scratch_count;
-
-const char *transport(void)
-{
-    const char *name = getenv("WEFT_TRANSPORT");
-    return name ? name : "shm";
-}
-
-bool on_adapter(void)
-{
-    return strcmp(transport(), "verbs") == 0;
-}
-
-const char *own_host(void)
-{
-    const char *host = on_adapter() ? getenv("RDMA_ADDR") : LOOPBACK;
-    if (!host)
-        fail_at(HERE, "RDMA_ADDR must be the IPv4 address of an RDMA device; see make test-rdma");
-    return host;
-}
 
 const char *any_port(void)
 {
@@ -81,6 +61,7 @@ void side_split(bool server_is_parent)
 
 void side_open(const weft_options *options)
 {
+    side_name = me.is_client ? "client" : "server";
     descriptors_at_open = count_descriptors();
     assert_ok(weft_open(options, &me.context, &me.queue));
 }
@@ -273,20 +254,6 @@ void exchange_messages(weft_conn *conn)
     meet("exchanged");
 }
 
-weft_conn_info conn_info(weft_conn *conn)
-{
-    weft_conn_info info = { .size = sizeof(info) };
-    assert_ok(weft_conn_query(conn, &info));
-    return info;
-}
-
-weft_listener_info listener_info(weft_listener *listener)
-{
-    weft_listener_info info = { .size = sizeof(info) };
-    assert_ok(weft_listener_query(listener, &info));
-    return info;
-}
-
 void await_waiting(weft_conn *conn, uint64_t count)
 {
     if (on_adapter())
@@ -298,12 +265,15 @@ void await_waiting(weft_conn *conn, uint64_t count)
 
 int bind_own_port(char address[WEFT_ADDRESS_SIZE])
 {
-    struct sockaddr_in name = { .sin_family = AF_INET, .sin_addr.s_addr = inet_addr(own_host()) };
-    socklen_t length = sizeof(name);
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    assert_return_code(bind(fd, (struct sockaddr *)&name, length), errno);
-    assert_return_code(getsockname(fd, (struct sockaddr *)&name, &length), errno);
-    snprintf(address, WEFT_ADDRESS_SIZE, "%s:%u", own_host(), ntohs(name.sin_port));
+    int fd = tcp_bind(own_host());
+    snprintf(address, WEFT_ADDRESS_SIZE, "%s:%u", own_host(), tcp_port(fd));
+    return fd;
+}
+
+int listen_on_own_port(char address[WEFT_ADDRESS_SIZE])
+{
+    int fd = bind_own_port(address);
+    assert_return_code(listen(fd, 1), errno);
     return fd;
 }
 
@@ -311,8 +281,7 @@ int bind_own_port(char address[WEFT_ADDRESS_SIZE])
 
 struct area area_of(weft_region *region)
 {
-    weft_region_info info = { .size = sizeof(info) };
-    assert_ok(weft_region_query(region, &info));
+    weft_region_info info = region_info(region);
     return (struct area){ .data = info.data, .region = region, .remote = info.remote };
 }
 
@@ -350,7 +319,7 @@ struct area share(size_t length, uint32_t rights)
 
 bool expects_direct_access(void)
 {
-    return me.allocates && !me.lacks_direct_access && strcmp(transport(), "shm") == 0;
+    return me.allocates && !me.lacks_direct_access && transport_is("shm");
 }
 
 static bool reads_directly(weft_conn *conn, weft_remote remote)

@@ -16,28 +16,18 @@
 #include <string.h>
 #include <unistd.h>
 
-#include <weft.h>
+#include "expect.h"
 
-#include "harness.h"
-
-#define LOOPBACK "127.0.0.1"
 #define ALLOW_ALL (WEFT_ALLOW_READ | WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC)
 
-/* Not "nobody": users of other namespaces look like that one, so it gets no direct access. */
+/* Not 65534: unmapped users of other namespaces appear as that id, so it gets no direct access. */
 #define ORDINARY_ID 65533
 
-/* A size, a count or a time; and the one for verbs, whose tests run under emulation. */
+/* Picks a size, a count or a time. Tests of verbs run in an emulated guest, and get the second. */
 #define SCALED(full, emulated) (on_adapter() ? (emulated) : (full))
 
 /* More than a connection's window and the pipe under it can hold. */
 #define BULK SCALED(16 * MIB, MIB)
-
-/* How long a test watches for something that must not happen. */
-#define QUIET_US (20 * MILLISECOND)
-
-/* A pointer to an options struct: OPTIONS(conn, .depth = 4) is a weft_conn_options. */
-#define OPTIONS(kind, ...)                                                                         \
-    (&(weft_##kind##_options){ .size = sizeof(weft_##kind##_options), __VA_ARGS__ })
 
 /* ---- Kinds of test ---- */
 
@@ -59,31 +49,36 @@ void run_plan(void **state);
 /* One process, with a context. */
 #define SOLO_TEST(function) PLANNED_TEST(function, "", .alone = true)
 
-/* Two, of which the server listens. */
+/* Two processes. The server listens at me.address. */
 #define PAIR_TEST(function) PLANNED_TEST(function, "", .connected = false)
 
-/* Two, joined by me.conn. */
+/* Two processes, joined by me.conn. */
 #define CONNECTED_TEST(function) PLANNED_TEST(function, "", .connected = true)
 
-/* The same, once for each kind of region that share() can make. */
+/* Two connected tests: share() registers its region in one, and allocates it in the other. */
 #define REGION_TESTS(function)                                                                     \
     PLANNED_TEST(function, "/registered", .connected = true),                                      \
         PLANNED_TEST(function, "/allocated", .connected = true, .allocated = true)
 
-/* The same, only for the kind that has direct access. */
+/* A connected test in which share() allocates its region, which allows direct access. */
 #define ALLOCATED_TEST(function) PLANNED_TEST(function, "", .connected = true, .allocated = true)
 
-/* The same, once with each side as the child, which its parent can stop or kill. */
+/* Two connected tests, one with each side as the child, which its parent can stop or kill. */
 #define VICTIM_TESTS(function)                                                                     \
     PLANNED_TEST(function, "/server", .connected = true),                                          \
         PLANNED_TEST(function, "/client", .connected = true, .server_is_parent = true)
 
-/* Runs a group that only links can pass. Over verbs, each is reported as skipped, with `why`. */
+/* Runs a group that only links can pass. Over verbs, each test is skipped with `why`. */
 #define run_link_tests(tests, why) run_tests_of_links(#tests, tests, COUNT_OF(tests), why)
 int run_tests_of_links(const char *group, struct CMUnitTest *tests, size_t count, const char *why);
 
 /* ---- This process's side ---- */
 
+/*
+ * Each process of a test has its own `me`. side_split(), side_open() and side_listen() fill it in,
+ * in that order, and side_finish() closes what it holds. It has no lock: only the main thread
+ * changes it.
+ */
 struct side {
     bool is_client;
     bool is_parent;
@@ -98,19 +93,13 @@ struct side {
 };
 extern struct side me;
 
-const char *transport(void);
-
-/* Whether it is verbs. docs/transports.md lists what differs there. */
-bool on_adapter(void);
-
-/* Loopback or, for verbs, the address of the RDMA device; and "host:0". */
-const char *own_host(void);
+/* own_host() with port 0. */
 const char *any_port(void);
 
-/* The status as this transport gives it: an adapter has one for all refused accesses. */
+/* The status of a refused access on this transport. An adapter reports only WEFT_E_ACCESS. */
 int refused_as(int status);
 
-/* The final status when the peer dies or aborts. To an adapter, that is a disconnect. */
+/* The final status when the peer dies or aborts. An adapter sees either as a disconnect. */
 int lost_as(int status, bool with_work_undone);
 
 /* The fact that weft_describe() gives for me.context; valid until the next call. */
@@ -125,12 +114,15 @@ void side_finish(void);                /* returns in the parent only */
 /* Closes the context before the fixture would. */
 void side_close(void);
 
-/* Steps on the side channel. They make no call of Weft, so a side that awaits is asleep. */
+/* Steps on the side channel. They make no call of Weft, so await() makes no progress. */
 void tell(const char *step);
 void await(const char *step);
 void meet(const char *step);
 
-/* Lets TSan see that this thread and the context's are ordered by the peer. Otherwise nothing. */
+/*
+ * Under TSan, takes and releases the context's lock. TSan cannot see that the other process orders
+ * this thread with the background thread, and would report a race.
+ */
 void synchronise(void);
 
 void kill_peer(void);
@@ -150,14 +142,14 @@ weft_conn *establish_on(weft_queue *queue, const weft_conn_options *options);
 /* Both sides call it, to show that a connection on me.queue carries a message each way. */
 void exchange_messages(weft_conn *conn);
 
-weft_conn_info conn_info(weft_conn *conn);
-weft_listener_info listener_info(weft_listener *listener);
-
-/* Until the peer has `count` operations waiting for a receive; an adapter hides them. */
+/* Waits until `count` operations of the peer wait for a receive. An adapter always reports 0. */
 void await_waiting(weft_conn *conn, uint64_t count);
 
 /* Opens a plain TCP socket, bound to a free port of own_host(). */
 int bind_own_port(char address[WEFT_ADDRESS_SIZE]);
+
+/* As bind_own_port(), and listens with a backlog of 1. */
+int listen_on_own_port(char address[WEFT_ADDRESS_SIZE]);
 
 /* ---- Regions ---- */
 
@@ -175,7 +167,7 @@ struct area area_new(size_t length, uint32_t rights, const weft_region_options *
 /* Both sides call it: the server describes `region`, and the client learns of it. */
 struct area publish(weft_region *region);
 
-/* Both sides call it, to publish a new area. Where direct access applies, it has begun. */
+/* Both sides call it, to publish a new area. On return, any direct access has begun. */
 struct area share(size_t length, uint32_t rights);
 
 /* Whether me.conn should reach the areas of this test directly. */
@@ -192,54 +184,23 @@ weft_remote at(weft_remote remote, size_t offset);
  */
 void work_out(void);
 
-/* Long enough for a side to turn from sleeping to spinning and back, which is what needs fences. */
+/* Runs until each side has switched between sleeping and spinning, which exercises the fences. */
 void play_ping_pong(void);
 
 /* A transfer whose last `width` bytes are an aligned flag. */
 struct flagged {
     uint32_t type; /* WEFT_WRITE or WEFT_SEND */
     size_t length, width;
-    size_t source_cut, receive_cut; /* so many last bytes lie in a second buffer */
+    size_t source_cut, receive_cut; /* the final bytes that are in a second buffer */
 };
 
 /* Both sides call it. The server spins on the flag in `area`, which must land last and whole. */
 void spin_on_flag(const struct area *area, struct flagged transfer);
 
-/* ---- Expectations ---- */
+/* ---- Expectations: those of expect.h, on me.queue ---- */
 
-#define HERE __FILE__, __LINE__
-
-#define assert_status(call, status) check_status(call, status, #call, HERE)
-#define assert_ok(call) assert_status(call, WEFT_OK)
-
-/* The call fails with `status`, and weft_last_error() contains `cause`. */
-#define assert_error(call, status, cause)                                                          \
-    (assert_status(call, status), assert_contains(weft_last_error(), cause))
-
-/* Posts one operation, given by its fields; BUFFER() gives it one buffer. */
-#define TRY_POST(conn, ...) weft_post(conn, &(weft_op){ __VA_ARGS__ }, 1)
-#define POST(conn, ...) check_status(TRY_POST(conn, __VA_ARGS__), 1, "weft_post", HERE)
-#define BUFFER(...) .buffers = &(weft_buffer){ __VA_ARGS__ }, .count = 1
-
-/* Each waits for the queue's next event, checks it and returns it. The default is me.queue. */
-#define next_event(queue) take_event(queue, HERE)
-#define expect_on(queue, type, status) check_event(next_event(queue), type, status, HERE)
 #define expect(type, status) expect_on(me.queue, type, status)
 #define expect_op(type, id, status) check_id(expect(type, status), id, HERE)
-
-#define expect_quiet_on(queue) check_no_event(queue, QUIET_US, HERE)
 #define expect_quiet() expect_quiet_on(me.queue)
-
-void check_status(int result, int expected, const char *call, const char *file, int line);
-weft_event take_event(weft_queue *queue, const char *file, int line);
-/*
- * Takes me.queue's next event by waits of `step_us`, which may be 0, and fails after `limit_us`.
- * What a wait overruns by more than a millisecond is not counted: the thread was then kept off its
- * CPU.
- */
-weft_event take_event_within(int64_t limit_us, int64_t step_us, const char *file, int line);
-weft_event check_event(weft_event event, int type, int status, const char *file, int line);
-weft_event check_id(weft_event event, uint64_t id, const char *file, int line);
-void check_no_event(weft_queue *queue, int64_t duration_us, const char *file, int line);
 
 #endif

@@ -108,12 +108,9 @@ static void work_out_with_output_to(struct peer *parent, void *fd)
 
 static const char *output_of_a_work_out(void)
 {
-    static char output[4096];
-    int fd = memfd_create("output", 0);
-    assert_return_code(fcntl(fd, F_SETFL, O_APPEND), errno);
+    int fd = memory_file();
     peer_finish(peer_start(work_out_with_output_to, &fd));
-    assert_return_code(pread(fd, output, sizeof(output) - 1, 0), errno);
-    return output;
+    return file_text(fd);
 }
 
 static void nothing_is_printed_unless_asked(void)
@@ -179,7 +176,7 @@ static void an_idle_context_uses_no_cpu(void)
 static void descriptors_close_on_exec(void)
 {
     bool inherited[256];
-    if (strcmp(transport(), "ucx") == 0)
+    if (transport_is("ucx"))
         skip_because("UCX opens its own descriptors without close-on-exec");
     side_split(false);
     for (int fd = 0; fd < (int)COUNT_OF(inherited); fd++)
@@ -224,7 +221,7 @@ static void a_forked_child_opens_its_own_context_and_disturbs_nothing(void)
         skip_because("TSan cannot start a thread after a fork() of several");
     if (UNDER_QEMU)
         skip_because("qemu-user cannot start a thread after a fork() of several");
-    if (strcmp(transport(), "ucx") == 0)
+    if (transport_is("ucx"))
         skip_because("UCX cannot work after a fork() amid its links; the refusal has its own test");
     struct area area = share(100, ALLOW_ALL);
     if (me.is_client) {

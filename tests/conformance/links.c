@@ -19,7 +19,7 @@ static int start_link(bool with_request)
                                .sin_addr.s_addr = htonl(INADDR_LOOPBACK + ++started) };
     struct sockaddr_in name = {
         .sin_family = AF_INET,
-        .sin_port = htons((uint16_t)strtoul(strrchr(me.address, ':') + 1, NULL, 10)),
+        .sin_port = htons(port_in(me.address)),
         .sin_addr.s_addr = inet_addr(LOOPBACK),
     };
     uint8_t bytes[sizeof(handshake) + sizeof(request)];

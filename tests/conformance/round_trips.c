@@ -4,6 +4,7 @@
  * one direction until it falls quiet, and then the other. That is a path of unlimited capacity, on
  * which only Weft's own waiting for answers costs a round trip.
  */
+#include "fixture.h"
 #include "relay.h"
 
 #define TOTAL (32 * MIB)
@@ -24,14 +25,14 @@ static struct party {
     size_t ended; /* operations */
 } parties[2];
 
+static struct relay *relay;
 static struct party *const dialler = &parties[RELAY_DIALLER];
 static struct party *const listener = &parties[RELAY_LISTENER];
 
 static weft_event await_event(const struct party *party, int type)
 {
     weft_event event;
-    WAIT_UNTIL((relay_pass(RELAY_DIALLER), relay_pass(RELAY_LISTENER),
-                weft_poll(party->queue, &event, 1) == 1));
+    WAIT_UNTIL((relay_pass_both(relay), weft_poll(party->queue, &event, 1) == 1));
     return check_event(event, type, WEFT_OK, HERE);
 }
 
@@ -40,7 +41,8 @@ static void connect_through_relay(void)
     *dialler = (struct party){ me.context, me.queue };
     assert_ok(weft_open(NULL, &listener->context, &listener->queue));
     assert_ok(weft_listen(listener->queue, any_port(), NULL, &me.listener));
-    relay_open((uint16_t)listener_info(me.listener).port, me.address);
+    relay =
+        relay_open(listen_on_own_port(me.address), (uint16_t)listener_info(me.listener).port, NULL);
     for (struct party *party = parties; party < parties + COUNT_OF(parties); party++) {
         party->memory = scratch(TOTAL);
         assert_ok(
@@ -57,7 +59,7 @@ static void finish(void)
 {
     assert_ok(weft_conn_close(dialler->conn));
     assert_ok(weft_conn_close(listener->conn));
-    relay_close();
+    relay_close(relay);
     assert_ok(weft_close(listener->context));
 }
 
@@ -81,7 +83,7 @@ static size_t carry_until_quiet(enum relay_side from)
     for (int64_t moved_at = now_us(), began = moved_at; began - moved_at < QUIET_US;) {
         began = now_us();
         size_t events = take_events(dialler) + take_events(listener);
-        size_t bytes = relay_pass(from);
+        size_t bytes = relay_pass(relay, from, RELAY_MAX_PIECE);
         carried += bytes;
         if (events || bytes)
             moved_at = now_us();

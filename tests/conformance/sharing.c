@@ -24,13 +24,6 @@ static weft_region *share_with(weft_region *region, weft_context *context)
     return shared;
 }
 
-static weft_region_info region_info(weft_region *region)
-{
-    weft_region_info info = { .size = sizeof(info) };
-    assert_ok(weft_region_query(region, &info));
-    return info;
-}
-
 static void write_pattern(weft_remote to, uint64_t seed)
 {
     assert_ok(weft_write(me.conn, scratch_pattern(LENGTH, seed), LENGTH, to, 0, 0));

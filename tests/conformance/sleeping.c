@@ -11,7 +11,7 @@ enum { WARM_UP = 20, ROUNDS = 200, FEW = ROUNDS / 4, SIZE = 100 };
 
 static bool is_shm(void)
 {
-    return strcmp(transport(), "shm") == 0;
+    return transport_is("shm");
 }
 
 static void read_line(const char *path, char line[256])
@@ -415,7 +415,7 @@ static size_t anonymous_bytes(void)
 /* The blocks are too short to be read straight into the region. */
 static void an_idle_tcp_link_gives_its_buffers_back(void)
 {
-    if (strcmp(transport(), "tcp") != 0 || UNDER_SANITIZER || UNDER_QEMU)
+    if (!transport_is("tcp") || UNDER_SANITIZER || UNDER_QEMU)
         skip_because("it counts the pages of a plain tcp link");
     enum { BLOCK = 32 * KIB, BLOCKS = 512 };
     uint8_t *block = scratch_pattern(BLOCK, 1);

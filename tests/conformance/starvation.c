@@ -131,7 +131,7 @@ int main(void)
         ISOLATED_TEST(a_disconnect_waits_for_a_slow_network),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
-    if (strcmp(transport(), "tcp") == 0 || strcmp(transport(), "tls") == 0)
+    if (transport_is("tcp") || transport_is("tls"))
         failed += cmocka_run_group_tests(network_tests, NULL, NULL);
     return failed;
 }

@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/mman.h>
 
 static void open_pair(void)
 {
@@ -108,12 +107,10 @@ static void connect_with_output_to(struct peer *parent, void *fd)
 
 static void ucx_logs_when_asked(void)
 {
-    char output[4096] = "";
-    int fd = memfd_create("output", 0);
+    int fd = memory_file();
     setenv("UCX_LOG_LEVEL", "info", 1);
     peer_finish(peer_start(connect_with_output_to, &fd));
-    assert_return_code(pread(fd, output, sizeof(output) - 1, 0), errno);
-    assert_contains(output, "UCX  INFO");
+    assert_contains(file_text(fd), "UCX  INFO");
 }
 
 /* ---- Where UCX cannot work ---- */

@@ -12,7 +12,7 @@
 #define QLEN 256
 #define MEMORY_SIZE (4 * MIB)
 #define PATIENCE ((DAT_TIMEOUT)PATIENCE_US)
-#define A_MOMENT ((DAT_TIMEOUT)(20 * MILLISECOND)) /* in which something must not happen */
+#define A_MOMENT ((DAT_TIMEOUT)QUIET_US)
 #define ALL_PRIVILEGES ((DAT_MEM_PRIV_FLAGS)(DAT_MEM_PRIV_ALL_FLAG | DAT_IB_MEM_PRIV_REMOTE_ATOMIC))
 #define SUPPRESS DAT_COMPLETION_SUPPRESS_FLAG
 #define COOKIE(number) ((DAT_CONTEXT){ .as_64 = (number) })
@@ -23,7 +23,7 @@
 /* Takes the next event, which must be `number`. */
 #define expect_event(evd, number) check_event(evd, number, __FILE__, __LINE__)
 
-/* Takes the next event, which must be the plain completion of that operation. */
+/* Takes the next event, which must be the plain completion of the operation `cookie`. */
 #define expect_done(evd, cookie, status) check_done(evd, cookie, status, __FILE__, __LINE__)
 
 #define assert_quiet(evd)                                                                          \
@@ -43,7 +43,7 @@ struct region {
     uint8_t *bytes;
 };
 
-/* An adapter on loopback with one of everything. */
+/* An interface adapter on loopback, with a zone, dispatchers, an endpoint and a region. */
 struct side {
     DAT_IA_HANDLE ia;
     DAT_PZ_HANDLE pz;
@@ -71,7 +71,7 @@ DAT_IA_ADDRESS_PTR loopback(void);
 DAT_RETURN dial(DAT_EP_HANDLE ep, DAT_CONN_QUAL qualifier, DAT_COUNT size, void *data);
 DAT_CR_HANDLE next_request(const struct side *side);
 
-/* Accepts the next request onto the side's endpoint, and waits until that is established. */
+/* Accepts the next request onto the side's endpoint, and waits for ESTABLISHED. */
 void side_accept(const struct side *side);
 
 /* Two sides in this process. Each has its own context and thread, as in two processes. */
@@ -96,7 +96,7 @@ DAT_RETURN post_read(const struct side *side, size_t offset, DAT_RMR_TRIPLET fro
 
 DAT_RETURN post_software_event(DAT_EVD_HANDLE evd, void *pointer);
 
-/* Orders what peers did to the side's memory with this thread, in the eyes of TSan too. */
+/* Orders remote accesses to the side's memory before this thread's, in a way that TSan sees. */
 void side_sync(const struct side *side);
 
 #endif

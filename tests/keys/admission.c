@@ -83,7 +83,7 @@ static void the_same_key_reaches_the_best_transport(void)
 {
     enter_scratch_directory();
     assert_ok(weft_keygen("key"));
-    if (strcmp(transport(), "tcp") == 0)
+    if (transport_is("tcp"))
         setenv("WEFT_TRANSPORT", "tls", 1); /* establish() checks that this is the one in use */
     side_split(false);
     side_open(WITH_KEY("key"));

@@ -7,12 +7,12 @@
 
 #define WITH_KEY(path) (&(weft_options){ .size = sizeof(weft_options), .key_file = (path) })
 
-/* Moves to a new, empty directory, which goes when this process ends the test. */
+/* Moves to a new, empty directory, which is removed when this process exits. */
 void enter_scratch_directory(void);
 
 void write_file(const char *path, const void *bytes, size_t length);
 
-/* How a new context with that key, or none, fares at me.address. Gives the reason too. */
+/* Dials me.address from a new context with that key, or none. Returns the status and its reason. */
 int probe_with(const char *key_file, char reason[WEFT_TEXT_SIZE]);
 
 /* The test defines it, and plugin.c calls it. */

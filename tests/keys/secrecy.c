@@ -1,57 +1,45 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* What a relay between two sides with a key can see and do. This process is all three. */
 #include "keys.h"
+#include "relay.h"
 
-#include <arpa/inet.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <sys/socket.h>
 
 #define SECRET "attack at dawn!"
 
-enum { TO_SERVER, TO_CLIENT, TAPE_SIZE = 8 * MIB, NOWHERE = -1 };
+enum { TAPE_SIZE = 8 * MIB, NOWHERE = -1 };
 
+/* All that has passed the relay, in both directions. */
 static struct {
-    int sockets[2]; /* to each side */
-    uint8_t *tape;  /* what has passed, both ways */
-    size_t taped;
-    ssize_t spoil_at; /* on the tape */
-} relay = { .spoil_at = NOWHERE };
+    uint8_t *bytes;
+    size_t length;
+    ssize_t spoil_at; /* the offset of a byte in which the relay flips a bit */
+} tape = { .spoil_at = NOWHERE };
 
+static struct relay *relay;
 static weft_context *client;
 static weft_queue *client_queue;
 static weft_conn *dialled;
 
-static void pump(void)
+static void record_and_spoil(enum relay_side from, uint8_t *bytes, size_t length)
 {
-    for (int to = TO_SERVER; to <= TO_CLIENT; to++) {
-        uint8_t *bytes = relay.tape + relay.taped;
-        ssize_t length = recv(relay.sockets[!to], bytes, TAPE_SIZE - relay.taped, MSG_DONTWAIT);
-        if (length <= 0)
-            continue;
-        relay.taped += (size_t)length;
-        if (relay.spoil_at != NOWHERE && (size_t)relay.spoil_at < relay.taped) {
-            relay.tape[relay.spoil_at] ^= 1;
-            relay.spoil_at = NOWHERE;
-        }
-        assert_int_equal(send(relay.sockets[to], bytes, (size_t)length, MSG_NOSIGNAL), length);
+    (void)from;
+    assert_in_range(length, 0, TAPE_SIZE - tape.length);
+    if (tape.spoil_at != NOWHERE && (size_t)tape.spoil_at < tape.length + length) {
+        bytes[(size_t)tape.spoil_at - tape.length] ^= 1;
+        tape.spoil_at = NOWHERE;
     }
+    memcpy(tape.bytes + tape.length, bytes, length);
+    tape.length += length;
 }
 
 static weft_event pump_until_event(weft_queue *queue, int type, int status)
 {
     weft_event event;
-    WAIT_UNTIL((pump(), weft_poll(queue, &event, 1) == 1));
+    WAIT_UNTIL((relay_pass_both(relay), weft_poll(queue, &event, 1) == 1));
     return check_event(event, type, status, HERE);
-}
-
-static int connect_to_server(void)
-{
-    struct sockaddr_in name = { .sin_family = AF_INET,
-                                .sin_port = htons((uint16_t)listener_info(me.listener).port),
-                                .sin_addr.s_addr = inet_addr(LOOPBACK) };
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    assert_return_code(connect(fd, (struct sockaddr *)&name, sizeof(name)), errno);
-    return fd;
 }
 
 static void connect_through_relay(const char *key_file)
@@ -61,18 +49,13 @@ static void connect_through_relay(const char *key_file)
     assert_ok(weft_keygen("key"));
     side_open(WITH_KEY(key_file));
     side_listen(any_port());
-    relay.tape = scratch(TAPE_SIZE);
-    int door = bind_own_port(address);
-    assert_int_equal(listen(door, 1), 0);
+    tape.bytes = scratch(TAPE_SIZE);
+    relay = relay_open(listen_on_own_port(address), port_in(me.address), record_and_spoil);
     assert_ok(weft_open(WITH_KEY(key_file), &client, &client_queue));
     assert_ok(weft_conn_open(client_queue, NULL, &dialled));
     assert_ok(weft_connect(
         dialled, address,
         OPTIONS(connect, .data = SECRET, .length = sizeof(SECRET), .timeout_us = PATIENCE_US)));
-    assert_true(is_readable_within(door, PATIENCE_US));
-    relay.sockets[TO_CLIENT] = accept(door, NULL, NULL);
-    relay.sockets[TO_SERVER] = connect_to_server();
-    close(door);
     weft_event request = pump_until_event(me.queue, WEFT_REQUEST, WEFT_OK);
     me.conn = new_conn(NULL);
     assert_ok(weft_accept(request.request, me.conn, SECRET, sizeof(SECRET)));
@@ -84,8 +67,7 @@ static void finish(void)
 {
     assert_ok(weft_conn_close(dialled));
     assert_ok(weft_conn_close(me.conn));
-    close(relay.sockets[TO_SERVER]);
-    close(relay.sockets[TO_CLIENT]);
+    relay_close(relay);
     assert_ok(weft_close(client));
     side_finish();
 }
@@ -110,24 +92,24 @@ static size_t sightings_of_the_secret(const char *key_file)
         assert_memory_equal(received, secrets, length);
         assert_memory_equal(read_back, secrets, length);
     }
-    assert_true(relay.taped > 3 * sizeof(secrets));
+    assert_true(tape.length > 3 * sizeof(secrets));
     size_t sightings = 0;
-    for (size_t at = 0; at + sizeof(SECRET) <= relay.taped; at++)
-        sightings += memcmp(relay.tape + at, SECRET, sizeof(SECRET)) == 0;
+    for (size_t at = 0; at + sizeof(SECRET) <= tape.length; at++)
+        sightings += memcmp(tape.bytes + at, SECRET, sizeof(SECRET)) == 0;
     return sightings;
 }
 
 static void a_relay_sees_no_payload_private_data_or_greeting(void)
 {
     assert_int_equal(sightings_of_the_secret("key"), 0);
-    assert_null(memmem(relay.tape, relay.taped, "WEFT\1\0", 6));
+    assert_null(memmem(tape.bytes, tape.length, "WEFT\1\0", 6));
     finish();
 }
 
 static void without_a_key_it_sees_them_all(void)
 {
     assert_true(sightings_of_the_secret(NULL) > 48 * KIB - 16);
-    assert_memory_equal(relay.tape, "WEFT\1\0", 6);
+    assert_memory_equal(tape.bytes, "WEFT\1\0", 6);
     finish();
 }
 
@@ -136,7 +118,7 @@ static void a_changed_bit_ends_the_link_and_delivers_nothing(void)
     connect_through_relay("key");
     uint8_t *received = scratch(KIB);
     assert_ok(weft_recv(me.conn, received, KIB, 0));
-    relay.spoil_at = (ssize_t)(relay.taped + KIB / 2);
+    tape.spoil_at = (ssize_t)(tape.length + KIB / 2);
     assert_ok(weft_send(dialled, scratch_pattern(KIB, 1), KIB, 0, WEFT_SILENT));
     pump_until_event(me.queue, WEFT_CLOSED, WEFT_E_PROTOCOL);
     assert_contains(conn_info(me.conn).reason, "altered");
@@ -148,7 +130,7 @@ static void a_changed_bit_ends_the_link_and_delivers_nothing(void)
 static int servers_socket(void)
 {
     struct sockaddr_in relays, peer;
-    assert_ok(getsockname(relay.sockets[TO_SERVER], (struct sockaddr *)&relays,
+    assert_ok(getsockname(relay_socket(relay, RELAY_LISTENER), (struct sockaddr *)&relays,
                           &(socklen_t){ sizeof(relays) }));
     int fd = 0;
     while (getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){ sizeof(peer) }) < 0 ||
@@ -162,10 +144,14 @@ static void an_alert_that_cannot_be_sent_raises_no_signal(void)
 {
     signal(SIGPIPE, SIG_DFL);
     connect_through_relay("key");
-    relay.spoil_at = (ssize_t)(relay.taped + KIB / 2);
+    tape.spoil_at = (ssize_t)(tape.length + KIB / 2);
     assert_ok(weft_send(dialled, scratch(KIB), KIB, 0, WEFT_SILENT));
     assert_ok(shutdown(servers_socket(), SHUT_WR));
-    pump_until_event(me.queue, WEFT_CLOSED, WEFT_E_PROTOCOL);
+    /* One direction only, so that the client does not see the shutdown and close first. */
+    weft_event event;
+    WAIT_UNTIL(
+        (relay_pass(relay, RELAY_DIALLER, RELAY_MAX_PIECE), weft_poll(me.queue, &event, 1) == 1));
+    check_event(event, WEFT_CLOSED, WEFT_E_PROTOCOL, HERE);
     finish();
 }
 
@@ -179,11 +165,11 @@ static void traffic_outlasts_a_change_of_traffic_keys(void)
     for (uint64_t i = 0, old = 0; i < ROUND_TRIPS; i++) {
         POST(dialled, WEFT_FETCH_ADD, BUFFER(&old, sizeof(old)), .remote = area.remote,
              .operand = 1);
-        WAIT_UNTIL((pump(), weft_poll(me.queue, NULL, 0), pump(),
+        WAIT_UNTIL((relay_pass_both(relay), weft_poll(me.queue, NULL, 0), relay_pass_both(relay),
                     weft_poll(client_queue, &event, 1) == 1));
         assert_ok(event.status);
         assert_int_equal(old, i);
-        relay.taped = 0;
+        tape.length = 0;
     }
     finish();
 }

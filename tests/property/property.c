@@ -17,6 +17,7 @@ enum {
     MAX_PIECES = 3,
 };
 
+static struct relay *relay;
 static weft_context *contexts[2]; /* the dialler's, with the even ends, and the listener's */
 static weft_queue *queues[2];
 static struct end ends[ENDS];
@@ -213,11 +214,28 @@ static void follow_script(struct end *end)
     }
 }
 
+/* Forwards a piece of random size in a random direction, unless that direction is pausing. */
+static void step_relay(void)
+{
+    enum { MAX_PAUSE = 200 };
+    static const size_t limits[] = { 1, 8, 8, 64, 64, 64, KIB, 16 * KIB, RELAY_MAX_PIECE };
+    static size_t pauses[2]; /* in steps */
+    enum relay_side from = random_below(&schedule, 2) ? RELAY_LISTENER : RELAY_DIALLER;
+    if (pauses[from]) {
+        pauses[from]--;
+    } else if (random_below(&schedule, 2 * MAX_PAUSE) == 0) {
+        pauses[from] = random_below(&schedule, MAX_PAUSE);
+    } else {
+        size_t limit = limits[random_below(&schedule, COUNT_OF(limits))];
+        relay_pass(relay, from, 1 + random_below(&schedule, limit));
+    }
+}
+
 static void take_a_step(size_t pace)
 {
     struct end *end = &ends[random_below(&schedule, ENDS)];
     weft_event event;
-    relay_step(&schedule);
+    step_relay();
     if (weft_poll(queues[random_below(&schedule, 2)], &event, 1) == 1)
         model_check_event(event.user, &event);
     deregister_if_due(end);
@@ -234,8 +252,8 @@ static void take_a_step(size_t pace)
 static weft_event await_event(size_t side, int type)
 {
     weft_event event;
-    WAIT_UNTIL((relay_step(&schedule), weft_poll(queues[!side], NULL, 0),
-                weft_poll(queues[side], &event, 1) == 1));
+    WAIT_UNTIL(
+        (step_relay(), weft_poll(queues[!side], NULL, 0), weft_poll(queues[side], &event, 1) == 1));
     return check_event(event, type, WEFT_OK, HERE);
 }
 
@@ -312,7 +330,7 @@ static void play_round(bool cuts)
         assert_true(now_us() < deadline);
         take_a_step(pace);
         if (cuts && step == cut_at) {
-            relay_cut();
+            relay_cut(relay);
             link_was_cut = true;
         }
     }
@@ -321,14 +339,15 @@ static void play_round(bool cuts)
 
 static void whatever_happens_fits_the_model(void)
 {
-    bool is_relayed = strcmp(transport(), "tcp") == 0;
+    bool is_relayed = transport_is("tcp");
     scripts = test_seed();
     schedule = ~test_seed();
     contexts[0] = me.context;
     queues[0] = me.queue;
     assert_ok(weft_open(NULL, &contexts[1], &queues[1]));
     assert_ok(weft_listen(queues[1], any_port(), NULL, &me.listener));
-    relay_open((uint16_t)listener_info(me.listener).port, me.address);
+    relay =
+        relay_open(listen_on_own_port(me.address), (uint16_t)listener_info(me.listener).port, NULL);
 
     for (int round = 1; round <= ROUNDS; round++)
         play_round(is_relayed && round % ROUNDS_PER_CUT == 0);
@@ -338,7 +357,7 @@ static void whatever_happens_fits_the_model(void)
                   outcomes[-WEFT_E_PEER_DIED]);
     assert_true(outcomes[WEFT_OK] && outcomes[-WEFT_E_ABORTED] && outcomes[-WEFT_E_NO_REGION]);
     assert_true(outcomes[-WEFT_E_PEER_DIED] || !is_relayed);
-    relay_close();
+    relay_close(relay);
     assert_ok(weft_close(contexts[1]));
 }
 

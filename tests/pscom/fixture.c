@@ -3,8 +3,6 @@
 #include "fixture.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 struct here here;
 
@@ -118,18 +116,17 @@ void meet(const char *step)
 
 void progress_a_while(void)
 {
-    int64_t until = now_us() + 20 * MILLISECOND;
+    int64_t until = now_us() + QUIET_US;
     PROGRESS_UNTIL(now_us() > until);
 }
 
 pscom_con_type_t expected_type(void)
 {
-    const char *transport = getenv("WEFT_TRANSPORT");
-    if (transport && strcmp(transport, "ucx") == 0)
+    if (transport_is("ucx"))
         return PSCOM_CON_TYPE_UCP;
-    if (transport && strcmp(transport, "verbs") == 0)
+    if (on_adapter())
         return PSCOM_CON_TYPE_OPENIB;
-    return !transport || strcmp(transport, "shm") == 0 ? PSCOM_CON_TYPE_SHM : PSCOM_CON_TYPE_TCP;
+    return transport_is("shm") ? PSCOM_CON_TYPE_SHM : PSCOM_CON_TYPE_TCP;
 }
 
 /* ---- Messages ---- */
@@ -207,19 +204,10 @@ static int log_fd;
 
 void capture_log(void)
 {
-    char path[64];
-
-    log_fd = memfd_create("log", 0);
-    snprintf(path, sizeof path, "/proc/self/fd/%d", log_fd);
-    setenv("PSP_DEBUG_OUT", path, true);
+    log_fd = memory_file_in("PSP_DEBUG_OUT");
 }
 
 const char *logged(void)
 {
-    static char text[16 * KIB];
-    ssize_t length = pread(log_fd, text, sizeof text - 1, 0);
-
-    assert_true(length >= 0);
-    text[length] = '\0';
-    return text;
+    return file_text(log_fd);
 }

@@ -30,7 +30,7 @@ enum {
 };
 
 struct PSCOM_req_user {
-    uint32_t tag; /* that a receive matches */
+    uint32_t tag; /* the tag that a receive accepts */
 };
 
 struct endpoint {
@@ -60,33 +60,33 @@ pscom_connection_t *connect_to(pscom_socket_t *socket, const char *endpoint, uin
 /* Both ends get a listening socket and each other's endpoint, and then a connection if `flags`. */
 void pair_up(void (*far_end)(void), uint64_t flags);
 
-/* Closes everything, and waits for the far end, which does the same when its function returns. */
+/* Closes all sockets, and waits for the far end, which closes its own once its function returns. */
 void part(void);
 
 /* As peer_await() and peer_meet(), but making progress. */
 void await_step(const char *step);
 void meet(const char *step);
 
-/* Gives what must not happen the chance to. */
+/* Makes progress for QUIET_US, before a check that something has not happened. */
 void progress_a_while(void);
 
-/* The type that WEFT_TRANSPORT leads to. */
+/* The connection type that pscom should report for WEFT_TRANSPORT. */
 pscom_con_type_t expected_type(void);
 
-/* A message is a tag, and the pattern of that seed. Requests own their data until release(). */
+/* A message is a tag, and a pattern seeded with it. Requests own their data until release(). */
 pscom_request_t *new_request(pscom_connection_t *con, uint32_t tag, size_t length);
 pscom_request_t *post_send(pscom_connection_t *con, uint32_t tag, size_t length);
 pscom_request_t *post_receive(pscom_connection_t *con, uint32_t tag, size_t room);
 void release(pscom_request_t *request);
 
-/* They wait for the request, check it, and release it. */
+/* Both wait for the request, check it, and release it. */
 void expect_state(pscom_request_t *request, pscom_req_state_t state);
 void expect_message(pscom_request_t *request, uint32_t tag, size_t length);
 
 void send_message(uint32_t tag, size_t length);
 void receive_message(uint32_t tag, size_t length);
 
-/* Before the library starts: sends its log to a file, whose text logged() returns. */
+/* Diverts the library's log, for logged() to return. Call it before the library starts. */
 void capture_log(void);
 const char *logged(void);
 

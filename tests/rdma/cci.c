@@ -11,7 +11,7 @@ static struct side client, server;
 static void start_on_device(void)
 {
     char config[128];
-    snprintf(config, sizeof config, "[rdma]\ntransport = verbs\nip = %s\n", getenv("RDMA_ADDR"));
+    snprintf(config, sizeof config, "[rdma]\ntransport = verbs\nip = %s\n", device_host());
     start_library(config);
 }
 

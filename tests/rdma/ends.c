@@ -21,13 +21,6 @@ struct end open_server(const char *transports, const char *host)
     return server;
 }
 
-const char *device_host(void)
-{
-    const char *host = getenv("RDMA_ADDR");
-    assert_non_null(host);
-    return host;
-}
-
 void dial(struct end *client, size_t private_length)
 {
     assert_ok(weft_conn_open(client->queue, NULL, &client->conn));
@@ -72,14 +65,12 @@ void expect_end(const struct end *client, int status, const char *part)
 weft_region_info expose(const struct end *server, size_t length)
 {
     weft_region *region;
-    weft_region_info info = { .size = sizeof(info) };
     assert_ok(
         weft_region_register(server->context, scratch(length), length, ALLOW_ALL, NULL, &region));
-    assert_ok(weft_region_query(region, &info));
-    return info;
+    return region_info(region);
 }
 
-/* The module is loaded first, since the user may not reach the build. */
+/* Loads the verbs module first, since the ordinary user may be unable to read the build. */
 void lock_at_most(size_t bytes)
 {
     assert_ok(weft_close(open_end("verbs").context));

@@ -10,12 +10,10 @@ struct end {
     weft_context *context;
     weft_queue *queue;
     weft_listener *listener; /* of a server */
-    weft_conn *conn;         /* the latest */
+    weft_conn *conn;         /* the most recent connection */
 };
 
-const char *device_host(void);
-
-/* Null allows the default transports. A server sets me.address. */
+/* Null `transports` allows the default ones. open_server() also sets me.address. */
 struct end open_end(const char *transports);
 struct end open_server(const char *transports, const char *host);
 
@@ -37,7 +35,7 @@ void expect_end(const struct end *client, int status, const char *part);
 /* Fails if a thread of this process spins. */
 void assert_idle(void);
 
-/* Gives up root, which may lock any amount. */
+/* Sets RLIMIT_MEMLOCK, and gives up root, which is exempt from that limit. */
 void lock_at_most(size_t bytes);
 
 #endif

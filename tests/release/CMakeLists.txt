@@ -4,7 +4,8 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 include_directories(BEFORE ${PROJECT_BINARY_DIR}/release/source/include)
 
-add_executable(release_traffic closing.c memory.c messages.c newer.c side.c)
+add_executable(release_traffic closing.c memory.c messages.c newer.c side.c
+                               ../support/expect.c)
 target_link_libraries(release_traffic PRIVATE weft test_support ${CMAKE_DL_LIBS})
 add_custom_target(release_programs DEPENDS release_traffic weft_command)
 foreach(module weft-tls weft-ucx)

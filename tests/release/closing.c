@@ -27,7 +27,7 @@ static void receive_all(const void *variant)
         assert_ok(weft_recv(conn, data + i * MESSAGE_SIZE, MESSAGE_SIZE, i));
     meet();
     for (uint64_t i = 0; i < MESSAGES; i++)
-        assert_pattern(expect(receives, WEFT_RECV, WEFT_OK).data, MESSAGE_SIZE, i);
+        assert_pattern(expect_on(receives, WEFT_RECV, WEFT_OK).data, MESSAGE_SIZE, i);
     expect_closed(WEFT_OK);
     free(data);
 }
@@ -56,7 +56,7 @@ static void send_too_much(const void *variant)
 {
     (void)variant;
     assert_ok(weft_send(conn, "four", 4, 0, WEFT_DELIVERED));
-    expect(sends, WEFT_SEND, WEFT_E_TOO_LONG);
+    expect_on(sends, WEFT_SEND, WEFT_E_TOO_LONG);
     expect_closed(WEFT_E_TOO_LONG);
 }
 
@@ -65,7 +65,7 @@ static void offer_too_little(const void *variant)
     (void)variant;
     char room[3];
     assert_ok(weft_recv(conn, room, sizeof room, 0));
-    assert_int_equal(expect(receives, WEFT_RECV, WEFT_E_TOO_LONG).length, 4);
+    assert_int_equal(expect_on(receives, WEFT_RECV, WEFT_E_TOO_LONG).length, 4);
     expect_closed(WEFT_E_TOO_LONG);
 }
 

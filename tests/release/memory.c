@@ -25,13 +25,12 @@ static weft_region *region;
 
 static void *offer_region(const void *variant, uint32_t rights)
 {
-    weft_region_info info = { .size = sizeof info };
     if (is_allocated(variant))
         assert_ok(weft_region_allocate(context, REGION_SIZE, rights, NULL, &region));
     else
         assert_ok(weft_region_register(context, zeroes_new(REGION_SIZE), REGION_SIZE, rights, NULL,
                                        &region));
-    assert_ok(weft_region_query(region, &info));
+    weft_region_info info = region_info(region);
     tell(&info.remote, sizeof info.remote);
     return info.data;
 }
@@ -58,13 +57,13 @@ static void post(weft_op op, void *data, size_t length, uint32_t pieces)
     cut(data, length, buffers, pieces);
     op.buffers = buffers;
     op.count = pieces;
-    assert_ok(weft_post(conn, &op, 1));
+    assert_status(weft_post(conn, &op, 1), 1);
 }
 
 static void perform(weft_op op, void *data, size_t length, uint32_t pieces)
 {
     post(op, data, length, pieces);
-    assert_int_equal(expect(sends, (int)op.type, WEFT_OK).length, length);
+    assert_int_equal(expect_on(sends, (int)op.type, WEFT_OK).length, length);
 }
 
 /* ---- Writes and reads ---- */
@@ -84,7 +83,7 @@ static void write_and_read(const void *variant)
         post(write, data, size, 1 + i % 5);
         if (i % 2 == 0)
             assert_ok(weft_send(conn, NULL, 0, 0, WEFT_SILENT));
-        assert_int_equal(expect(sends, WEFT_WRITE, WEFT_OK).length, size);
+        assert_int_equal(expect_on(sends, WEFT_WRITE, WEFT_OK).length, size);
         meet();
         perform(at(WEFT_READ, i % OFFSETS), data, size, 1 + i % 7);
         assert_pattern(data, size, ~i);
@@ -98,7 +97,7 @@ static void check_writes(const void *variant)
     uint8_t *data = offer_region(variant, ALL_RIGHTS);
     for (uint32_t i = 0; i < SIZES; i++) {
         assert_ok(weft_recv(conn, NULL, 0, 0));
-        weft_event event = expect(receives, WEFT_RECV, WEFT_OK);
+        weft_event event = expect_on(receives, WEFT_RECV, WEFT_OK);
         assert_int_equal(event.flags, i % 2 ? WEFT_IMMEDIATE | WEFT_WRITTEN : 0);
         assert_int_equal(event.length, i % 2 ? nth_size(i) : 0);
         if (i % 2)
@@ -129,7 +128,7 @@ static void add_many(void)
             post(add, &old[posted % WINDOW], sizeof *old, 1);
             post(write, &posted, sizeof posted, 1);
         }
-        expect(sends, WEFT_FETCH_ADD, WEFT_OK);
+        expect_on(sends, WEFT_FETCH_ADD, WEFT_OK);
         assert_int_equal(old[ended % WINDOW], ended * WIDE);
     }
 }
@@ -165,7 +164,7 @@ static void use_atomics(const void *variant)
     weft_op done = at(WEFT_ATOMIC_WRITE, DONE);
     done.operand = WIDE;
     post(done, NULL, 0, 0);
-    expect(sends, WEFT_ATOMIC_WRITE, WEFT_OK);
+    expect_on(sends, WEFT_ATOMIC_WRITE, WEFT_OK);
     meet();
 }
 
@@ -194,7 +193,7 @@ static void violate(weft_op op, int status)
 {
     uint64_t word = WIDE;
     post(op, &word, sizeof word, 1);
-    expect(sends, (int)op.type, status);
+    expect_on(sends, (int)op.type, status);
     expect_closed(status);
 }
 

@@ -39,7 +39,7 @@ static void post(const struct stream *stream, weft_op op, void *data, size_t len
     op.buffers = buffers;
     op.count = stream->is_plain ? 1 : counts[scramble(op.id << 8 | op.type) % COUNT_OF(counts)];
     cut(data, length, buffers, op.count);
-    assert_ok(weft_post(conn, &op, 1));
+    assert_status(weft_post(conn, &op, 1), 1);
 }
 
 static void post_send(const struct stream *stream, size_t index, void **data)
@@ -52,7 +52,7 @@ static void post_send(const struct stream *stream, size_t index, void **data)
 
 static void end_send(size_t index, void *data)
 {
-    assert_int_equal(expect(sends, WEFT_SEND, WEFT_OK).id, index);
+    assert_int_equal(expect_on(sends, WEFT_SEND, WEFT_OK).id, index);
     free(data);
 }
 
@@ -65,7 +65,7 @@ static void post_receive(const struct stream *stream, size_t index, void **data)
 
 static void end_receive(const struct stream *stream, size_t index, uint8_t *data)
 {
-    weft_event event = expect(receives, WEFT_RECV, WEFT_OK);
+    weft_event event = expect_on(receives, WEFT_RECV, WEFT_OK);
     assert_int_equal(event.id, index);
     assert_int_equal(event.length, stream->size(index));
     assert_int_equal(event.flags, flags_of(stream, index) & WEFT_IMMEDIATE);

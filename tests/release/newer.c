@@ -33,12 +33,12 @@ static void access_with_may_fail(const void *variant)
     hear(&word, sizeof word);
     assert_ok(weft_write(conn, &written, sizeof written, word, 0, flags));
     assert_ok(weft_read(conn, &read, sizeof read, word, 0, flags));
-    expect(sends, WEFT_WRITE, WEFT_OK);
-    expect(sends, WEFT_READ, WEFT_OK);
+    expect_on(sends, WEFT_WRITE, WEFT_OK);
+    expect_on(sends, WEFT_READ, WEFT_OK);
     assert_int_equal(read, written);
     word.address++;
     assert_ok(weft_write(conn, &written, sizeof written, word, 0, flags));
-    expect(sends, WEFT_WRITE, WEFT_E_RANGE);
+    expect_on(sends, WEFT_WRITE, WEFT_E_RANGE);
     expect_closed(WEFT_E_RANGE);
 }
 
@@ -47,10 +47,9 @@ static void offer_a_word(const void *variant)
     (void)variant;
     uint64_t word = 0;
     weft_region *region;
-    weft_region_info info = { .size = sizeof info };
     assert_ok(weft_region_register(context, &word, sizeof word, WEFT_ALLOW_READ | WEFT_ALLOW_WRITE,
                                    NULL, &region));
-    assert_ok(weft_region_query(region, &info));
+    weft_region_info info = region_info(region);
     tell(&info.remote, sizeof info.remote);
     expect_closed(WEFT_E_RANGE);
     assert_ok(weft_region_close(region));
@@ -65,7 +64,7 @@ static void send_across_a_cancel(const void *variant)
         void *data = pattern_new(MIB, i);
         meet();
         assert_ok(weft_send(conn, data, MIB, i, 0));
-        expect(sends, WEFT_SEND, WEFT_OK);
+        expect_on(sends, WEFT_SEND, WEFT_OK);
         free(data);
     }
 }
@@ -79,15 +78,15 @@ static void cancel_a_receive(const void *variant)
     if (cancel)
         assert_ok(weft_recv(conn, data, MIB, 1));
     meet();
-    assert_pattern(expect(receives, WEFT_RECV, WEFT_OK).data, MIB, 0);
+    assert_pattern(expect_on(receives, WEFT_RECV, WEFT_OK).data, MIB, 0);
     if (cancel) {
         assert_ok(cancel(conn, 1));
-        assert_int_equal(expect(receives, WEFT_RECV, WEFT_E_CANCELLED).id, 1);
+        assert_int_equal(expect_on(receives, WEFT_RECV, WEFT_E_CANCELLED).id, 1);
     }
     meet();
     await_waiting();
     assert_ok(weft_recv(conn, data, MIB, 2));
-    assert_int_equal(expect(receives, WEFT_RECV, WEFT_OK).id, 2);
+    assert_int_equal(expect_on(receives, WEFT_RECV, WEFT_OK).id, 2);
     assert_pattern(data, MIB, 1);
     free(data);
 }
@@ -113,7 +112,7 @@ static void send_on_many_connections(const void *variant)
         void *data = pattern_new(BEYOND_NARROW, i);
         crowd[i] = join_another();
         assert_ok(weft_send(crowd[i], data, BEYOND_NARROW, i, 0));
-        expect(sends, WEFT_SEND, WEFT_OK);
+        expect_on(sends, WEFT_SEND, WEFT_OK);
         free(data);
     }
     meet();
@@ -130,7 +129,7 @@ static void receive_on_many_connections(const void *variant)
     meet();
     for (size_t i = 0; i < CROWD; i++) {
         assert_ok(weft_recv(crowd[i], data, BEYOND_NARROW, i));
-        assert_pattern(expect(receives, WEFT_RECV, WEFT_OK).data, BEYOND_NARROW, i);
+        assert_pattern(expect_on(receives, WEFT_RECV, WEFT_OK).data, BEYOND_NARROW, i);
     }
     free(data);
     close_all(crowd);

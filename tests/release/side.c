@@ -15,45 +15,20 @@ weft_context *context;
 weft_queue *sends, *receives;
 weft_conn *conn;
 
-static const char *transport, *address;
+static const char *expected_transport, *address;
 static weft_queue *requests, *changes, *control_queue;
 static weft_conn *control;
 
-void check_ok(int result, const char *file, int line)
-{
-    if (result < 0)
-        fail_at(file, line, "%s", weft_last_error());
-}
-
-static weft_conn_info query(weft_conn *which)
-{
-    weft_conn_info info = { .size = sizeof info };
-    assert_ok(weft_conn_query(which, &info));
-    return info;
-}
-
-weft_event expect(weft_queue *queue, int type, int status)
-{
-    weft_event event;
-    if (weft_wait(queue, &event, 1, PATIENCE_US) != 1)
-        fail_at(__FILE__, __LINE__, "no event of type %d came", type);
-    if (event.type != type || event.status != status)
-        fail_at(__FILE__, __LINE__, "event %d with \"%s\" came in place of %d with \"%s\": %s",
-                event.type, weft_strerror(event.status), type, weft_strerror(status),
-                event.conn ? query(event.conn).reason : "");
-    return event;
-}
-
 void expect_closed(int status)
 {
-    expect(changes, WEFT_CLOSED, status);
+    expect_on(changes, WEFT_CLOSED, status);
     assert_ok(weft_conn_close(conn));
     conn = NULL;
 }
 
 void await_waiting(void)
 {
-    WAIT_UNTIL(weft_poll(receives, NULL, 0) == 0 && query(conn).waiting > 0);
+    WAIT_UNTIL(weft_poll(receives, NULL, 0) == 0 && conn_info(conn).waiting > 0);
 }
 
 void tell(const void *data, size_t length)
@@ -64,7 +39,7 @@ void tell(const void *data, size_t length)
 void hear(void *data, size_t length)
 {
     assert_ok(weft_recv(control, data, length, 0));
-    assert_int_equal(expect(control_queue, WEFT_RECV, WEFT_OK).length, length);
+    assert_int_equal(expect_on(control_queue, WEFT_RECV, WEFT_OK).length, length);
 }
 
 void meet(void)
@@ -112,17 +87,17 @@ static weft_conn *join(weft_queue *queue, const weft_conn_options *options, int 
     if (address) {
         weft_connect_options how = { sizeof how, data, sizeof data, .timeout_us = PATIENCE_US };
         assert_ok(weft_connect(joined, address, &how));
-        check_private_data(expect(queue, status ? WEFT_CLOSED : WEFT_CONNECTED, status),
+        check_private_data(expect_on(queue, status ? WEFT_CLOSED : WEFT_CONNECTED, status),
                            ANSWER_SEED);
         return joined;
     }
-    weft_event event = expect(requests, WEFT_REQUEST, WEFT_OK);
+    weft_event event = expect_on(requests, WEFT_REQUEST, WEFT_OK);
     check_private_data(event, REQUEST_SEED);
     if (status == WEFT_E_REJECTED) {
         assert_ok(weft_reject(event.request, data, sizeof data));
     } else {
         assert_ok(weft_accept(event.request, joined, data, sizeof data));
-        expect(queue, WEFT_CONNECTED, WEFT_OK);
+        expect_on(queue, WEFT_CONNECTED, WEFT_OK);
     }
     return joined;
 }
@@ -130,9 +105,8 @@ static weft_conn *join(weft_queue *queue, const weft_conn_options *options, int 
 static void start_listening(void)
 {
     weft_listener *listener;
-    weft_listener_info bound = { .size = sizeof bound };
-    assert_ok(weft_listen(requests, "127.0.0.1:0", NULL, &listener));
-    assert_ok(weft_listener_query(listener, &bound));
+    assert_ok(weft_listen(requests, LOOPBACK ":0", NULL, &listener));
+    weft_listener_info bound = listener_info(listener);
     printf("Listening at %s\n", bound.address);
 }
 
@@ -151,7 +125,7 @@ static void take_part(const struct scenario *scenario, bool initiates)
 {
     printf("%s: %s\n", scenario->name, initiates ? "initiating" : "responding");
     conn = join_another();
-    assert_string_equal(query(conn).transport, transport);
+    assert_string_equal(conn_info(conn).transport, expected_transport);
     (initiates ? scenario->initiate : scenario->respond)(scenario->variant);
     meet();
     if (conn && initiates)
@@ -174,8 +148,9 @@ int main(int argc, char **argv)
     setenv("CMOCKA_TEST_ABORT", "1", true);
     setvbuf(stdout, NULL, _IOLBF, 0);
     assert_in_range(argc, 2, 3);
-    transport = argv[1];
+    expected_transport = argv[1];
     address = argv[2];
+    side_name = address ? "dialler" : "listener";
 
     weft_queue **queues[] = { &sends, &receives, &changes, &control_queue };
     assert_ok(weft_open(NULL, &context, &requests));

@@ -7,8 +7,7 @@
 #ifndef TESTS_RELEASE_SIDE_H
 #define TESTS_RELEASE_SIDE_H
 
-#include <harness.h>
-#include <weft.h>
+#include "expect.h"
 
 struct scenario {
     const char *name;
@@ -17,21 +16,15 @@ struct scenario {
     const void *variant;
 };
 
-/* Each ends with a null name. */
+/* Each array ends with a null name. */
 extern const struct scenario message_scenarios[], memory_scenarios[], closing_scenarios[],
     newer_scenarios[];
 
 extern weft_context *context;
 extern weft_queue *sends, *receives;
 
-/* The scenario's connection. Unless the scenario ends it, it must then close in order. */
+/* The scenario's connection. If the scenario leaves it open, it must close with WEFT_OK. */
 extern weft_conn *conn;
-
-#define assert_ok(call) check_ok(call, __FILE__, __LINE__)
-void check_ok(int result, const char *file, int line);
-
-/* Waits for the queue's next event, which must be of that type and status. */
-weft_event expect(weft_queue *queue, int type, int status);
 
 /* Waits for the connection's final event, and frees the connection. */
 void expect_closed(int status);
@@ -42,7 +35,7 @@ weft_conn *join_another(void);
 /* Waits until an operation of the peer is held up for want of a receive. */
 void await_waiting(void);
 
-/* These go over a connection apart. */
+/* The side channel, which is a separate connection. */
 void tell(const void *data, size_t length);
 void hear(void *data, size_t length);
 void meet(void);
@@ -54,7 +47,7 @@ size_t nth_size(size_t index);
 /* Cuts memory into `count` buffers of uneven lengths, some of them empty. */
 void cut(void *data, size_t length, weft_buffer *buffers, uint32_t count);
 
-/* Long enough for an idle peer to stop spinning and for its link to go cold. */
+/* Long enough for an idle peer to stop spinning and polling its link. */
 #define FALL_ASLEEP_US (20 * MILLISECOND)
 
 /* More than a 16-bit sequence number counts. */

@@ -7,7 +7,6 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/socket.h>
 
@@ -187,9 +186,7 @@ static void assert_same_link(weft_conn *a, weft_conn *b)
 /* Keeps the port's first caller waiting for ever, and lets a real listener have the port. */
 static int replace_mute_port(int port)
 {
-    assert_true(is_readable_within(port, PATIENCE_US));
-    int stuck = accept(port, NULL, NULL);
-    assert_return_code(stuck, errno);
+    int stuck = tcp_accept(port);
     close(port);
     listen_at(AT(OLD));
     return stuck;
@@ -217,7 +214,7 @@ static void a_retry_does_not_wait_behind_a_mute_handshake(void)
     int port = open_mute_port(OLD);
     dial(AT(OLD), SECOND / 2);
     expect_failure(WEFT_E_TIMEOUT, "no handshake came");
-    int stuck = accept(port, NULL, NULL);
+    int stuck = tcp_accept(port);
     close(port);
     WAIT_UNTIL(is_refused_briefly());
     listen_at(AT(OLD));
@@ -440,16 +437,10 @@ static void a_name_server_that_is_down_is_blamed(void)
 
 static bool listening_warns(const char *address)
 {
-    char log[1024] = "";
-    int saved = dup(STDERR_FILENO);
-    int file = memfd_create("log", MFD_CLOEXEC);
-    dup2(file, STDERR_FILENO);
+    stderr_capture();
     int status = weft_listen(me.queue, address, NULL, &me.listener);
-    dup2(saved, STDERR_FILENO);
+    const char *log = stderr_restore();
     assert_ok(status);
-    assert_return_code(pread(file, log, sizeof(log) - 1, 0), errno);
-    close(file);
-    close(saved);
     return strstr(log, "other hosts cannot reach; listen at :") != NULL;
 }
 
@@ -533,7 +524,7 @@ int main(void)
         ISOLATED_TEST(a_listener_short_of_descriptors_for_shm_says_so),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    if (strcmp(transport(), "shm") == 0) /* these do not depend on the pipe */
+    if (transport_is("shm")) /* these do not depend on the pipe */
         failures += cmocka_run_group_tests(once, NULL, NULL);
     return failures;
 }

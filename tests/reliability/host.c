@@ -25,7 +25,7 @@ static void open_with_real_time_client(void)
 
 static weft_event poll_for(int type, int status)
 {
-    return check_event(take_event_within(PATIENCE_US, 0, HERE), type, status, HERE);
+    return check_event(take_event_within(me.queue, PATIENCE_US, 0, HERE), type, status, HERE);
 }
 
 /* Without blocking, which would let the background thread run. */
@@ -53,7 +53,8 @@ static void a_real_time_poller_sees_a_death_within_100_ms(void)
     if (!me.is_client)
         await_death();
     kill_peer_and_spin();
-    check_event(take_event_within(100 * MILLISECOND, 0, HERE), WEFT_CLOSED, WEFT_E_PEER_DIED, HERE);
+    check_event(take_event_within(me.queue, 100 * MILLISECOND, 0, HERE), WEFT_CLOSED,
+                WEFT_E_PEER_DIED, HERE);
     finish_without_peer();
 }
 
@@ -70,7 +71,7 @@ static void a_real_time_poller_with_a_backlog_sees_a_death(void)
     int64_t began = now_us();
     for (weft_event event = { 0 }; event.type != WEFT_CLOSED;) {
         weft_write(me.conn, "x", 1, area.remote, 0, 0); /* refused once the death is known */
-        event = take_event_within(PATIENCE_US, 0, HERE);
+        event = take_event_within(me.queue, PATIENCE_US, 0, HERE);
         assert_true(now_us() - began < PATIENCE_US);
     }
     finish_without_peer();

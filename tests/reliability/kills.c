@@ -327,7 +327,7 @@ int main(void)
         ISOLATED_TEST(killed_servers_leave_nothing_in_the_shm_directory),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    if (strcmp(transport(), "shm") == 0)
+    if (transport_is("shm"))
         failures += cmocka_run_group_tests(of_shm, NULL, NULL);
     return failures;
 }

@@ -80,7 +80,7 @@ static void the_window_in_a_hello_is_bounded(void)
     siege_begin(SMALL_BUDGET);
     for (size_t i = 0; me.is_client && i < COUNT_OF(windows); i++) {
         int64_t began = now_us();
-        int fd = raw_dial(me.address);
+        int fd = tcp_dial(port_in(me.address));
         raw_send_hello(fd, windows[i]);
         raw_await_hang_up(fd);
         assert_in_range(now_us() - began, 0, stated_limit("handshake timeout") * SECOND / 2);
@@ -222,7 +222,7 @@ static void answers_left_unread_are_bounded(void)
     for (size_t i = 0; i < COUNT_OF(probes); i++)
         probes[i].frame = (struct raw_frame){ RAW_CONNECT, RAW_PROBE, .length = 8 };
     const size_t too_much = 4 * stated_limit("control backlog");
-    for (size_t sent = 0; me.is_client && raw_send(intruder.fd, probes, sizeof(probes));)
+    for (size_t sent = 0; me.is_client && tcp_send(intruder.fd, probes, sizeof(probes));)
         assert_in_range(sent += sizeof(probes), 0, too_much);
     expect_expulsion(intruder, WEFT_E_LIMIT, "stopped reading");
     siege_end();
@@ -237,7 +237,7 @@ static void open_connections(int fd, size_t count)
         for (size_t i = 0; i < step; i++)
             batch[i] = (struct connect_frame){ { RAW_CONNECT, .length = sizeof(batch[i].who) },
                                                { .channel = (uint32_t)(opened + i) } };
-        assert_true(raw_send(fd, batch, step * sizeof(*batch)));
+        assert_true(tcp_send(fd, batch, step * sizeof(*batch)));
         assert_int_equal(recv(fd, batch, step * sizeof(*batch), MSG_WAITALL),
                          step * sizeof(*batch));
         assert_int_equal(batch[step - 1].frame.type, RAW_ACCEPT);

@@ -1,11 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* Networks that lose packets, are slow or cut, forward one port only, or have no IPv4. */
-#include "raw.h"
+#include "relay.h"
 #include "stream.h"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <pthread.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -109,7 +106,7 @@ static void a_cut_amid_transfers_is_reported_within_the_peer_timeout(void)
 
 /* ---- A relay ---- */
 
-/* How the relay passes bytes on to the server. The way back is quick. */
+/* How the relay forwards bytes to the server. The way back has no pauses. */
 static struct pace {
     size_t piece;
     int64_t pause_us; /* before each piece */
@@ -117,47 +114,24 @@ static struct pace {
 
 enum { MAX_PIECE = 1000 }; /* so that frames arrive in pieces */
 
-struct hop {
-    int from, to;
-    struct pace pace;
-};
-
-/* As socat does, it drops what it holds when either side refuses bytes. */
-static void *pass_bytes_on(void *arg)
+static void pause_towards_server(enum relay_side from, uint8_t *bytes, size_t length)
 {
-    const struct hop *hop = arg;
-    uint8_t bytes[MAX_PIECE];
-    ssize_t length;
-    while ((length = recv(hop->from, bytes, hop->pace.piece, 0)) > 0) {
-        if (hop->pace.pause_us)
-            sleep_us(hop->pace.pause_us);
-        if (!raw_send(hop->to, bytes, (size_t)length)) {
-            shutdown(hop->from, SHUT_RDWR);
-            break;
-        }
-    }
-    shutdown(hop->to, SHUT_WR);
-    return NULL;
+    (void)bytes, (void)length;
+    if (from == RELAY_DIALLER && relay_pace.pause_us)
+        sleep_us(relay_pace.pause_us);
 }
 
-/* Forwards one caller only, to the address that it is told. */
-static void relay(struct peer *server, void *door)
+/* Forwards one caller, to the address that the server sends over the side channel. */
+static void forward_to_server(struct peer *server, void *listening)
 {
     char address[WEFT_ADDRESS_SIZE];
-    pthread_t thread;
     peer_receive(server, address, sizeof(address));
-    assert_true(is_readable_within(*(int *)door, PATIENCE_US));
-    int outer = accept4(*(int *)door, NULL, NULL, SOCK_CLOEXEC);
-    int inner = raw_dial(address);
-    struct hop forth = { outer, inner, relay_pace };
-    assert_return_code(setsockopt(inner, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)),
-                       errno);
-    assert_int_equal(pthread_create(&thread, NULL, pass_bytes_on, &forth), 0);
-    pass_bytes_on(&(struct hop){ inner, outer, { .piece = MAX_PIECE } });
-    pthread_join(thread, NULL);
+    struct relay *relay = relay_open(*(int *)listening, port_in(address), pause_towards_server);
+    relay_run(relay, relay_pace.piece, MAX_PIECE);
+    relay_close(relay);
 }
 
-/* The server's namespace has no route out. Only the relay has a foot in each. */
+/* The server's namespace has no route out. Only the relay has a socket in both namespaces. */
 static void open_pair_with_relay(size_t piece, int64_t pause_us)
 {
     char public_address[WEFT_ADDRESS_SIZE];
@@ -166,15 +140,16 @@ static void open_pair_with_relay(size_t piece, int64_t pause_us)
     mounts_isolate();
     mount_own_tmp();
     setenv("WEFT_SHM_DIR", "/tmp", 1);
-    int door = bind_own_port(public_address);
+    int listening = bind_own_port(public_address);
     /* The relay's buffer, which takes at once all that a test sends. */
-    assert_return_code(setsockopt(door, SOL_SOCKET, SO_RCVBUF, &(int){ MIB }, sizeof(int)), errno);
-    assert_return_code(listen(door, 1), errno);
+    assert_return_code(setsockopt(listening, SOL_SOCKET, SO_RCVBUF, &(int){ MIB }, sizeof(int)),
+                       errno);
+    assert_return_code(listen(listening, 1), errno);
     side_split(false);
     if (!me.is_client)
         network_isolate();
-    struct peer *forwarder = me.is_client ? NULL : peer_start(relay, &door);
-    close(door);
+    struct peer *forwarder = me.is_client ? NULL : peer_start(forward_to_server, &listening);
+    close(listening);
     side_open(NULL);
     side_listen(any_port());
     if (forwarder)
@@ -334,7 +309,7 @@ int main(void)
         ISOLATED_TEST(a_stalled_disconnect_aborts_over_a_long_round_trip),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    if (strcmp(transport(), "shm") != 0)
+    if (!transport_is("shm"))
         failures += cmocka_run_group_tests(between_hosts, NULL, NULL);
     return failures;
 }

@@ -2,8 +2,6 @@
 /* The hand-written client. */
 #include "raw.h"
 
-#include <arpa/inet.h>
-#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #define WINDOW (256 * KIB)
@@ -14,32 +12,6 @@ struct hello {
     uint32_t features, window;
 };
 
-int raw_dial(const char *address)
-{
-    uint16_t port = (uint16_t)strtoul(strrchr(address, ':') + 1, NULL, 10);
-    struct sockaddr_in name = { AF_INET, htons(port), { htonl(INADDR_LOOPBACK) } };
-    struct timeval patience = { .tv_sec = PATIENCE_US / SECOND };
-    int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    assert_return_code(fd, errno);
-    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
-    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-    assert_return_code(connect(fd, (struct sockaddr *)&name, sizeof(name)), errno);
-    return fd;
-}
-
-bool raw_send(int fd, const void *data, size_t length)
-{
-    for (size_t sent = 0; sent < length;) {
-        ssize_t more = send(fd, (const uint8_t *)data + sent, length - sent, MSG_NOSIGNAL);
-        if (more < 0 && (errno == EPIPE || errno == ECONNRESET))
-            return false;
-        assert_return_code(more, errno);
-        sent += (size_t)more;
-    }
-    return true;
-}
-
 bool raw_send_frame(int fd, struct raw_frame frame, const void *payload)
 {
     size_t length = frame.length + (frame.flags & RAW_EXTENDED ? sizeof(struct raw_access) : 0);
@@ -47,7 +19,7 @@ bool raw_send_frame(int fd, struct raw_frame frame, const void *payload)
     memcpy(bytes, &frame, sizeof(frame));
     if (payload)
         memcpy(bytes + sizeof(frame), payload, length);
-    bool sent = raw_send(fd, bytes, sizeof(frame) + length);
+    bool sent = tcp_send(fd, bytes, sizeof(frame) + length);
     free(bytes);
     return sent;
 }
@@ -55,7 +27,7 @@ bool raw_send_frame(int fd, struct raw_frame frame, const void *payload)
 bool raw_send_hello(int fd, uint32_t window)
 {
     struct hello hello = { { 'W', 'E', 'F', 'T' }, 1, 1, 0, window };
-    return raw_send(fd, &hello, sizeof(hello));
+    return tcp_send(fd, &hello, sizeof(hello));
 }
 
 static void take(int fd, void *data, size_t length)
@@ -79,7 +51,7 @@ struct raw_frame raw_take_frame(int fd, void *payload, size_t size)
 int raw_link(void)
 {
     struct hello hello;
-    int fd = raw_dial(me.address);
+    int fd = tcp_dial(port_in(me.address));
     assert_true(raw_send_hello(fd, WINDOW));
     assert_true(raw_send_frame(fd, (struct raw_frame){ RAW_TRY, .length = 8 }, (char[8]){ "tcp" }));
     take(fd, &hello, sizeof(hello));

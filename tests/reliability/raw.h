@@ -35,11 +35,7 @@ struct raw_introduction {
     uint32_t channel, domain;
 };
 
-/* Connects to the port of an address, on loopback. No call on the socket outlasts PATIENCE_US. */
-int raw_dial(const char *address);
-
 /* These return false if the listener has hung up. */
-bool raw_send(int fd, const void *data, size_t length);
 bool raw_send_frame(int fd, struct raw_frame frame, const void *payload);
 bool raw_send_hello(int fd, uint32_t window);
 

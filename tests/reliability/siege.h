@@ -10,11 +10,11 @@
 #include "fixture.h"
 
 struct budget {
-    size_t memory; /* on top of what it had; sanitizers are exempt */
+    size_t memory; /* growth; not checked under sanitizers */
     int64_t cpu_us;
 };
 
-/* Both sides call them. The first makes me.conn, and allows tcp beside the test's transport. */
+/* Both sides call both. siege_begin() makes me.conn, and allows tcp beside the test's transport. */
 void siege_begin(struct budget budget);
 void siege_end(void);
 
@@ -22,8 +22,8 @@ void siege_end(void);
 void siege_admit_newcomer(void);
 
 /*
- * The server accepts all who ask, and drops their messages, until the client tells "done" and they
- * are all gone. Returns how many it accepted.
+ * The server accepts every request and drops every message, until the client reaches the step
+ * "done" and those connections have closed. Returns the number accepted.
  */
 size_t siege_serve(void);
 

@@ -32,7 +32,7 @@ static void expect_fault_in(int type, bool kernel_may_copy)
 {
     if (!me.is_client) {
         weft_conn_info info = conn_info(expect(WEFT_CLOSED, WEFT_E_SYSTEM).conn);
-        assert_true(kernel_may_copy && strcmp(transport(), "tcp") == 0);
+        assert_true(kernel_may_copy && transport_is("tcp"));
         assert_contains(info.reason, "Bad address");
         printf("the owner lost its link: %s\n", info.reason);
         raise(SIGBUS); /* so that both outcomes end alike */

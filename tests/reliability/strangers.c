@@ -15,9 +15,9 @@ static void silent_clients_are_displaced_and_then_expire(void)
     const size_t count = 2 * room;
     int *fds = (int *)scratch(count * sizeof(*fds));
     for (size_t i = 0; me.is_client && i < count; i++) {
-        fds[i] = raw_dial(me.address);
+        fds[i] = tcp_dial(port_in(me.address));
         if (i % 2)
-            raw_send(fds[i], "WEF", 3);
+            tcp_send(fds[i], "WEF", 3);
         if (i >= room)
             raw_await_hang_up(fds[i - room]);
     }
@@ -41,8 +41,8 @@ static void clients_of_other_protocols_are_hung_up_on(void)
     siege_begin((struct budget){ 16 * MIB, SECOND });
     for (size_t i = 0; me.is_client && i < VISITS; i++) {
         const char *opening = openings[i % COUNT_OF(openings)];
-        int fd = raw_dial(me.address);
-        raw_send(fd, opening, strlen(opening));
+        int fd = tcp_dial(port_in(me.address));
+        tcp_send(fd, opening, strlen(opening));
         /* At once, and not at the handshake's timeout. */
         assert_true(
             is_readable_within(fd, (int64_t)stated_limit("handshake timeout") * SECOND / 2));
@@ -56,7 +56,7 @@ static void clients_that_leave_at_once_go_unnoticed(void)
 {
     siege_begin((struct budget){ 64 * MIB, SECOND });
     for (int i = 0; me.is_client && i < VISITS; i++) {
-        int fd = raw_dial(me.address);
+        int fd = tcp_dial(port_in(me.address));
         struct linger reset = { .l_onoff = i % 2 };
         assert_return_code(setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset)), errno);
         close(fd);
@@ -80,9 +80,9 @@ static void send_noise(int fd, uint64_t *chance, uint32_t channel)
                                    .flags = (uint8_t)random_below(chance, 64),
                                    .channel = channel,
                                    .length = (uint32_t)random_below(chance, 64) };
-        raw_send(fd, &frame, sizeof(frame));
+        tcp_send(fd, &frame, sizeof(frame));
     }
-    raw_send(fd, noise, length);
+    tcp_send(fd, noise, length);
     shutdown(fd, SHUT_WR);
     raw_await_hang_up(fd);
 }
@@ -91,7 +91,7 @@ enum stage { AT_ONCE, AFTER_THE_HELLO, ON_A_LINK, ON_A_CONNECTION, STAGES };
 
 static void send_noise_at(enum stage stage, uint64_t *chance)
 {
-    int fd = stage < ON_A_LINK ? raw_dial(me.address) : raw_link();
+    int fd = stage < ON_A_LINK ? tcp_dial(port_in(me.address)) : raw_link();
     if (stage == AFTER_THE_HELLO)
         raw_send_hello(fd, 256 * KIB);
     send_noise(fd, chance, stage == ON_A_CONNECTION ? raw_connect(fd) : 0);
@@ -224,7 +224,7 @@ int main(void)
         ISOLATED_TEST(a_peer_that_scribbles_over_its_rings_harms_only_itself),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    if (strcmp(transport(), "shm") == 0)
+    if (transport_is("shm"))
         failures += cmocka_run_group_tests(of_shm, NULL, NULL);
     return failures;
 }

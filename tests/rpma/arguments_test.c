@@ -379,17 +379,13 @@ static void the_main_threshold_guards_the_log_function(void)
 
 static void the_default_function_writes_to_stderr_only_when_asked(void)
 {
-    char text[KIB] = "";
-    int file = memfd_create("stderr", 0), saved = dup(STDERR_FILENO);
-
     capture_log();
     assert_ok(rpma_log_set_function(RPMA_LOG_USE_DEFAULT_FUNCTION));
-    dup2(file, STDERR_FILENO);
+    stderr_capture();
     log_an_error(2);
     rpma_log_set_threshold(RPMA_LOG_THRESHOLD_AUX, RPMA_LOG_LEVEL_ERROR);
     log_an_error(1);
-    dup2(saved, STDERR_FILENO);
-    assert_true(pread(file, text, sizeof text - 1, 0) > 0);
+    const char *text = stderr_restore();
     assert_contains(text, "error: the peer descriptor is empty\n");
     assert_ptr_equal(strchr(text, '\n'), strrchr(text, '\n'));
 }

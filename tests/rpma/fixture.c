@@ -2,24 +2,19 @@
 /* Sets librpma connections up and down, as its users do. */
 #include "fixture.h"
 
-#include <arpa/inet.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 /* The API cannot report a chosen port. A bound socket holds one, and lets a listener share it. */
 struct port reserve_port(void)
 {
-    struct sockaddr_in address = { .sin_family = AF_INET,
-                                   .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
-    socklen_t length = sizeof address;
     struct port port = { 0 };
-    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    int fd = tcp_bind(LOOPBACK);
 
-    assert_ok(bind(fd, (struct sockaddr *)&address, length));
     assert_ok(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)));
-    assert_ok(getsockname(fd, (struct sockaddr *)&address, &length));
-    snprintf(port.text, sizeof port.text, "%u", ntohs(address.sin_port));
+    snprintf(port.text, sizeof port.text, "%u", tcp_port(fd));
     return port;
 }
 

@@ -7,7 +7,6 @@
 
 #include <librpma.h>
 
-#define LOOPBACK "127.0.0.1"
 #define SIDE_MEMORY (64 * KIB)
 #define ALWAYS RPMA_F_COMPLETION_ALWAYS
 #define ON_ERROR RPMA_F_COMPLETION_ON_ERROR
@@ -64,15 +63,15 @@ struct rpma_conn_req *side_next_request(struct side *side, struct rpma_conn_cfg 
 void side_connect(struct side *side, struct rpma_conn_req *req);
 void side_await_established(struct side *side);
 
-/* Deletes the connection alone, or all that is left; every step must succeed. */
+/* side_hang_up() deletes the connection, and side_close() everything. Each call must succeed. */
 void side_hang_up(struct side *side);
 void side_close(struct side *side);
 
-/* Opens and connects a side; the other process calls the other function. */
+/* Each opens and connects a side. One process calls side_serve(), and the other side_dial(). */
 void side_serve(struct side *side, struct peer *other, struct rpma_conn_cfg *cfg);
 void side_dial(struct side *side, struct peer *other, struct rpma_conn_cfg *cfg);
 
-/* Both sides in this process. pair_open() is the other two, and deletes `cfg`. */
+/* Both sides in this process. pair_open() listens, connects and deletes `cfg`. */
 void pair_listen(struct pair *pair);
 void pair_connect(struct pair *pair, struct rpma_conn_cfg *client, struct rpma_conn_cfg *server);
 void pair_open(struct pair *pair, struct rpma_conn_cfg *cfg);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Random numbers that a seed repeats. */
+/* Seeded random numbers. */
 #include "harness.h"
 
 #include <stdlib.h>

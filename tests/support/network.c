@@ -78,7 +78,7 @@ void network_join_by_path(struct peer *peer, bool near, double round_trip_ms, do
     peer_meet(peer, "cable up");
 }
 
-/* The kernel says so up to a second after the carrier comes. */
+/* The kernel sets operstate to "up" as much as a second after the carrier appears. */
 static bool cable_is_running(void)
 {
     FILE *state = fopen("/sys/class/net/cable/operstate", "re");
@@ -112,7 +112,7 @@ void network_fall_silent(void)
     assert_true(IP("address", "flush", "dev", "cable"));
 }
 
-/* Not netem, which many kernels lack, and which tells a sender of what it drops. */
+/* Not netem, which many kernels lack, and which reports its drops to the sending socket. */
 void network_lose(unsigned percent)
 {
     char rules[256];

@@ -26,7 +26,7 @@ struct peer {
 static struct peer *children;
 static struct peer parent = { .channel = -1 };
 
-/* cmocka catches these to go on with the next test. A child gives them back to the sanitizers. */
+/* cmocka catches these signals. A child restores the first handlers, which sanitizers install. */
 static const int fault_signals[] = { SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS };
 static struct sigaction fault_actions[COUNT_OF(fault_signals)];
 
@@ -94,7 +94,7 @@ void peer_exit(void)
 {
     while (children)
         peer_finish(children);
-    exit(EXIT_SUCCESS); /* not _exit(), so that LeakSanitizer has its say */
+    exit(EXIT_SUCCESS); /* not _exit(), so that LeakSanitizer runs */
 }
 
 struct peer *peer_start(void (*role)(struct peer *parent, void *arg), void *arg)
@@ -107,7 +107,7 @@ struct peer *peer_start(void (*role)(struct peer *parent, void *arg), void *arg)
     peer_exit();
 }
 
-/* Returns the child's wait status, and frees it. */
+/* Frees the child's handle, and returns its wait status. */
 static int reap(struct peer *child, int64_t timeout_us)
 {
     pid_t pid = child->pid;
@@ -212,7 +212,7 @@ void run_isolated_test(void **state)
     run_isolated(call_test, *state);
 }
 
-/* Reports why the channel closed: if the child failed or skipped, that is the news. */
+/* Fails because the channel closed. A child's own failure or skip is reported first. */
 static _Noreturn void lost(struct peer *peer, const char *what)
 {
     if (peer != &parent)
@@ -234,7 +234,7 @@ static void put(struct peer *peer, const void *data, size_t length, const char *
 /* Returns the length of the whole message, even if it did not fit. */
 static size_t take(struct peer *peer, void *data, size_t length, const char *what)
 {
-    /* Twice the patience, so that a peer whose own wait fails gets to say why. */
+    /* Twice the usual timeout, so that a peer whose own wait times out can report it first. */
     if (!is_readable_within(peer->channel, 2 * PATIENCE_US))
         FAIL("the peer did not get to \"%s\" in time", what);
     ssize_t got = recv(peer->channel, data, length, MSG_TRUNC);

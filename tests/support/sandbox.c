@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The restrictions of a container, one at a time. */
+/* The restrictions of a container, which a test applies singly, and scheduling settings. */
 #include "harness.h"
 
 #include <errno.h>
@@ -56,7 +56,7 @@ void become_user(uid_t id)
         return;
     if (setgroups(0, NULL) < 0 || setgid(id) < 0 || setuid(id) < 0)
         skip_because("there is no ordinary user to become");
-    /* The change has cleared both. LeakSanitizer needs the second. */
+    /* setuid() has cleared both settings. LeakSanitizer needs a dumpable process. */
     assert_return_code(prctl(PR_SET_PDEATHSIG, SIGKILL), errno);
     assert_return_code(prctl(PR_SET_DUMPABLE, UNDER_ASAN), errno);
 }

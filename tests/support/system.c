@@ -32,12 +32,12 @@ size_t count_entries(const char *directory)
 
 size_t count_descriptors(void)
 {
-    return count_entries("/proc/self/fd") - 1; /* the one that reads the list */
+    return count_entries("/proc/self/fd") - 1; /* less the open directory */
 }
 
 size_t count_threads(void)
 {
-    return count_entries("/proc/self/task") - (UNDER_QEMU ? 1 : 0); /* it has one of its own */
+    return count_entries("/proc/self/task") - (UNDER_QEMU ? 1 : 0); /* qemu adds a thread */
 }
 
 size_t count_mappings(const char *name)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The clock, and waits that cannot last for ever. */
+/* The clock, and bounded waits. */
 #include "harness.h"
 
 #include <errno.h>

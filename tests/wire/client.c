@@ -26,7 +26,7 @@ void client_say(struct client client, const struct field *fields)
 {
     size_t length;
     uint8_t *bytes = lay_out(fields, &length);
-    assert_true(raw_send(client.fd, bytes, length));
+    assert_true(tcp_send(client.fd, bytes, length));
     free(bytes);
 }
 
@@ -67,7 +67,7 @@ struct client client_link(uint32_t window)
     if (!me.listener)
         assert_ok(weft_listen(me.queue, LOOPBACK ":0", NULL, &me.listener));
     weft_listener_info info = listener_info(me.listener);
-    struct client client = { .fd = raw_dial(info.address) };
+    struct client client = { .fd = tcp_dial(port_in(info.address)) };
     SAY(client, TEXT("WEFT"), U16(2), U16(2), U32(0), U32(window));
     SAY(client, HANDSHAKE(TRY, 8), TEXT("tcp\0\0\0\0\0"));
     HEAR(client, TEXT("WEFT"), U16(1), U16(2), U32(0), U32(WINDOW));
