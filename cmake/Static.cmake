@@ -1,7 +1,7 @@
-# libweft.a, from the objects of libweft.so. They are linked into one, in which all but the API's
-# names become local, so that none can clash with a program's.
+# libweft.a, from the objects of libweft.so. They are linked into one object, in which every symbol
+# outside the API becomes local, so that no internal name can clash with a program's.
 
-# It takes the place of base/module.c.
+# The static library cannot load modules, so no_modules.c replaces base/module.c.
 add_library(weft_no_modules OBJECT EXCLUDE_FROM_ALL src/base/no_modules.c)
 target_include_directories(weft_no_modules PRIVATE $<TARGET_PROPERTY:weft,INCLUDE_DIRECTORIES>)
 target_compile_options(weft_no_modules PRIVATE $<TARGET_PROPERTY:weft,COMPILE_OPTIONS>)

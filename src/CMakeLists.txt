@@ -4,8 +4,8 @@ add_compile_options("SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/base/exports.h")
 add_library(weft SHARED
   base/address.c base/barrier.c base/copy.c base/error.c base/fd.c base/handle.c base/job.c
   base/key.c base/lock.c base/log.c base/lookup.c base/loop.c base/map.c base/memory.c
-  base/module.c base/report.c base/settings.c base/sleep.c base/spin.c base/text.c base/timer.c
-  base/trim.c base/wait_set.c
+  base/module.c base/report.c base/settings.c base/sleep.c base/spin.c base/status.c base/text.c
+  base/timer.c base/trim.c base/wait_set.c
   storage/backing.c storage/durable.c storage/file.c storage/pmem.c storage/storage.c
   storage/vma.c
   core/attempt.c core/background.c core/closing.c core/conn.c core/context.c core/listener.c
@@ -43,13 +43,22 @@ else()
   weft_left_out("durable flushes to persistent memory" libpmem2-dev)
 endif()
 
+# The engine's utilities that keep no state. Each module links a hidden copy of the functions that it
+# calls, so libweft need not export them. A file that has a writable global must not be listed here.
+add_library(weft_module_utilities STATIC EXCLUDE_FROM_ALL
+  base/address.c base/copy.c base/log.c base/lookup.c base/map.c base/memory.c base/report.c
+  base/status.c base/text.c base/timer.c)
+target_compile_options(weft_module_utilities PRIVATE -ffunction-sections -fdata-sections)
+target_link_options(weft_module_utilities INTERFACE LINKER:--gc-sections)
+target_link_libraries(weft_module_utilities PUBLIC weft)
+
 # weft_add_module(NAME SOURCE... LIBRARIES LIBRARY...)
 # A loadable transport or pipe: lib/weft/weft-NAME.so. See base/module.h and base/exports.h.
 function(weft_add_module name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LIBRARIES)
   add_library(weft-${name} MODULE ${arg_UNPARSED_ARGUMENTS})
   set_target_properties(weft-${name} PROPERTIES PREFIX "")
-  target_link_libraries(weft-${name} PRIVATE weft ${arg_LIBRARIES})
+  target_link_libraries(weft-${name} PRIVATE weft_module_utilities ${arg_LIBRARIES})
   if(NOT WEFT_SANITIZE)
     target_link_options(weft-${name} PRIVATE LINKER:--no-undefined)
   endif()

@@ -2,7 +2,6 @@
 /* The texts of errors. */
 #include "base/error.h"
 
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -15,11 +14,6 @@ static const char *const status_texts[] = {
 
 static _Thread_local const char *last_error;
 static _Thread_local char composed[WEFT_TEXT_SIZE];
-
-bool status_is_error(int status)
-{
-    return status < 0 && status > -(int)COUNT_OF(status_texts);
-}
 
 const char *weft_strerror(int status)
 {
@@ -44,19 +38,4 @@ void error_record(const char *format, ...)
 void error_record_status(int status)
 {
     last_error = weft_strerror(status);
-}
-
-int fail_errno(const char *action)
-{
-    char text[128];
-    switch (errno) {
-    case ENOMEM:
-    case ENOBUFS:
-        return FAIL(WEFT_E_NO_MEMORY, "cannot %s: %s", action, weft_strerror(WEFT_E_NO_MEMORY));
-    case EMFILE:
-    case ENFILE:
-        return FAIL(WEFT_E_NO_FILES, "cannot %s: %s", action, weft_strerror(WEFT_E_NO_FILES));
-    default:
-        return FAIL(WEFT_E_SYSTEM, "cannot %s: %s", action, strerror_r(errno, text, sizeof text));
-    }
 }

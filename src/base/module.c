@@ -12,8 +12,8 @@
 
 static char directory[PATH_MAX] = ".";
 
-/* At load time: libweft's path may be relative to a directory that the program then leaves. */
-__attribute__((constructor)) static void find_directory(void)
+/* Runs at load time, since libweft's path may be relative and the program may later chdir(). */
+__attribute__((constructor)) static void find_library_directory(void)
 {
     Dl_info self;
     if (dladdr(directory, &self) && realpath(self.dli_fname, directory))

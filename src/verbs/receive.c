@@ -85,7 +85,7 @@ void receive_deliver(struct qp *qp, struct op *receive, int status, const struct
 {
     struct conn *conn = qp->conn;
     if (status < 0) {
-        conn_finish_receive(conn, receive, status, 0);
+        conn_complete_receive(conn, receive, status, 0);
         conn_note_failure(conn);
         qp_flush(qp, status, NULL);
         return;
@@ -95,7 +95,7 @@ void receive_deliver(struct qp *qp, struct op *receive, int status, const struct
         op_set_immediate(receive, WEFT_IMMEDIATE | (written ? WEFT_WRITTEN : 0),
                          ntohl(completion->imm_data));
     }
-    conn_finish_receive(conn, receive, WEFT_OK, completion->byte_len);
+    conn_complete_receive(conn, receive, WEFT_OK, completion->byte_len);
 }
 
 void receive_complete(struct qp *qp, const struct ibv_wc *completion)

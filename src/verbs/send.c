@@ -407,7 +407,7 @@ static bool retire_oldest(struct qp *qp)
     qp->advanced |= op != NULL;
     qp->fetches -= op && holds_up_a_fence(op);
     if (work->is_last)
-        conn_finish_oldest(qp->conn);
+        conn_complete_send(qp->conn, WEFT_OK);
     return true;
 }
 

@@ -46,8 +46,12 @@ else()
   weft_add_test_command(conformance-ucx sh -c "echo 'ok - ucx # SKIP it needs libucx-dev'")
 endif()
 
+if(TARGET weft-verbs AND TARGET weft-tls AND TARGET weft-ucx)
+  set(every_module $<TARGET_FILE:weft-verbs> $<TARGET_FILE:weft-tls> $<TARGET_FILE:weft-ucx>)
+endif()
 weft_add_test_command(conformance-symbols ${CMAKE_CURRENT_SOURCE_DIR}/symbols $<TARGET_FILE:weft>
-                      ${PROJECT_SOURCE_DIR}/include/weft.h)
+                      ${PROJECT_SOURCE_DIR}/include/weft.h ${PROJECT_SOURCE_DIR}/src/base/exports.h
+                      ${every_module})
 
 # It ends with both sides disconnecting at once, which only a link drains both ways.
 weft_add_test(conformance-random random.c LIBRARIES conformance_fixture
