@@ -1,5 +1,26 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* API */
+/*
+ * The functions of weft.h. Each checks its arguments, takes the context's lock with handle_lock(),
+ * works on the objects of src/core, and ends with context_leave(). Objects are created and freed
+ * here too. Nothing in the core or a transport calls into this folder.
+ *
+ * Files, in order. Each calls only those listed before it.
+ *   sized.c       structs that begin with their size
+ *   call.c        what many calls share
+ *   post.c        weft_post(), weft_send() and the other posts
+ *   wait.c        weft_poll() and weft_wait()
+ *   cancel.c      weft_cancel()
+ *   queue.c       queues
+ *   pool.c        receive pools
+ *   region.c      regions
+ *   conn.c        opening, querying and closing connections
+ *   listen.c      listeners and connection requests
+ *   rdma_probe.c  finding out that RDMA does not reach a listener
+ *   connect.c     weft_connect() and weft_dial()
+ *   shutdown.c    ending a context's traffic in order
+ *   describe.c    weft_describe()
+ *   context.c     opening and closing a context
+ */
 #pragma once
 
 #include "core/context.h"
@@ -9,7 +30,7 @@ struct queue;
 
 int context_leave_slow(struct context *context, int result);
 
-/* Ends a call that began with handle_lock(), and returns `result`. */
+/* Ends a call that began with handle_lock(): runs due handlers, unlocks, and returns `result`. */
 static ALWAYS_INLINE int context_leave(struct context *context, int result)
 {
     if (UNLIKELY(context->for_handlers.head || !LOAD_RELAXED(context->progress.ticking) ||

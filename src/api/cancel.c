@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Taking back a posted receive. */
+/* Cancelling a posted receive. */
 #include <inttypes.h>
 
 #include "api/api.h"
 #include "base/error.h"
 #include "core/conn.h"
 
-/* Removes the oldest with that id; null if there is none. */
+/* Removes the oldest receive with that id. Null if there is none. */
 static struct op *remove_receive(struct fifo *receives, uint64_t id)
 {
     for (struct fifo_node *node = receives->head, *before = NULL; node; node = node->next) {

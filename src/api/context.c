@@ -35,7 +35,9 @@ static int open_transport(struct context *context, const char *name, struct tran
     return status;
 }
 
-/* One that does not work here is left out, with its reason; only a want of resources fails. */
+/*
+ * A transport that does not work here is left out, with its reason. Only a lack of resources fails.
+ */
 static int open_some_transports(struct context *context, bool pipes)
 {
     const struct transport_list *allowed = &context->settings.transports;
@@ -55,11 +57,11 @@ static int open_some_transports(struct context *context, bool pipes)
     return 0;
 }
 
-/* Links come first, so that it is TCP that picks a free port. */
+/* Links come first, so that TCP picks the port for a listener at port 0. */
 static int open_transports(struct context *context)
 {
     char names[WEFT_ADDRESS_SIZE];
-    fd_reserve_stdio(); /* the libraries of modules open descriptors too */
+    fd_reserve_stdio(); /* rdma-core and UCX open descriptors too */
     int status = open_some_transports(context, true);
     if (status == 0)
         status = open_some_transports(context, false);
@@ -72,7 +74,7 @@ static int open_transports(struct context *context)
                 context->left_out);
 }
 
-/* Needs the lock, which it gives up. The background thread is not running. */
+/* Releases the lock, which the caller holds. The background thread must not be running. */
 static void destroy_context(struct context *context)
 {
     handle_close(context->handle);
@@ -145,7 +147,7 @@ static int create_context(const struct settings *settings, weft_context **handle
     return context_leave(context, 0);
 }
 
-/* What is struck from the list here neither listens nor dials. */
+/* Removes the transports that cannot encrypt, and checks that TLS works. */
 static int enforce_key(struct settings *settings)
 {
     struct transport_list wanted = settings->transports;
@@ -178,7 +180,7 @@ int weft_open(const weft_options *options, weft_context **context, weft_queue **
         status = enforce_key(&settings);
     if (status == 0)
         status = create_context(&settings, context, queue);
-    else /* for programs that cannot show weft_last_error(), as on the DAT drop-in */
+    else /* for programs that cannot see weft_last_error(), as on a drop-in */
         log_line(&settings.log, LOG_WARN, "cannot open a context: %s", weft_last_error());
     explicit_bzero(settings.key, sizeof settings.key);
     return status;
@@ -189,7 +191,7 @@ static void await_sleepers(struct context *context)
     enum { NAP_US = 50 };
     while (context->progress.sleepers) {
         lock_release(context->lock);
-        sleep_on(-1, -1, NAP_US); /* a yield would not let a lower priority run */
+        sleep_on(-1, -1, NAP_US); /* sched_yield() would not let a lower priority run */
         lock_acquire(context->lock);
     }
 }
@@ -202,7 +204,9 @@ int weft_close(weft_context *context)
     if (context_is_nested(self))
         return context_leave(self, FAIL(WEFT_E_STATE, "a context cannot be closed in a handler or "
                                                       "under weft_lock()"));
-    /* Without these handles, other threads can make nothing new while the lock is given up. */
+    /*
+     * Close these handles first, so that no thread can create objects while the lock is released.
+     */
     handle_close(context);
     queue_shut_all(self);
     background_stop(self);

@@ -93,7 +93,7 @@ int weft_describe(weft_context *context, void (*report)(const weft_fact *fact, v
         return handle_error(context, HANDLE_CONTEXT);
     if (!report)
         return context_leave(self, FAIL_NULL("report"));
-    /* Copies, so that `report` can take its time without the lock. */
+    /* Take copies, so that `report` runs without the lock. */
     struct settings settings = self->settings;
     const struct transport_ops *in_use[MAX_TRANSPORTS];
     size_t count = self->transport_count;

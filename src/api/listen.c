@@ -16,7 +16,8 @@ int weft_listen(weft_queue *queue, const char *address, const weft_listen_option
     if (status == 0)
         status = address_parse(&parsed, address);
     if (status == 0)
-        status = address_resolve(&parsed, &endpoints); /* before the lock: it can block */
+        /* It can block, so it comes before the lock. */
+        status = address_resolve(&parsed, &endpoints);
     if (status < 0)
         return status;
     struct queue *events = handle_lock(queue, HANDLE_QUEUE);

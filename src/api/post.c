@@ -3,26 +3,26 @@
  * Posting. Every operation goes through post(): it is checked, offered to the transport, and given
  * a record only if it must wait or has an event.
  *
- * post() is compiled several times. A copy with `fast` set gives up, having changed nothing, at
- * anything rare: an error, a wait, a pipe other than shm. It then needs few registers and no calls.
- * The copy without `fast` takes over from there.
+ * post() is inlined into several callers. With `fast` set it is a fast path, which needs few
+ * registers and makes no calls. That gives up, having changed nothing, at anything rare: an error,
+ * a wait, or a pipe other than shm. The slow path, without `fast`, then repeats the operation.
  */
 #include "api/api.h"
 #include "core/conn.h"
 #include "core/validate.h"
 #include "link/fast_path.h"
 
-/* After this many operations of a batch, the peer starts work while the rest are posted. */
+/* A long batch rings the doorbell after this many operations, so the peer works meanwhile. */
 enum { EARLY_DOORBELL = 256 };
 
-/* ---- The one route ---- */
+/* ---- Posting one operation ---- */
 
-/* What is left to do when the call's last operation has been posted. */
+/* What remains to be done when the call's last operation has been posted. */
 struct batch {
-    struct op *first_queued; /* the transport has not seen this operation, nor those after it */
+    struct op *first_queued; /* the first operation that the transport has not seen */
     enum {
         BATCH_DOORBELL = 1 << 0,
-        BATCH_RECEIVES = 1 << 1, /* the transport may want them */
+        BATCH_RECEIVES = 1 << 1, /* the transport may be waiting for receives */
         BATCH_EVENTS = 1 << 2,   /* there may be handlers to run */
     } needs;
 };
@@ -87,7 +87,7 @@ static int queue_for_transport(struct conn *conn, const struct work_request *wr,
     return 0;
 }
 
-/* The bytes go first, and the record is made while they travel. */
+/* Posts anything but a receive. The bytes go out first, and the record is filled in meanwhile. */
 static ALWAYS_INLINE int post_send(struct conn *conn, const struct work_request *wr,
                                    struct batch *batch, bool fast)
 {
@@ -140,7 +140,7 @@ static NOINLINE int end_batch_and_leave(struct conn *conn, struct batch batch, i
     return context_leave(conn->context, result);
 }
 
-/* A post that needs nothing more has given neither handlers nor the loop any work. */
+/* If `needs` is 0, neither handlers nor the loop have new work, so unlocking is enough. */
 static ALWAYS_INLINE int leave_fast(struct conn *conn, struct thread_slot *slot, struct batch batch,
                                     int result)
 {
@@ -153,11 +153,11 @@ static ALWAYS_INLINE int leave_fast(struct conn *conn, struct thread_slot *slot,
 /*
  * ---- Entry points ----
  *
- * Each tries the copies of post() from the narrowest to the widest. With the type, the number of
- * buffers and most flags known to the compiler, most checks fold away.
+ * Each tries the copies of post() from the most specialised to the most general. Where the compiler
+ * knows the type, the number of buffers and most flags, most checks fold away.
  */
 
-/* With a `limit` it is quick, and takes no operation of more bytes than that. */
+/* A `limit` other than 0 selects the fast path, for operations of up to that many bytes. */
 static ALWAYS_INLINE int post_op(struct conn *conn, const weft_op *op, uint32_t type,
                                  struct batch *batch, size_t limit)
 {
@@ -167,7 +167,10 @@ static ALWAYS_INLINE int post_op(struct conn *conn, const weft_op *op, uint32_t 
     return UNLIKELY(status < 0) ? status : post(conn, &wr, batch, limit);
 }
 
-/* Each of these three goes on with `op`. `needs` is what those before it have left to do. */
+/*
+ * The next three functions continue a batch at `op`. `needs` is carried over from earlier
+ * operations.
+ */
 static NOINLINE int post_rest(struct conn *conn, const weft_op *ops, int count, const weft_op *op,
                               unsigned needs)
 {
@@ -210,7 +213,7 @@ static NOINLINE int lock_and_post(weft_conn *handle, const weft_op *ops, int cou
     return post_wider(conn, ops, count, ops, 0);
 }
 
-/* The narrowest copy: one short buffer, and no flags but those in `known_flags`. */
+/* The most specialised copy: one short buffer, and no flags but `known_flags`. */
 static ALWAYS_INLINE int post_short(struct conn *conn, struct work_request wr, uint32_t known_flags,
                                     struct batch *batch)
 {
@@ -237,7 +240,7 @@ static ALWAYS_INLINE int post_short_op(struct conn *conn, const weft_op *op, str
     wr.type = WEFT_SEND;
     wr.immediate = op->immediate;
     uint32_t flags = WEFT_SILENT | WEFT_COPY | (is_alone ? WEFT_IMMEDIATE : 0);
-    /* A copy for each, since one ends at once and the other never does. */
+    /* Two copies, since a plain send completes at once, and one with WEFT_DELIVERED never does. */
     return wr.flags & WEFT_DELIVERED ? post_short(conn, wr, flags | WEFT_DELIVERED, batch)
                                      : post_short(conn, wr, flags, batch);
 }
@@ -272,7 +275,7 @@ int weft_post(weft_conn *conn, const weft_op *ops, int count)
     return ops->count == 1 ? post_single(self, ops, slot) : post_wider(self, ops, 1, ops, 0);
 }
 
-/* `conn` is null if the lock has not been taken. */
+/* The slow path of post_one(). `conn` is null if the lock has not been taken yet. */
 static NOINLINE int post_one_as_op(weft_conn *handle, struct conn *conn, uint32_t type,
                                    const void *data, size_t length, uint64_t id, uint32_t flags,
                                    weft_remote remote)

@@ -87,7 +87,7 @@ static void interrupt_queue(struct queue *queue)
     wakeup_notify(queue);
 }
 
-/* It touches no connection, so a place function may call it, under the sealed lock. */
+/* A place or retain function may call this, since it touches no connection. */
 int weft_queue_interrupt(weft_queue *queue)
 {
     struct handle_cell *cell = handle_cell(queue, HANDLE_QUEUE);

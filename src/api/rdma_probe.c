@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A request over RDMA that gets no answer may have been dropped, by a plain host or a firewall; or
- * the listener's program may only be slow to accept. To withdraw it would break that program. So a
- * scout sends probes, which the library answers by itself: first over a link, and then through the
- * adapter. The order matters, since a stock verbs program would take a probe for a request.
+ * A connect over RDMA that gets no answer may have been dropped, by a host without RDMA or by a
+ * firewall. But the listener's program may also just be slow to accept, and withdrawing the connect
+ * would then break it. Probes tell the two apart, since the library answers those by itself.
+ *
+ * The first probe goes over a link, and the second through the adapter. The order matters: a stock
+ * verbs program, which has no link, would take an RDMA probe for a real request.
  */
 #include "api/rdma_probe.h"
 
@@ -12,10 +14,10 @@
 
 #define CHECK_PERIOD (10 * MILLISECOND)
 #define RDMA_TIMEOUT (500 * MILLISECOND)
-#define SILENCE_LIFETIME (60 * SECOND) /* then RDMA gets another chance */
+#define SILENCE_LIFETIME (60 * SECOND) /* how long FOUND_NO_RDMA is remembered */
 #define ANSWER_LIFETIME (10 * SECOND)
-#define REFUSAL_LIFETIME (250 * MILLISECOND) /* the listener may be about to start */
-#define SILENCE_US (200 * MILLISECOND)       /* of a connect over RDMA, before probes are sent */
+#define REFUSAL_LIFETIME (250 * MILLISECOND) /* short: the listener may be about to start */
+#define SILENCE_US (200 * MILLISECOND)       /* without an answer; then probes are sent */
 #define SILENCE_CHECK_US (20 * MILLISECOND)
 #define CLOSING_SILENCE_US (DEFAULT_CLOSE_TIMEOUT / 2)
 
@@ -28,7 +30,7 @@ struct prober {
     struct context *context;
     struct address address;
     enum prober_state state;
-    int64_t expires; /* NEVER while it probes */
+    int64_t expires; /* when the result is forgotten; NEVER while probing */
     weft_queue *queue;
     weft_conn *probe;
     struct timer timer;
@@ -128,7 +130,7 @@ static void start_probing(struct context *context, const struct address *address
 
 /* ---- Watching a connect through the adapter ---- */
 
-/* A context that closes can open no probes, and its sends have little time left. */
+/* A context that is shutting down cannot open probes, so it tries a link after a fixed time. */
 static void check_silence(struct timer *timer)
 {
     struct attempt *attempt = CONTAINER_OF(timer, struct attempt, silence);

@@ -22,7 +22,10 @@ static void deregister_everywhere(struct region *region)
         context->transports[i]->ops->deregister_region(context->transports[i], region);
 }
 
-/* It is enough that one transport can reach it. An adapter chooses the key; else chance does. */
+/*
+ * Succeeds if any transport can reach the region. An adapter chooses the key; otherwise it is
+ * random.
+ */
 static int register_everywhere(struct region *region)
 {
     struct context *context = region->context;
@@ -64,7 +67,7 @@ static int publish_region(struct context *context, const struct region *wanted,
     region->context = context;
     region->data = region->backing->data;
     region->extent.address = (uintptr_t)region->data;
-    /* Writes to storage must be seen here, so that a durable flush can cover them. */
+    /* Writes to storage must pass through this process, so that a durable flush knows of them. */
     region->mappable = region->backing->fd >= 0 && region->storage == STORAGE_NONE;
     region->handle = handle_open(HANDLE_REGION, region, context->lock);
     status = region->handle ? register_everywhere(region) : WEFT_E_NO_MEMORY;
@@ -80,8 +83,8 @@ static int publish_region(struct context *context, const struct region *wanted,
 }
 
 /*
- * Ends each call that makes a region, after its slow steps, which need no lock and gave `status`.
- * Takes over the reference to the backing.
+ * The last step of making a region. `status` is the result of the earlier steps, which are slow and
+ * run without the lock. Takes over the reference to the backing.
  */
 static int add_to_context(weft_context *context, int status, const struct region *wanted,
                           weft_region **handle)
@@ -123,7 +126,7 @@ static int check_protection(const struct vma *vma, void *user)
                 vma->start, vma->end, missing & PROT_WRITE ? "writing" : "reading");
 }
 
-/* A peer's access would kill this process. Where /proc cannot be read, the caller is trusted. */
+/* A peer's access to unmapped memory would kill this process. Without /proc, nothing is checked. */
 static int check_access(struct region *region)
 {
     if (!(region->extent.rights & (WEFT_ALLOW_READ | WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC)))
@@ -167,7 +170,7 @@ int weft_region_register(weft_context *context, void *data, size_t length, uint3
         status = find_storage(&wanted);
     if (status == 0 && has_adapter(context))
         wanted.in_page_cache = storage_has_page_cache(data, length);
-    /* A seal cannot be taken off, so it comes after every check of the arguments. */
+    /* A seal cannot be removed, so sealing comes after every check of the arguments. */
     if (status == 0 && chosen.memfd)
         status = handle_cell(context, HANDLE_CONTEXT)
                      ? backing_use_memfd(wanted.backing, chosen.memfd)
@@ -194,7 +197,7 @@ int weft_region_allocate(weft_context *context, size_t length, uint32_t rights,
     return add_to_context(context, status, &wanted, region);
 }
 
-/* The reference keeps the memory between the two locks, even if the original is closed then. */
+/* Holds a reference between the two contexts' locks, in case the original is closed meanwhile. */
 int weft_region_share(weft_region *region, weft_context *context, weft_region **shared)
 {
     if (!shared)
@@ -223,7 +226,9 @@ int weft_region_query(weft_region *region, weft_region_info *info)
     return context_leave(self->context, sized_write(info, &all, sizeof all));
 }
 
-/* It is out of the map already. Whoever holds its handle checks that before each use. */
+/*
+ * The region is out of `by_key` already. Operations that name it check its handle before each use.
+ */
 static void destroy_region(struct region *region)
 {
     handle_close(region->handle);

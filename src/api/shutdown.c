@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A shutdown closes the listeners, disconnects, and then lingers for bytes that are under way.
- * weft_close() waits for its end in a loop, and weft_shutdown() on a timer.
+ * A shutdown closes the listeners, disconnects, and then lingers until the bytes in flight have
+ * left. weft_close() waits for that in a loop, and weft_shutdown() with a timer.
  */
 #include "api/api.h"
 #include "base/error.h"
 #include "core/conn.h"
 #include "core/listener.h"
 
-/* Nothing signals that the kernel has sent its bytes, so links are polled, ever less often. */
+/* Nothing signals that the kernel has sent its bytes, so links are polled, with back-off. */
 #define FIRST_PERIOD MILLISECOND
 #define LAST_PERIOD (32 * MILLISECOND)
 
@@ -31,7 +31,7 @@ static enum linger_state worst_linger(struct context *context)
     return worst;
 }
 
-/* Each connection has its own limit; then comes one for bytes that are still under way. */
+/* Connections have their own close timeouts. After them, stalled links get the default one. */
 static bool must_linger(struct context *context)
 {
     struct shutdown *shutdown = &context->shutdown;
@@ -59,7 +59,7 @@ static void push_shutdown_events(struct context *context)
     }
 }
 
-/* Once it is over it stays so, whatever peers send afterwards. */
+/* A finished shutdown stays finished, whatever peers send afterwards. */
 static bool try_to_finish(struct context *context)
 {
     if (!context->shutdown.is_over && must_linger(context))

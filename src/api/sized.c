@@ -6,7 +6,7 @@
 
 #include "base/error.h"
 
-enum { MAX_SIZE = 4096 }; /* anything larger is a field that was never set */
+enum { MAX_SIZE = 4096 }; /* a larger `size` was never initialised */
 
 static int size_of(const void *given, size_t *size)
 {

@@ -4,8 +4,8 @@
 
 #include <stddef.h>
 
-/* Lays the caller's options, which may be null, over zeroes. */
+/* Copies the program's options into a zeroed struct. `given` may be null. */
 int sized_read(void *options, size_t size, const void *given);
 
-/* Fills in as much of the caller's struct as both sides know, and zeroes the rest. */
+/* Fills in as much of the program's struct as both sides know, and zeroes the rest. */
 int sized_write(void *given, const void *info, size_t size);

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Polling and waiting: the caller does the context's work, then takes its events. */
+/* Polling and waiting: the calling thread does the context's work, and then takes its events. */
 #include "api/api.h"
 #include "base/error.h"
 #include "core/queue.h"
 
-/* One call of weft_wait(). */
+/* The state of one call of weft_wait(). */
 struct wait {
     struct context *context;
     weft_queue *handle;
@@ -12,25 +12,28 @@ struct wait {
     int64_t deadline; /* 0 until needed: most waits end without reading the clock */
     struct spin spin;
     unsigned passes;
-    enum { NO_PASS, AFTER_UNLOCK, AT_ONCE } next; /* turn */
-    bool is_standby; /* it has woken to find that another thread has taken over the work */
+    enum { NO_PASS, AFTER_UNLOCK, AT_ONCE } next; /* when the next pass runs */
+    bool is_standby; /* another thread polls constantly, so this one only sleeps */
 };
 
 enum {
     PASSES_PER_DEADLINE_CHECK = 16,
-    MARK_POLLS_PER_PASS = 64, /* at the marks; other threads wait so long for the lock */
-    POLLS_PER_WAIT = 8,       /* what a wait counts for that finds work without sleeping */
+    MARK_POLLS_PER_PASS = 64, /* other threads wait this long for the lock */
+    POLLS_PER_WAIT = 8, /* a wait that finds work counts as this many polls towards a takeover */
 };
 
-/* A caller with a backlog takes it first: that lets it post receives before more messages come. */
+/*
+ * A caller with a backlog of events reads no input, so it can post receives before more messages
+ * come.
+ */
 static ALWAYS_INLINE bool has_backlog(const struct queue *queue, int max)
 {
     return queue_length(queue) >= (uint64_t)max && max;
 }
 
 /*
- * While the background thread watches. A caller that can sleep next is told of work by its wait
- * set, so it need not look for any.
+ * do_work() while the background thread watches. A caller that is about to sleep skips epoll, since
+ * its wait set will report the same work.
  */
 static NOINLINE bool work_watched(struct queue *queue, int max, const struct wait *wait)
 {
@@ -43,7 +46,9 @@ static NOINLINE bool work_watched(struct queue *queue, int max, const struct wai
     } else {
         worked = loop_serve(&context->loop);
     }
-    /* Each event counts, or a background thread that keeps the queue full would never be relieved.
+    /*
+     * Events count as polls too. Otherwise a caller whose queue is always full would never take
+     * over.
      */
     size_t events = min_size(queue_length(queue), (size_t)max);
     size_t polls = is_poll ? 1 : worked || events ? POLLS_PER_WAIT : 0;
@@ -54,12 +59,12 @@ static NOINLINE bool work_watched(struct queue *queue, int max, const struct wai
     return worked;
 }
 
-/* `wait` is null for a poll. */
+/* One poll of the loop. `wait` is null for weft_poll(). True if there was work. */
 static ALWAYS_INLINE bool do_work(struct queue *queue, int max, const struct wait *wait)
 {
     struct context *context = queue->context;
     if (UNLIKELY(--context->progress.polls_until_clock == 0))
-        progress_check_clock(context); /* which may raise `tick_flags` */
+        progress_check_clock(context); /* this may set `tick_flags` */
     bool has_tick = LOAD_RELAXED(context->progress.tick_flags);
     if (UNLIKELY(has_tick)) {
         progress_handle_tick(context);
@@ -70,7 +75,7 @@ static ALWAYS_INLINE bool do_work(struct queue *queue, int max, const struct wai
     return work_watched(queue, max, wait);
 }
 
-/* False if one of them closed the queue. */
+/* False if a handler closed the queue. */
 static ALWAYS_INLINE bool run_handlers(struct context *context, weft_queue *handle)
 {
     if (LIKELY(!context->for_handlers.head))
@@ -101,7 +106,7 @@ static NOINLINE FLATTEN int poll_and_leave(struct queue *queue, weft_event *even
     return take_and_leave(context, queue, queue->handle, events, max);
 }
 
-/* The same where only hot sources, from `first` on, may have work. */
+/* poll_and_leave() for when only the hot sources from `first` on may have work. */
 static NOINLINE FLATTEN int serve_and_leave(struct queue *queue, weft_event *events, int max,
                                             struct list *first)
 {
@@ -120,7 +125,7 @@ static NOINLINE int lock_and_poll(weft_queue *handle, weft_event *events, int ma
     return queue ? poll_and_leave(queue, events, max) : handle_error(handle, HANDLE_QUEUE);
 }
 
-/* Whether a poll has nothing to see to but the hot sources and its queue. */
+/* Whether a poll need only check the hot sources and its queue. */
 static ALWAYS_INLINE bool can_poll_fast(const struct context *context)
 {
     const struct progress *progress = &context->progress;
@@ -130,8 +135,8 @@ static ALWAYS_INLINE bool can_poll_fast(const struct context *context)
 }
 
 /*
- * Most polls find nothing, and those make no call. The marks are read last, so that no other check
- * stands between a message's arrival and its event.
+ * Most polls find nothing, and return without a call. The rings' marks are read last, so that no
+ * other check stands between a message's arrival and its event.
  */
 int weft_poll(weft_queue *queue, weft_event *events, int max)
 {
@@ -164,7 +169,7 @@ static int64_t time_left(struct wait *wait)
     return left > 0 ? left : 0;
 }
 
-/* The queue may be closed meanwhile. */
+/* Hands the work to the background thread, and sleeps. The queue may be closed meanwhile. */
 static int sleep_in_wait(struct wait *wait, struct queue *queue, enum waiter waiter)
 {
     struct context *context = wait->context;
@@ -175,7 +180,7 @@ static int sleep_in_wait(struct wait *wait, struct queue *queue, enum waiter wai
     if (!left)
         return 0;
     if (!wait->is_standby) {
-        /* Settling can finish operations, which gives events or runs handlers. */
+        /* Arming serves the sources, which can give events or make handlers due. */
         if (!loop_arm_all(&context->loop) || queue->pushed != pushed ||
             context->for_handlers.head || queue->interrupted)
             return 0;
@@ -186,7 +191,7 @@ static int sleep_in_wait(struct wait *wait, struct queue *queue, enum waiter wai
     if (!handle_is_open(wait->handle))
         return 0;
     wait->is_standby = !progress_is_watched(&context->progress);
-    wait->next = AT_ONCE; /* to unlock with a source hot would set the background thread ticking */
+    wait->next = AT_ONCE; /* unlocking with a hot source would start the ticks */
     return 0;
 }
 
@@ -203,7 +208,10 @@ static int pause_between_polls(struct wait *wait, struct queue *queue, int max, 
     return 0;
 }
 
-/* do_work() for a routine turn. A tight loop sees a mark sooner than a new turn would. */
+/*
+ * The fast path of do_work(). A tight loop on the rings' marks sees a message sooner than new
+ * passes.
+ */
 static ALWAYS_INLINE bool await_marks(struct context *context)
 {
     struct loop *loop = &context->loop;
@@ -217,7 +225,7 @@ static ALWAYS_INLINE bool await_marks(struct context *context)
     return false;
 }
 
-/* One look for events under the lock. The result counts unless it sets `next`. */
+/* One check for events, under the lock. Its result is the call's, unless it sets `next`. */
 static int wait_pass(struct wait *wait, struct queue *queue, weft_event *events, int max)
 {
     struct context *context = wait->context;
@@ -234,7 +242,7 @@ static int wait_pass(struct wait *wait, struct queue *queue, weft_event *events,
     spin_paid_off(&wait->spin, &context->progress.spin_policy);
     queue->interrupted &= count > 0;
     if (UNLIKELY(queue->sleepers))
-        wakeup_notify(queue); /* a wake-up reaches one sleeper, who passes on what is left */
+        wakeup_notify(queue); /* a wake-up reaches one sleeper, so pass on what is left */
     return count ? count : fail_with(WEFT_E_INTERRUPTED);
 }
 

@@ -39,7 +39,8 @@ static bool is_ipv6(const char *host)
 {
     char bare[HOST_SIZE];
     struct in6_addr parsed;
-    text_format(bare, sizeof bare, "%.*s", (int)strcspn(host, "%"), host); /* without its zone */
+    /* Drops the zone, as in "%eth0". */
+    text_format(bare, sizeof bare, "%.*s", (int)strcspn(host, "%"), host);
     return inet_pton(AF_INET6, bare, &parsed) == 1;
 }
 
@@ -75,7 +76,7 @@ bool address_equal(const struct address *a, const struct address *b)
     return a->port == b->port && strcasecmp(a->host, b->host) == 0;
 }
 
-/* IPv6's wildcard serves IPv4 too; the second is for hosts without IPv6. */
+/* The IPv6 wildcard serves IPv4 too. The IPv4 wildcard is the fallback for hosts without IPv6. */
 static void every_interface(uint16_t port, struct endpoints *endpoints)
 {
     endpoints->at[0].v6 =
@@ -85,8 +86,8 @@ static void every_interface(uint16_t port, struct endpoints *endpoints)
 }
 
 /*
- * Reorders a list so that its families take turns (RFC 8305, section 4). A family that is cut off
- * then costs one delay, however many addresses it has.
+ * Interleaves IPv6 and IPv4 addresses (RFC 8305, section 4). An unreachable family then delays a
+ * connect once, however many addresses it has.
  */
 static void alternate_families(struct addrinfo *list)
 {
@@ -140,7 +141,7 @@ static int resolve_blocking(const struct address *address, bool to_dial,
     int error = call_getaddrinfo(address, 0, to_dial, endpoints);
     if (error == EAI_MEMORY)
         errno = ENOMEM;
-    /* glibc calls a name unknown when it could not open or read the files that know it. */
+    /* glibc also reports an unknown name when it lacks the resources to read /etc/hosts. */
     if (error && (errno == ENOMEM || errno == EMFILE || errno == ENFILE))
         return fail_errno("resolve the host name");
     if (error)
@@ -207,7 +208,7 @@ void endpoint_format(const union endpoint *endpoint, char text[WEFT_ADDRESS_SIZE
     enum { MAPPED_AT = 12 };
     union endpoint plain = *endpoint;
     char host[WEFT_ADDRESS_SIZE] = "";
-    /* An IPv4 peer of a socket that serves both is shown as it knows itself. */
+    /* Show the IPv4 peer of a dual-stack socket as 1.2.3.4, and not as ::ffff:1.2.3.4. */
     if (plain.any.sa_family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&endpoint->v6.sin6_addr)) {
         plain.v4 =
             (struct sockaddr_in){ .sin_family = AF_INET, .sin_port = endpoint->v6.sin6_port };

@@ -29,13 +29,13 @@ struct endpoints {
 int address_parse(struct address *address, const char *text);
 bool address_equal(const struct address *a, const struct address *b);
 
-/* Never blocks; false if the host is a name. */
+/* Never blocks. False if the host is a name. */
 bool address_resolve_numeric(const struct address *address, struct endpoints *endpoints);
 
 /* May block for as long as the name service does. */
 int address_resolve(const struct address *address, struct endpoints *endpoints);
 
-/* The same, with IPv6 and IPv4 taking turns. */
+/* As address_resolve(), with IPv6 and IPv4 addresses interleaved. */
 int address_resolve_to_dial(const struct address *address, struct endpoints *endpoints);
 
 /* Whether the host, as it is written, asks for loopback: "127.0.0.1" or "localhost", say. */
@@ -44,7 +44,7 @@ bool address_means_loopback(const struct address *address);
 socklen_t endpoint_size(const union endpoint *endpoint);
 uint16_t endpoint_port(const union endpoint *endpoint);
 
-/* Both are of one family. */
+/* `a` and `b` must be of the same address family. */
 bool endpoint_same_host(const union endpoint *a, const union endpoint *b);
 
 bool endpoint_is_loopback(const union endpoint *endpoint);

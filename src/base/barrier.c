@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* membarrier(2). */
+/* Asymmetric barriers with membarrier(2), and a fallback for sandboxes that deny it. */
 #include "base/barrier.h"
 
 #include <errno.h>
@@ -11,7 +11,7 @@
 
 #define LONGEST_KERNEL_TICK (10 * MILLISECOND)
 
-/* For good, and for all threads: a seccomp filter may bind only some, and is never lifted. */
+/* A denial counts for all threads, and for ever: a seccomp filter is never lifted. */
 static _Atomic bool threads_denied, processes_denied;
 
 static bool membarrier(int command, _Atomic bool *denied)
@@ -24,10 +24,11 @@ static bool membarrier(int command, _Atomic bool *denied)
 }
 
 /*
- * The barrier without membarrier(2). A core drains its stores within microseconds, and at the
- * latest when the kernel's tick interrupts it. So after this wait, another thread's store is
- * visible here unless the load that follows it there sees the caller's earlier stores. Changing a
- * page's rights would be quicker, but interrupts no core on Arm or on recent AMD processors.
+ * The fallback for membarrier(2): wait until every other core has drained its store buffer. A core
+ * does so within microseconds, and at the latest when the kernel's tick interrupts it. So after
+ * this wait, either another thread's store is visible here, or that thread's next load sees the
+ * caller's stores. An mprotect() would be faster, but it interrupts no core on Arm or on recent AMD
+ * processors.
  */
 static void outwait_store_buffers(void)
 {
@@ -36,7 +37,7 @@ static void outwait_store_buffers(void)
     struct timespec until = clock_timespec(end);
     while (clock_now() < end)
         clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL);
-    barrier_full(); /* the caller's loads come after it */
+    barrier_full(); /* the caller's next loads come after the wait */
 }
 
 bool barrier_enable_threads(void)

@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Asymmetric memory barriers. Where two threads each store and then load the other's flag, both
- * need a full fence. With membarrier(2) the frequent side needs only compiler_barrier(), because
- * the rare side interrupts it with one.
+ * Asymmetric memory barriers. When two threads each store a flag and then load the other's flag,
+ * both need a full fence. With membarrier(2), the frequent side needs only compiler_barrier(),
+ * because the rare side forces a fence on it by an interrupt.
  */
 #pragma once
 
 #include "base/compiler.h"
 
 /*
- * Each registers this process and tells whether the matching barrier is cheap. If membarrier(2) is
- * denied later, the barriers still hold but take 10 ms each, and these turn false for good.
+ * These register the process for barrier_threads() and for barrier_processes(), and return whether
+ * that barrier is cheap. If membarrier(2) is denied later, the barriers stay correct but take 10 ms
+ * each, and these functions return false from then on.
  */
 bool barrier_enable_threads(void);
 bool barrier_enable_processes(void);
@@ -21,7 +22,7 @@ void barrier_threads(void);
 /* A full fence on every running thread of every process that has registered. */
 void barrier_processes(void);
 
-/* The symmetric kind. */
+/* A full fence on the calling thread. */
 static inline void barrier_full(void)
 {
 #if defined(__x86_64__)

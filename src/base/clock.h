@@ -21,7 +21,7 @@ static inline int64_t clock_now(void)
     return clock_now_ns() / 1000;
 }
 
-/* When a timeout that starts now expires. A negative one never does. */
+/* The deadline of a timeout that starts now. NEVER if the timeout is negative. */
 static inline int64_t clock_after(int64_t timeout)
 {
     return timeout < 0 || timeout > NEVER / 2 ? NEVER : clock_now() + timeout;

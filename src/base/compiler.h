@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What C11 lacks: branch hints, spinning, and the way from a member to its struct. */
+/* What C11 lacks: branch hints, CPU hints, and CONTAINER_OF. */
 #pragma once
 
 #include <stdatomic.h>
@@ -63,7 +63,7 @@ static inline void cpu_relax(void)
 #endif
 }
 
-/* Asks for a cache line with the right to write it. CPUs without the instruction ignore it. */
+/* Prefetches a cache line in exclusive state. CPUs without the instruction ignore it. */
 static inline void prefetch_for_writing(const void *line)
 {
 #if defined(__x86_64__)
@@ -73,7 +73,7 @@ static inline void prefetch_for_writing(const void *line)
 #endif
 }
 
-/* Tells live threads apart in one instruction; never 0. */
+/* An id that is unique among live threads, and never 0. It takes one instruction. */
 static inline uintptr_t thread_self(void)
 {
     uintptr_t self = 0;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Copying payloads: short ones without a call, through lists of buffers, and last word last. */
+/* Copying payloads: inline for short ones, across buffer lists, and with the last word last. */
 #pragma once
 
 #include <string.h>
@@ -9,7 +9,7 @@
 
 enum { WORD = sizeof(uint64_t), COPY_INLINE = KIB };
 
-/* For `length` from `size` to twice that: the two moves overlap in the middle. */
+/* Copies from `size` to 2 * `size` bytes with two moves, which overlap in the middle. */
 static ALWAYS_INLINE void copy_both_ends(uint8_t *to, const uint8_t *from, size_t length,
                                          size_t size)
 {
@@ -44,7 +44,7 @@ void copy_ordered_short_word(uint8_t *to, const uint8_t *from, size_t length);
 
 /*
  * Copies into memory that a program may spin on. The last aligned word, of up to 8 bytes, lands
- * whole and after the rest; and no byte lands before those of an earlier copy.
+ * whole and after the rest. No byte lands before the bytes of an earlier copy.
  */
 static ALWAYS_INLINE void copy_ordered(void *to, const void *from, size_t length)
 {
@@ -76,7 +76,7 @@ static inline struct cursor cursor_at_start(const weft_buffer *buffers)
     return (struct cursor){ .next = buffers };
 }
 
-/* Moves on to a buffer with room, and returns how many bytes lie together at `data`. */
+/* Skips used-up buffers, and returns how many contiguous bytes are at `data`. */
 static ALWAYS_INLINE size_t cursor_span(struct cursor *cursor)
 {
     while (!cursor->length)
@@ -84,7 +84,7 @@ static ALWAYS_INLINE size_t cursor_span(struct cursor *cursor)
     return cursor->length;
 }
 
-/* `length` is at most the span, and `data` is not null. */
+/* `length` must be at most cursor_span(), and `data` must not be null. */
 static ALWAYS_INLINE void cursor_advance(struct cursor *cursor, size_t length)
 {
     cursor->data += length;
@@ -100,16 +100,16 @@ static ALWAYS_INLINE void cursor_gather(struct cursor *cursor, uint8_t *to, size
     }
 }
 
-/* Each buffer gets its bytes as by copy_ordered(). */
+/* Copies into the cursor's buffers, each as by copy_ordered(), and advances the cursor. */
 void cursor_scatter(struct cursor *cursor, const uint8_t *from, size_t length);
 
 /*
- * The destination of a payload that comes in pieces. A cut may fall inside the last word, so the
- * last 8 bytes are kept back until they have all come.
+ * The destination of a payload that arrives in pieces. A piece may end inside the last word, which
+ * must land whole. So the last 8 bytes collect in `last_word` until all have arrived.
  */
 struct sink {
     struct cursor cursor;
-    uint64_t left; /* bytes that have not come */
+    uint64_t left; /* bytes that have not arrived yet */
     uint8_t kept, last_word[WORD];
 };
 
@@ -118,10 +118,10 @@ static inline struct sink sink_into(struct cursor cursor, uint64_t length)
     return (struct sink){ .cursor = cursor, .left = length };
 }
 
-/* `length` is at most `left`. */
+/* Adds the next piece. `length` must be at most `left`. */
 void sink_put(struct sink *sink, const uint8_t *bytes, size_t length);
 
-/* How many bytes the caller may put at `cursor.data` itself, and then pass to sink_advance(). */
+/* How many bytes the caller may write at `cursor.data` itself, before calling sink_advance(). */
 size_t sink_span(struct sink *sink);
 
 static inline void sink_advance(struct sink *sink, size_t length)

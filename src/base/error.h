@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The one error convention: a function that fails returns a negative weft_status, and whoever knows
- * the cause records its text for weft_last_error() with one of these.
+ * The one error convention: a function that fails returns a negative weft_status. The function that
+ * knows the cause also records a text for weft_last_error(), with FAIL() or its kin below.
  */
 #pragma once
 
@@ -15,14 +15,14 @@ void error_record_status(int status);
 #define FAIL(status, ...) (error_record(__VA_ARGS__), (status))
 #define FAIL_NULL(name) FAIL(WEFT_E_NULL, "the argument '%s' is null", name)
 
-/* With the status's fixed text. Cheap enough for ordinary results such as WEFT_E_AGAIN. */
+/* Records the status's fixed text. Cheap enough for routine results such as WEFT_E_AGAIN. */
 static inline int fail_with(int status)
 {
     error_record_status(status);
     return status;
 }
 
-/* After a failed system call: "cannot `action`: cause". */
+/* After a failed system call: records "cannot `action`: cause", and maps errno to a status. */
 int fail_errno(const char *action) COLD;
 
 /* Whether this release knows `status` as an error. */

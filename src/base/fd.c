@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The record of open descriptors, one bit each; and keeping them off the standard ones. */
+/* A bitmap of the descriptors that Weft owns, and keeping new ones off 0, 1 and 2. */
 #include "base/fd.h"
 
 #include <errno.h>
@@ -34,8 +34,9 @@ static void unlock_fds(void)
 }
 
 /*
- * Reading or writing an O_PATH descriptor fails with EBADF, just as if it were closed. Moving a new
- * descriptor up afterwards would leave a moment in which a stray print reaches it.
+ * Fills any closed standard descriptor with an O_PATH one, on which reads and writes fail with
+ * EBADF just as before. Moving a new descriptor up afterwards would leave a moment in which the
+ * program's stray print could reach it.
  */
 static void reserve_stdio(void)
 {
@@ -49,7 +50,7 @@ static void reserve_stdio(void)
     }
 }
 
-/* Keeps errno. */
+/* Closes the fillers when the last reservation ends. Keeps errno. */
 static void release_stdio(void)
 {
     int error = errno;
@@ -57,7 +58,7 @@ static void release_stdio(void)
         return;
     for (int fd = 0; fd <= STDERR_FILENO; fd++) {
         int flags = reserved[fd] ? fcntl(fd, F_GETFL) : -1;
-        if (flags >= 0 && flags & O_PATH) /* or the program has put a file there with dup2() */
+        if (flags >= 0 && flags & O_PATH) /* otherwise the program has used dup2() */
             close(fd);
         reserved[fd] = false;
     }
@@ -66,7 +67,7 @@ static void release_stdio(void)
 
 static void close_all_in_child(void)
 {
-    reservations = 1; /* the others are threads that the child does not have */
+    reservations = 1; /* the child has none of the threads that held reservations */
     release_stdio();
     for (size_t fd = 0; fd < owned_size * CHAR_BIT; fd++) {
         if (owned[fd / CHAR_BIT] & bit_of(fd)) {
@@ -190,7 +191,7 @@ static bool sees_every_user(void)
 
 bool fd_peer(int fd, struct ucred *peer)
 {
-    enum { UNMAPPED_UID = 65534 }; /* what any user of another user namespace looks like */
+    enum { UNMAPPED_UID = 65534 }; /* how a user of another user namespace appears */
     socklen_t size = sizeof *peer;
     return getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &size) == 0 &&
            (peer->uid != UNMAPPED_UID || sees_every_user());

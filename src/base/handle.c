@@ -13,7 +13,7 @@ _Atomic(struct handle_cell *) handle_chunks[HANDLE_CHUNK_CELLS];
 
 static pthread_mutex_t table_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_once_t fork_hooks = PTHREAD_ONCE_INIT;
-static uint32_t first_free; /* as a cell's `next_free` */
+static uint32_t first_free; /* the index of the first free cell plus 1, or 0 */
 static size_t cells_made;
 
 static const char *const kind_names[] = {
@@ -43,7 +43,7 @@ static void invalidate_cell(struct handle_cell *cell)
     cell->kind = 0;
 }
 
-/* The parent's objects may be half changed, so the child leaves them alone for good. */
+/* Another thread may have been changing the objects at the fork, so the child never uses them. */
 static void disown_all_in_child(void)
 {
     for (size_t index = 0; index < cells_made; index++)
@@ -65,7 +65,7 @@ static struct handle_cell *make_cell(struct lock *lock)
         if (!chunk)
             return NULL;
         for (size_t i = 0; i < HANDLE_CHUNK_CELLS; i++)
-            atomic_init(&chunk[i].lock, lock); /* any lock will do, since none is ever freed */
+            atomic_init(&chunk[i].lock, lock); /* never null; locks are never freed */
         STORE_RELEASE(handle_chunks[cells_made / HANDLE_CHUNK_CELLS], chunk);
     }
     struct handle_cell *cell = cell_at(cells_made);
@@ -115,7 +115,7 @@ NOINLINE void *handle_lock_slow(const void *handle, enum handle_kind kind)
     lock_acquire(lock);
     if (handle_matches(cell, handle, kind))
         return cell->object;
-    lock_release(lock); /* another thread closed it meanwhile */
+    lock_release(lock); /* another thread closed the handle while this one waited */
     return NULL;
 }
 

@@ -18,9 +18,9 @@ enum handle_kind {
     HANDLE_REGION,
 };
 
-/* From the lowest bits up: the kind, the cell in its chunk, the chunk, and the generation. */
+/* A handle's bits, from the lowest up: kind, cell within its chunk, chunk, and generation. */
 enum {
-    HANDLE_KIND_BITS = 5, /* which makes the next field a byte offset */
+    HANDLE_KIND_BITS = 5, /* a cell is 32 bytes, so the cell bits are its byte offset */
     HANDLE_CHUNK_BITS = 12,
     HANDLE_CHUNK_CELLS = 1 << HANDLE_CHUNK_BITS,
     HANDLE_INDEX_BITS = 2 * HANDLE_CHUNK_BITS,
@@ -28,11 +28,11 @@ enum {
 };
 
 struct handle_cell {
-    _Atomic uintptr_t handle;    /* its kind is 0 while the cell is free */
-    _Atomic(struct lock *) lock; /* guards the object, and the handle's end; never null */
+    _Atomic uintptr_t handle;    /* its kind bits are 0 while the cell is free */
+    _Atomic(struct lock *) lock; /* guards the object and handle_close(); never null */
     void *object;
-    uint32_t kind;      /* as in `handle`, for the lock's holder to check in one instruction */
-    uint32_t next_free; /* an index plus 1, or 0 */
+    uint32_t kind;      /* repeats the kind bits, so that the check takes one instruction */
+    uint32_t next_free; /* the index of the next free cell plus 1, or 0 */
 };
 
 _Static_assert(sizeof(struct handle_cell) == 1 << HANDLE_KIND_BITS, "see HANDLE_KIND_BITS");
@@ -42,10 +42,10 @@ extern _Atomic(struct handle_cell *) handle_chunks[HANDLE_CHUNK_CELLS];
 /* Null, with the error recorded, if memory or handles have run out. */
 void *handle_open(enum handle_kind kind, void *object, struct lock *lock);
 
-/* Needs the object's lock. Harmless on a handle that is closed already. */
+/* The caller holds the object's lock. Harmless on a handle that is closed already. */
 void handle_close(const void *handle);
 
-/* The error for a handle that handle_lock() did not accept. */
+/* Records and returns the reason why handle_lock() or handle_object() refused a handle. */
 int handle_error(const void *handle, enum handle_kind kind) COLD;
 
 void *handle_lock_slow(const void *handle, enum handle_kind kind);
@@ -68,7 +68,7 @@ static ALWAYS_INLINE struct handle_cell *handle_cell_in(struct handle_cell *chun
     return (struct handle_cell *)(void *)((char *)chunk + offset);
 }
 
-/* For a handle that is known to have been open. */
+/* Needs no lock. `handle` must have come from handle_open(), since its chunk is not checked. */
 static ALWAYS_INLINE bool handle_is_open(const void *handle)
 {
     return LOAD_RELAXED(handle_cell_in(handle_chunk(handle), handle)->handle) == (uintptr_t)handle;
@@ -84,14 +84,17 @@ static ALWAYS_INLINE struct handle_cell *handle_cell(const void *handle, enum ha
     return LIKELY(LOAD_ACQUIRE(cell->handle) == (uintptr_t)handle) ? cell : NULL;
 }
 
-/* For the holder of the cell's lock. */
+/* Whether the cell still holds `handle`. The caller holds the cell's lock. */
 static ALWAYS_INLINE bool handle_matches(const struct handle_cell *cell, const void *handle,
                                          enum handle_kind kind)
 {
     return LIKELY(LOAD_RELAXED(cell->handle) == (uintptr_t)handle) && LIKELY(cell->kind == kind);
 }
 
-/* The object of an open handle that `lock`, which the caller holds, guards; or null. */
+/*
+ * Looks up a second handle under `lock`, which the caller holds. Null if the handle is not open, or
+ * if it belongs to another lock, and so to another context.
+ */
 static ALWAYS_INLINE void *handle_object(const void *handle, enum handle_kind kind,
                                          const struct lock *lock)
 {
@@ -106,8 +109,9 @@ static ALWAYS_INLINE void *handle_object(const void *handle, enum handle_kind ki
 }
 
 /*
- * As handle_lock(), but only if the lock is biased to this thread, whose slot it then gives. That
- * cannot block, so the handle need be checked only once, afterwards. It makes no call.
+ * The fast path of handle_lock(), which makes no call. It succeeds only if the lock is biased to
+ * this thread, and then also returns the thread's slot. Since it cannot block, one check of the
+ * handle, after locking, is enough.
  */
 static ALWAYS_INLINE void *handle_lock_fast(const void *handle, enum handle_kind kind,
                                             struct thread_slot **slot)
@@ -127,7 +131,7 @@ static ALWAYS_INLINE void *handle_lock_fast(const void *handle, enum handle_kind
     return cell->object;
 }
 
-/* Takes the lock of an open handle and returns its object; or returns null. */
+/* Takes the lock of an open handle, and returns its object. Null, with no lock, otherwise. */
 static ALWAYS_INLINE void *handle_lock(const void *handle, enum handle_kind kind)
 {
     struct thread_slot *slot = NULL;

@@ -12,8 +12,8 @@
 enum { MAX_THREADS = 16 };
 
 /*
- * The default stack follows ulimit -s. That can be too small for a handler, or more than can be
- * mapped or, after mlockall(), locked.
+ * The default stack size follows ulimit -s. That can be too small for a handler, or too large to
+ * map, or to lock after mlockall(). In all those cases the thread gets LEAST_STACK.
  */
 static int create_thread(pthread_t *thread, void *(*run)(void *), void *argument)
 {
@@ -55,11 +55,13 @@ static void *run_job(void *argument)
 {
     struct job *job = argument;
     job->run(job);
-    /* The exchange publishes the results, and settles with detach_job() who frees the job. */
+    /*
+     * The exchange publishes the results, and decides the race with detach_job() to free the job.
+     */
     if (atomic_exchange(&job->state, JOB_DONE) == JOB_DETACHED)
         job->discard(job);
     else
-        fd_signal(job->done_fd); /* the job outlives this thread: finishing it joins first */
+        fd_signal(job->done_fd); /* the job is still valid: it is freed only after a join */
     return NULL;
 }
 
@@ -86,7 +88,7 @@ static void join_job(struct job *job)
     job->finish(job, 0);
 }
 
-/* Leaves a job to its thread. False if the thread has ended its work, and must be joined. */
+/* Makes the job's thread free the job. False if `run` has ended, so the thread must be joined. */
 static bool detach_job(struct job *job)
 {
     pthread_t thread = job->thread; /* after the exchange, the job may be freed */
@@ -134,7 +136,7 @@ int job_start(struct jobs *jobs, struct job *job)
         return status;
     job->done_fd = jobs->done.fd;
     atomic_init(&job->state, JOB_WAITING);
-    /* A job that starts its successor must not keep its thread from those that wait. */
+    /* A job that starts its successor must not overtake the jobs that wait for a thread. */
     if (lane->threads < MAX_THREADS && list_empty(&lane->waiting))
         return launch_job(lane, job);
     list_append(&lane->waiting, &job->node);
@@ -164,7 +166,7 @@ void jobs_init(struct jobs *jobs, struct loop *loop)
 
 static void empty_lane(struct job_lane *lane)
 {
-    /* Finishing one may start another. */
+    /* Finishing a job may start another. */
     while (!list_empty(&lane->running) || !list_empty(&lane->waiting)) {
         if (list_empty(&lane->running)) {
             struct job *job = CONTAINER_OF(list_pop(&lane->waiting), struct job, node);

@@ -17,8 +17,9 @@ struct job {
      */
     void (*finish)(struct job *job, int status);
     /*
-     * Optional, for work that changes nothing and may hang. jobs_destroy() does not wait for such a
-     * job: if it is running, its own thread frees it with this, and `finish` is not called.
+     * Optional, for work that has no side effects and may hang. jobs_destroy() does not wait for
+     * such a job. If the job is still running then, its thread calls `discard` in place of
+     * `finish`.
      */
     void (*discard)(struct job *job);
 
@@ -37,7 +38,7 @@ struct job_lane {
 struct jobs {
     struct loop *loop;
     struct watch done;
-    /* Two, so that lookups that hang on a dead name server hold up no sync. */
+    /* Two lanes, so that lookups that hang on a dead name server cannot delay a sync. */
     struct job_lane essential, discardable;
 };
 
@@ -46,10 +47,10 @@ void jobs_init(struct jobs *jobs, struct loop *loop);
 /* Finishes every job, and waits for those that are running, unless they have `discard`. */
 void jobs_destroy(struct jobs *jobs);
 
-/* On failure, neither of the job's functions is called. */
+/* Starts the job, or queues it for a thread. On failure, none of the job's functions is called. */
 int job_start(struct jobs *jobs, struct job *job);
 
-/* A job that still waits for a thread is finished at once; one that runs goes on. */
+/* Finishes a job that still waits for a thread, with WEFT_E_CANCELLED. A running job goes on. */
 void job_cancel(struct job *job);
 
 static inline bool jobs_are_running(const struct jobs *jobs)
@@ -57,5 +58,5 @@ static inline bool jobs_are_running(const struct jobs *jobs)
     return jobs->essential.threads || jobs->discardable.threads;
 }
 
-/* Starts a thread that no signal of the program's is delivered to. */
+/* Starts a thread with all signals blocked. */
 int thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *argument);

@@ -91,7 +91,7 @@ static inline void fifo_push_front(struct fifo *fifo, struct fifo_node *node)
     fifo->head = node;
 }
 
-/* `before` is the node ahead of `node`, or null if that is the head. */
+/* `before` is the predecessor of `node`, or null if `node` is the head. */
 static inline void fifo_remove(struct fifo *fifo, struct fifo_node *before, struct fifo_node *node)
 {
     *(before ? &before->next : &fifo->head) = node->next;

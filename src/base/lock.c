@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The slow half of the lock: the mutex, thread slots, and granting and revoking the bias. */
+/* The lock's slow path: the mutex, thread slots, and granting and revoking the bias. */
 #include "base/lock.h"
 
 #include <stdlib.h>
@@ -9,8 +9,8 @@
 #include "base/clock.h"
 
 enum {
-    BIAS_STREAK = 512,   /* enough acquisitions to pay for the barrier that will revoke the bias */
-    STARVATION_US = 100, /* several wake-ups long, so that handing over costs little throughput */
+    BIAS_STREAK = 512,   /* acquisitions in a row; enough to pay for a later revocation */
+    STARVATION_US = 100, /* several wake-ups long, so that fairness costs little throughput */
     SPINS = 128,
     NAP_US = 20,
 };
@@ -24,20 +24,21 @@ static void *allocate_lines(size_t size)
 
 /* ---- Thread slots ---- */
 
-/* Its value heads the list of the calling thread's slots, in all locks. */
+/* Each thread's value is the list of its slots in all locks, which are released when it exits. */
 static pthread_key_t own_slots;
 static bool have_own_slots;
 
 /*
- * A lock may stay biased to a released slot: that matches no thread, and the next one revokes it. A
- * slot that still holds its lock is kept, since a later destructor may call weft_unlock().
+ * A lock may stay biased to a released slot. That is harmless: the slot matches no thread, and the
+ * next thread to lock revokes the bias. A slot that still holds its lock is kept, since a later
+ * destructor of this thread may call weft_unlock().
  */
 static void release_slots(void *first)
 {
     for (struct thread_slot *slot = first, *next = NULL; slot; slot = next) {
         next = slot->next_of_thread;
         if (!LOAD_RELAXED(slot->depth))
-            STORE_RELEASE(slot->thread, 0); /* after this thread's last use of the slot */
+            STORE_RELEASE(slot->thread, 0); /* ordered after this thread's last use of the slot */
     }
 }
 
@@ -46,7 +47,7 @@ __attribute__((constructor)) static void create_own_slots(void)
     have_own_slots = pthread_key_create(&own_slots, release_slots) == 0;
 }
 
-/* A plug-in with the static libweft in it can be unloaded before its threads exit. */
+/* A plug-in that contains the static libweft can be unloaded before its threads exit. */
 __attribute__((destructor)) static void delete_own_slots(void)
 {
     if (have_own_slots)
@@ -105,7 +106,7 @@ static void revoke_bias(struct lock *lock)
     if (slot == &lock->unbiased)
         return;
     STORE_RELAXED(lock->bias, &lock->unbiased);
-    /* Now the biased thread either sees that store, or the depth in its slot is seen here. */
+    /* After this, either the biased thread sees the store above, or this thread sees its depth. */
     barrier_threads();
     /* The biased unlock wakes no waiter, so poll its depth. */
     for (unsigned tries = 0; LOAD_ACQUIRE(slot->depth); tries++) {
@@ -119,7 +120,7 @@ static void revoke_bias(struct lock *lock)
 
 /* ---- The mutex ---- */
 
-/* For a thread that has just retaken the mutex: whether a waiter has lost that race for long. */
+/* Whether a waiter has been losing the mutex to the calling thread for STARVATION_US. */
 static bool starves_a_waiter(struct lock *lock)
 {
     if (!LOAD_RELAXED(lock->waiters))
@@ -130,7 +131,9 @@ static bool starves_a_waiter(struct lock *lock)
     return now > lock->hand_over_at;
 }
 
-/* Sleeps until another thread has had the mutex. A yield would not let a lower priority run. */
+/*
+ * Sleeps until another thread has had the mutex. sched_yield() would not let a lower priority run.
+ */
 static void yield_to_waiter(struct lock *lock)
 {
     atomic_fetch_add_explicit(&lock->waiters, 1, memory_order_relaxed);
@@ -187,7 +190,7 @@ void lock_release_slow(struct lock *lock)
 
 /* ---- Life cycle ---- */
 
-/* Pushed and emptied with single atomic steps, so that fork() cannot catch it half changed. */
+/* A lock-free stack, so that fork() cannot catch it half changed. */
 static _Atomic(struct lock *) spare_locks;
 
 void lock_recycle(struct lock *lock)
@@ -209,7 +212,7 @@ static struct lock *take_spare(void)
 
 struct lock *lock_create(void)
 {
-    barrier_enable_threads(); /* the first call can take milliseconds, so not under the lock */
+    barrier_enable_threads(); /* the first call can take milliseconds, so make it here */
     struct lock *lock = take_spare();
     if (lock)
         return lock;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A lookup is a job. */
+/* Running getaddrinfo() as a job. */
 #include "base/lookup.h"
 
 #include <stdlib.h>

@@ -7,12 +7,12 @@
 
 struct lookup;
 
-/* With a negative `status`, its text has been recorded. */
+/* If `status` is negative, weft_last_error() has its text. */
 typedef void lookup_done(void *user, int status, const struct endpoints *endpoints);
 
 /* `done` is called from the loop, unless the lookup is abandoned first. */
 int lookup_start(struct jobs *jobs, const struct address *address, lookup_done *done, void *user,
                  struct lookup **lookup);
 
-/* Null is harmless. */
+/* Makes sure that `done` is not called. Null is harmless. */
 void lookup_abandon(struct lookup *lookup);

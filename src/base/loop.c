@@ -36,7 +36,9 @@ static int grow_watches(struct loop *loop, size_t fd)
     return 0;
 }
 
-/* Events name the descriptor: a pointer could be freed by an earlier event of its batch. */
+/*
+ * An event carries the descriptor. A pointer could be freed by an earlier event of the same batch.
+ */
 static int change_epoll(int epoll_fd, int change, const struct watch *watch, uint32_t events)
 {
     struct epoll_event event = { .events = events, .data.fd = watch->fd };
@@ -57,7 +59,7 @@ static void leave_sets(struct loop *loop, struct watch *watch)
     watch->events = 0;
 }
 
-/* The kernel offers an exclusive wake-up to the sets in the order in which they were joined. */
+/* Joins the home first: the kernel offers an exclusive wake-up to epoll sets in joining order. */
 static int join_sets(struct loop *loop, struct watch *watch, uint32_t events)
 {
     uint32_t flags = events | (watch->rule == WAKE_HOME_FIRST ? EPOLLEXCLUSIVE : 0);
@@ -67,7 +69,7 @@ static int join_sets(struct loop *loop, struct watch *watch, uint32_t events)
         return WEFT_E_NO_MEMORY;
     if (watch->home &&
         change_epoll(watch->home->epoll_fd, EPOLL_CTL_ADD, watch, flags | EPOLLET) < 0) {
-        watch->home = NULL; /* it works without */
+        watch->home = NULL; /* a home only saves a wake-up */
         watch->rule = WAKE_BOTH;
         flags = events;
     }
@@ -104,7 +106,7 @@ void loop_share_watch(struct watch *watch, struct wait_set *home)
     watch->home = home;
     if (watch->events && home)
         change_epoll(home->epoll_fd, EPOLL_CTL_ADD, watch,
-                     watch->events | EPOLLET); /* or do without */
+                     watch->events | EPOLLET); /* a failure only costs time */
 }
 
 int loop_move_watch(struct loop *loop, struct watch *watch, struct wait_set *home,
@@ -156,7 +158,7 @@ NOINLINE bool loop_poll_fds(struct loop *loop)
 
 /* ---- Timers ---- */
 
-/* The alarm only ever moves earlier. Most timers are stopped in time, and cost no system call. */
+/* The timerfd only ever moves earlier, so stopping a timer costs no system call. */
 static void advance_alarm(struct loop *loop)
 {
     if (!loop->timers || loop->timers->deadline >= loop->alarm_time)
@@ -166,7 +168,9 @@ static void advance_alarm(struct loop *loop)
     timerfd_settime(loop->alarm.fd, TFD_TIMER_ABSTIME, &setting, NULL);
 }
 
-/* More ring the alarm again. Timers that restart themselves could otherwise starve the sources. */
+/*
+ * Keeps timers that restart themselves from starving the sources. The rest fire in the next round.
+ */
 enum { TIMERS_AT_ONCE = 256 };
 
 static void run_timers(struct watch *alarm, uint32_t events)
@@ -267,7 +271,10 @@ bool loop_serve_hot(struct loop *loop, struct list *first)
     return worked;
 }
 
-/* Finds a quiet peer's message long before its bell would, at a cost that peers do not add to. */
+/*
+ * Serves the cold sources in turn, one for each poll. That finds an idle peer's message long before
+ * its doorbell would, at a cost that does not grow with the number of peers.
+ */
 static NOINLINE bool serve_one_cold(struct loop *loop)
 {
     struct list *node = list_pop(&loop->cold);
@@ -280,13 +287,13 @@ bool loop_poll(struct loop *loop)
 {
     bool worked = loop->sockets && --loop->epoll_countdown == 0 && loop_poll_fds(loop);
     worked |= loop_serve(loop);
-    /* After work, the program is waiting for its events; so then only now and again. */
+    /* After work, the program is waiting for its events, so a cold source is mostly skipped. */
     if (!list_empty(&loop->cold) && (!worked || ++loop->busy_polls % BUSY_POLLS_PER_COLD == 0))
         worked |= serve_one_cold(loop);
     return worked;
 }
 
-/* Arms the hot sources that have been idle for so long, with one barrier for them all. */
+/* Arms the hot sources that have been idle for `idle_ticks`, with one barrier for them all. */
 static void arm_idle(struct loop *loop, unsigned idle_ticks)
 {
     bool needs_barrier = false;
@@ -294,7 +301,7 @@ static void arm_idle(struct loop *loop, unsigned idle_ticks)
         struct source *source = CONTAINER_OF(node, struct source, node);
         if (source->idle_ticks >= idle_ticks) {
             source->state = SOURCE_ARMED;
-            source_forget_mark(source); /* it cools only in a service */
+            source_forget_mark(source); /* a source goes cold only when it is served */
             needs_barrier |= source->arm(source);
         }
     }
@@ -305,7 +312,7 @@ static void arm_idle(struct loop *loop, unsigned idle_ticks)
 void loop_age(struct loop *loop)
 {
     if (loop_has_one_source(loop))
-        return; /* a lone source slows no other */
+        return; /* a lone source delays no other, so it can stay hot */
     LIST_FOR_EACH (node, &loop->hot)
         CONTAINER_OF(node, struct source, node)->idle_ticks++;
     arm_idle(loop, IDLE_TICKS_TO_COOL);
@@ -314,7 +321,7 @@ void loop_age(struct loop *loop)
 bool loop_arm_all(struct loop *loop)
 {
     arm_idle(loop, 0);
-    loop_serve(loop); /* work that came before the arming rang no bell */
+    loop_serve(loop); /* work that came before the arming rang no doorbell */
     return loop_is_cold(loop);
 }
 

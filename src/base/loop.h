@@ -1,7 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The event loop of a context: descriptors, timers, and sources of work that are polled without a
- * system call. It has no thread and never blocks; the context's lock guards it.
+ * The event loop of a context. It has no thread of its own and never blocks: whichever thread holds
+ * the context's lock runs it. It drives three kinds of things:
+ *
+ * - A watch is a descriptor in the loop's epoll set.
+ * - A timer expires through one timerfd in that set.
+ * - A source, such as a pipe, has work that can be found without epoll. To serve a source is to
+ *   call it to do that work.
+ *
+ * A hot source is served by every poll. A source that stays idle is armed, which asks its peer for
+ * a doorbell, and then goes cold. The loop can sleep in epoll only when all sources are cold.
  */
 #pragma once
 
@@ -11,16 +19,19 @@
 struct epoll_event;
 struct wait_set;
 
-/* Whom a watch wakes if it has a home, which is a wait set. */
+/*
+ * A watch can have a home: a second epoll set, in which the program's threads sleep (wait_set.h).
+ * This says which of the two sets the watch wakes.
+ */
 enum wake_rule {
-    WAKE_BOTH,       /* the home, and the loop's set */
-    WAKE_HOME_FIRST, /* a thread asleep at home; the loop's set only if there is none */
+    WAKE_BOTH,       /* the home and the loop's set */
+    WAKE_HOME_FIRST, /* a thread asleep in the home; failing that, the loop's set */
     WAKE_HOME_ONLY,
 };
 
 /*
- * A descriptor in the epoll set. `ready` may be called with nothing to do. It is level-triggered,
- * unless `events` say otherwise or the watch wakes its home alone.
+ * A descriptor in the epoll set. `ready` may be called spuriously. The watch is level-triggered,
+ * unless `events` has EPOLLET or the rule is WAKE_HOME_ONLY.
  */
 struct watch {
     int fd;
@@ -31,37 +42,45 @@ struct watch {
 };
 
 enum source_state {
-    SOURCE_COLD,  /* a watch will tell of new work */
+    SOURCE_COLD,  /* a watch will report new work */
     SOURCE_HOT,   /* served by every poll */
-    SOURCE_ARMED, /* hot; cold if the next service finds nothing */
+    SOURCE_ARMED, /* served by every poll, and cold once a service finds no work */
 };
 
-enum { SOURCE_TAG_UNIT = 1 << 18 }; /* the lowest bit of a tag */
+enum { SOURCE_TAG_UNIT = 1 << 18 }; /* the lowest bit of a mark that belongs to its tag */
 
+/* Something that the loop polls. Its owner embeds it, and fills in the functions. */
 struct source {
     struct list node;
-    /* If not null, `serve` would find nothing until this word's upper bits are `tag`. */
+    /*
+     * The mark is the first word of the next chunk in a shm ring. If `mark` is set, the source has
+     * no work until the word's upper bits equal `tag`, so a poll reads the word and skips the call
+     * of `serve`.
+     */
     const _Atomic uint32_t *mark;
     uint32_t tag;
     enum source_state state;
     unsigned idle_ticks;
-    /* It is so cheap to look at that polls visit it even when cold, one such source each. */
+    /* Checking the source takes no system call, so polls check it now and then even when cold. */
     bool in_memory;
-    /* Does a bounded amount of work, and tells whether there was any. May remove any source. */
+    /* Does a bounded amount of work, and returns whether there was any. May remove any source. */
     bool (*serve)(struct source *source);
-    /* Makes a watch tell of new work. True if that holds only after barrier_processes(). */
+    /* Makes a watch report new work. True if that takes effect only after barrier_processes(). */
     bool (*arm)(struct source *source);
     /*
-     * Optional. Moves its watches, so that any work wakes a thread of `first`, and a plain message
-     * wakes `only` and no other. Either may be null. It may leave any of them where they are.
+     * Optional. Gives the source's watches a home, so that any work wakes a sleeper of `first`, and
+     * a plain message wakes `only` and no other set. Either may be null. It is only a hint.
      */
     void (*move)(struct source *source, struct wait_set *first, struct wait_set *only);
 
-    /* The owner's: the queue that all its messages go to, or null; and whether in lent buffers. */
+    /*
+     * Set by the source's owner: the queue that receives all the source's messages, or null; and
+     * whether they all land in buffers that a pool lends.
+     */
     const void *sole_queue;
     bool only_lends;
 
-    /* See wait_set.c. */
+    /* The wait set that the source wakes first, and wait_set.c's record for choosing it. */
     struct wait_set *home;
     struct list at_home;
     const void *relayed_to;
@@ -69,60 +88,60 @@ struct source {
     bool home_takes_messages;
 };
 
-enum { LOOP_EVENTS = 64 }; /* taken from an epoll set at once */
+enum { LOOP_EVENTS = 64 }; /* the most events that one epoll_wait() takes */
 
 struct loop {
     struct list hot;
-    struct list cold;       /* those in memory only */
-    struct source *serving; /* the latest; null once that source has been removed */
-    struct list *up_next;   /* in `hot`, while it is being walked */
+    struct list cold;       /* only the cold sources that are `in_memory` */
+    struct source *serving; /* the source served last; null once it has been removed */
+    struct list *up_next;   /* the next node of `hot`, during a walk of that list */
     bool was_idle;          /* the latest poll found no work in a hot source */
 
-    /* Traffic comes through watched sockets too, so polls must look at the epoll set. */
+    /* Pipes whose traffic comes through a watched socket. While there are any, polls call epoll. */
     unsigned sockets;
-    /* Sources that need no epoll. While there are any, looks that find nothing get rarer. */
+    /* Sources that are polled without epoll. While there are any, idle epoll calls back off. */
     unsigned polled_sources;
     unsigned epoll_interval, epoll_countdown;
     unsigned busy_polls;
-    const void *last_reader; /* lets a socket tell that it alone is busy */
+    const void *last_reader; /* see loop_note_reader() */
 
     int epoll_fd;           /* readable when a watch or a timer has work */
-    struct watch **watches; /* by descriptor */
+    struct watch **watches; /* indexed by descriptor */
     size_t watch_capacity;
-    struct list wait_sets; /* those that threads sleep in, oldest first */
+    struct list wait_sets; /* the sets that threads can sleep in, oldest first */
 
     struct timer *timers;
     struct watch alarm;
     int64_t alarm_time;
 };
 
-/* loop_destroy() is due even if this fails. */
+/* Call loop_destroy() even if this fails. */
 int loop_init(struct loop *loop);
 void loop_destroy(struct loop *loop);
 
-/* Sets the epoll events that `watch` waits for; with 0 it cannot fail. */
+/* Sets the epoll events that `watch` waits for. With 0 it stops watching, and cannot fail. */
 int loop_watch(struct loop *loop, struct watch *watch, uint32_t events);
 
-/* For a watch that always has WAKE_BOTH. `home` may be null. */
+/* Changes the home of a watch whose rule is always WAKE_BOTH. `home` may be null. */
 void loop_share_watch(struct watch *watch, struct wait_set *home);
 
-/* For any other. After a failure the descriptor is not watched. */
+/* Changes the home and the rule of any other watch. After a failure it is not watched. */
 int loop_move_watch(struct loop *loop, struct watch *watch, struct wait_set *home,
                     enum wake_rule rule);
 
 /* Stops watching, and closes the descriptor if it is open. */
 void loop_close_watch(struct loop *loop, struct watch *watch);
 
-/* (Re)starts a timer; with a negative timeout it only stops. */
+/* Starts or restarts a timer. A negative timeout only stops it. */
 void loop_start_timer(struct loop *loop, struct timer *timer, int64_t timeout,
                       void (*expired)(struct timer *timer));
 
-/* A new source is hot. */
+/* A new source starts hot. */
 void loop_add_source(struct loop *loop, struct source *source);
 void loop_remove_source(struct loop *loop, struct source *source);
 void loop_move_to_hot(struct loop *loop, struct source *source);
 
-/* Has `source` served by the next poll. */
+/* Makes the next poll serve `source`. */
 static inline void loop_schedule(struct loop *loop, struct source *source)
 {
     source->mark = NULL;
@@ -130,7 +149,7 @@ static inline void loop_schedule(struct loop *loop, struct source *source)
         loop_move_to_hot(loop, source);
 }
 
-/* For the end of a service: polls need only read `mark`, until loop_schedule() comes. */
+/* Call it at the end of a service. Until loop_schedule(), polls only compare `*mark` with `tag`. */
 static inline void source_await_mark(struct source *source, const _Atomic uint32_t *mark,
                                      uint32_t tag)
 {
@@ -143,7 +162,7 @@ static inline void source_forget_mark(struct source *source)
     source->mark = NULL;
 }
 
-/* For the end of a service that found nothing: a watch will tell of new work. */
+/* Call it at the end of a service that found no work, if a watch will report the next. */
 static inline void source_let_cool(struct source *source)
 {
     source->state = SOURCE_ARMED;
@@ -154,13 +173,13 @@ static ALWAYS_INLINE bool source_is_quiet(const struct source *source)
     return source->mark && (LOAD_RELAXED(*source->mark) ^ source->tag) >= SOURCE_TAG_UNIT;
 }
 
-/* Whether loop_poll() comes down to loop_serve_hot(). */
+/* Whether loop_poll() would do no more than loop_serve_hot(). */
 static ALWAYS_INLINE bool loop_has_only_hot(const struct loop *loop)
 {
     return !loop->sockets && list_empty(&loop->cold);
 }
 
-/* From `at` on, the first hot source that may have work, or the head of their list. */
+/* Returns the first hot source from `at` on that may have work, or else the list's head. */
 static ALWAYS_INLINE struct list *loop_skip_quiet(const struct loop *loop, struct list *at)
 {
     while (at != &loop->hot && source_is_quiet(CONTAINER_OF(at, struct source, node)))
@@ -168,25 +187,25 @@ static ALWAYS_INLINE struct list *loop_skip_quiet(const struct loop *loop, struc
     return at;
 }
 
-/* For a poll that ends with loop_skip_quiet(), having found all quiet. */
+/* Call it for a poll in which loop_skip_quiet() skipped every source. */
 static inline void loop_note_idle(struct loop *loop)
 {
     loop->was_idle = true;
 }
 
-/* A pipe's traffic begins or ceases to come through a socket in the epoll set. */
+/* Counts a pipe in (1) or out (-1) of `sockets`. */
 static inline void loop_count_sockets(struct loop *loop, int change)
 {
     loop->sockets += (unsigned)change;
 }
 
-/* A source that is not in memory begins or ceases to be polled without epoll. */
+/* Counts a source that is not `in_memory` in (1) or out (-1) of `polled_sources`. */
 static inline void loop_count_polled_sources(struct loop *loop, int change)
 {
     loop->polled_sources += (unsigned)change;
 }
 
-/* `reader` has just read from its socket. True if the read before that was its own too. */
+/* Notes a read from a socket. True if the previous read was also `reader`'s: it alone is busy. */
 static inline bool loop_note_reader(struct loop *loop, const void *reader)
 {
     bool is_same = loop->last_reader == reader;
@@ -199,28 +218,28 @@ static inline bool loop_is_cold(const struct loop *loop)
     return list_empty(&loop->hot);
 }
 
-/* What is woken from now on is not the latest source's doing. Not from within a service. */
+/* Stops crediting wake-ups to the source served last. Do not call it during a service. */
 static inline void loop_forget_source(struct loop *loop)
 {
     loop->serving = NULL;
 }
 
-/* At most one is hot. */
+/* Whether at most one source is hot. */
 static inline bool loop_has_one_source(const struct loop *loop)
 {
     return loop->hot.next == loop->hot.prev;
 }
 
-/* Runs the watches that `count` events of an epoll set name. */
+/* Calls the watches that `count` events from an epoll set name. */
 void loop_dispatch(struct loop *loop, const struct epoll_event *events, int count);
 
-/* The same for the events that a set has now. Returns their number, up to LOOP_EVENTS. */
+/* Polls `epoll_fd`, and dispatches its events. Returns their number, up to LOOP_EVENTS. */
 int loop_dispatch_ready(struct loop *loop, int epoll_fd);
 
-/* Runs the watches and timers that are ready: one system call. True if there were any. */
+/* Polls the loop's epoll set, and runs ready watches and timers. True if there were any. */
 bool loop_poll_fds(struct loop *loop);
 
-/* Serves the hot sources, from one that loop_skip_quiet() gave. True if there was work. */
+/* Serves the hot sources from `first`, a result of loop_skip_quiet(). True if there was work. */
 bool loop_serve_hot(struct loop *loop, struct list *first);
 
 static inline bool loop_serve(struct loop *loop)
@@ -228,11 +247,13 @@ static inline bool loop_serve(struct loop *loop)
     return loop_serve_hot(loop, loop_skip_quiet(loop, loop->hot.next));
 }
 
-/* Serves the sources, and looks now and then. True if there was work. */
+/*
+ * One poll: serves the sources, and polls the descriptors if that is due. True if there was work.
+ */
 bool loop_poll(struct loop *loop);
 
-/* To be called about every millisecond while polling: lets sources that stay idle go cold. */
+/* Call it about every millisecond while polling. It arms sources that have stayed idle. */
 void loop_age(struct loop *loop);
 
-/* Tries to make every source cold. If so, it is safe to sleep on `epoll_fd`. */
+/* Arms and serves every hot source. True if all are cold then, so that a sleep misses nothing. */
 bool loop_arm_all(struct loop *loop);

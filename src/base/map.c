@@ -37,7 +37,10 @@ void *map_remove(struct map *map, uint32_t key)
     void *value = map_get(map, key);
     if (!value)
         return NULL;
-    /* Moves back each later entry of the run that a probe would no longer reach past the hole. */
+    /*
+     * Backward-shift deletion: moves back each later entry that a probe could not reach past the
+     * hole.
+     */
     size_t mask = map->capacity - 1;
     size_t hole = (size_t)(map_probe(map, key) - map->entries);
     for (size_t at = (hole + 1) & mask; map->entries[at].key; at = (at + 1) & mask) {

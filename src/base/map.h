@@ -21,18 +21,18 @@ int map_put(struct map *map, uint32_t key, void *value);
 /* Returns the value, or null. Other entries may move to lower indices, or wrap round. */
 void *map_remove(struct map *map, uint32_t key);
 
-/* Removes and returns any value, or null. `*position`, 0 at first, makes emptying a map linear. */
+/* Removes and returns any value, or null. Start `*position` at 0, and keep it between calls. */
 void *map_take_any(struct map *map, size_t *position);
 
 void map_free(struct map *map);
 
-/* Multiplying spreads keys that count up, which would otherwise form one long run. */
+/* Multiplying spreads consecutive keys, which would otherwise form one long cluster. */
 static inline size_t map_home(const struct map *map, uint32_t key)
 {
     return (size_t)(key * UINT64_C(0x9e3779b97f4a7c15) >> 32) & (map->capacity - 1);
 }
 
-/* The entry that holds `key`, or the free one where it would go. Needs a capacity. */
+/* The entry that holds `key`, or the free entry where it would go. `capacity` must not be 0. */
 static inline struct map_entry *map_probe(const struct map *map, uint32_t key)
 {
     size_t at = map_home(map, key);

@@ -29,7 +29,9 @@ int memory_create(const char *name, size_t size)
     int fd = FD_OPEN(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
     if (fd < 0)
         return fail_errno("create a memfd");
-    /* With the offset at the end, a stray write() fails, at whatever number a peer receives it. */
+    /*
+     * With the file offset at the end, a stray write() fails, even in a peer that gets the fd as 1.
+     */
     if (ftruncate(fd, (off_t)size) < 0 || lseek(fd, 0, SEEK_END) < 0 ||
         fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0) {
         fd_close(&fd);
@@ -54,7 +56,7 @@ int memory_fail_to_map(const char *action)
                 action);
 }
 
-/* Huge pages can run out at the first touch, so only tmpfs will do. */
+/* Whether no access can raise SIGBUS. hugetlbfs can run out of pages, so only tmpfs is safe. */
 static bool cannot_fault(int fd, size_t size)
 {
     struct stat file;
@@ -79,7 +81,7 @@ int memory_map(int fd, size_t offset, size_t size, bool writable, void **mapping
 
 int random_bytes(void *bytes, size_t size)
 {
-    /* Up to 256 bytes come whole or not at all. */
+    /* getrandom() gives up to 256 bytes whole or not at all. */
     while (getrandom(bytes, size, 0) < 0)
         if (errno != EINTR)
             return fail_errno("get random bytes");

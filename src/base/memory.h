@@ -10,15 +10,15 @@ size_t memory_page_size(void);
 int memory_create(const char *name, size_t size);
 
 /*
- * Maps `size` bytes of a memfd, from the page at `offset`. One from a peer is safe to touch too: it
- * is checked to be sealed and large enough, so no access can raise SIGBUS.
+ * Maps `size` bytes of a memfd from `offset`, a multiple of the page size. The memfd may come from
+ * a peer: it must be sealed and large enough, so that no access can raise SIGBUS.
  */
 int memory_map(int fd, size_t offset, size_t size, bool writable, void **mapping);
 
-/* Gives back the pages that lie wholly between the two, by madvise() with `advice`. */
+/* Calls madvise() with `advice` on the whole pages between `start` and `end`. */
 void memory_drop_pages(uint8_t *start, const uint8_t *end, int advice);
 
-/* As fail_errno(), for mmap(), whose EAGAIN means the limit on locked memory. */
+/* fail_errno() for mmap(), whose EAGAIN means that the limit on locked memory is reached. */
 int memory_fail_to_map(const char *action);
 
 int random_bytes(void *bytes, size_t size);

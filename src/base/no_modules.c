@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Takes the place of module.c in libweft.a. A module links to libweft.so, so it would bring a
- * second engine, which knows none of this one's handles.
+ * Replaces module.c in libweft.a. A module links to libweft.so, so loading one would bring in a
+ * second engine, which knows none of this engine's handles.
  */
 #include "base/error.h"
 #include "base/module.h"

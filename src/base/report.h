@@ -4,7 +4,7 @@
 
 #include "weft.h"
 
-/* Where a fact goes; see weft_describe(). */
+/* The callback that was given to weft_describe(). */
 struct reporter {
     void (*report)(const weft_fact *fact, void *user);
     void *user;

@@ -61,7 +61,7 @@ static const char *find_transport(const struct transport_list *known, const char
                                   size_t length)
 {
     if (word_is(word, length, "tls"))
-        word = "tcp"; /* which is what a key encrypts */
+        word = "tcp"; /* "tls" is tcp with a key */
     for (size_t i = 0; i < known->count; i++)
         if (word_is(word, length, known->names[i]))
             return known->names[i];
@@ -144,7 +144,7 @@ static int load_log_level(enum log_level *level)
     return FAIL(WEFT_E_SETTING, "WEFT_LOG is '%s'; choose off, warn, info or debug", word);
 }
 
-/* "10", "2.5 s" or "1500ms"; negative if it is none of these. strtod() would follow the locale. */
+/* Parses "10", "2.5 s" or "1500ms"; negative on error. strtod() would depend on the locale. */
 static int64_t parse_duration(const char *text)
 {
     int64_t millionths = 0;
@@ -222,7 +222,7 @@ static int load_traffic_class(int *traffic_class)
     return 0;
 }
 
-/* Whoever names a key must never get plain text instead. */
+/* If a key is named but cannot be used, this fails. It never falls back to plain text. */
 static int load_key(struct settings *settings, const char *option)
 {
     const char *value = unless_blank(option) ? option : from_environment("WEFT_KEY_FILE");

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A context's settings, from its options and the environment; and the log that they switch on. */
+/* A context's settings, from its options and the environment. */
 #pragma once
 
 #include "base/key.h"
@@ -14,7 +14,7 @@ enum {
 };
 
 struct transport_list {
-    const char *names[MAX_TRANSPORTS]; /* the very pointers of the known names */
+    const char *names[MAX_TRANSPORTS]; /* pointers from `known`, so they can be compared with == */
     size_t count;
 };
 
@@ -43,7 +43,10 @@ static inline bool settings_have_key(const struct settings *settings)
 bool transport_list_has(const struct transport_list *list, const char *name);
 bool transport_list_equal(const struct transport_list *a, const struct transport_list *b);
 
-/* Keeps those that `option`, such as "tcp,shm", names, in its order. Fails if that is none. */
+/*
+ * Keeps the transports that `option`, such as "tcp,shm", names, in that order. Fails if none is
+ * left.
+ */
 int transport_list_narrow(struct transport_list *list, const char *option,
                           const struct settings *settings);
 

@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 
-/* ppoll() is refused in a sandbox that allows fewer descriptors than it is given. */
+/* The fallback for ppoll(), which fails if RLIMIT_NOFILE is below its number of descriptors. */
 static enum wake_cause sleep_briefly(int loop_fd, int64_t timeout)
 {
     struct timespec length =

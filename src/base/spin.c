@@ -1,9 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A spin pays if it is shorter than a sleep and a wake-up. But two busy peers that both sleep would
- * never find that out, since each waits for the other's wake-up. So where events come densely, a
- * spin is long enough to outlast one. So it is for a caller that has taken over the context's work,
- * whose sleep would also have to hand that back.
+ * A spin pays if it is shorter than a sleep and a wake-up, so most spins are short. Two cases get a
+ * long spin, which outlasts the peer's wake-up:
+ *
+ * - Events come in quick succession. Two busy peers that have both fallen asleep would otherwise
+ *   never see a short spin succeed, since each waits for the other to wake.
+ * - The caller has taken over the context's work, so its sleep would also have to hand that work
+ *   back.
  */
 #include "base/spin.h"
 
@@ -12,8 +15,8 @@
 enum {
     SHORT_SPIN_US = 5,
     LONG_SPIN_US = 50,
-    DENSE_US = 3 * LONG_SPIN_US, /* a round trip in which both sides sleep is shorter */
-    DENSE = 4,                   /* such pauses in a row */
+    DENSE_US = 3 * LONG_SPIN_US, /* longer than a round trip in which both sides sleep */
+    DENSE = 4, /* pauses in a row, each within DENSE_US of the last, that earn the long spin */
     TURNS_PER_CLOCK = 16,
     MAX_PENALTY = 255,
 };
@@ -31,7 +34,7 @@ static void begin_spin(struct spin *spin, struct spin_policy *policy)
     policy->skip -= policy->skip > 0;
 }
 
-/* A busy caller's spin gets its deadline only here, so that most end without reading the clock. */
+/* A busy caller's spin gets its deadline only here, so most such spins never read the clock. */
 static bool has_run_out(struct spin *spin, struct spin_policy *policy)
 {
     int64_t now = clock_now();
@@ -63,7 +66,7 @@ bool spin_goes_on(struct spin *spin, struct spin_policy *policy, bool worked, bo
     return spin->phase == SPIN_ON;
 }
 
-/* Halved and not cleared, so that a lucky spin among many failures changes little. */
+/* The penalty is halved and not cleared, so one lucky spin among many failures changes little. */
 void spin_paid_off(const struct spin *spin, struct spin_policy *policy)
 {
     if (spin->phase == SPIN_ON)

@@ -8,7 +8,7 @@ void text_format(char *text, size_t size, const char *format, ...) PRINTF(3, 4);
 void text_append(char *text, size_t size, const char *format, ...) PRINTF(3, 4);
 void text_copy(char *text, size_t size, const char *from);
 
-/* Copies words of a peer, which may end up on a terminal, as printable ASCII. */
+/* Copies text from a peer, which may end up on a terminal, as printable ASCII. */
 void text_copy_foreign(char *text, size_t size, const void *from, size_t length);
 
 /* Copies `length` bytes without the white space around them. False if they did not fit. */

@@ -54,7 +54,7 @@ void timer_stop(struct timer *timer)
 {
     if (!timer->slot)
         return;
-    /* Its descendants are no earlier than its parent, so they can take its place. */
+    /* The timer's descendants expire no earlier than its parent, so they can take its place. */
     struct timer *heir = meld_siblings(timer->child);
     if (heir)
         set_slot(&heir->sibling, timer->sibling);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * free() keeps the pages of a burst in the heap. Returning them costs a system call, and a page
- * fault at their next use, so it waits until the pace of frees has dropped.
+ * free() keeps the pages of a burst in the heap. malloc_trim() returns them, at the cost of a
+ * system call and of page faults at their next use. So it is called only once the rate of frees has
+ * dropped.
  */
 #include "base/trim.h"
 
@@ -11,7 +12,7 @@
 
 #define PERIOD (300 * MILLISECOND)
 
-enum { SLOWDOWN = 4 }; /* a burst is over when its pace has dropped by this factor */
+enum { SLOWDOWN = 4 }; /* a burst is over when its rate has dropped by this factor */
 
 static void check_free_rate(struct timer *timer)
 {

@@ -12,7 +12,10 @@
 #include "base/sleep.h"
 
 enum {
-    /* A move takes several system calls, so a source that serves two sets seldom changes over. */
+    /*
+     * Relayed wake-ups before a source moves. A move takes several system calls, so a source that
+     * has a home already needs more.
+     */
     RELAYS_TO_MOVE_IN = 2,
     RELAYS_TO_MOVE_ON = 16,
     MAX_VACANT_SETS = 16,
@@ -70,7 +73,7 @@ void wait_set_clear(struct wait_set *set)
     set->signalled = false;
 }
 
-/* It would take the flag's edge from a sleeper, who sees to the watches anyway. */
+/* With a sleeper present this would steal its wake-up, and that sleeper runs the watches anyway. */
 void wait_set_poll_fds(struct wait_set *set)
 {
     if (set->exclusive_watches && !set->sleepers)
@@ -109,7 +112,7 @@ int wait_set_open(struct loop *loop, bool is_polled, struct wait_set **owner)
     *set = (struct wait_set){ .loop = loop, .is_polled = is_polled, .event_fd = fd_open_event() };
     list_init(&set->sources);
     set->epoll_fd = set->event_fd < 0 ? -1 : FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
-    /* For sleepers each write is an edge, so the flag need never be read. */
+    /* For sleepers the eventfd is edge-triggered, so it never has to be read. */
     struct epoll_event flag = { .events = EPOLLIN | (is_polled ? 0 : EPOLLET),
                                 .data.fd = set->event_fd };
     if (set->epoll_fd < 0 || epoll_ctl(set->epoll_fd, EPOLL_CTL_ADD, set->event_fd, &flag) < 0) {
@@ -125,7 +128,7 @@ int wait_set_open(struct loop *loop, bool is_polled, struct wait_set **owner)
     return 0;
 }
 
-/* Each sleeper that gets up wakes the next. */
+/* For a closed set: each sleeper wakes the next as it leaves, and the last frees the set. */
 static void wake_next_or_free(struct wait_set *set)
 {
     if (set->sleepers)
@@ -148,8 +151,9 @@ void wait_set_close(struct wait_set *set)
 /* ---- Sleeping ---- */
 
 /*
- * Only a thread inside epoll_wait() keeps a wake-up from the loop's set. But that call counts whole
- * milliseconds, and is interrupted by a debugger's stop too. Returns -1 after a signal.
+ * Returns the number of events, or -1 after a signal. Only a sleep in epoll_wait() takes an
+ * exclusive wake-up, and so spares the background thread. But epoll_wait() counts whole
+ * milliseconds, and a debugger's stop interrupts it like a signal. ppoll() covers those cases.
  */
 static int await_events(int epoll_fd, struct epoll_event *events, int64_t timeout,
                         bool interruptible)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The choice of transport for a connect, falling back, and dialling again. */
+/* Choosing the transport for a connect, falling back to the next, and dialling again. */
 #include "core/attempt.h"
 
 #include <string.h>
@@ -28,8 +28,9 @@ static void add_step(struct attempt *attempt, const char *name)
 }
 
 /*
- * Whether shm can work is known only once a link is up, and by then that link would settle for tcp.
- * So the networks set the order, and one that goes ahead of shm yields for a peer on this host.
+ * Orders the transports by the network ones alone. Whether shm works is known only once a link is
+ * up, and that link would then settle for tcp even if verbs is preferred. So verbs may go ahead of
+ * shm, and `shm_preferred` makes it yield if the peer is on this host.
  */
 static void make_plan(struct attempt *attempt)
 {
@@ -44,7 +45,7 @@ static void make_plan(struct attempt *attempt)
         add_step(attempt, allowed->names[i]);
 }
 
-/* Whether another transport may do better. */
+/* Whether another transport could succeed after this error. */
 static bool is_transports_fault(int status)
 {
     return status != WEFT_E_RESOLVE && status != WEFT_E_PEER_DIED && status != WEFT_E_TIMEOUT;
@@ -66,7 +67,7 @@ static void note_transport_failure(struct attempt *attempt, int status, const ch
     attempt->passed_over = strdup(text);
 }
 
-/* Links are a context's first transport, if it has them. */
+/* The link transport is the first of a context's transports, if it is allowed at all. */
 static bool links_come_next(const struct attempt *attempt)
 {
     return attempt->next_step < attempt->steps &&
@@ -75,7 +76,7 @@ static bool links_come_next(const struct attempt *attempt)
 
 /* ---- Steps ---- */
 
-/* Starts the next transport that will start. False if none is left. */
+/* Starts the connect on the next transport of the plan that accepts it. False if none is left. */
 static bool try_next_transport(struct attempt *attempt)
 {
     while (attempt->next_step < attempt->steps) {
@@ -112,7 +113,7 @@ static void fail_attempt(struct attempt *attempt)
 
 static void resume_attempt(struct timer *timer);
 
-/* From the loop, since a transport reports from the middle of its own work. */
+/* Continues from a timer, since transports report failures from the middle of their own work. */
 static void resume_attempt_after(struct attempt *attempt, int64_t pause)
 {
     loop_start_timer(&attempt->conn->context->loop, &attempt->pause, pause, resume_attempt);
@@ -220,7 +221,9 @@ static void on_connect_timeout(struct timer *timer)
                        "the listener answers its requests");
 }
 
-/* Want of resources is the call's error. The network's verdict is an event, however soon known. */
+/*
+ * A lack of local resources fails the call. Any other failure becomes an event, even if known now.
+ */
 static int try_first_transport(struct attempt *attempt)
 {
     if (try_next_transport(attempt))

@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A connect under way: what it asks for, and which transports are still to be tried. */
+/*
+ * An attempt is a connect in progress: its parameters, and the transports that are still to be
+ * tried. It lives from weft_connect() until the connection is established or closed.
+ */
 #pragma once
 
 #include "base/text.h"
 #include "core/conn.h"
 
-/* Takes the place of an adapter's `connect` slot where links are the next choice. */
+/* Wraps an RDMA adapter's `connect` slot, where links are the fallback. */
 typedef int adapter_connect(struct attempt *attempt, struct transport *adapter);
 
 struct attempt {
@@ -14,14 +17,14 @@ struct attempt {
     bool probe;
     /* The transport being tried should yield if the peer is on this host, since shm comes first. */
     bool shm_preferred;
-    char *passed_over; /* why the transport before it was; null if there was none */
+    char *passed_over; /* why the earlier transports failed; null if none did */
 
     struct transport *plan[2 * MAX_TRANSPORTS];
     uint8_t steps, next_step, redials;
-    int status; /* the most telling failure so far */
+    int status; /* the most informative failure so far */
     int64_t retry_until, next_pause;
     adapter_connect *connect_adapter; /* may be null */
-    int64_t asked_at;                 /* through an adapter */
+    int64_t asked_at;                 /* when the connect through the adapter began */
     struct timer pause, timeout, silence;
 
     uint16_t port, length;
@@ -41,13 +44,17 @@ static inline void attempt_address(const struct attempt *attempt, struct address
 }
 
 /*
- * The transport could not connect. Detaches it, and goes on to the next or ends the connection.
- * WEFT_E_AGAIN asks to be tried once more, after the others. `reason` is as for conn_end().
+ * The transport could not connect. Detaches it, and tries the next transport or ends the
+ * connection. With WEFT_E_AGAIN, the transport is tried once more after the others. `reason` is
+ * static, the route's failure, or null.
  */
 void attempt_failed(struct conn *conn, int status, const char *reason);
 
-/* The same if the listener that it led to is gone: another may have taken the address. */
+/*
+ * The listener that the transport had reached is gone. Starts over, since another may have the
+ * address.
+ */
 void attempt_redial(struct conn *conn, int status, const char *reason);
 
-/* Nothing has failed, but the transport has a better way now. Detaches it, and calls it again. */
+/* Detaches the transport and calls its `connect` again, because it has a better link now. */
 void attempt_repeat(struct conn *conn);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The background thread: it does the work when no caller does. */
+/* The background thread, which does the context's work when no caller does. See progress.h. */
 #include <errno.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -22,11 +22,13 @@ enum {
 
 struct background {
     struct context *context;
-    unsigned polled_ticks; /* since it last stepped in */
+    unsigned polled_ticks; /* ticks at which callers had polled, since the thread last worked */
     struct spin_policy spin_policy;
 };
 
-/* True if nobody has polled since the tick before. Takes no lock, so it leaves the bias alone. */
+/*
+ * True if nobody has polled since the previous tick. It takes no lock, so the bias is not revoked.
+ */
 static bool make_tick(struct background *self)
 {
     struct context *context = self->context;
@@ -39,7 +41,7 @@ static bool make_tick(struct background *self)
     return false;
 }
 
-/* False when it is time to stop. */
+/* Sleeps until this thread must do the context's work. False if it must exit. */
 static bool await_work(struct background *self)
 {
     struct progress *progress = &self->context->progress;
@@ -58,8 +60,9 @@ static bool await_work(struct background *self)
 }
 
 /*
- * A program that polls briefly and then spins on its memory stalls for two ticks each time that it
- * takes over. When that happens, it must poll for longer before it does so again.
+ * A program that polls briefly and then spins on its memory stalls its peers for two ticks each
+ * time that it takes over. Each such stall raises the number of polls that a takeover needs. Steady
+ * polling lowers it again.
  */
 static void adjust_takeover(struct background *self, bool somebody_stalled)
 {
@@ -78,7 +81,7 @@ static bool callers_are_back(const struct progress *progress)
            LOAD_RELAXED(progress->stopping);
 }
 
-/* No tick comes while this thread works, yet timers and deaths must be seen. */
+/* No ticks come while this thread works, so it must check timers and hang-ups itself. */
 static void poll_fds_if_due(struct loop *loop, int64_t *due)
 {
     int64_t now = clock_now();
@@ -89,8 +92,9 @@ static void poll_fds_if_due(struct loop *loop, int64_t *due)
 }
 
 /*
- * Until the loop is cold, or callers take over. It spins only for peers that use remote memory, and
- * only while the program makes no calls: one that does may need this core to answer.
+ * Runs the loop until it is cold, or until callers take over. The thread spins only for peers that
+ * access remote memory, and only while the program makes no calls: a program that does may need
+ * this core.
  */
 static void run_loop(struct background *self)
 {
@@ -138,9 +142,9 @@ static void do_background_work(struct background *self)
 }
 
 /*
- * Since Linux 6.12 a thread with a shorter slice preempts one with a longer when it wakes. Without
- * that, a write to a program that spins on its memory waits milliseconds for the scheduler.
- * Sandboxes kill for such a call, and a seccomp filter cannot be asked what it would do.
+ * Since Linux 6.12, a waking thread preempts a thread with a longer time slice. Without that, a
+ * write to a program that spins on its memory waits milliseconds for the scheduler. The call is
+ * skipped under any seccomp filter, since some kill the process for it.
  */
 static void ask_for_short_slices(void)
 {
@@ -178,7 +182,7 @@ int background_start(struct context *context)
         return fail_errno("create an eventfd");
     STORE_RELAXED(progress->watching, true);
     int status = thread_start(&progress->thread, "weft", background_main, context);
-    /* A program may enter its sandbox next, so the thread's scheduler call must be over. */
+    /* Wait for ask_for_short_slices(): the program may install a seccomp filter next. */
     while (status == 0 && sem_wait(&progress->started) < 0 && errno == EINTR)
         continue;
     return status;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The phases of a connection, and how it ends. stall.c has the time limit. */
+/* The phases of a connection, and how it ends. stall.c has the close timeout. */
 #include <assert.h>
 
 #include "base/error.h"
@@ -8,7 +8,7 @@
 
 #define BIT(phase) (1U << PHASE_##phase)
 
-/* For each phase, those that it can follow. */
+/* For each phase, the phases that may come before it. */
 static const unsigned predecessors[] __attribute__((unused)) = {
     [PHASE_CONNECTING] = BIT(NEW),
     [PHASE_OPEN] = BIT(NEW) | BIT(CONNECTING),
@@ -84,7 +84,7 @@ static void cancel_all(struct conn *conn, struct fifo *ops, struct queue *queue)
     }
 }
 
-/* If no operation is to blame for a bad end, the oldest tells of it. */
+/* If the connection broke and no operation caused that, the oldest operation gets the error. */
 static void cancel_sends(struct conn *conn)
 {
     if (conn->status < 0 && !conn->failed)
@@ -120,7 +120,7 @@ void conn_end(struct conn *conn, int status, const char *reason)
                  conn->route ? conn->route->peer : "nobody", conn->reason);
 }
 
-/* ---- The ways there ---- */
+/* ---- Starting to close ---- */
 
 void conn_begin_closing(struct conn *conn)
 {
@@ -175,7 +175,7 @@ void conn_disconnect(struct conn *conn)
     else if (conn->phase >= PHASE_OPEN)
         conn_close_in_order(conn);
     else if (conn->phase == PHASE_CONNECTING && conn->sends.head)
-        stall_watch(conn); /* conn_establish() goes on from here */
+        stall_watch(conn); /* conn_establish() will start the close */
     else
         conn_end(conn, WEFT_E_CANCELLED, "it was disconnected before it was established");
 }

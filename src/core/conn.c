@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Making, connecting, querying and freeing connections. How they end is in closing.c. */
+/* Establishing a connection, and completing its operations out of line. */
 #include "core/conn.h"
 
 #include <string.h>
@@ -15,8 +15,7 @@ int conn_check_new(const struct conn *conn)
     return 0;
 }
 
-/* Starts `completion` with the peer's private data. False if want of memory ended the connection.
- */
+/* Copies the peer's private data into `completion`. Without memory, ends the connection: false. */
 static bool keep_private_data(struct conn *conn, struct completion *completion, const void *data,
                               size_t length)
 {

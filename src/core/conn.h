@@ -1,8 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * Connections: what they hold, and the calls with which a transport reports on them. A transport
- * may read these fields, but only the core writes them.
- */
+/* Connections, and the calls with which a transport reports on them. */
 #pragma once
 
 #include "base/clock.h"
@@ -15,56 +12,67 @@
 
 enum { DEFAULT_DEPTH = 1024 };
 
-/* A connection's life. closing.c has the transitions, and docs/architecture.md their causes. */
+/* closing.c has the allowed transitions. */
 enum phase {
     PHASE_NEW,
     PHASE_CONNECTING,
     PHASE_OPEN,
-    PHASE_DRAINING,  /* either side has disconnected, and this one is sending what was posted */
-    PHASE_FINISHING, /* it has sent all that, and waits for the peer's answers and last requests */
-    PHASE_FAILING,   /* an operation has failed, and only replies to earlier ones still go out */
+    PHASE_DRAINING,  /* either side has disconnected; this side is sending what was posted */
+    PHASE_FINISHING, /* all is sent; waiting for the peer's answers and last operations */
+    PHASE_FAILING,   /* an operation has failed; only replies to earlier ones still go out */
     PHASE_ORPHANED,  /* the peer is gone, but its messages still wait for receives */
     PHASE_CLOSED,
 };
 
-/* How the close timeout watches a connection; see stall.c. */
+/* The close timeout's record of one connection. */
 struct stall_check {
     struct list node; /* in the context's list, while the connection is watched */
     int64_t due;
-    uint32_t served, taken, empty_polls; /* the receiving program's counts at the last look */
+    uint32_t served, taken, empty_polls; /* the receiving program's counters at the last check */
     uint8_t stalls;                      /* checks in a row that found no progress */
 };
 
-/* An idle connection must stay well under 1 KiB, with its channel. */
+/*
+ * A connection. weft_conn_open() creates it, and weft_conn_close() frees it, in any phase. A
+ * transport is attached from the connect or accept until conn_end(), which completes all operations
+ * and queues the final event. The record then stays, for queries.
+ *
+ * The context's lock guards it. A transport may read the fields, but changes them only through the
+ * functions below. With its transport's state, an idle connection must stay under 1 KiB.
+ */
 struct conn {
     struct context *context;
     const struct transport_ops *transport; /* null before connect or accept, and after the end */
-    void *channel;                         /* the transport's state */
+    void *channel;                         /* the transport's state for this connection */
     weft_conn *handle;
     void *user;
 
-    /* Unfinished operations in posting order. A transport finishes them from the head. */
+    /*
+     * The send queue: unfinished operations other than receives, in posting order. `posted` counts
+     * them.
+     */
     struct fifo sends;
     uint32_t posted, depth;
     struct queue *send_queue;
     struct throttle *throttle; /* null without `depth_bytes` */
 
     struct fifo receives;
-    uint64_t receives_posted; /* ever, less those cancelled */
-    struct op *filling;       /* the receive that a message is arriving in, piece by piece */
+    uint64_t receives_posted; /* the total so far, less cancelled ones */
+    struct op *filling;       /* the receive of a message that is arriving in pieces */
     struct pool *pool;
     struct queue *recv_queue;
-    /* While any of these three is set, posting a receive has more to do. */
-    uint32_t waiting;         /* the peer's operations that are held up for want of a receive */
-    uint16_t takes_receives;  /* the transport hands them to an adapter in advance */
-    uint16_t checks_receives; /* it has a pool or is closed, so it may have to refuse one */
-    bool starts_in_post;      /* it is open, and its transport has a `start` */
-    bool has_fast_path;       /* and link_start_fast() can stand in for that */
+    /* Posting a receive takes the slow path while any of the next three fields is set. */
+    uint32_t waiting;        /* the peer's operations that wait for a receive */
+    uint16_t takes_receives; /* the transport passes each receive to an adapter */
+    /* The connection has a pool or is closed, so a receive may be refused. */
+    uint16_t checks_receives;
+    bool starts_in_post; /* the connection is open, and its transport has a `start` slot */
+    bool has_fast_path;  /* link_start_fast() may be called in place of that slot */
     uint32_t domain;
 
     uint8_t phase;      /* enum phase */
     bool disconnected;  /* the program has called weft_disconnect() */
-    bool failed;        /* an operation did, on either side */
+    bool failed;        /* an operation has failed, on either side */
     int status;         /* of the final event; known from PHASE_FAILING on */
     const char *reason; /* static, or the route's failure */
 
@@ -72,16 +80,16 @@ struct conn {
     uint64_t direct;
 
     struct queue *queue;
-    struct completion *connected, *closed; /* made in advance; null once queued */
-    struct attempt *attempt;               /* while it connects */
+    struct completion *connected, *closed; /* allocated in advance; null once queued */
+    struct attempt *attempt;               /* null unless a connect is in progress */
     void *private_data;
     struct route *route;
     int64_t close_timeout;
     struct stall_check stall;
     struct list member;
     union {                        /* the pool's state for this connection */
-        struct list pool_waiter;   /* in its `waiters` */
-        struct borrower *borrower; /* instead, if it fits buffers; null until the first message */
+        struct list pool_waiter;   /* in the pool's `waiters` */
+        struct borrower *borrower; /* for POOL_FITTING; null until the first message */
     };
 };
 
@@ -90,7 +98,7 @@ struct arrival {
     uint64_t length;
     uint32_t flags; /* WEFT_IMMEDIATE and WEFT_WRITTEN, as in its event */
     uint32_t immediate;
-    const uint8_t *head; /* its first bytes, which the peer may still be able to change */
+    const uint8_t *head; /* its first bytes; they may be in memory that the peer can change */
     size_t head_length;
 };
 
@@ -110,16 +118,16 @@ int conn_check_new(const struct conn *conn);
 /* The one place where `phase` changes. */
 void conn_enter(struct conn *conn, enum phase phase);
 
-/* Lets go of the transport, which tells the peer `status`. */
+/* Detaches the transport, which reports `status` to the peer. */
 void conn_drop_transport(struct conn *conn, int status);
 
-/* The same, and of the attempt, the timers and the pool. The connection is then closed. */
+/* Detaches the transport, frees the attempt, leaves the pool, and enters PHASE_CLOSED. No event. */
 void conn_detach(struct conn *conn, int status);
 
-/* Starts the disconnect of an established connection. Can end it. */
+/* Starts the orderly close of an established connection. Can end the connection. */
 void conn_close_in_order(struct conn *conn);
 
-/* ---- For transports. Those that can end the connection say so. ---- */
+/* ---- For transports ---- */
 
 static inline void conn_set_route(struct conn *conn, struct route *route)
 {
@@ -128,13 +136,16 @@ static inline void conn_set_route(struct conn *conn, struct route *route)
     route_release(old);
 }
 
-/* Copies the peer's private data and starts what was posted. Can end it. */
+/*
+ * Queues WEFT_CONNECTED with the peer's private data, and starts what was posted. Can end the
+ * connection.
+ */
 void conn_establish(struct conn *conn, const void *data, size_t length);
 
-/* Ends a connect with the peer's answer and private data. */
+/* Ends a connect that the peer has rejected, with its status and private data. */
 void conn_refuse(struct conn *conn, int status, const void *data, size_t length);
 
-/* No more can be posted. Unless conn_end() comes, a stall past the close timeout aborts. */
+/* Refuses further posts, and starts the close timeout. */
 void conn_begin_closing(struct conn *conn);
 
 /* An operation has failed, on either side. */
@@ -143,7 +154,7 @@ static inline void conn_note_failure(struct conn *conn)
     conn->failed = true;
 }
 
-/* Makes `op`, an unfinished one, fail with `status` when the connection ends. Null is harmless. */
+/* Sets the status with which the unfinished `op` will complete at conn_end(). Null is harmless. */
 static inline void conn_set_op_error(struct conn *conn, struct op *op, int status)
 {
     if (!op)
@@ -152,23 +163,26 @@ static inline void conn_set_op_error(struct conn *conn, struct op *op, int statu
     conn_note_failure(conn);
 }
 
-/* Both of those, and the connection is then bound to end with `status`. */
+/*
+ * Enters PHASE_FAILING: the connection will end with `status`. `op` is the failed operation, or
+ * null.
+ */
 void conn_begin_failing(struct conn *conn, struct op *op, int status);
 
 /*
- * Detaches the transport, ends the operations and gives the final event. `reason` is static, the
- * route's failure, or null for the text of `status`.
+ * Detaches the transport, completes all operations, and queues the final event. `reason` is static,
+ * the route's failure, or null for the text of `status`.
  */
 void conn_end(struct conn *conn, int status, const char *reason);
 
 /*
- * The peer is gone, but messages of its own still wait for receives. Ends all other operations now,
- * and the connection when the transport calls conn_end() with the `status` and `reason` stored
- * here, or when the program shows that it will not take the messages.
+ * The peer is gone, but some of its messages still wait for receives. Completes all other
+ * operations now, and stores `status` and `reason`. The transport passes those to conn_end() once
+ * the messages are taken. The close timeout does so if the program will not take them.
  */
 void conn_orphan(struct conn *conn, int status, const char *reason);
 
-/* Whether the program has been working its way to the waiting messages, since the last call. */
+/* Whether the program has made progress towards the waiting messages since the last call. */
 bool conn_receiver_is_busy(struct conn *conn);
 
 int conn_claim_from_pool(struct conn *conn, const struct arrival *arrival, struct op **receive);
@@ -179,13 +193,13 @@ static inline void conn_set_channel(struct conn *conn, void *channel)
     conn->channel = channel;
 }
 
-/* Whether receive_ready() is to tell of every receive, and not just of one that is waited for. */
+/* If `takes` is set, the `receive_ready` slot is called for every receive that is posted. */
 static inline void conn_set_takes_receives(struct conn *conn, bool takes)
 {
     conn->takes_receives = takes;
 }
 
-/* An adapter takes the oldest receive in advance; and gives back, newest first, those unused. */
+/* Removes the oldest receive, for an adapter. Unused ones are returned newest first. */
 static inline void conn_lend_receive(struct conn *conn)
 {
     fifo_pop(&conn->receives);
@@ -243,8 +257,7 @@ static ALWAYS_INLINE void conn_count_success(struct conn *conn, size_t length)
     conn->counters.bytes += length;
 }
 
-/* The oldest operation has succeeded; or with `status`, has failed and does not end the connection.
- */
+/* Completes the oldest operation. An error in `status` does not end the connection. */
 static ALWAYS_INLINE void conn_end_oldest(struct conn *conn, int status)
 {
     struct op *op = conn_oldest(conn);
@@ -272,8 +285,9 @@ static ALWAYS_INLINE void conn_finish_oldest(struct conn *conn)
 }
 
 /*
- * Takes the receive for a message. With WEFT_E_AGAIN there is none, and receive_ready() will tell
- * of one; any other error must fail the connection.
+ * Takes the receive for a message. WEFT_E_AGAIN means that there is none yet, and the
+ * `receive_ready` slot will be called. After any other error, the transport must fail the
+ * connection.
  */
 static ALWAYS_INLINE int conn_claim_receive(struct conn *conn, const struct arrival *arrival,
                                             struct op **receive)
@@ -281,8 +295,9 @@ static ALWAYS_INLINE int conn_claim_receive(struct conn *conn, const struct arri
     struct op *claimed = op_of(fifo_pop(&conn->receives));
     if (UNLIKELY(!claimed)) {
         struct op *pooled = NULL;
+        /* A copy, so that the original can stay in registers. */
         struct arrival copy = { arrival->length, arrival->flags, arrival->immediate, arrival->head,
-                                arrival->head_length }; /* the original can stay in registers */
+                                arrival->head_length };
         int status = conn->pool ? conn_claim_from_pool(conn, &copy, &pooled) : WEFT_E_AGAIN;
         if (status < 0)
             return status;
@@ -294,7 +309,7 @@ static ALWAYS_INLINE int conn_claim_receive(struct conn *conn, const struct arri
     return 0;
 }
 
-/* Ends a receive that is in no list any more, and whose event has its flags and immediate set. */
+/* Completes a claimed receive. Its event must have its flags and immediate already. */
 static ALWAYS_INLINE void conn_finish_receive(struct conn *conn, struct op *receive, int status,
                                               size_t length)
 {
@@ -315,7 +330,9 @@ static ALWAYS_INLINE void conn_finish_receive(struct conn *conn, struct op *rece
 void conn_complete_send(struct conn *conn, int status);
 void conn_complete_receive(struct conn *conn, struct op *receive, int status, size_t length);
 
-/* A claimed receive outlasts this call of the transport's; it fails if the connection ends. */
+/*
+ * Parks a claimed receive whose message is still arriving. It fails if the connection ends first.
+ */
 static inline void conn_begin_filling(struct conn *conn, struct op *receive)
 {
     conn->filling = receive;

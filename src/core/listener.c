@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Listening, and answering requests. */
+/* Opening and closing a listener's ports, and the placeholders that outlive a listener. */
 #include "core/listener.h"
 
 #include "base/error.h"
@@ -18,8 +18,9 @@ static bool is_still_needed(const struct listener *listener)
 }
 
 /*
- * The first transport decides. The others take the same address if they can. A shared port has no
- * others: a caller that an adapter sends on to a link would reach any of its listeners.
+ * The first transport picks the port, and must succeed. The others bind the same address if they
+ * can. A shared port gets only the first: a dialler that verbs redirects to a link could reach any
+ * listener of the port.
  */
 static int open_ports(struct listener *listener, const struct endpoints *endpoints)
 {
@@ -88,10 +89,10 @@ int listener_create(struct queue *queue, const struct address *address,
     return 0;
 }
 
-/* Leaves the links' port open, which is the first. */
+/* Closes all of a listener except the port of the link transport, which is the first. */
 static void become_placeholder(struct listener *listener)
 {
-    /* A caller that is refused dials again, and so finds another listener of a shared port. */
+    /* WEFT_E_REFUSED makes the peer dial again, and so find another listener of a shared port. */
     int reason = listener->shared ? WEFT_E_REFUSED : WEFT_E_REJECTED;
     LIST_FOR_EACH (node, &listener->context->requests) {
         struct request *request = CONTAINER_OF(node, struct request, member);
@@ -128,7 +129,7 @@ void listener_open_placeholder(struct context *context, const char *address)
         links->ops->listen(links, listener, &endpoints, &listener->ports[0]) == 0)
         list_append(&context->listeners, &listener->member);
     else
-        free(listener); /* most likely the program's is still there */
+        free(listener); /* most likely the program's listener still has the port */
 }
 
 static void close_placeholders_at(struct context *context, unsigned port)

@@ -10,28 +10,33 @@
 
 enum { MAX_REQUEST_BYTES = 64 * MIB };
 
+/* A listener has a port on each transport that could bind its address. */
 struct listener {
     struct context *context;
-    struct queue *queue; /* null for a stand-in */
+    struct queue *queue; /* null for a placeholder; see listener_open_placeholder() */
     void *user;
     int64_t answer_timeout;
     bool shared; /* other listeners may have the same port */
 
-    void *ports[MAX_TRANSPORTS]; /* each transport's, in the context's order; null if it failed */
-    union endpoint bound;        /* set by the transport */
+    /* Indexed like the context's transports; null where none is open. */
+    void *ports[MAX_TRANSPORTS];
+    union endpoint bound; /* set by the transport */
 
     weft_listener *handle;
     struct list member;
 };
 
-/* It lives until the program answers it, since the program may be reading its data. */
+/*
+ * A connection request. It lives until the program accepts or rejects it, even if the peer gives up
+ * first, since the program may be reading `data`.
+ */
 struct request {
     struct context *context;
-    struct listener *listener; /* null once the program has the request */
+    struct listener *listener; /* null once the program has taken the request's event */
     const struct transport_ops *transport;
-    void *origin;     /* the transport's; null once the peer has given up */
-    int status;       /* then, why */
-    bool is_accepted; /* by an accept that was deferred; no close refuses it */
+    void *origin;     /* the transport's state; null once the peer has given up */
+    int status;       /* why the peer gave up */
+    bool is_accepted; /* a deferred accept has taken it, so a shutdown does not refuse it */
     struct route *route;
     struct timer expiry;
     weft_request *handle;
@@ -54,11 +59,14 @@ int request_reject(struct request *request, int reason, const void *data, size_t
 int request_refuse(struct request *request, int status, const void *data, size_t length);
 void request_free(struct request *request);
 
-/* Rejects every request too. Those that the program has taken stay valid, until the second call. */
+/*
+ * Closes all listeners, and refuses all requests. A request that the program has taken stays valid
+ * until listener_destroy_all().
+ */
 void listener_close_all(struct context *context);
 void listener_destroy_all(struct context *context);
 
-/* The program is about to get the request's event. False if the request is gone. */
+/* Call it just before the program gets a request's event. False if the request is gone. */
 bool request_deliver(struct context *context, weft_request *handle);
 
 /* ---- For transports ---- */
@@ -68,21 +76,21 @@ int request_arrive(struct listener *listener, const struct transport_ops *transp
                    struct route *route, const void *data, size_t length, struct request **request);
 
 /*
- * Ends a request that `take_request` took: `conn`, whose accept was deferred, leaves its transport
- * and is established over the request's. If `conn` is null, the request is refused.
+ * Completes a deferred accept with the request that the `take_request` slot took. `conn` leaves its
+ * transport, and is established over the request's. If `conn` is null, the request is refused.
  */
 void request_accept_deferred(struct request *request, struct conn *conn, const void *data,
                              size_t length);
 
 /*
- * The caller of a deferred accept is to come back to `address`, where the program may have closed
- * its listener. A stand-in then takes links there, and refuses all but such callers. A listener
- * that is closed while an accept is deferred becomes one too.
+ * A deferred accept makes the peer dial `address` again, over a link. If the program has closed its
+ * listener there, this opens a placeholder: a listener that admits only such peers. A listener that
+ * is closed during a deferred accept becomes a placeholder too.
  */
 void listener_open_placeholder(struct context *context, const char *address);
 
-/* Closes those that no deferred accept needs any more. */
+/* Closes the placeholders that no deferred accept needs any more. */
 void listener_prune_placeholders(struct context *context);
 
-/* The peer has given up or died, and `origin` is gone. */
+/* The peer has given up or died. The transport frees `origin`. */
 void request_withdraw(struct request *request, int status);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Making, finding and freeing the buffers of a pool that fits them. */
+/* Allocating, finding and freeing the buffers that a POOL_FITTING pool lends. */
 #include "core/loan.h"
 
 #include <stdlib.h>
@@ -9,7 +9,7 @@
 enum {
     MIN_TABLE_BITS = 6,
     MAX_SLOTS_PER_LOAN = 4,
-    MAX_SPARE_COST = 64 * KIB,                        /* of each size */
+    MAX_SPARE_COST = 64 * KIB,                        /* the most memory kept spare for each size */
     BLOCK_OVERHEAD = sizeof(struct loan) + CACHE_LINE /* the header, and room to align the buffer */
 };
 
@@ -29,7 +29,10 @@ static uintptr_t address_of(struct loan *loan)
     return (uintptr_t)loan_data(loan);
 }
 
-/* The pointer that leads to the loan with this buffer, or the null one at the end of its chain. */
+/*
+ * The chain's pointer to the loan whose buffer is at `data`, or the null pointer at the chain's
+ * end.
+ */
 static struct loan **slot_of(const struct loans *loans, uintptr_t data)
 {
     uint64_t hash = data / CACHE_LINE * UINT64_C(0x9e3779b97f4a7c15);
@@ -45,7 +48,7 @@ static void insert_loan(struct loans *loans, struct loan *loan)
     *slot_of(loans, address_of(loan)) = loan;
 }
 
-/* Without memory the table stays as it is, which is only slower. */
+/* If memory has run out, the table keeps its size, which is only slower. */
 static void resize_table(struct loans *loans, unsigned bits)
 {
     struct loan **old = loans->table;
@@ -80,7 +83,7 @@ void loans_visit(const struct loans *loans, void (*visit)(struct loan *loan))
 
 /* ---- Memory ---- */
 
-/* Aligned by hand: aligned_alloc() splits a larger block each time, past malloc's caches. */
+/* Aligns a malloc() block itself, since aligned_alloc() bypasses malloc's fast caches. */
 static NOINLINE struct loan *allocate_loan(struct loans *loans, size_t cost)
 {
     uint8_t *block = malloc(BLOCK_OVERHEAD + cost - LOAN_OVERHEAD);
@@ -105,7 +108,7 @@ static NOINLINE void deallocate_loan(struct loans *loans, struct loan *loan)
         resize_table(loans, loans->table_bits - 1);
 }
 
-/* An index into `spare`, or beyond it for a size that is not kept. */
+/* The index into `spare`. It is SPARE_SIZES or more for a size that is not kept. */
 static size_t size_class(size_t cost)
 {
     return (cost - loan_cost(0)) / CACHE_LINE;

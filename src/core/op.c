@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The memory of operations' records. */
+/* Allocating and freeing the records of operations. */
 #include "core/op.h"
 
 #include <malloc.h>
@@ -10,7 +10,7 @@
 
 NOINLINE int op_cache_refill(struct op_cache *cache)
 {
-    /* Aligned, a receive touches two lines. */
+    /* With this alignment, a receive touches only two cache lines of its record. */
     struct op *op = aligned_alloc(CACHE_LINE, round_up(sizeof *op, CACHE_LINE));
     if (!op)
         return fail_with(WEFT_E_NO_MEMORY);

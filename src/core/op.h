@@ -1,8 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The record of an operation that must wait, or that has an event to give. It holds that event, and
- * is itself linked into the queue when the operation ends. So a queue cannot overflow, and ending
- * an operation never allocates.
+ * Operations. A post first turns the program's weft_op into a work request, on the stack. Only an
+ * operation that must wait, or that has an event, also gets a record: a struct op from the
+ * context's cache.
+ *
+ * The record waits in its connection's `sends` or `receives`, or in a pool. It contains its own
+ * completion, so to complete it is to link it into a queue. That never allocates, and a queue
+ * cannot overflow. The record returns to the cache when the program takes the event.
+ *
+ * The context's lock guards all records. The transport may use the fields marked as its own.
  */
 #pragma once
 
@@ -10,14 +16,17 @@
 #include "base/handle.h"
 #include "base/list.h"
 
-/* An entry of a queue. A connection event is just this, from malloc(). */
+/*
+ * An entry of a queue. For an event that is not an operation's, it is allocated alone with
+ * malloc().
+ */
 struct completion {
     struct fifo_node node;
     struct queue *queue; /* set while it waits for a handler */
     weft_event event;
 };
 
-/* It is freed as its completion. */
+/* The completion for WEFT_SHUT_DOWN. It comes first, so freeing it frees the whole struct. */
 struct shutdown_event {
     struct completion completion;
     weft_queue *queue;
@@ -25,20 +34,23 @@ struct shutdown_event {
 
 enum { OP_INLINE_BUFFERS = 4 };
 
-/* Until it ends, the event's `length` is that of all the buffers. */
+/* Until the operation ends, its event's `length` is the total of its buffers. */
 struct op {
     struct completion completion;
-    uint8_t spilled;   /* `buffers` is a block from malloc(), and not `inline_buffers` */
-    uint8_t from_pool; /* a receive that `pool` takes back if its event is dropped */
+    uint8_t spilled;   /* `buffers` points to a malloc() block, and not to `inline_buffers` */
+    uint8_t from_pool; /* a receive that returns to `pool` if its event is dropped */
     uint16_t names_regions;
     uint32_t count;
-    weft_buffer inline_buffers[OP_INLINE_BUFFERS]; /* the first is valid even if it has spilled */
-    weft_buffer *buffers; /* with WEFT_COPY there is one, and the bytes lie right behind it */
+    weft_buffer inline_buffers[OP_INLINE_BUFFERS]; /* [0] is valid even if `spilled` */
+    weft_buffer *buffers; /* with WEFT_COPY, one buffer followed by the copied bytes */
     weft_pool *pool;
     weft_remote remote;
     uint64_t operand, compare;
 
-    /* The transport's, while the operation is unfinished. */
+    /*
+     * The transport's own fields, while the operation is unfinished. Links keep the operation's
+     * number in `sequence`, and in `after` the count of replies that must be sent before it.
+     */
     uint32_t sequence, after;
     union {
         uint64_t pipe_offset; /* links: the pipe's `committed` after the operation's last byte */
@@ -47,17 +59,17 @@ struct op {
 };
 
 /*
- * An operation as the engine passes it around. It points to nothing on the stack, so the compiler
- * can keep it in registers, and drop the fields that a type does not use.
+ * An operation during its post. It points to nothing on the stack, so the compiler can keep it in
+ * registers, and drop the fields that its type does not use.
  */
 struct work_request {
     uint32_t type, flags;
     uint64_t id;
     weft_buffer first;       /* zero if there is none */
     uint32_t count;          /* of buffers */
-    const weft_buffer *rest; /* those after the first */
-    size_t length;           /* of them all */
-    size_t limit;            /* for a quick post: the most that it takes */
+    const weft_buffer *rest; /* the buffers after the first */
+    size_t length;           /* the total of all buffers */
+    size_t limit;            /* on the fast path: the longest operation that it takes */
     uint32_t immediate;
     weft_remote remote;
     uint64_t operand, compare;
@@ -71,20 +83,20 @@ struct op_cache {
     size_t count;
 };
 
-/* The cache takes no more once it has this many. The batch that fills it is taken whole. */
+/* A cache with this many records takes no more. One batch from queue_take() may overshoot it. */
 enum { MAX_SPARE_OPS = 4096 };
 
-/* An operation's size is limited only so that sums of them cannot overflow. */
+/* An operation's length is limited only so that sums of lengths cannot overflow. */
 #define MAX_OP_LENGTH (UINT64_C(1) << 56)
 
 int op_cache_refill(struct op_cache *cache);
 void op_cache_destroy(struct op_cache *cache);
 void op_free_slow(struct op_cache *cache, struct op *op);
 
-/* Gives `op` a copy of the buffers after its first or, for WEFT_COPY, of the bytes of all. */
+/* Copies the list of buffers after the first into `op`. With WEFT_COPY, copies all their bytes. */
 int op_copy_buffers(struct op *op, const weft_buffer *rest);
 
-/* Makes a receive that has ended ready for another message. */
+/* Makes a completed receive ready for another message. */
 void op_reset_receive(struct op *op);
 
 static inline struct op *op_of(struct fifo_node *node)
@@ -104,7 +116,7 @@ static inline void op_set_immediate(struct op *receive, uint32_t flags, uint32_t
     receive->completion.event.immediate = immediate;
 }
 
-/* Whether its buffers may be touched: the regions that they name are all still open. */
+/* Whether the operation's buffers may be touched: all regions that they name are still open. */
 static ALWAYS_INLINE bool op_usable(const struct op *op)
 {
     if (LIKELY(!op->names_regions))
@@ -128,7 +140,10 @@ static ALWAYS_INLINE int op_cache_reserve(struct op_cache *cache)
     return LIKELY(cache->spare) ? 0 : op_cache_refill(cache);
 }
 
-/* A spare record has not spilled, and its event has no request; the rest is unset. */
+/*
+ * In a spare record, `buffers` points to `inline_buffers` and `event.request` is null. The rest is
+ * unset.
+ */
 static ALWAYS_INLINE struct op *op_cache_take(struct op_cache *cache)
 {
     struct op *op = op_of(cache->spare);
@@ -137,7 +152,7 @@ static ALWAYS_INLINE struct op *op_cache_take(struct op_cache *cache)
     return op;
 }
 
-/* Makes spare `count` records that have not spilled, and are linked from `first` to `last`. */
+/* Returns a chain of `count` records to the cache. None may be `spilled`. */
 static inline void op_cache_give(struct op_cache *cache, struct fifo_node *first,
                                  struct fifo_node *last, size_t count)
 {
@@ -155,9 +170,11 @@ static inline void op_free(struct op_cache *cache, struct op *op)
 }
 
 /*
- * Takes the spare record, and sets its event but for the connection. Here and below, structs are
- * written field by field: a wide load of fresh, narrow stores waits for the store buffer to drain,
- * and that may hold a store to a line that the peer's core has.
+ * Takes the reserved record, and fills in its event, except for `conn` and `user`.
+ *
+ * Here and below, structs are written field by field. Copying a fresh struct would load wide from
+ * narrow stores, which waits for the store buffer to drain. That can take a cache miss, if the
+ * buffer holds a store to the shm ring.
  */
 static ALWAYS_INLINE struct op *op_take(struct op_cache *cache, const struct work_request *wr)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Receive pools: their calls, and handing out receives. pool.h lists the kinds. */
+/* What all kinds of pool share: handing out receives, and serving the connections that wait. */
 #include "core/pool.h"
 
 #include "base/error.h"
@@ -69,7 +69,7 @@ void pool_serve_waiters(struct pool *pool)
         pool->srq->refill(pool->srq);
 }
 
-/* Each is asked about once: one that the program lets wait again joins the pool's list anew. */
+/* Offers each message once. One that must wait again rejoins the pool's list. */
 void pool_place_waiters(struct pool *pool)
 {
     struct list unasked;
@@ -83,7 +83,7 @@ static void on_pool_timer(struct timer *timer)
     pool_serve_waiters(CONTAINER_OF(timer, struct pool, wake_up));
 }
 
-/* For callers that a transport may have called: it could be busy ending a connection. */
+/* Serves from a timer, since the caller may be a transport in the middle of ending a connection. */
 static void serve_waiters_later(struct pool *pool)
 {
     if (!list_empty(&pool->waiters) || pool->srq)
@@ -100,7 +100,7 @@ void pool_leave(struct conn *conn)
 {
     if (conn->pool->kind == POOL_FITTING) {
         fitting_leave(conn);
-        serve_waiters_later(conn->pool); /* it may have been first in line */
+        serve_waiters_later(conn->pool); /* the connection may have blocked those behind it */
     } else {
         list_remove(&conn->pool_waiter);
     }
@@ -116,7 +116,7 @@ uint32_t pool_progress(const struct conn *conn)
 void pool_put_back(struct pool *pool, struct op *receive)
 {
     if (pool->kind == POOL_FITTING) {
-        /* A program that releases a buffer twice may have released this one. */
+        /* The loan is gone if the program has wrongly released this buffer already. */
         struct loan *loan = fitting_find(pool, receive->buffers->data);
         if (loan)
             fitting_take_back(pool, loan);

@@ -1,20 +1,24 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Receives that many connections share. pool.c has what all kinds of pool have in common. */
+/*
+ * A pool holds receives that many connections share, like a shared receive queue (SRQ) in verbs. It
+ * outlives its connections: `users` counts them. The context's lock guards it.
+ */
 #pragma once
 
 #include "core/context.h"
 
 enum pool_kind {
     POOL_POSTED,  /* the program posts the receives */
-    POOL_FIXED,   /* it posts buffers of its own, all of one size, and lends them: pool_fixed.c */
-    POOL_FITTING, /* it lends each message a buffer of that message's size: pool_fitting.c */
+    POOL_FIXED,   /* the pool lends buffers of one size: pool_fixed.c */
+    POOL_FITTING, /* the pool lends a buffer of each message's size: pool_fitting.c */
     POOL_PLACING, /* the program names each message's buffers as it arrives: pool_placing.c */
 };
 
-/* Lets an adapter take receives from the pool in advance. */
+/* An RDMA adapter's SRQ, which takes receives from the pool before messages arrive. */
 struct pool_srq {
-    void (*refill)(struct pool_srq *srq); /* there are receives that no message waits for */
-    void (*close)(struct pool_srq *srq);  /* puts back those it took, and frees the tap */
+    void (*refill)(struct pool_srq *srq); /* the pool has receives that no message waits for */
+    /* Returns unused receives to the pool, and frees the SRQ. */
+    void (*close)(struct pool_srq *srq);
 };
 
 struct fixed_buffers {
@@ -26,14 +30,14 @@ struct fixed_buffers {
 struct pool {
     struct context *context;
     enum pool_kind kind;
-    uint32_t claimed; /* counts the receives that it has handed out in turn */
-    uint32_t offered; /* and those that have joined `receives` */
+    uint32_t claimed; /* the total of receives handed out; wraps round */
+    uint32_t offered; /* the total of receives added to `receives`; wraps round */
     struct fifo receives;
-    struct list waiters; /* connections that found none, served in turn */
+    struct list waiters; /* connections that found no receive, oldest first */
     struct timer wake_up;
     struct pool_srq *srq;
 
-    union { /* by kind */
+    union { /* chosen by `kind` */
         struct fixed_buffers fixed;
         struct lender *lender;
         struct {
@@ -47,13 +51,13 @@ struct pool {
     struct list member;
 };
 
-/* Whether its buffers are its own, and come back by weft_pool_release(). */
+/* Whether the pool lends buffers of its own, which come back by weft_pool_release(). */
 static inline bool pool_lends(const struct pool *pool)
 {
     return pool->kind == POOL_FIXED || pool->kind == POOL_FITTING;
 }
 
-/* The length of `receives`, unless the pool fits its buffers. */
+/* The length of `receives`. Not for POOL_FITTING. */
 static inline uint32_t pool_count_receives(const struct pool *pool)
 {
     return pool->offered - pool->claimed;
@@ -66,14 +70,14 @@ static inline struct op *pool_take_oldest(struct pool *pool)
     return op_of(fifo_pop(&pool->receives));
 }
 
-/* A connection with a pool is new; and it will claim no more receives, which may be said twice. */
+/* A connection joins when it is created, and leaves when it ends. Leaving twice is harmless. */
 void pool_join(struct conn *conn);
 void pool_leave(struct conn *conn);
 
-/* Takes back a receive whose event will never be given. Safe in the middle of anything. */
+/* Takes back a receive whose event will never be given. It never calls a transport. */
 void pool_put_back(struct pool *pool, struct op *receive);
 
-/* A count that changes whenever the connection's turn at its pool comes nearer. */
+/* A count that changes whenever the connection gets nearer to its turn at the pool. */
 uint32_t pool_progress(const struct conn *conn);
 
 /* Fails if a connection with this pool, which may be null, cannot use that transport. */

@@ -1,43 +1,46 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A pool that lends each message a buffer of its own size: which message gets memory, and when.
+ * POOL_FITTING: deciding which message gets a buffer, and when.
  *
- * A connection that holds its share waits for its own buffers, and is in nobody's way. One that
- * finds the pool short of room joins the pool's `waiters`. The first of those gets room as soon as
- * there is enough. Until then others pass it, but together they may hold only an allowance. So it
- * waits just for buffers that were out before its turn began, and small messages keep flowing.
+ * A connection that holds its full share waits for its own buffers to return, and blocks no other.
+ * A connection that finds the pool's total used up joins `waiters`. The first waiter is served as
+ * soon as its message fits. Meanwhile other messages may overtake it, but together they may hold
+ * only a fixed allowance. So the first waiter is never starved, and small messages keep flowing.
  */
 #include "base/error.h"
 #include "core/pool_kinds.h"
 
 enum {
     SHARES = 8,     /* the default share is the total divided by this */
-    ALLOWANCES = 8, /* and the allowance likewise */
-    /* Four stopped peers hold one each and a fifth needs one. The sixth covers the allowance. */
+    ALLOWANCES = 8, /* the allowance for overtaking is the total divided by this */
+    /*
+     * Four stopped peers hold a largest message each, a fifth needs one, and one covers the
+     * allowance.
+     */
     MIN_LARGEST_MESSAGES = 6,
 };
 
-/* Sizes are costs, as loan_cost() counts them, but for `max_length`. */
+/* The pool's accounts. All sizes but `max_length` are costs, as loan_cost() counts them. */
 struct lender {
     size_t max_length, total, share;
-    size_t held;         /* by all borrowers */
-    uint64_t turn;       /* counts from 1 the waiters that have been first */
-    size_t passing;      /* held by those that have passed the first waiter */
-    size_t least_wanted; /* no waiter wants less */
-    uint32_t advances;   /* counts what has brought the waiters nearer to their turns */
+    size_t held;         /* held by all borrowers together */
+    uint64_t turn;       /* starts at 1, and grows each time the first waiter changes */
+    size_t passing;      /* held by messages that have overtaken the first waiter */
+    size_t least_wanted; /* a lower bound of what any waiter wants */
+    uint32_t advances;   /* grows whenever the waiters get nearer to their turns */
     struct loans loans;
 };
 
 /* A connection's account. It lasts until the connection has ended and all its buffers are back. */
 struct borrower {
-    struct conn *conn; /* null once it has ended */
+    struct conn *conn; /* null once the connection has ended */
     size_t held;
-    size_t wanted;     /* by its waiting message, or 0 */
+    size_t wanted;     /* the cost of its waiting message, or 0 */
     uint32_t returned; /* counts its buffers that have come back */
     struct list waiter;
 };
 
-/* ---- The line of waiters ---- */
+/* ---- Waiters ---- */
 
 static bool is_within_share(const struct lender *lender, const struct borrower *borrower,
                             size_t cost)
@@ -45,7 +48,7 @@ static bool is_within_share(const struct lender *lender, const struct borrower *
     return borrower->held + cost <= lender->share;
 }
 
-/* Whether a message of this borrower would pass one that has waited longer. */
+/* Whether a message of this borrower would overtake one that has waited longer. */
 static bool would_pass(const struct pool *pool, const struct borrower *borrower)
 {
     return !list_empty(&pool->waiters) && pool->waiters.next != &borrower->waiter;
@@ -57,7 +60,7 @@ static size_t available_bytes(const struct lender *lender, bool passes)
     return passes ? min_size(unused, lender->total / ALLOWANCES - lender->passing) : unused;
 }
 
-/* For a borrower whose message waits. It keeps its place if it has one. */
+/* Adds the borrower to `waiters`, unless it is there already or its own share is the obstacle. */
 static NOINLINE void enqueue_waiter(struct pool *pool, struct borrower *borrower)
 {
     struct lender *lender = pool->lender;
@@ -79,7 +82,7 @@ static NOINLINE void stop_waiting(struct pool *pool, struct borrower *borrower)
     borrower->wanted = 0;
 }
 
-/* The oldest waiter that there is room for, or null. */
+/* The oldest waiter whose message fits now, or null. */
 static struct borrower *next_to_serve(struct pool *pool)
 {
     struct lender *lender = pool->lender;
@@ -104,7 +107,7 @@ NOINLINE void fitting_serve_waiters(struct pool *pool)
         uint32_t claimed = pool->claimed;
         if (conn->waiting)
             conn->transport->receive_ready(conn);
-        if (pool->claimed == claimed && conn->borrower) /* its message has been dropped */
+        if (pool->claimed == claimed && conn->borrower) /* the message was dropped */
             stop_waiting(pool, conn->borrower);
     }
 }
@@ -144,7 +147,7 @@ static void charge_loan(struct lender *lender, struct loan *loan, bool passes)
         lender->passing += loan->cost;
 }
 
-/* A write has its own memory, and a message that is too long fails on the empty buffer. */
+/* A write needs no buffer. A message that is too long gets an empty one, on which it fails. */
 static size_t length_to_lend(const struct lender *lender, const struct arrival *arrival)
 {
     bool is_filled = !(arrival->flags & WEFT_WRITTEN) && arrival->length <= lender->max_length;

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A pool that lends buffers of one size. They lie in one mapping, and each free one is posted. */
+/*
+ * POOL_FIXED: buffers of one size in one mapping. Each buffer that is not lent is a posted receive.
+ */
 #include <sys/mman.h>
 
 #include "base/error.h"
@@ -25,7 +27,7 @@ bool fixed_is_lent(const struct pool *pool, const void *data)
            fixed->lent[index];
 }
 
-/* At the front: the buffer used last is the one still in the cache, and the rest stay untouched. */
+/* Posts at the front: the buffer used last is still in the cache, and the rest stay untouched. */
 int fixed_post(struct pool *pool, void *data)
 {
     if (op_cache_reserve(&pool->context->ops) < 0)
@@ -44,7 +46,7 @@ int fixed_open(struct pool *pool, const weft_pool_options *options)
     if (size > MAX_OP_LENGTH / count)
         return FAIL(WEFT_E_INVALID, "%zu buffers of %zu bytes are larger than any memory", count,
                     size);
-    size_t stride = round_up(size + 1, CACHE_LINE); /* with the zero byte */
+    size_t stride = round_up(size + 1, CACHE_LINE); /* a zero byte follows a message */
     uint8_t *memory =
         mmap(NULL, stride * count, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A pool that places: the program's function names the buffers for each message as it arrives. */
+/* POOL_PLACING: the program's function names the buffers for each message as it arrives. */
 #include "base/error.h"
 #include "core/pool_kinds.h"
 #include "core/validate.h"

@@ -25,7 +25,7 @@ static void start_ticking(struct progress *progress)
     fd_signal(progress->kick_fd);
 }
 
-/* True if callers take over with these. */
+/* Adds `polls` to the count. True if that makes the callers take over the work. */
 static bool count_watched_polls(struct context *context, size_t polls)
 {
     struct progress *progress = &context->progress;
@@ -64,7 +64,7 @@ void progress_ensure(struct context *context)
     if (LOAD_RELAXED(progress->ticking) ||
         (progress_is_watched(progress) && context_is_idle(context)))
         return;
-    STORE_RELAXED(progress->tick_flags, TICK_PENDING); /* so that the first tick steps in */
+    STORE_RELAXED(progress->tick_flags, TICK_PENDING); /* the first tick then finds no poll */
     start_ticking(progress);
 }
 
@@ -102,7 +102,7 @@ NOINLINE void progress_check_clock(struct context *context)
 {
     struct progress *progress = &context->progress;
     bool overdue = clock_now() >= progress->tick_overdue_at;
-    /* A caller that takes milliseconds between its polls must not have to wait for many. */
+    /* A caller that polls only every few milliseconds reads the clock at each poll. */
     progress->polls_per_clock =
         overdue ? 1
                 : (unsigned)min_size(2 * (size_t)progress->polls_per_clock, MAX_POLLS_PER_CLOCK);
@@ -110,9 +110,8 @@ NOINLINE void progress_check_clock(struct context *context)
     if (!overdue)
         return;
     if (progress_is_watched(progress))
-        wait_sets_evict_occupied(
-            &context->loop); /* a sleeper that cannot run may have been woken */
-    /* Jobs inherit the caller's CPU and priority, so they may run only while it sleeps. */
+        wait_sets_evict_occupied(&context->loop); /* a wake-up may have gone to a starved sleeper */
+    /* Jobs inherit a real-time caller's CPU and priority, so they run only while it sleeps. */
     if (jobs_are_running(&context->jobs) && caller_is_real_time())
         sleep_on(-1, context->jobs.done.fd, JOB_TURN_US);
     STORE_RELAXED(progress->tick_flags, TICK_PENDING | TICK_POLL_FDS);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Queues: their life cycle and handlers. Polling and waiting are in wait.c. */
+/* Giving completions to the program: the checked path of a poll, and running handlers. */
 #include "core/queue.h"
 
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 #include "core/listener.h"
 #include "core/pool.h"
 
-/* A receive that nobody will hear of goes back to its pool. */
+/* Frees a completion whose event is never given. A pool's receive returns to its pool. */
 static NOINLINE void discard_completion(struct context *context, struct completion *completion)
 {
     if (completion->event.type >= WEFT_REQUEST) {
@@ -28,7 +28,7 @@ static bool shutdown_event_is_live(const struct completion *completion)
     return handle_is_open(CONTAINER_OF(completion, struct shutdown_event, completion)->queue);
 }
 
-/* Whether what the event concerns is still open. A request then passes to the program. */
+/* Whether the object that the event names is still open. A request then belongs to the program. */
 static ALWAYS_INLINE bool is_deliverable(struct context *context,
                                          const struct completion *completion)
 {
@@ -39,7 +39,7 @@ static ALWAYS_INLINE bool is_deliverable(struct context *context,
                                        : shutdown_event_is_live(completion);
 }
 
-/* Frees a completion; true if its event is still to be given. */
+/* Frees a completion. True if its event should still be given to the program. */
 static ALWAYS_INLINE bool consume_completion(struct context *context, struct completion *completion)
 {
     bool live = is_deliverable(context, completion);
@@ -72,7 +72,9 @@ NOINLINE int queue_take_checked(struct queue *queue, weft_event *events, int max
     return count;
 }
 
-/* Events that the handlers themselves cause could go on for ever, so only some of them are run. */
+/*
+ * Runs the waiting handlers. Handlers can cause events for ever, so only MAX_CHAINED of those run.
+ */
 NOINLINE void queue_dispatch(struct context *context)
 {
     enum { MAX_CHAINED = 256 };
@@ -84,7 +86,7 @@ NOINLINE void queue_dispatch(struct context *context)
         chained += chained || node == last;
         struct completion *completion = CONTAINER_OF(node, struct completion, node);
         weft_event event = completion->event;
-        struct queue *queue = completion->queue; /* open for as long as what the event names is */
+        struct queue *queue = completion->queue; /* open as long as the event's object is */
         if (consume_completion(context, completion) && queue->has_handler) {
             retain_user(queue, &event);
             queue->handler(&event, queue->handler_user);

@@ -1,34 +1,38 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Queues of events. */
+/* Completion queues. */
 #pragma once
 
 #include "core/context.h"
 #include "core/wakeup.h"
 
+/*
+ * A completion queue: a linked list, which cannot overflow. It outlives the connections and
+ * listeners that use it, which `users` counts. The context's lock guards it. Sleepers release the
+ * lock, so they check the queue's handle when they wake.
+ */
 struct queue {
     struct context *context;
     struct fifo completions;
     uint64_t pushed, taken;
     /*
-     * Completions up to this count are checked one by one as they are taken: each may name
-     * something that has been closed, or own memory. The lazy check keeps closing O(1). With
-     * `retain`, all are checked.
+     * While `taken` is below this, each completion is checked as it is taken: its connection may be
+     * closed, or it may own memory. Checking lazily keeps weft_conn_close() O(1). With `retain`,
+     * this is UINT64_MAX.
      */
     uint64_t check_until;
-    uint64_t empty_polls; /* how often a call has looked for events in vain */
+    uint64_t empty_polls; /* polls and waits that found the queue empty */
 
-    /* While any of these three is set, a push has more to do. */
+    /* A push takes the slow path while any of the next three fields is set. */
     unsigned sleepers;
     uint16_t armed, has_handler;
 
     void (*handler)(const weft_event *event, void *user);
     void *handler_user;
     void (*retain)(void *user);
-    bool
-        caller_has_events; /* the caller that is at work will take its events, so nobody is woken */
+    bool caller_has_events; /* the thread at work is polling this queue, so nobody is woken */
     bool interrupted, interruptible;
     bool asked_for_shutdown;
-    struct wait_set *sets[WAITER_KINDS]; /* each made on first use */
+    struct wait_set *sets[WAITER_KINDS]; /* each is created on first use */
 
     size_t users;
     weft_queue *handle;
@@ -53,7 +57,7 @@ static inline bool queue_is_awaited(const struct queue *queue)
     return queue->sleepers || queue->armed || queue->has_handler;
 }
 
-/* Has the completions that it now holds checked as they are taken. */
+/* Makes the completions that the queue now holds take the checked path; see `check_until`. */
 static inline void queue_require_checks(struct queue *queue)
 {
     if (queue->check_until < queue->pushed)
@@ -61,8 +65,8 @@ static inline void queue_require_checks(struct queue *queue)
 }
 
 /*
- * For the record of an operation that has not spilled; anything else needs queue_require_checks()
- * afterwards. Runs no handler, so a transport can call it in the middle of anything.
+ * Queues a completion. Unless it is an operation's record that is not `spilled`, call
+ * queue_require_checks() afterwards. It runs no handler, so a transport may call it anywhere.
  */
 static ALWAYS_INLINE void queue_push(struct queue *queue, struct completion *completion)
 {
@@ -74,7 +78,7 @@ static ALWAYS_INLINE void queue_push(struct queue *queue, struct completion *com
     queue->pushed++;
 }
 
-/* The records are linked already, so they go back to the cache as one chain. */
+/* Takes up to `max` events. On the fast path, their records return to the cache as one chain. */
 static ALWAYS_INLINE int queue_take(struct queue *queue, weft_event *events, int max)
 {
     struct op_cache *cache = &queue->context->ops;
@@ -98,7 +102,10 @@ static ALWAYS_INLINE int queue_take(struct queue *queue, weft_event *events, int
     return (int)count;
 }
 
-/* Call it only where any object may be closed. */
+/*
+ * Runs the handlers that are due. They may close any object, so the caller must hold no pointers to
+ * them.
+ */
 static inline void queue_run_handlers(struct context *context)
 {
     if (context->for_handlers.head && !context->in_handler)

@@ -4,33 +4,41 @@
 
 #include "core/context.h"
 
-/* What a region permits. A peer that maps the region gets a copy, so it is part of the wire. */
+/*
+ * What a region permits. A peer that maps the region gets a copy, so this layout is part of the
+ * wire.
+ */
 struct extent {
     uint64_t address, length;
     uint32_t key, rights, domain, reserved;
 };
 
+/*
+ * Registered memory. A region lives in its context's `by_key` until weft_region_close(). Operations
+ * hold only its handle, and check that before each use, so closing it never waits for them. The
+ * context's lock guards it.
+ */
 struct region {
     struct extent extent;
     uint8_t *data;
     enum storage storage;
-    bool mappable;      /* peers can be handed its backing's memfd */
-    bool is_share;      /* its key was chosen in another context */
-    bool links_only;    /* it counts in the context's `links_only` */
-    bool in_page_cache; /* known only if the context has an adapter */
+    bool mappable;      /* peers can be given the backing's memfd */
+    bool is_share;      /* made by weft_region_share(), so its key is fixed */
+    bool links_only;    /* the RDMA adapter could not register it */
+    bool in_page_cache; /* file-backed; only found out if the context has an adapter */
     struct backing *backing;
     void *adapter; /* its registration with an RDMA adapter, if it has one */
     struct context *context;
     weft_region *handle;
 };
 
-/* A peer has asked this process to carry out an access. */
+/* Counts an access that this process carries out for a peer. */
 static inline void regions_count_access(struct regions *regions)
 {
     regions->accesses++;
 }
 
-/* The peer that `route` leads to has moved so many bytes of the regions. */
+/* Counts bytes that the peer at the end of `route` has read or written. */
 static inline void regions_count_bytes(struct regions *regions, struct route *route,
                                        struct access_counters bytes)
 {
@@ -57,8 +65,8 @@ static inline bool extent_holds(const struct extent *extent, uint64_t address, u
 }
 
 /*
- * Whether a connection of `domain` may do an operation of `type` with `flags` on `length` bytes at
- * `address`. Returns the status of the operation, and records no error.
+ * Checks an access of `length` bytes at `address`, by a connection of `domain`. Returns the
+ * operation's status, and records no error text.
  */
 static ALWAYS_INLINE int extent_check(const struct extent *extent, uint32_t domain, unsigned type,
                                       unsigned flags, uint64_t address, uint64_t length)
@@ -83,7 +91,10 @@ static ALWAYS_INLINE int extent_check(const struct extent *extent, uint32_t doma
     return LIKELY(extent_holds(extent, address, sizeof(uint64_t))) ? 0 : WEFT_E_RANGE;
 }
 
-/* Carries out an atomic operation on a checked word, and returns the old value if it has one. */
+/*
+ * Carries out an atomic operation on a checked word. Returns the old value, except for an atomic
+ * write.
+ */
 static inline uint64_t word_apply(void *word, unsigned type, uint64_t operand, uint64_t compare)
 {
     uint64_t *target = word;

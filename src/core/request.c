@@ -77,7 +77,10 @@ int request_arrive(struct listener *listener, const struct transport_ops *transp
                    struct route *route, const void *data, size_t length, struct request **request)
 {
     struct context *context = listener->context;
-    /* The last quarter is kept for peers with nothing unanswered, so a flood shuts out no other. */
+    /*
+     * The last quarter is kept for peers with no unanswered request, so one flood blocks nobody
+     * else.
+     */
     size_t limit = route->requests ? MAX_REQUEST_BYTES / 4 * 3 : MAX_REQUEST_BYTES;
     if (context->request_bytes + request_size(length) > limit)
         return fail_with(WEFT_E_LIMIT);

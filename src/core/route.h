@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* How a peer is reached. Connections that travel together share one, and may outlive their link. */
+/*
+ * A route describes how a peer is reached. All connections of a link share one, by reference count,
+ * so it can outlive the link.
+ */
 #pragma once
 
 #include <stdlib.h>
 
 #include "weft.h"
 
-/* What has succeeded; see weft_conn_info. */
+/* Operations that have succeeded; see weft_conn_info. */
 struct counters {
     uint64_t operations, bytes, received, received_bytes;
 };
@@ -26,19 +29,19 @@ struct access_counters {
 
 struct route {
     size_t references;
-    size_t requests;       /* that came this way, and that the program has not answered */
+    size_t requests;       /* connection requests from this route that are not answered yet */
     const char *transport; /* static; null until one is chosen */
-    const char *stalled;   /* static; the reason for a connect that times out now, or null */
+    const char *stalled;   /* static; the reason to give if a connect times out now, or null */
     char why[WEFT_TEXT_SIZE];
-    char failure[WEFT_TEXT_SIZE]; /* can serve as the reason of a connection that holds the route */
+    char failure[WEFT_TEXT_SIZE]; /* a connection's `reason` may point here */
     char local[WEFT_ADDRESS_SIZE];
     char peer[WEFT_ADDRESS_SIZE];
 
-    struct counters past; /* of connections that were freed */
+    struct counters past; /* sums over connections that were freed */
     struct access_counters accessed;
     uint64_t errors;
-    uint64_t snapshot; /* the latest that counted it */
-    size_t row;        /* in that one */
+    uint64_t snapshot; /* the number of the latest snapshot that included the route */
+    size_t row;        /* the route's row in that snapshot */
 };
 
 static inline struct route *route_hold(struct route *route)

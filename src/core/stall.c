@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A closing connection is checked several times in each close timeout, and ends when that many
- * checks in a row find no progress. Counting checks, and not time, forgives a pause of this
- * process.
+ * A closing connection is checked CHECKS_PER_TIMEOUT times in each close timeout, and is aborted
+ * when that many checks in a row find no progress. Counting checks, and not time, means that a
+ * pause of this process does not abort it.
  */
 #include "core/stall.h"
 
@@ -14,8 +14,7 @@
 
 enum {
     CHECKS_PER_TIMEOUT = 4,
-    PAUSE_PER_SWEEP =
-        4, /* so that sweeping a million connections takes a fifth of a core at most */
+    PAUSE_PER_SWEEP = 4, /* a sweep is followed by a pause this many times as long */
 };
 
 /* ---- What counts as progress ---- */
@@ -55,8 +54,8 @@ static bool peer_died(const struct conn *conn)
 }
 
 /*
- * Whether a program that looks idle may still be at work on lent buffers. A handler always looks
- * idle. A pool that fits buffers can be short of room through no fault of the program.
+ * Whether a program that seems idle may be working on lent buffers. A handler always seems idle,
+ * and a POOL_FITTING pool can be full through no fault of the program.
  */
 static bool awaits_lent_buffer(const struct conn *conn)
 {
@@ -65,8 +64,8 @@ static bool awaits_lent_buffer(const struct conn *conn)
 }
 
 /*
- * No peer waits for an orphan, so its program may pause for as long as it likes. Only one that
- * looks for events, finds none and still posts no receive does not want the messages.
+ * No peer waits for an orphan, so its program may pause for as long as it likes. The messages are
+ * unwanted only if the program polls, finds no events, and still posts no receive.
  */
 static bool orphan_is_wanted(struct conn *conn)
 {
@@ -121,8 +120,8 @@ static void check_stalls(struct timer *timer)
             next = conn->stall.due;
     }
     /*
-     * Only after all checks, or one's final event would pass for work that the others wait behind.
-     * Ending one connection can end others, so each is popped and not walked to.
+     * Abort only after all checks: one connection's final event would count as progress for the
+     * others. Ending a connection can end others too, so the list is popped and not iterated.
      */
     for (struct list *node = NULL; (node = list_pop(&timed_out));)
         context->closing.timed_out(CONTAINER_OF(node, struct conn, stall.node));
@@ -138,7 +137,7 @@ void stall_watch(struct conn *conn)
     stall_unwatch(conn);
     if (timeout_of(conn) < 0)
         return;
-    conn_receiver_is_busy(conn); /* only what the program does from now on counts */
+    conn_receiver_is_busy(conn); /* resets the counters */
     conn->stall.stalls = 0;
     conn->stall.due = clock_after(check_period(conn));
     list_append(&closing->conns, &conn->stall.node);

@@ -7,7 +7,7 @@
 
 struct conn;
 
-/* A context's closing connections. They share one timer, however many they are. */
+/* A context's closing connections. They all share one timer. */
 struct stall_list {
     struct list conns;
     struct timer timer;
@@ -16,6 +16,6 @@ struct stall_list {
 
 void stall_init(struct stall_list *list, void (*timed_out)(struct conn *conn));
 
-/* Starts the connection's time limit, or starts it afresh for a new phase. */
+/* Starts the connection's close timeout, or restarts it for a new phase. */
 void stall_watch(struct conn *conn);
 void stall_unwatch(struct conn *conn);

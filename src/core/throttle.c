@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * At its limit, a connection's depth drops to 0. Posts are then refused as by a full queue, and the
- * transport asks to hear of each operation's end, silent ones too.
+ * At the byte limit, the connection's `depth` is set to 0. Posts are then refused as by a full send
+ * queue, and the transport asks for an acknowledgement of each operation, silent ones too.
  */
 #include "core/throttle.h"
 

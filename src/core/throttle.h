@@ -7,19 +7,21 @@
 struct conn;
 
 struct throttle {
-    uint64_t bytes, limit;   /* of the unfinished operations */
-    uint32_t depth;          /* the connection's own, which is 0 while the limit stops its posts */
-    struct completion *room; /* made when a post is refused; null once queued */
+    uint64_t bytes, limit;   /* bytes of unfinished operations, and `depth_bytes` */
+    uint32_t depth;          /* the connection's configured `depth` */
+    struct completion *room; /* WEFT_ROOM: allocated when a post is refused, null once queued */
 };
 
 int throttle_open(struct conn *conn, uint64_t limit);
 void throttle_close(struct conn *conn);
 
-/* An operation has been counted in `bytes`, and has not started. Stops posts at the limit. */
+/* Call it after adding an operation that must wait to `bytes`. At the limit, it stops posts. */
 void throttle_check(struct conn *conn);
 
-/* A post has found no room. Returns its error. */
+/* Returns the error for a post that found no room, and arranges for WEFT_ROOM. */
 int throttle_refuse(struct conn *conn);
 
-/* An operation of `length` bytes has ended, and the connection goes on. */
+/*
+ * Call it when an operation of `length` bytes ends. It may allow posts again, and queue WEFT_ROOM.
+ */
 void throttle_release(struct conn *conn, size_t length);

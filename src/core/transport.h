@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The transport seam. The core owns objects, posting order, timeouts and events; a transport
- * carries out the operations. It reports back through conn.h and listener.h.
+ * The transport seam. The core owns objects, posting order, timeouts and events. A transport
+ * carries out the operations, and reports back through conn.h, attempt.h and listener.h.
  *
- * Every slot runs under the context's lock, and none may block.
+ * Every slot runs under the context's lock, and none may block. A slot that fails returns a
+ * negative status, and records its text.
  */
 #pragma once
 
@@ -19,109 +20,133 @@ struct region;
 struct request;
 struct work_request;
 
-/* Begins a transport's state in one context. */
+/* The first member of a transport's state in one context. */
 struct transport {
     const struct transport_ops *ops;
 };
 
-/* The result of `start`: 0 if it did nothing, or else some of these. */
+/* The result of the `start` slot: 0 if it did nothing, or else a mask of these. */
 enum start {
     START_SENT = 1 << 0,           /* the operation's buffers are not needed any more */
-    START_ENDED = 1 << 1,          /* and it has succeeded, with none unfinished before it */
+    START_ENDED = 1 << 1,          /* it has also succeeded, and none before it is unfinished */
     START_NEEDS_DOORBELL = 1 << 2, /* its bytes leave only once `doorbell` has been called */
 };
 
-/* From `accept`: the peer was refused and will call again; see request_accept_deferred(). */
+/*
+ * A result of `accept`: the peer was told to dial again over a link; see request_accept_deferred().
+ */
 enum { ACCEPT_DEFERRED = 1 };
 
-/* What closing a transport now would do to sends that have succeeded, from harmless to worst. */
+/* Whether closing a transport now could lose sends that have succeeded, from best to worst. */
 enum linger_state {
-    LINGER_DONE,    /* nothing */
-    LINGER_STALLED, /* it might lose some, but nothing has moved since the last call */
-    LINGER_WAIT,    /* it might lose some, and waiting still helps */
+    LINGER_DONE,    /* no */
+    LINGER_STALLED, /* yes, but nothing has moved since the last call */
+    LINGER_WAIT,    /* yes, and waiting still helps */
 };
 
 struct transport_ops {
-    /* Whether the transport called `name` can work here, and what it is. Needs no lock. */
+    /*
+     * Fails unless the transport called `name` can work on this host. Fills in `summary`. Needs no
+     * lock.
+     */
     int (*check)(const char *name, const struct settings *settings, char summary[WEFT_TEXT_SIZE]);
+    /* Reports the transport's limits, for weft_describe(). Needs no lock. */
     void (*report_limits)(const struct reporter *reporter);
 
+    /* Creates the transport's state for a context. */
     int (*open)(struct context *context, struct transport **transport);
-    /* Called again and again while the context closes, once its connections have ended. */
+    /* Polled while the context closes, once its connections have ended. */
     enum linger_state (*linger)(struct transport *transport);
-    /* Optional. Calls snapshot_add_route() for its routes, which may have no connection. */
+    /* Optional. Calls snapshot_add_route() for each route, even one without connections. */
     int (*add_routes_to_snapshot)(struct transport *transport, struct snapshot *snapshot);
-    /* Comes after every listener, request and connection has been let go. */
+    /* Frees the transport. No listener, request or connection uses it any more. */
     void (*close)(struct transport *transport);
 
-    /* Binds the first of `endpoints` that works, and sets the listener's `bound`. */
+    /*
+     * Binds the first of `endpoints` that works, and sets `listener->bound`. `unlisten` gets
+     * `*opened`.
+     */
     int (*listen)(struct transport *transport, struct listener *listener,
                   const struct endpoints *endpoints, void **opened);
     void (*unlisten)(void *opened);
 
     /*
-     * These two set the connection's `channel` and route, or fail and leave no trace. A connect
-     * follows `conn->attempt`; unless it fails at once, its outcome comes later, never from within
-     * the call. Private data is copied.
+     * These two set the connection's `channel` and route, or fail and change nothing. They copy the
+     * private data. `connect` takes its parameters from `conn->attempt`, and reports its outcome
+     * later, never from within the call.
      */
     int (*connect)(struct transport *transport, struct conn *conn);
     int (*accept)(struct request *request, struct conn *conn, const void *data, size_t length);
-    /* Fails only for its data. After this or an accept succeeds, the request's `origin` is gone. */
+    /*
+     * Fails only if the data is too long. A successful accept or reject frees the request's
+     * `origin`.
+     */
     int (*reject)(struct request *request, int status, const void *data, size_t length);
-    /* Optional. Whether a deferred accept takes this new request, which then has no event. */
+    /*
+     * Optional. True if a deferred accept was waiting for this new request, which then has no
+     * event.
+     */
     bool (*take_request)(struct transport *transport, struct request *request);
-    /* Goes with `take_request`. Whether a deferred accept awaits one at `port`. */
+    /* Required with `take_request`. Whether a deferred accept waits for a request at `port`. */
     bool (*awaits_requests)(struct transport *transport, unsigned port);
 
-    bool shows_arrivals; /* it claims a receive only once it has the message's first bytes */
+    bool shows_arrivals; /* it claims a receive only after seeing the message's first bytes */
     /*
      * Optional. Starts an operation from within its post, if all of it can be handed over now.
-     * Unless it has ended, `record` then becomes its record.
+     * Returns a mask of enum start. Unless the operation has ended, `record` becomes its record.
      */
     unsigned (*start)(struct conn *conn, const struct work_request *wr, struct op *record);
-    /* Goes with `start`. Whether link_start_fast() serves a connection that has just opened. */
+    /*
+     * Required with `start`. Whether link_start_fast() can serve a connection that has just opened.
+     */
     bool (*has_fast_path)(const struct conn *conn);
     /*
-     * Ends a batch of posts. `first`, unless null, and those after it in `conn->sends` have not
-     * started. May finish or fail any operation.
+     * Ends a batch of posts. `first`, unless null, and the operations after it in `conn->sends`
+     * have not started. May complete or fail any operation.
      */
     void (*doorbell)(struct conn *conn, struct op *first);
-    /* A receive is there for a connection with `waiting` or `takes_receives` set. May end it. */
+    /* A receive is available, and `waiting` or `takes_receives` is set. May end the connection. */
     void (*receive_ready)(struct conn *conn);
     /* Optional. One of `conn->receives` has been cancelled. May end the connection. */
     void (*receive_cancelled)(struct conn *conn);
 
-    /* Starts an orderly close, which ends in conn_end(). */
+    /* Starts an orderly close. The transport calls conn_end() when that is complete. */
     void (*disconnect)(struct conn *conn);
-    /* Whether anything has brought a closing connection nearer its end since the last call. */
+    /* Whether a closing connection has made progress since the last call. */
     bool (*close_advances)(struct conn *conn);
-    /* The connection ends, with `status` for the peer: frees the channel, forgets its buffers. */
+    /*
+     * Frees `conn->channel`, and tells the peer `status`. No buffer of the connection is used
+     * afterwards.
+     */
     void (*detach)(struct conn *conn, int status);
 
     /*
-     * A region is new. An adapter sets its `adapter` and its key, and so fails for a share.
-     * Failing, it changes nothing; while the region is open, new connections then prefer links.
+     * Registers a new region. An adapter sets the region's `adapter` and key, and so must fail for
+     * a share. A failure changes nothing, and makes new connections prefer links while the region
+     * is open.
      */
     int (*register_region)(struct transport *transport, struct region *region);
-    /* The region is being closed. When this returns, no peer can reach it. */
+    /*
+     * The region is being closed. When this returns, no peer can reach it through this transport.
+     */
     void (*deregister_region)(struct transport *transport, struct region *region);
 };
 
-/* Every name that WEFT_TRANSPORT accepts. */
+/* The rest is defined in registry.c. This lists every name that WEFT_TRANSPORT accepts. */
 extern const struct transport_list transport_names;
 
-/* Null, with the reason recorded, if it is not to be had here. May load a module. */
+/* Null, with the reason recorded, if the transport is unavailable. May load a module. */
 const struct transport_ops *transport_named(const char *name);
 
-/* Whether it may carry data when there is a key: it stays within a host, or is encrypted. */
+/* Whether the transport may be used with a key: it stays within a host, or is encrypted. */
 bool transport_keeps_secrets(const char *name);
 
-/* Whether this host can encrypt; if so, `*summary` says how. May load a module. */
+/* Fails unless this host can encrypt. `*summary` then says how. May load a module. */
 int transport_check_encryption(const struct settings *settings, const char **summary);
 
-/* Whether its kernel can do the encrypting. Only after the check above has passed. */
+/* Fails unless the kernel can encrypt. Call it only after transport_check_encryption() succeeds. */
 int transport_check_kernel_encryption(void);
 
-/* Whether the name is one of a pipe, which links use; and of one that stays within a host. */
+/* Whether the name is that of a pipe, which links use; and whether it stays within one host. */
 bool transport_is_pipe(const char *name);
 bool transport_is_local(const char *name);

@@ -1,5 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Checking an operation that the program posts, and turning it into a work request. */
+/*
+ * Checking an operation that the program posts, and turning it into a work request.
+ *
+ * `fast` is a compile-time constant. If it is set, any failure is just GIVE_UP, with no text: the
+ * caller then repeats the post on the slow path, which gives the real error.
+ */
 #pragma once
 
 #include <inttypes.h>
@@ -15,10 +20,11 @@ enum {
     ANY_LENGTH = -1,
 };
 
+/* What each type of operation allows. A new operation starts with a row here. */
 static const struct rule {
     const char *name;
     uint32_t flags;
-    int length; /* of the buffers */
+    int length; /* the required total of the buffers, or ANY_LENGTH */
     bool atomic;
 } rules[] = {
     [WEFT_SEND] = { "send", PAYLOAD_FLAGS | WEFT_DELIVERED, ANY_LENGTH, false },
@@ -31,7 +37,7 @@ static const struct rule {
     [WEFT_FLUSH] = { "flush", ACCESS_FLAGS | WEFT_DURABLE | WEFT_TARGET_PERSISTENT, 0, false },
 };
 
-/* FAIL(), except that the quick copy leaves the explaining to the other. */
+/* FAIL() on the slow path, and GIVE_UP on the fast one. */
 #define REFUSE(fast, ...) ((fast) ? GIVE_UP : FAIL(__VA_ARGS__))
 enum { GIVE_UP = WEFT_E_AGAIN };
 
@@ -68,7 +74,7 @@ static ALWAYS_INLINE int add_buffer(const struct context *context, struct work_r
     return 0;
 }
 
-/* Checks a request, and sets its `length` and `names_regions`. */
+/* Checks a work request, and sets its `length` and `names_regions`. */
 static ALWAYS_INLINE int check_work_request(const struct context *context, struct work_request *wr,
                                             bool fast)
 {
@@ -95,11 +101,13 @@ static ALWAYS_INLINE int check_work_request(const struct context *context, struc
     return 0;
 }
 
-/* Begins the request for `op`, whose type is `type`. */
+/*
+ * Fills in a work request from `op`. `type` is `op->type`, as a constant where the caller knows it.
+ */
 static ALWAYS_INLINE int read_op(struct work_request *wr, const weft_op *op, uint32_t type,
                                  bool fast)
 {
-    /* Field by field: to clear the whole struct first, GCC uses a slow string instruction. */
+    /* Field by field: for an initialiser, GCC clears the struct with a slow string instruction. */
     wr->type = type;
     wr->flags = op->flags;
     wr->id = op->id;

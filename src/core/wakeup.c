@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A queue's wait sets. At first the background thread does the work and passes the news on. The
- * source that gave it that work then moves to the set, and wakes the waiter directly.
+ * Sleeping on a queue, and waking its sleepers. Each way of waiting has a wait set
+ * (base/wait_set.h). Each wake-up that this file relays counts towards moving its source into that
+ * set.
  */
 #include "core/wakeup.h"
 
@@ -20,7 +21,7 @@ static int open_set(struct queue *queue, enum waiter waiter)
     return *set ? 0 : wait_set_open(&queue->context->loop, waiter == WAITER_EVENT_LOOP, set);
 }
 
-/* The program is about to wait in this way, so no other set may keep messages to itself. */
+/* The program is about to wait as `waiter`, so messages must no longer wake only another set. */
 static void evict_other_sets(struct queue *queue, enum waiter waiter)
 {
     for (enum waiter other = 0; other < WAITER_KINDS; other++)
@@ -31,9 +32,10 @@ static void evict_other_sets(struct queue *queue, enum waiter waiter)
 /* ---- Waking ---- */
 
 /*
- * Whether a plain message of `source` can stay where it is until the program comes to the queue.
- * One that spins on a receive's buffer never comes; but it cannot spin on a buffer that is yet to
- * be lent, and an event loop has said that it waits for the descriptor.
+ * Whether a plain message of `source` may stay in its pipe until the program polls the queue. A
+ * program that spins on a receive's buffer never polls, so the background thread must deliver for
+ * it. That is ruled out if a pool lends the buffers, or if the program waits for the queue's
+ * descriptor.
  */
 static bool can_keep_messages(const struct queue *queue, enum waiter waiter,
                               const struct source *source)
@@ -98,7 +100,9 @@ void wakeup_end_waits(struct queue *queue)
 
 /* ---- Threads ---- */
 
-/* Out of descriptors or memory, nobody can wake this thread, so it naps instead. */
+/*
+ * Without descriptors or memory for a wait set, nobody can wake this thread. It sleeps for a tick.
+ */
 static bool sleep_without_set(struct lock *lock, int64_t timeout)
 {
     lock_release(lock);
@@ -115,7 +119,7 @@ bool wakeup_sleep(struct queue *queue, enum waiter waiter, int64_t timeout)
     evict_other_sets(queue, waiter);
     progress_ensure(context);
     queue->sleepers++;
-    context->progress.sleepers++; /* closing the context waits for them */
+    context->progress.sleepers++; /* weft_close() waits for this to reach 0 */
     bool undisturbed = status < 0 ? sleep_without_set(context->lock, timeout)
                                   : wait_set_sleep(queue->sets[waiter], context->lock, timeout,
                                                    queue->interruptible);

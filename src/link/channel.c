@@ -10,7 +10,7 @@ int channel_create(struct conn *conn, struct link *link, struct channel **create
 {
     if (link->channels.count == WIRE_MAX_CHANNELS)
         return FAIL(WEFT_E_LIMIT, "a link carries at most %d connections", WIRE_MAX_CHANNELS);
-    /* An id comes again only after 2^32 others, so a late frame cannot find the wrong channel. */
+    /* An id is reused only after 2^32 others, so a late frame cannot reach the wrong channel. */
     do
         link->last_id++;
     while (!link->last_id || map_get(&link->channels, link->last_id));
@@ -28,7 +28,10 @@ int channel_create(struct conn *conn, struct link *link, struct channel **create
     return 0;
 }
 
-/* A handler or a place function must see a message as it comes, with no call of the program's. */
+/*
+ * Updates the source's `sole_queue` and `only_lends` for a new connection. A handler or a place
+ * function must see each message as it arrives, so those rule out a sole queue.
+ */
 static void update_source_receiver(const struct channel *channel)
 {
     const struct conn *conn = channel->conn;
@@ -69,7 +72,6 @@ void channel_begin_failing(struct channel *channel, struct op *op, int status)
     channel_schedule(channel, true);
 }
 
-/* The replies to its earlier requests still go out first. */
 void channel_fail_peers(struct channel *channel, uint32_t sequence, int status)
 {
     channel->peers_fault = true;
@@ -79,7 +81,6 @@ void channel_fail_peers(struct channel *channel, uint32_t sequence, int status)
 
 /* ---- Closing ---- */
 
-/* Any frame answers it. From then on, the peer acknowledges each waiting request as it is done. */
 void channel_probe(struct channel *channel)
 {
     channel->out.must_ask = channel->probing = true;

@@ -1,7 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A connection's state on its link. Each side is the initiator of its own requests (outbound.c) and
- * the target of the peer's (inbound.c, reply.c).
+ * A channel is a connection's state on its link. It has two halves. As the initiator (`out`), it
+ * sends this side's operations, and completes them. As the target (`in`), it carries out the
+ * peer's.
+ *
+ * It is created at the connect or accept, and freed when the core detaches the transport. If the
+ * peer goes first, the channel leaves its link and keeps its unexpected messages. The context's
+ * lock guards it.
  */
 #pragma once
 
@@ -9,68 +14,70 @@
 #include "link/link.h"
 #include "pipe/shm/shm.h"
 
-/* Why the next request should ask for an acknowledgement, though it needs none itself. */
+/* Why the next operation should ask for an acknowledgement, even if it needs none itself. */
 enum ack_reason {
     ACK_FOR_NOTHING,
-    ACK_FOR_EARLIER, /* an earlier operation did not ask, and holds up this one's event */
-    ACK_FOR_DIRECT,  /* a direct access came before, and the next will wait for this request */
+    ACK_FOR_EARLIER, /* an earlier operation did not ask, and would delay this one's event */
+    ACK_FOR_DIRECT, /* a direct access came before, and the next one will wait for this operation */
 };
 
 struct initiator {
     struct op *next;       /* the first operation that is not wholly sent */
     int64_t credit;        /* the peer's limit, less the cost of all that was sent */
-    uint64_t messages;     /* requests sent that need a receive */
-    uint32_t sent, done;   /* requests: wholly sent, and acknowledged */
+    uint64_t messages;     /* operations sent that need a receive */
+    uint32_t sent, done;   /* counts of operations: wholly sent, and acknowledged */
     uint8_t ack_reason;    /* enum ack_reason */
-    bool is_wide;          /* the peer's window */
-    bool must_ask;         /* an ACK frame is to ask for an acknowledgement */
-    bool direct;           /* `next` is being copied directly */
-    bool has_copied;       /* some bytes were, since the peer's last probe */
-    uint32_t asked;        /* the peer will acknowledge the requests up to this one */
-    uint32_t after_direct; /* the latest request that asked with ACK_FOR_DIRECT */
-    uint32_t detour; /* what has gone through the pipe of late, though it could have gone direct */
+    bool is_wide;          /* the peer's window is wide */
+    bool must_ask;         /* an ACK frame must ask for an acknowledgement */
+    bool direct;           /* `next` is being copied by direct access */
+    bool has_copied;       /* direct access has moved bytes since the peer's last probe */
+    uint32_t asked;        /* the peer will acknowledge operations up to this number */
+    uint32_t after_direct; /* the latest operation that asked because of ACK_FOR_DIRECT */
+    uint32_t detour;       /* recent bytes that took the pipe, though direct access was possible */
+    /* Operations that are sent, and await a reply. */
     uint32_t unanswered;
-    uint32_t closed_key;   /* of a region that was closed under a direct access; or 0 */
-    struct credit granted; /* the peer's latest */
-    struct cursor cursor;  /* in `next` */
-    uint64_t offset;       /* its bytes that are sent, or copied directly */
-    uint64_t tail;         /* where in the pipe the latest frame that a close waits for ends */
-    struct sink reply;     /* of the oldest operation, while its reply arrives */
+    uint32_t closed_key;   /* the key of a region that closed during a direct access; or 0 */
+    struct credit granted; /* the latest credit from the peer */
+    struct cursor cursor;  /* the position in the buffers of `next` */
+    uint64_t offset;       /* bytes of `next` that are sent or copied */
+    uint64_t tail;         /* the pipe offset after the last frame that a close waits for */
+    struct sink reply;     /* where the reply to the oldest operation goes */
 };
 
 enum window_state { WINDOW_NARROW, WINDOW_WIDE, WINDOW_RECALLED };
 
 struct target {
-    uint64_t left;            /* the payload still to come, of the request that is arriving */
-    struct fifo unexpected;   /* requests behind a message that has no receive */
-    struct fifo replies;      /* that have not been sent */
-    int64_t until_credit;     /* the cost of requests that may start before the peer needs credit */
-    uint32_t done, done_sent; /* requests that have been carried out */
+    uint64_t left;            /* payload still to come for the operation that is arriving */
+    struct fifo unexpected;   /* a message without a receive, and the operations behind it */
+    struct fifo replies;      /* replies that are not wholly sent */
+    int64_t until_credit;     /* the cost that may still start before new credit is due */
+    uint32_t done, done_sent; /* operations carried out, and the count last acknowledged */
     uint32_t replies_made, replies_sent;
-    bool ack_wanted; /* each request is to be acknowledged as it is done */
+    bool ack_wanted; /* acknowledge each operation as it is done */
     bool ack_due, busy_due;
-    bool ended; /* FIN has come */
+    bool ended; /* FIN has arrived */
 
-    /* See credit.c. */
+    /* Flow control; see credit.h. */
     bool credit_due;
-    uint8_t window_flags; /* enum window_flags: those that are due */
+    uint8_t window_flags; /* the enum window_flags that are due to the peer */
     uint8_t window;       /* enum window_state */
-    bool renewed;         /* credit was due since idle windows were last recalled */
-    uint16_t slot;        /* among the wide windows, or 0 */
-    uint16_t covered; /* until so many messages have ended, the peer has ample receives to go on */
-    uint32_t unexpected_cost, overdraft; /* of what waits: within the window, and beyond */
+    bool renewed;         /* credit has been due since the last check for idle windows */
+    uint16_t slot;        /* the index in the context's `wide` array, or 0 */
+    uint16_t covered;     /* no credit is due until `received` reaches this; see count_covered() */
+    /* The cost of unexpected operations: within the window, and beyond it. */
+    uint32_t unexpected_cost, overdraft;
 
-    uint8_t type;  /* of the request at the end of this struct */
-    bool may_fail; /* and whether it has FRAME_MAY_FAIL */
-    int16_t error; /* then, its status; the rest of its payload is dropped */
+    uint8_t type;  /* of the operation that is arriving */
+    bool may_fail; /* that operation has FRAME_MAY_FAIL */
+    int16_t error; /* its status if it was refused; its payload is then dropped */
 
-    uint64_t granted; /* the cost of the started requests, when `until_credit` was last set */
+    uint64_t granted; /* the cost of all started operations when `until_credit` was set */
     uint64_t advertised_receives; /* the most receives that the peer has been told of */
 
-    /* The send or write that has started, and is arriving piece by piece. */
+    /* The send or write that has started, and is arriving in pieces. */
     uint64_t length;
     struct sink sink;
-    weft_buffer target; /* of a write */
+    weft_buffer target; /* the destination of a write */
 
     struct dirty_spans *dirty; /* what the peer has written to storage, and not flushed */
 };
@@ -85,26 +92,26 @@ struct channel {
     struct target in;
 
     uint32_t peer_domain;
-    uint32_t failed_sequence; /* in PHASE_FAILING, the number of the peer's request that failed */
-    bool peers_fault;         /* and whether it was one of the peer's at all */
+    uint32_t failed_sequence; /* in PHASE_FAILING: the number of the peer's operation that failed */
+    bool peers_fault;         /* in PHASE_FAILING: it was the peer's operation that failed */
     uint8_t dial;             /* enum dial_step */
-    bool piggybacks_acks; /* on messages too: the peer has sent more than plain ones, so it has a
-                        use for it */
-    bool old_link;        /* it was up before this connect, so its peer may have been long gone */
+    /* Messages carry acknowledgements too. Off until the peer sends something that needs one. */
+    bool piggybacks_acks;
+    bool old_link; /* the link is older than this connect, so its peer may be long gone */
 
     /* For the close timeout. */
-    bool advanced;         /* since the last check */
-    bool probing;          /* the peer has not spoken since this side asked how far it is */
-    uint8_t idle_probes;   /* sent since it last advanced */
+    bool advanced;         /* there was progress since the last check */
+    bool probing;          /* a probe is out, and no frame has come since */
+    uint8_t idle_probes;   /* probes sent since the last progress */
     uint32_t traffic_seen; /* link_traffic() at the last check */
 
-    struct list turn; /* in the link's `turns`, or `unsent` */
+    struct list turn; /* in the link's `turns`; or in `unsent` while the connect waits */
     struct list departing;
 };
 
 enum turn {
     TURN_IDLE,  /* nothing more to send until something happens */
-    TURN_AGAIN, /* there is more */
+    TURN_AGAIN, /* there is more to send */
     TURN_FULL,  /* the pipe had no room */
     TURN_GONE,  /* the connection has ended, and the channel is freed */
 };
@@ -114,7 +121,7 @@ static inline bool channel_is_failing(const struct channel *channel)
     return channel->conn->phase == PHASE_FAILING;
 }
 
-/* Has the channel take a turn: soon if `urgent`, otherwise at the latest in the next service. */
+/* Gives the channel a turn to send: at once if `urgent`, and otherwise by the next service. */
 static inline void channel_schedule(struct channel *channel, bool urgent)
 {
     struct link *link = channel->link;
@@ -181,8 +188,8 @@ int target_take_data(struct channel *channel, size_t length);
 void target_take_payload(struct channel *channel, const uint8_t *bytes, size_t length);
 
 /*
- * The zero-copy form of that. If the first gives a sink, the pipe may read straight into the sink's
- * span; the second then counts those bytes.
+ * The zero-copy form of target_take_payload(). If target_sink() gives a sink, the pipe may read
+ * into its span. target_sink_filled() then counts those bytes.
  */
 struct sink *target_sink(struct channel *channel);
 void target_sink_filled(struct channel *channel, size_t length);

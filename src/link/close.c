@@ -11,13 +11,16 @@
 #include "link/unexpected.h"
 #include "link/writer.h"
 
-enum { MAX_IDLE_PROBES = 4 }; /* answered without progress; then the link's traffic is no excuse */
+/*
+ * After this many probes without progress, other traffic on the link no longer counts as progress.
+ */
+enum { MAX_IDLE_PROBES = 4 };
 
 void channel_leave_link(struct channel *channel)
 {
     struct link *link = channel->link;
     if (link->pipe)
-        pipe_reclaim(link->pipe); /* the connection's buffers go back to the program */
+        pipe_reclaim(link->pipe); /* the connection's buffers return to the program */
     map_remove(&link->channels, channel->id);
     list_remove(&channel->turn);
     list_remove(&channel->departing);
@@ -38,7 +41,7 @@ static bool has_work_undone(const struct channel *channel)
     return channel->conn->sends.head || channel->out.done != channel->out.sent;
 }
 
-/* A side that disconnects does not wait for itself to post receives. */
+/* A side that has disconnected does not wait for its own program to take unexpected messages. */
 static bool peer_has_finished(const struct channel *channel)
 {
     return channel->in.unexpected.head ? channel->conn->disconnected : channel->in.ended;
@@ -62,7 +65,7 @@ enum turn channel_advance_close(struct channel *channel)
     return TURN_GONE;
 }
 
-/* Whether its own frames, or the peer's answer, may be queued behind other traffic of the link. */
+/* Whether the channel's frames, or the answer to its probe, may be queued behind other traffic. */
 static bool waits_for_link(const struct channel *channel)
 {
     return channel->probing || list_linked(&channel->turn) ||
@@ -104,7 +107,9 @@ void channel_lose_peer(struct channel *channel, int status, const char *reason)
     }
 }
 
-/* A plain send may have ended already. Then only the final event can tell. */
+/*
+ * The operation that the peer's CLOSE names as failed. Null if that was a send that has completed.
+ */
 static struct op *failed_operation(struct channel *channel, const struct control_frame *close)
 {
     struct op *oldest = conn_oldest(channel->conn);
@@ -125,7 +130,7 @@ int channel_on_close(struct channel *channel, const struct control_frame *close)
         return WEFT_E_PROTOCOL;
     if (status != WEFT_OK && !status_is_error(status))
         status = WEFT_E_ABORTED;
-    /* A peer that tired of waiting after its FIN has still sent everything. */
+    /* A peer that timed out after sending its FIN has still sent everything. */
     if (status == WEFT_E_ABORTED && channel->in.ended)
         status = WEFT_OK;
 

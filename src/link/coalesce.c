@@ -1,21 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Coalescing. A lone send leaves at once. Those that follow hard on it can share a system call, if
- * they wait for the program's next poll. But a program may turn to other work instead. So a link
- * holds sends back only while its program has lately ended each burst with a poll at once.
+ * Coalescing. A lone send is flushed at once. The further sends of a burst can share a system call,
+ * if they wait for the program's next poll. But a program may go on to other work without polling.
+ * So a link holds sends back only while its program has lately polled right after each burst.
+ * `trust` measures that.
  */
 #include "base/clock.h"
 #include "link/link.h"
 
 enum {
-    BURST_GAP_US = 20,          /* a post this close to the one before continues a burst */
-    PROMPT_US = 100,            /* a poll this close to the last post has come at once */
-    US_PER_POST = 2,            /* what is allowed for each post that has not read the clock */
-    POSTS_TO_PAY_FOR_TICKS = 8, /* to hold, the background thread must be woken to tick */
+    BURST_GAP_US = 20, /* a post this soon after the previous one continues a burst */
+    PROMPT_US = 100,   /* a poll this soon after the last post is prompt */
+    US_PER_POST = 2,   /* the assumed duration of a post that did not read the clock */
+    /* Holding needs the background thread to tick, and waking it has a cost. */
+    POSTS_TO_PAY_FOR_TICKS = 8,
     LONE_SETUPS = 4,
     SETUPS_PER_FLUSH = 32,
     TRUST_TO_HOLD = 128,
-    MAX_TRUST = 2 * TRUST_TO_HOLD, /* so that one preemption is forgiven */
+    MAX_TRUST = 2 * TRUST_TO_HOLD, /* trust then survives one late poll */
 };
 
 static bool is_background(const struct link *link)
@@ -38,14 +40,14 @@ bool coalescing_flushes(struct link *link)
             coalescing->trust >= TRUST_TO_HOLD && latest_post_is_within(coalescing, BURST_GAP_US);
         coalescing->by_handler = is_background(link);
         if (is_ticking || latest_post_is_within(coalescing, BURST_GAP_US))
-            pipe_schedule(link->pipe); /* so that the next poll is seen */
+            pipe_schedule(link->pipe); /* so that the next poll ends the burst */
     }
     return !coalescing->holding;
 }
 
 /*
- * Setting up can afford to wait for a tick, so a burst of it needs no trust. It leaves in parts,
- * for the peer to work on meanwhile.
+ * A connect or an accept can afford to wait for a tick, so a burst of them needs no trust. It is
+ * flushed in parts, for the peer to work on meanwhile.
  */
 bool coalescing_flushes_setup(struct link *link)
 {
@@ -63,8 +65,8 @@ void coalescing_note_post(struct coalescing *coalescing)
 }
 
 /*
- * A service by the background thread says nothing for the program's own threads. Replies bring one
- * about in the middle of a burst, so it counts against them only if sends had to wait for it.
+ * Updates `trust`. A service by the background thread does not show that the program polls. But
+ * incoming replies can cause one in mid-burst, so it lowers the trust only if sends were held.
  */
 NOINLINE void coalescing_end_burst(struct link *link)
 {

@@ -9,7 +9,9 @@ void channel_fail_own(struct channel *channel, struct op *op, int status)
     channel_begin_failing(channel, op, status);
 }
 
-/* Only a peer that lies can answer bytes that have not left. They are the program's again now. */
+/*
+ * Only a faulty peer acknowledges bytes that have not left. The pipe must stop reading the buffer.
+ */
 static ALWAYS_INLINE void reclaim_if_unsent(struct pipe *pipe, const struct op *op)
 {
     if (UNLIKELY(op->pipe_offset > pipe->departed))
@@ -35,7 +37,7 @@ void completion_advance(struct channel *channel)
     }
 }
 
-/* Something that an operation or the close may have been waiting for has come. */
+/* An acknowledgement, credit or a reply has come: completes what is done, and resumes sending. */
 static NOINLINE void resume_after_ack(struct channel *channel)
 {
     channel->advanced = true;
@@ -84,7 +86,7 @@ static void end_answered(struct channel *channel, int status)
     resume_after_ack(channel);
 }
 
-/* Its frame has acknowledged all before it, so a reply is always for the oldest operation. */
+/* The frame has acknowledged all earlier operations, so a reply is always for the oldest. */
 int completion_begin_reply(struct channel *channel, const struct frame *frame)
 {
     struct initiator *out = &channel->out;
@@ -96,7 +98,10 @@ int completion_begin_reply(struct channel *channel, const struct frame *frame)
         int status = (int)frame->argument;
         if (status >= 0 || frame->length || !may_fail(channel, event->type, event->flags))
             return link_violation("its reply has a status that is out of place");
-        /* Any other status would tell the program that the connection has ended. */
+        /*
+         * Pass on only a refusal. Any other status would tell the program that the connection has
+         * ended.
+         */
         bool is_refusal = status <= WEFT_E_NO_REGION && status >= WEFT_E_NOT_DURABLE;
         end_answered(channel, is_refusal ? status : WEFT_E_ACCESS);
         return 1;

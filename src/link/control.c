@@ -10,7 +10,7 @@ struct control {
 
 static size_t memory_of(const struct control *control)
 {
-    return sizeof *control + control->length + sizeof(max_align_t); /* with malloc's share */
+    return sizeof *control + control->length + sizeof(max_align_t); /* with malloc's overhead */
 }
 
 static void free_oldest_control(struct link *link)
@@ -46,7 +46,8 @@ void link_send_control(struct link *link, struct frame frame, const void *head, 
     size_t size = encode_control(link, frame, header);
     size_t length = size + frame.length;
     if (frame.type == FRAME_CLOSE)
-        pipe_advance_epoch(link->pipe); /* the peer's direct access pauses until it has read this */
+        /* The peer stops direct access until it has read this frame. */
+        pipe_advance_epoch(link->pipe);
     if (link->links->control_bytes > MAX_CONTROL_BYTES &&
         link->control_bytes > FREE_CONTROL_BYTES) {
         link_fail_later(link, FAIL(WEFT_E_LIMIT, "the peer has stopped reading its link"));

@@ -1,18 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Windows, their budget, and the frames that tell of them. */
+/* Windows, their budget, and the credit that advertises them. */
 #include "link/credit.h"
 
 #define RECALL_PERIOD SECOND
 
 enum { MAX_WIDE = UINT16_MAX };
 
-/* An orphan has no link, and links are a context's first transport. */
+/* Goes through the context, since an orphan has no link. Links are the first transport. */
 static struct windows *windows_of(const struct channel *channel)
 {
     return &CONTAINER_OF(channel->conn->context->transports[0], struct links, transport)->windows;
 }
 
-/* What the peer is told. Until a recall is confirmed, it may still use the wide window. */
+/* The window that the peer is told of. It may still use the wide one until it confirms a recall. */
 static uint32_t advertised_window(const struct target *in)
 {
     return in->window == WINDOW_WIDE ? WIRE_WINDOW : WIRE_MIN_WINDOW;
@@ -28,7 +28,7 @@ static uint64_t cost_started(const struct target *in)
     return in->granted + (uint64_t)(advertised_window(in) / 2 - in->until_credit);
 }
 
-/* More credit is due when half the window has started, counting from now. */
+/* Sets the window. New credit is due once half of it has been used, counting from now. */
 static void restart_count(struct target *in, enum window_state window)
 {
     in->granted = cost_started(in);
@@ -66,20 +66,20 @@ static void take_wide_slot(struct windows *windows, struct channel *channel)
     restart_count(&channel->in, WINDOW_WIDE);
 }
 
-/* For a channel that has a slot now, or keeps it. */
+/* Tells the peer that its window is wide. The channel has a slot. */
 static void announce_wide(struct channel *channel)
 {
     channel->in.window_flags |= WINDOW_FLAG_WIDE;
     schedule_credit(channel);
 }
 
-/* Unique among a context's connections, and not 0. */
+/* The channel's key in `stalled`: unique among a context's connections, and not 0. */
 static uint32_t key_of(const struct channel *channel)
 {
     return (uint32_t)(uintptr_t)channel->conn->handle;
 }
 
-/* It goes to a channel whose sender may be stalled, since that one has no occasion to ask again. */
+/* Passes the slot to a stalled channel, whose sender has no credit left with which to ask. */
 static void free_wide_slot(struct windows *windows, struct channel *channel)
 {
     struct channel *last = windows->wide[windows->count--];
@@ -127,7 +127,7 @@ static void recall_idle(struct timer *timer)
     }
 }
 
-/* For a narrow channel. False if it must stay so for now. */
+/* Gives a narrow channel a wide window. False if the budget has none free. */
 static bool widen_window(struct channel *channel)
 {
     struct windows *windows = windows_of(channel);
@@ -140,14 +140,16 @@ static bool widen_window(struct channel *channel)
     return true;
 }
 
-/* With less than this waiting, the sender of a narrow channel still has credit for a frame. */
+/* Whether enough waits that the sender on a narrow channel may lack credit for its next frame. */
 static bool may_be_stalled(const struct target *in)
 {
     return in->unexpected_cost > WIRE_MIN_WINDOW / 8;
 }
 
-/* Wire version 1 knows only the window in the hello. */
-void credit_open(struct channel *channel, struct frame *conn_params)
+/*
+ * Wire version 1 has only the fixed window of the hello, so it gets a wide one outside the budget.
+ */
+void credit_open(struct channel *channel, struct frame *frame)
 {
     struct windows *windows = windows_of(channel);
     channel->in.until_credit = advertised_window(&channel->in) / 2;
@@ -156,7 +158,7 @@ void credit_open(struct channel *channel, struct frame *conn_params)
     else if (2 * windows->count < windows->capacity)
         take_wide_slot(windows, channel);
     else
-        credit_add(channel, conn_params);
+        credit_add(channel, frame);
 }
 
 void credit_close(struct channel *channel)
@@ -165,16 +167,17 @@ void credit_close(struct channel *channel)
         free_wide_slot(windows_of(channel), channel);
 }
 
-uint64_t credit_first_limit(const struct link *link, const struct frame *conn_params)
+uint64_t credit_first_limit(const struct link *link, const struct frame *frame)
 {
-    return conn_params->flags & FRAME_HAS_CREDIT
-               ? min_size(conn_params->credit.limit, link->peer_window)
-               : link->peer_window;
+    return frame->flags & FRAME_HAS_CREDIT ? min_size(frame->credit.limit, link->peer_window)
+                                           : link->peer_window;
 }
 
-/* ---- Telling the peer ---- */
+/* ---- Advertising credit ---- */
 
-/* A pool's receives are not set aside for any one connection, so only those used count. */
+/*
+ * A pool's receives are not reserved for any one connection, so only the used ones are advertised.
+ */
 void credit_add(const struct channel *channel, struct frame *frame)
 {
     const struct conn *conn = channel->conn;
@@ -191,7 +194,9 @@ NOINLINE void credit_make_due(struct channel *channel)
     if ((int16_t)(in->covered - channel->conn->counters.received) > 0)
         return;
     in->credit_due = in->renewed = true;
-    /* While the peer has much left, the program's reply may go first. */
+    /*
+     * It is urgent only if the peer is short of credit. Otherwise the program's reply goes first.
+     */
     channel_schedule(channel, in->until_credit < -(int64_t)advertised_window(in) / 4);
 }
 
@@ -206,10 +211,13 @@ void credit_prepare(struct channel *channel, struct frame *frame)
     frame->argument = in->window_flags;
 }
 
-/* A message that has a receive needs no credit. So more can wait until half are used. */
+/*
+ * A message that has a receive needs no credit. So no new credit is due until half the advertised
+ * receives are used. Returns the count of received messages at that point.
+ */
 static uint16_t count_covered(const struct channel *channel, uint64_t receives)
 {
-    enum { MAX_LEAD = 2048 }; /* the count wraps round */
+    enum { MAX_LEAD = 2048 }; /* keeps the 16-bit comparison valid */
     uint64_t received = channel->conn->counters.received;
     size_t lead = channel->link->version == WIRE_OLDEST_VERSION ? 0 : receives - received;
     return (uint16_t)(received + min_size(lead, MAX_LEAD) / 2);
@@ -229,7 +237,7 @@ void credit_sent(struct channel *channel, const struct frame *frame)
     in->window_flags = 0;
 }
 
-/* All that the peer sent under the wide window has come. */
+/* The peer has confirmed a recall. The channel keeps its wide window if it has begun to need it. */
 static void end_recall(struct channel *channel)
 {
     struct target *in = &channel->in;
@@ -263,9 +271,9 @@ int credit_take_window_flags(struct channel *channel, uint32_t flags)
     return 0;
 }
 
-/* ---- What waits ---- */
+/* ---- Unexpected operations ---- */
 
-/* After a cancel. Until the peer hears of it, it sends without credit what has no receive now. */
+/* True after a cancel: the peer may send, without credit, a message whose receive is gone. */
 static bool has_advertised_too_many(const struct channel *channel)
 {
     return !channel->conn->pool && channel->in.advertised_receives > channel->conn->receives_posted;
@@ -309,11 +317,15 @@ int credit_charge(struct channel *channel, size_t cost)
     if (in->unexpected_cost + cost > allowed_window(in))
         return overdraw(channel, cost);
     in->unexpected_cost += (uint32_t)cost;
-    /* A program may wait for its sends before it posts receives, as far as the budget allows. */
+    /*
+     * Widen the window of a stalled sender: its program may wait for the send before receives are
+     * posted.
+     */
     if (in->window != WINDOW_NARROW || !may_be_stalled(in))
         return 0;
     if (!widen_window(channel) && !map_get(&windows_of(channel)->stalled, key_of(channel)))
-        map_put(&windows_of(channel)->stalled, key_of(channel), channel); /* or it stays narrow */
+        /* On failure it just stays narrow. */
+        map_put(&windows_of(channel)->stalled, key_of(channel), channel);
     return 0;
 }
 
@@ -330,5 +342,5 @@ void credit_discharge(struct channel *channel, size_t cost)
         return;
     map_remove(&windows->stalled, key_of(channel));
     if (in->slot)
-        recall_soon(windows, &channel->conn->context->loop); /* it may fall idle now */
+        recall_soon(windows, &channel->conn->context->loop); /* its wide window may be idle now */
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Handing regions to a peer, and mapping the peer's. */
+/* Offering regions to a peer, and mapping the regions that the peer offers. */
 #include "link/direct.h"
 
 #include <sys/mman.h>
@@ -26,7 +26,7 @@ static size_t find_free_slot(const _Atomic uint16_t *generations)
     return slot;
 }
 
-/* If it cannot be passed now, the next access tries again. */
+/* Sends the region's memfd to the peer. If that fails now, the next access tries again. */
 void direct_offer(struct link *link, const struct region *region)
 {
     uint32_t key = region->extent.key;
@@ -43,18 +43,18 @@ void direct_offer(struct link *link, const struct region *region)
                                         .generation = ++generations[slot] };
     if (link->pipe->ops->share(link->pipe, &offer, sizeof offer, region->backing->fd))
         return;
-    /* Generations advance only with offers that fit the socket, so none wraps round unseen. */
+    /* Undo it: if failed offers advanced the generation, it could wrap round unseen by the peer. */
     generations[slot]--;
     map_remove(&link->offered, key);
 }
 
-/* A full barrier: a peer that reads what becomes of the memory afterwards will see this too. */
+/* A full barrier: a peer that sees any later change of the memory also sees the slot freed. */
 static void free_direct_slot(_Atomic uint16_t *slot)
 {
     atomic_fetch_add(slot, 1);
 }
 
-/* The frame only lets the peer free its mapping. */
+/* Freeing the slot stops the access. The REVOKE frame only lets the peer free its mapping. */
 bool direct_revoke(struct link *link, const struct region *region)
 {
     struct frame revoke = { .type = FRAME_REVOKE, .argument = region->extent.key };
@@ -66,7 +66,7 @@ bool direct_revoke(struct link *link, const struct region *region)
     return true;
 }
 
-/* The peer can write any numbers there, so they are only ever shown. */
+/* The peer can write any numbers there, so they are used only for statistics. */
 void direct_collect_counts(struct link *link)
 {
     if (!link->ready || !has_direct_access(link))
@@ -97,7 +97,10 @@ static void forget_mapping(struct link *link, uint32_t key)
     unmap_region(map_remove(&link->mappings, key));
 }
 
-/* A later offer with the same key may have overtaken the REVOKE. */
+/*
+ * The mapping is kept if it is valid: a later offer with the same key may have overtaken the
+ * REVOKE.
+ */
 void direct_unmap_revoked(struct link *link, uint32_t key)
 {
     const struct mapping *mapping = map_get(&link->mappings, key);
@@ -105,7 +108,9 @@ void direct_unmap_revoked(struct link *link, uint32_t key)
         forget_mapping(link, key);
 }
 
-/* An offer may overtake the REVOKE that makes room for it. False if there is no room even so. */
+/*
+ * An offer may overtake the REVOKE that makes room for it, so drop revoked mappings. False if full.
+ */
 static bool make_room_for_mapping(struct link *link)
 {
     const struct map *all = &link->mappings;
@@ -114,7 +119,7 @@ static bool make_room_for_mapping(struct link *link)
     return all->count < MAX_MAPPINGS;
 }
 
-/* On any failure the region is simply reached through the pipe. */
+/* On any failure, the region is reached through the pipe. */
 static void map_region(struct link *link, const struct region_offer *offer, int fd)
 {
     const struct extent *extent = &offer->extent;
@@ -132,12 +137,12 @@ static void map_region(struct link *link, const struct region_offer *offer, int 
                                  .slot = &link->pipe->peer_status->generations[offer->slot],
                                  .generation = offer->generation,
                                  .counts = link->pipe->own_status };
-    /* Its REVOKE may have overtaken the offer. */
+    /* The region's REVOKE may have overtaken the offer. */
     if (!mapping_is_valid(mapping) || map_put(&link->mappings, extent->key, mapping) < 0)
         unmap_region(mapping);
 }
 
-/* A word that is aligned at the target must be so in the mapping too. */
+/* The last check keeps a word that is aligned at the target aligned in the mapping. */
 static bool is_well_formed(const struct region_offer *offer)
 {
     const struct extent *extent = &offer->extent;
@@ -172,7 +177,7 @@ void direct_forget_all(struct link *link)
 {
     size_t position = 0;
     direct_collect_counts(link);
-    while (link->offered.count) /* no close of a region will find this link any more */
+    while (link->offered.count) /* closing a region will not find this link any more */
         free_direct_slot(map_take_any(&link->offered, &position));
     while (link->mappings.count)
         unmap_region(map_take_any(&link->mappings, &position));

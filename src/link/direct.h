@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Direct access. When a peer of the same user first reaches a region in a memfd through the pipe,
- * it is handed that memfd. From then on it does the checks and the copying itself.
+ * Direct access. When a peer of the same user first accesses a memfd region through the shm pipe,
+ * the target offers it the memfd. From then on the initiator checks and copies by itself.
  *
- * Each offer takes a slot in the target's `direct_status`, and holds for as long as the slot keeps
- * its generation. Offers and REVOKE frames travel apart, so only the slot says what is valid.
+ * Each offer takes a slot in the target's `direct_status`, in shared memory, and is valid while the
+ * slot keeps its generation. Offers travel over a socket and REVOKE frames through the ring, in no
+ * fixed order, so only the slot says what is valid.
  */
 #pragma once
 
@@ -12,9 +13,9 @@
 #include "core/region.h"
 #include "link/channel.h"
 
-enum { DIRECT_STEP = MIB }; /* a longer copy takes turns with other work */
+enum { DIRECT_STEP = MIB }; /* a longer copy is done in steps, with other work between */
 
-/* The note that goes with a memfd. It is part of the wire. */
+/* The message that goes with a memfd. Its layout is part of the wire. */
 struct region_offer {
     struct extent extent;
     uint64_t offset; /* of the region in the file */
@@ -27,7 +28,7 @@ struct mapping {
     uint8_t *data;
     const _Atomic uint16_t *slot;
     uint16_t generation;
-    struct direct_status *counts; /* this side's */
+    struct direct_status *counts; /* this side's byte counters, which the peer reads */
 };
 
 /* ---- The target ---- */
@@ -37,7 +38,10 @@ void direct_offer(struct link *link, const struct region *region);
 /* True if the peer had the region mapped. A REVOKE frame is then queued, for the caller to push. */
 bool direct_revoke(struct link *link, const struct region *region);
 
-/* Adds what the peer has counted since the last call to its route's and the context's counts. */
+/*
+ * Adds the bytes that the peer has accessed since the last call to the route's and context's
+ * counters.
+ */
 void direct_collect_counts(struct link *link);
 
 /* ---- The initiator ---- */
@@ -45,7 +49,7 @@ void direct_collect_counts(struct link *link);
 void direct_on_offer(void *owner, const void *message, size_t length, int fd);
 void direct_unmap_revoked(struct link *link, uint32_t key);
 
-/* For both roles, before the link's pipe is closed. */
+/* Withdraws all offers, and unmaps the peer's regions. Call it before the pipe is closed. */
 void direct_forget_all(struct link *link);
 
 static ALWAYS_INLINE bool mapping_is_valid(const struct mapping *mapping)
@@ -54,9 +58,11 @@ static ALWAYS_INLINE bool mapping_is_valid(const struct mapping *mapping)
 }
 
 /*
- * Null unless the region is mapped and allows the operation; a violation is for the target to find
- * and report. The target's epoch runs ahead while it has closed a connection that this side has not
- * heard of, and that may be this one.
+ * The mapping through which `wr` can be done, or null. A forbidden access gets null too, so that
+ * the target finds and reports it.
+ *
+ * The target's epoch counts the CLOSE frames that it has sent. While any of those is unread, it may
+ * be this connection's, so nothing goes direct.
  */
 static ALWAYS_INLINE const struct mapping *direct_find(const struct channel *channel,
                                                        const struct work_request *wr)
@@ -79,7 +85,7 @@ void direct_gather(uint8_t *to, struct cursor *from, size_t length);
 
 /*
  * Carries out `length` bytes of an operation, from `offset` on. False if the region was closed
- * meanwhile, so that what it read cannot be trusted; the operation must then take the pipe.
+ * meanwhile, so that the data read cannot be trusted. The operation must then take the pipe.
  */
 static ALWAYS_INLINE bool direct_apply(struct channel *channel, const struct mapping *mapping,
                                        const struct work_request *wr, uint64_t offset,
@@ -97,7 +103,7 @@ static ALWAYS_INLINE bool direct_apply(struct channel *channel, const struct map
         mapping->counts->bytes_written += length;
         direct_gather(remote, &rest, length);
     } else if (wr->type == WEFT_FLUSH || wr->type == WEFT_READ) {
-        barrier_full(); /* the writes before it leave this core's store buffer */
+        barrier_full(); /* earlier writes leave this core's store buffer first */
         mapping->counts->bytes_read += length;
         cursor_scatter(&rest, remote, length);
     } else {
@@ -106,7 +112,7 @@ static ALWAYS_INLINE bool direct_apply(struct channel *channel, const struct map
         cursor_scatter(&rest, (const uint8_t *)&old, length);
     }
     *cursor = rest;
-    barrier_loads(); /* the data is read before the slot that vouches for it */
+    barrier_loads(); /* read the data before checking that the slot is still valid */
     if (wr->type == WEFT_WRITE || LIKELY(mapping_is_valid(mapping)))
         return true;
     channel->out.closed_key = mapping->extent.key;
@@ -114,9 +120,9 @@ static ALWAYS_INLINE bool direct_apply(struct channel *channel, const struct map
 }
 
 /*
- * After direct_apply() has failed, the operation must fail at the target too. Its key may be valid
- * again by then, through weft_region_share(), and an atomic would be applied twice. No region has
- * the key 0.
+ * After direct_apply() has failed, the operation must fail at the target too. Through
+ * weft_region_share() its key may be valid again by then, and an atomic would be applied twice. So
+ * it is sent with the key 0, which no region has.
  */
 static inline void direct_forbid_repeat(struct initiator *out, struct op *record)
 {

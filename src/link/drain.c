@@ -6,8 +6,9 @@
 #define RECEIPT_PERIOD (DEFAULT_CLOSE_TIMEOUT / 8)
 
 /*
- * A relay with buffers takes a sender's bytes long before they arrive. So that a sender which is
- * closing can tell that from a peer that does nothing, a steady flow of input is confirmed.
+ * A buffering relay accepts a sender's bytes long before they arrive. A closing sender must be able
+ * to tell that from a peer that does nothing. So a side that only receives sends a RECEIPT now and
+ * then.
  */
 void link_confirm_input(struct link *link)
 {
@@ -15,7 +16,8 @@ void link_confirm_input(struct link *link)
     int64_t quiet = now - link->input_at;
     link->input_at = now;
     if (quiet > DEFAULT_CLOSE_TIMEOUT || link->pipe->committed != link->committed_at_receipt) {
-        link->receipt_due_at = now + RECEIPT_PERIOD; /* the flow is new, or is being answered */
+        /* The flow is new, or other frames answer it. */
+        link->receipt_due_at = now + RECEIPT_PERIOD;
     } else if (now >= link->receipt_due_at) {
         link->receipt_due_at = now + RECEIPT_PERIOD;
         link_send_control(link, (struct frame){ .type = FRAME_RECEIPT }, NULL, 0, NULL, 0);
@@ -57,8 +59,8 @@ static bool holds_completed_sends(const struct link *link)
 }
 
 /*
- * Whatever the peer sends to a closed socket resets it, and the kernel then drops what it has not
- * sent. So sends that have succeeded are waited for, as long as the peer's host lives.
+ * If the peer sends anything to a closed socket, the kernel resets it and drops its unsent bytes.
+ * So the link waits until completed sends have left, for as long as the peer's host lives.
  */
 enum linger_state link_linger(struct link *link)
 {

@@ -7,11 +7,8 @@
 
 enum { FAST_PATH_LIMIT = 16 * KIB };
 
-/*
- * The `start` of links, cut down to shm and to operations of at most FAST_PATH_LIMIT bytes; it
- * leaves the rest to the slot. The core names it, so that it is inlined into each posting function.
- */
+/* The `start` slot of links, cut down to shm and to operations of up to FAST_PATH_LIMIT bytes. */
 unsigned link_start_fast(struct conn *conn, const struct work_request *wr, struct op *record);
 
-/* Where `has_fast_path` is set: fetches the line for the next frame, while a send is checked. */
+/* Prefetches the ring's next cache line while a send is being checked. Needs `has_fast_path`. */
 void link_prepare_start(const struct conn *conn);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Recording a link's failure from the middle of its work, where it cannot be freed. */
+/* Recording a link's failure in the middle of its work, where the link cannot be freed. */
 #include "link/link.h"
 
 int link_violation(const char *what)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * This side's operations: starting them within the peer's credit, and ending them in order. One
- * that fits a frame starts within its post. Any other waits in the connection's list, and goes on
- * in the channel's turns. Both use send_op_frame().
+ * Sending this side's operations, within the peer's credit. An operation that fits one frame starts
+ * within its post. Any other waits in the connection's send queue, and is sent in the channel's
+ * turns. Both ways use send_op_frame(). completion.c takes over once an operation is sent.
  */
 #include "link/initiator.h"
 
@@ -13,10 +13,10 @@
 _Static_assert((int)FAST_PATH_LIMIT <= SHM_MAX_PAYLOAD, "what starts quickly fits one frame");
 
 enum {
-    GATHER_LIMIT = 16 * KIB, /* a longer buffer gets a frame to itself, and is not copied here */
+    GATHER_LIMIT = 16 * KIB, /* a longer buffer gets its own frame, to avoid a gathering copy */
     /*
-     * An operation goes direct only when all before it are done. A stream that has begun in the
-     * pipe would never get there, so after this much it waits once.
+     * An operation can go direct only when all before it are done. Until then it may take a detour
+     * through the pipe. A stream would do so for ever, so after this many bytes it waits once.
      */
     DETOUR_LIMIT = 32 * KIB,
     DETOUR_COST = KIB,
@@ -27,16 +27,16 @@ static ALWAYS_INLINE bool needs_receive(unsigned type, unsigned flags)
     return type == WEFT_SEND || flags & WEFT_IMMEDIATE;
 }
 
-/* ---- Sending a request ---- */
+/* ---- Sending an operation ---- */
 
-/* Whether every message so far and `more` have a receive, so that nothing can wait at the peer. */
+/* Whether the peer has receives for all messages so far and `more`, so that no credit is needed. */
 static bool is_expected(const struct channel *channel, unsigned more)
 {
     return channel->link->version != WIRE_OLDEST_VERSION &&
            channel->out.messages + more <= channel->out.granted.receives;
 }
 
-/* How much of `left` bytes the next frame would take if there were credit. */
+/* How many of `left` bytes the next frame would take, given enough credit. */
 static ALWAYS_INLINE size_t next_part(const struct channel *channel, struct cursor payload,
                                       size_t left)
 {
@@ -47,8 +47,8 @@ static ALWAYS_INLINE size_t next_part(const struct channel *channel, struct curs
 }
 
 /*
- * Silent operations ask only when the queue begins to fill. A connection's first send does too,
- * since the peer's messages carry acknowledgements only from then on.
+ * Whether the operation asks for an acknowledgement. A silent one asks only when the send queue is
+ * half full, or if it is the first send that needs one: that turns on the peer's piggybacking.
  */
 static ALWAYS_INLINE bool wants_ack(const struct channel *channel, unsigned type, unsigned flags)
 {
@@ -69,7 +69,7 @@ static ALWAYS_INLINE void describe_access(struct frame *frame, const struct work
     frame->compare = wr->compare;
 }
 
-/* A reply brings the acknowledgement of all before it. */
+/* Updates `asked` and `ack_reason`. A reply also acknowledges all earlier operations. */
 static ALWAYS_INLINE void note_asking(struct channel *channel, const struct work_request *wr,
                                       bool asks)
 {
@@ -84,14 +84,16 @@ static ALWAYS_INLINE void note_asking(struct channel *channel, const struct work
     }
 }
 
-/* Whether its buffers stay Weft's until it ends, and it does not end before they have departed. */
+/*
+ * Whether the buffers stay valid until they have left the pipe, so that the pipe may borrow them.
+ */
 static ALWAYS_INLINE bool outlasts_post(const struct work_request *wr)
 {
     bool may_end_at_once = wr->flags & WEFT_SILENT && ends_on_departure(wr->type, wr->flags);
     return !(wr->flags & WEFT_COPY) && !may_end_at_once;
 }
 
-/* Sends a request's first frame, with `part` bytes of its payload; see channel_begin_frame(). */
+/* Sends an operation's first frame, with `part` bytes of payload. False if the pipe is full. */
 static ALWAYS_INLINE bool send_op_frame(struct channel *channel, const struct work_request *wr,
                                         struct cursor *payload, size_t part, unsigned flags,
                                         bool fast)
@@ -116,12 +118,12 @@ static ALWAYS_INLINE bool send_op_frame(struct channel *channel, const struct wo
     out->credit -= (int64_t)(WIRE_OP_COST + part);
     out->messages += needs_receive(wr->type, wr->flags);
     note_asking(channel, wr, frame.flags & FRAME_WANT_ACK);
-    out->sent += fast; /* its frame is its last */
+    out->sent += fast; /* on the fast path, this is the only frame */
     channel_end_frame(&chunk, payload, part, fast);
     return true;
 }
 
-/* Its last byte has been committed. True if its bytes have also left this process. */
+/* Call it after an operation's last frame. True if its bytes have also left this process. */
 static bool note_sent(struct channel *channel, struct op *record)
 {
     struct link *link = channel->link;
@@ -136,7 +138,10 @@ static bool note_sent(struct channel *channel, struct op *record)
 
 /* ---- Starting within the post ---- */
 
-/* The program may be answering what the peer sent after a read, so that reply must go first. */
+/*
+ * Whether the operation can go out at once, in one frame. Queued replies go first: this operation
+ * may answer a message that the peer sent after its read.
+ */
 static ALWAYS_INLINE bool may_send_now(const struct channel *channel, const struct work_request *wr)
 {
     if (UNLIKELY(channel->link->blocked || channel->in.replies.head) ||
@@ -148,8 +153,9 @@ static ALWAYS_INLINE bool may_send_now(const struct channel *channel, const stru
 }
 
 /*
- * For a request just sent: whether it is a message that neither asks for an acknowledgement nor
- * carries one that the peer waits for. A channel that owed one is still down for its turn.
+ * Whether the frame just sent is a plain message, which only the peer's program waits for: it
+ * neither asks for an acknowledgement nor carries a due one. A due one leaves the channel in
+ * `turns`.
  */
 static ALWAYS_INLINE bool was_plain_message(const struct channel *channel, unsigned type)
 {
@@ -167,7 +173,7 @@ static ALWAYS_INLINE unsigned start_in_pipe(struct conn *conn, const struct work
     if (UNLIKELY(!may_send_now(channel, wr)) ||
         UNLIKELY(!send_op_frame(channel, wr, &payload, wr->length, 0, fast)))
         return 0;
-    if (fast) { /* a ring holds nothing back */
+    if (fast) { /* a ring needs no flush */
         if (!may_end) {
             record->sequence = channel->out.sent;
             record->pipe_offset = 0;
@@ -221,7 +227,7 @@ static ALWAYS_INLINE unsigned start_op(struct conn *conn, const struct work_requ
         if (mapping)
             return start_direct(channel, mapping, wr);
         if (awaits_reply(channel, wr->type, wr->flags))
-            return 0; /* its record must count as unanswered, and keep the buffers */
+            return 0; /* it needs a record that keeps the buffers for the reply */
     }
     return start_in_pipe(conn, wr, record, fast);
 }
@@ -229,7 +235,10 @@ static ALWAYS_INLINE unsigned start_op(struct conn *conn, const struct work_requ
 unsigned initiator_start(struct conn *conn, const struct work_request *wr, struct op *record)
 {
     struct channel *channel = conn->channel;
-    /* A long payload leaves at once, and credit that came behind it would need its own packet. */
+    /*
+     * Send due credit first. Behind a long payload, which is flushed at once, it would need a
+     * packet.
+     */
     if (UNLIKELY(channel->in.credit_due) && channel->link->pipe->holds && !channel->link->blocked)
         channel_send_credit(channel);
     return start_op(conn, wr, record, false);
@@ -257,7 +266,7 @@ unsigned link_start_fast(struct conn *conn, const struct work_request *wr, struc
     return start_op(conn, wr, record, true);
 }
 
-/* ---- Going on in turns ---- */
+/* ---- Sending in turns ---- */
 
 static void move_to(struct initiator *out, struct op *record)
 {
@@ -277,7 +286,7 @@ void initiator_enqueue(struct channel *channel, struct op *first)
     channel_schedule(channel, true);
 }
 
-/* Cuts `*part` down to the credit. False if it is better to wait for more. */
+/* Cuts `*part` down to the credit. False if too little is left, so that the operation must wait. */
 static bool fit_to_credit(const struct channel *channel, const struct work_request *wr, bool first,
                           size_t *part)
 {
@@ -303,7 +312,7 @@ static enum turn finish_sending(struct channel *channel, struct op *record)
 static bool send_first_frame(struct channel *channel, const struct work_request *wr,
                              struct op *record, size_t part, unsigned flags)
 {
-    /* In a close, each acknowledgement shows that the peer makes progress. */
+    /* During a close, each acknowledgement shows that the peer makes progress. */
     if (conn_closes_in_order(channel->conn))
         flags |= FRAME_WANT_ACK;
     record->sequence = channel->out.sent + 1;
@@ -338,7 +347,9 @@ static enum turn send_part(struct channel *channel, const struct work_request *w
     return part == left ? finish_sending(channel, record) : TURN_AGAIN;
 }
 
-/* The bytes of a write with an immediate are in place. Its frame then only uses up a receive. */
+/*
+ * Ends a write with an immediate whose bytes went by direct access. The frame only takes a receive.
+ */
 static enum turn send_placed_write(struct channel *channel, const struct work_request *wr,
                                    struct op *record)
 {
@@ -352,7 +363,10 @@ static enum turn send_placed_write(struct channel *channel, const struct work_re
     return finish_sending(channel, record);
 }
 
-/* A region that is revoked on the way sends the operation through the pipe, to fail there. */
+/*
+ * One step of a direct access. If the region is revoked, the operation restarts in the pipe, to
+ * fail.
+ */
 static enum turn copy_part(struct channel *channel, const struct work_request *wr,
                            struct op *record)
 {
@@ -383,9 +397,10 @@ static enum turn copy_part(struct channel *channel, const struct work_request *w
 }
 
 /*
- * Whether an operation that could go direct had better follow earlier ones through the pipe than
- * wait for them. A program that writes and then notifies, one pair at a time, waits: the answer is
- * on its way. A flag never does, since its program may go on to spin on memory.
+ * Whether an operation that could go direct should follow earlier ones through the pipe, and not
+ * wait for them. A program that alternates one write and one notifying send waits, since the
+ * acknowledgement is on its way. A write of up to a cache line does not: it may be a flag that
+ * somebody spins on.
  */
 static bool takes_detour(const struct channel *channel, const struct op *record)
 {
@@ -396,7 +411,7 @@ static bool takes_detour(const struct channel *channel, const struct op *record)
     return out->detour + length <= DETOUR_LIMIT && (!is_lone_pair || length <= CACHE_LINE);
 }
 
-/* Chooses the way for an operation that has not started. False if it must wait. */
+/* Chooses between direct access and the pipe for an operation. False if it must wait. */
 static bool may_start(struct channel *channel, const struct work_request *wr,
                       const struct op *record)
 {

@@ -9,7 +9,7 @@ static ALWAYS_INLINE bool ends_on_departure(unsigned type, unsigned flags)
     return type == WEFT_SEND && !(flags & WEFT_DELIVERED);
 }
 
-/* Wire version 1 has no such flag, so there any failure ends the connection. */
+/* Wire version 1 lacks FRAME_MAY_FAIL, so there any failure ends the connection. */
 static ALWAYS_INLINE bool may_fail(const struct channel *channel, unsigned type, unsigned flags)
 {
     return type != WEFT_SEND && flags & WEFT_MAY_FAIL &&

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The life of a link: its service, its failure, and its end. */
+/* Creating and freeing a link, and closing it when it is idle. */
 #include "link/link.h"
 
 #include "link/direct.h"

@@ -1,7 +1,30 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A link joins two contexts through one pipe, and carries every connection between them to one
- * address. A connection's state on a link is its channel.
+ * The link transport gives RDMA's semantics in software. A link joins two contexts through one
+ * pipe, and carries every connection between them to one address. This folder is the data path.
+ * link/setup makes links and connections, and is reached only through struct link_role.
+ *
+ * Files, in order. Each calls only those listed before it.
+ *   wire_v1.c     the encoding of wire version 1
+ *   fault.c       recording a link's failure
+ *   coalesce.c    whether a post flushes the pipe
+ *   control.c     the queue of control frames
+ *   drain.c       how far output has got
+ *   credit.c      flow control
+ *   writer.c      writing a channel's frames
+ *   unexpected.c  the peer's operations that wait for a receive
+ *   channel.c     a connection's state on its link
+ *   direct.c      direct access to a peer's region
+ *   reply.c       replies to the peer's reads, atomics and flushes
+ *   target.c      carrying out the peer's operations
+ *   completion.c  completing this side's operations
+ *   initiator.c   sending this side's operations
+ *   link.c        creating and freeing a link
+ *   close.c       how a channel ends
+ *   rx.c          decoding and dispatching frames
+ *   tx.c          sharing the pipe between channels
+ *   service.c     what the loop calls
+ *   slots.c       what the core calls
  */
 #pragma once
 
@@ -17,16 +40,17 @@ struct link;
 extern const struct transport_ops link_transport;
 
 enum {
-    MAX_CONTROL_BYTES = 64 * MIB,  /* that wait, on all links; then those that add to them fail */
-    FREE_CONTROL_BYTES = 64 * KIB, /* unless they have less than this */
+    /* Queued control frames, on all links. Beyond this, a link that adds more fails. */
+    MAX_CONTROL_BYTES = 64 * MIB,
+    FREE_CONTROL_BYTES = 64 * KIB, /* but not a link that has less than this queued */
 };
 
-/* The budget for requests that wait; see credit.h. */
+/* The context's budget for unexpected operations; see credit.h. */
 struct windows {
-    struct channel **wide; /* from index 1 on */
+    struct channel **wide; /* the channels that have a slot, from index 1 on */
     size_t count, capacity;
     struct map stalled;       /* narrow channels that wait for a wide window */
-    size_t budget, overdraft; /* bytes */
+    size_t budget, overdraft; /* bytes: `waiting_bytes`, and what cancels have added beyond it */
     struct timer recall;
 };
 
@@ -35,7 +59,7 @@ struct links {
     struct transport transport;
     struct context *context;
     struct list all; /* oldest first */
-    size_t accepted; /* those that peers made */
+    size_t accepted; /* the count of links that peers dialled */
     struct windows windows;
     size_t control_bytes;
 };
@@ -43,8 +67,8 @@ struct links {
 /* What a dialler knows of the host name that it dialled. */
 struct link_name {
     union endpoint reached;
-    int64_t expires;       /* then a connect looks it up again; NEVER for a numeric address */
-    struct lookup *lookup; /* while it is being resolved */
+    int64_t expires;       /* a later connect resolves the name again; NEVER if numeric */
+    struct lookup *lookup; /* null unless the name is being resolved */
     struct timer hold;     /* runs while connects wait for a repeated lookup */
 };
 
@@ -52,10 +76,10 @@ struct link_name {
 struct coalescing {
     bool holding;
     bool by_handler;  /* the posts came from the background thread */
-    uint32_t burst;   /* posts since the last service, up to `timed_at` */
-    uint32_t untimed; /* and after it */
-    uint32_t setups;  /* connects or answers in a row */
-    uint32_t trust;   /* grows with the posts of bursts that a poll has ended at once */
+    uint32_t burst;   /* posts since the last service, until `timed_at` */
+    uint32_t untimed; /* posts since `timed_at` */
+    uint32_t setups;  /* connects, accepts and rejects in a row */
+    uint32_t trust;   /* grows with each burst that a prompt poll ends */
     int64_t timed_at; /* when a post last read the clock */
 };
 
@@ -87,68 +111,78 @@ struct link_role {
     void (*release)(struct link *link);
 };
 
+/*
+ * A link. The dialler creates it for the first connect to an address, and the listener for each
+ * socket that it accepts. Its handshake chooses the pipe, and sets `ready`. It is freed by
+ * link_fail(), when the context closes, or by its dialler once it has had no connections for a
+ * while.
+ *
+ * The context's lock guards it. Its work is done in its service, which the loop calls, and in the
+ * program's posts. Code that runs during input or output must not free it, and calls
+ * link_fail_later().
+ */
 struct link {
-    struct pipe *pipe; /* null until a dialler has its first connection */
+    struct pipe *pipe; /* null until a dialler has its TCP connection */
     struct context *context;
     bool ready;             /* the handshake is over */
-    uint8_t version;        /* of the frames: 1 until it is ready, and then the agreed one */
-    uint8_t agreed_version; /* known from the peer's hello on */
+    uint8_t version;        /* the wire version in use: 1 until `ready`, then `agreed_version` */
+    uint8_t agreed_version; /* known once the peer's hello has come */
 
     /* Output. */
     bool pending;          /* the next service has something to send, flush or complete */
-    bool blocked;          /* the pipe is full, and nobody may jump the queue */
-    bool urgent;           /* what is pending should not wait to ride on a reply */
-    bool serving;          /* in input or output, which must not be entered again */
-    struct list turns;     /* channels with something to send */
-    struct list departing; /* channels whose sends the pipe holds */
+    bool blocked;          /* the pipe is full or control frames wait, so no post may send */
+    bool urgent;           /* pending output must not wait to be piggybacked on a reply */
+    bool serving;          /* input or output is running, and must not be entered again */
+    struct list turns;     /* channels with something to send, served round-robin */
+    struct list departing; /* channels with sends that the pipe has not flushed */
     struct fifo control;
     size_t control_bytes;
-    uint64_t departed; /* the pipe's count when `departing` was last visited */
+    uint64_t departed; /* the pipe's `departed` when `departing` was last checked */
     struct coalescing coalescing;
-    size_t output_work; /* bytes in this pass */
+    size_t output_work; /* bytes sent in this call of fill_pipe() */
     uint32_t peer_window;
 
     /* Input. */
-    bool delivered; /* in a service: a receive has ended since it began */
+    bool delivered; /* this service has completed a receive */
     bool in_reply;
-    bool has_receivers;         /* the source's `sole_queue` covers some connection */
-    struct channel *in_channel; /* of the latest frame; null to discard its payload */
+    bool has_receivers;         /* some connection has set the source's `sole_queue` */
+    struct channel *in_channel; /* the channel of the latest frame; null to discard its payload */
     size_t in_left;
     struct map channels;
     uint32_t last_id;
 
     /* Direct access. */
     struct map mappings;          /* the peer's regions, by key */
-    const struct mapping *recent; /* of those, the latest to be looked up; or null */
-    uint32_t closes_seen;         /* CLOSE frames taken; the peer's epoch counts those sent */
-    struct map offered;           /* the slots of this side's regions that the peer has, by key */
-    struct access_counters collected; /* the peer's counts of its direct access, as last seen */
+    const struct mapping *recent; /* the latest mapping that was looked up, or null */
+    uint32_t closes_seen;         /* CLOSE frames received; the peer's epoch counts those sent */
+    struct map offered;           /* the slots of the regions offered to the peer, by key */
+    struct access_counters collected; /* the peer's direct access counters, as last read */
 
     /* Closing without loss. */
-    uint32_t passes;       /* of input or output that did anything */
+    uint32_t passes;       /* counts services that moved anything */
     uint32_t traffic_seen; /* link_traffic() at the last link_linger() */
     uint32_t receipts_due; /* CLOSE frames whose arrival the peer has yet to confirm */
     int64_t input_at, receipt_due_at;
     uint64_t committed_at_receipt;
-    uint64_t completed_offset; /* where in the pipe the latest send that has succeeded ends */
+    uint64_t completed_offset; /* the pipe offset after the latest completed send */
 
     /* Opening connections. */
     const struct link_role *role;
     bool dialler;
-    bool retired; /* takes no new connections */
+    bool retired; /* the link takes no new connections */
     struct address address;
     struct link_name name;
     struct transport_list allowed;
-    struct list unsent;           /* dialler: channels whose connect waits for its turn */
-    struct list pending_connects; /* listener: requests that are not answered */
-    uint32_t unanswered;          /* connects, on either side */
-    struct port *port;            /* listener: null once that is closed */
+    struct list unsent;           /* dialler: channels whose CONNECT is not sent yet */
+    struct list pending_connects; /* listener: connects that the program has not answered */
+    uint32_t unanswered;          /* the count of unanswered connects, on either side */
+    struct port *port;            /* listener: the port that accepted the link; null once closed */
 
-    int pending_error; /* negative if it must fail at its next service */
+    int pending_error; /* negative if the link must fail at its next service */
     int64_t made_at;
     struct handshake *handshake;
     struct route *route;
-    struct timer timer; /* for the handshake, then for idleness */
+    struct timer timer; /* the handshake's timeout, or a dialler's idle timeout */
     struct links *links;
     struct list member;
 };
@@ -247,7 +281,7 @@ void link_push(struct link *link);
 /* link_push() after queueing a CONNECT, an ACCEPT or a REJECT, which coalesce by their own rule. */
 void link_push_setup(struct link *link);
 
-/* Leaves what is pending to the next service. */
+/* Leaves pending output to the next service. */
 static inline void link_defer(struct link *link)
 {
     link->pending = true;
@@ -256,19 +290,19 @@ static inline void link_defer(struct link *link)
 
 /* ---- coalesce.c ---- */
 
-/* For a post on a pipe that holds bytes back: whether to flush it now. */
+/* For a post on a pipe that buffers its output: whether to flush the pipe now. */
 bool coalescing_flushes(struct link *link);
 
-/* The same for a connect, or the answer to one. */
+/* The same for a connect, an accept or a reject. */
 bool coalescing_flushes_setup(struct link *link);
 
-/* Ends a post on such a pipe. */
+/* Counts a post, after its flush, and reads the clock. */
 void coalescing_note_post(struct coalescing *coalescing);
 
-/* A service has come, and flushes what is held. */
+/* Call it at the start of a service, which flushes what is held. */
 void coalescing_end_burst(struct link *link);
 
-/* Whether link_push() would change nothing: what was just committed waits with earlier output. */
+/* Whether a post can skip link_push(): its frame waits with earlier output that is being held. */
 static inline bool link_joins_burst(struct link *link)
 {
     bool joins =

@@ -10,9 +10,9 @@ struct reply {
     uint32_t sequence;
     int status;
     bool may_fail;      /* an error goes to the initiator, and the connection goes on */
-    weft_buffer source; /* what is still to be sent; a read streams from its region */
+    weft_buffer source; /* the bytes still to send; a read sends straight from its region */
     uint64_t word;
-    struct sync *sync; /* while a durable flush is under way */
+    struct sync *sync; /* null unless a durable flush is in flight */
 };
 
 static struct reply *add_reply(struct channel *channel)
@@ -73,7 +73,8 @@ int reply_when_durable(struct channel *channel, const struct region *region, wef
     struct reply *reply = add_reply(channel);
     if (!reply)
         return WEFT_E_NO_MEMORY;
-    reply->may_fail = false; /* a failed sync forgets what was dirty, so no flush may follow it */
+    /* A failed sync forgets what was dirty, so it must end the connection. */
+    reply->may_fail = false;
     reply->status =
         durable_note_range(&channel->in.dirty, region_as_durable(region), range.data, range.length);
     if (reply->status == 0)

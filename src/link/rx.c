@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Taking frames from the pipe, and passing each to whoever it is for. */
+/* Input: decoding frames from the pipe, and dispatching each to its channel. */
 #include "link/credit.h"
 #include "link/direct.h"
 
 enum {
-    PASS_LIMIT = MIB, /* bytes of work; then other links, and the program, get their turn */
+    PASS_LIMIT = MIB,          /* bytes of work before other links and the program get a turn */
     DELIVERY_LIMIT = 64 * KIB, /* the same, once the program has a message to take */
-    FRAME_WORK = 4 * KIB,      /* what a frame counts for, on top of its payload */
-    BULK_FROM = 48 * KIB, /* a shorter payload is copied faster than a system call is made for it */
-    STRAIGHT_FROM = 8 * KIB, /* the same for the rest of one, which needs a system call anyway */
-    USUAL_FLAGS = FRAME_WANT_ACK | FRAME_HAS_ARGUMENT | FRAME_HAS_DONE, /* of a message */
+    FRAME_WORK = 4 * KIB,      /* the work that a frame counts as, on top of its payload */
+    /* A shorter payload is cheaper to copy than to read by its own system call. */
+    BULK_FROM = 48 * KIB,
+    /* The same for the rest of a payload, which needs a system call anyway. */
+    STRAIGHT_FROM = 8 * KIB,
+    /* The flags that the fast path accepts on a message. */
+    USUAL_FLAGS = FRAME_WANT_ACK | FRAME_HAS_ARGUMENT | FRAME_HAS_DONE,
 };
 
 _Static_assert(WIRE_MAX_HEADER + WIRE_MAX_CONTROL <= PIPE_MAX_NEED, "it is taken in one piece");
@@ -20,9 +23,12 @@ static int pipe_outcome(const struct pipe *pipe)
     return UNLIKELY(pipe->status) ? FAIL(pipe->status, "%s", pipe->failure) : 0;
 }
 
-/* ---- Headers. Each field is copied once, so it stays as checked whatever the peer does. ---- */
+/* ---- Headers. Each field is copied once, so the peer cannot change it after its check. ---- */
 
-/* Reads a header whose first WIRE_MIN_HEADER bytes are there. Its size, or 0 if more must come. */
+/*
+ * Decodes a header whose first WIRE_MIN_HEADER bytes have come. Returns its size, or 0 if
+ * incomplete.
+ */
 static size_t read_header(struct link *link, struct frame *frame)
 {
     struct pipe *pipe = link->pipe;
@@ -87,7 +93,7 @@ static int dispatch_control(struct link *link, const struct control_frame *contr
     return 0;
 }
 
-/* Results as for take_frame(). */
+/* Takes and dispatches a control frame. Returns as take_frame() does. */
 static NOINLINE int take_control(struct link *link)
 {
     struct control_frame control;
@@ -107,7 +113,9 @@ static void absorb_reply(struct channel *channel, const uint8_t *bytes, size_t l
     completion_reply_arrived(channel);
 }
 
-/* Has the pipe put a long payload where it belongs. False if it cannot, or that would not pay. */
+/*
+ * Has the pipe read a long payload into its destination. False if it cannot, or that would not pay.
+ */
 static bool take_straight(struct link *link, size_t *taken)
 {
     struct channel *channel = link->in_channel;
@@ -125,14 +133,16 @@ static bool take_straight(struct link *link, size_t *taken)
     return true;
 }
 
-/* A payload that cannot be read straight needs the pipe's whole buffer, unless it is at its end. */
+/*
+ * Reads payload into the pipe's buffer: all of that buffer, unless only the last word is missing.
+ */
 static bool fill_with_payload(struct link *link)
 {
     link->pipe->expects_bulk &= link->in_left <= WORD;
     return link->pipe->ops->fill(link->pipe, 1);
 }
 
-/* Takes more of a frame whose header has been taken. Returns how many bytes, or an error. */
+/* Takes more payload of the current frame. Returns the number of bytes, or an error. */
 static NOINLINE ssize_t take_payload(struct link *link)
 {
     struct pipe *pipe = link->pipe;
@@ -172,12 +182,14 @@ static int take_bare(struct channel *channel, const struct frame *frame)
 static void note_frame_while_closing(struct channel *channel, const struct frame *frame)
 {
     channel->probing = false;
-    /* Once this side's work is done, it is the peer's that the close is waiting for. */
+    /*
+     * Once this side's operations are done, the peer's operations count as progress of the close.
+     */
     channel->advanced |= frame->type != FRAME_ACK && channel->out.done == channel->out.sent;
     channel_schedule(channel, true);
 }
 
-/* Takes the frame's header, and the `present` bytes of its payload. */
+/* Handles a frame's header, and the `present` bytes of its payload that have come. */
 static int dispatch_frame(struct channel *channel, const struct frame *frame, const uint8_t *bytes,
                           size_t present)
 {
@@ -203,7 +215,7 @@ static int dispatch_frame(struct channel *channel, const struct frame *frame, co
     }
 }
 
-/* Frames come in runs, and `in_channel` is cleared when its channel ends. */
+/* Consecutive frames mostly share a channel. `in_channel` is cleared when that channel ends. */
 static struct channel *find_channel(struct link *link, uint32_t id)
 {
     if (!link->in_channel || link->in_channel->id != id)
@@ -232,7 +244,7 @@ static NOINLINE ssize_t take_frame(struct link *link)
     if (channel && channel->dial)
         return link_violation("it used a connection before accepting it");
     if (channel && channel_is_failing(channel) && !channel->peers_fault)
-        channel = link->in_channel = NULL; /* replies could not be matched to operations any more */
+        channel = link->in_channel = NULL; /* after a local failure, replies match no operation */
     size_t present = min_size(frame.length, pipe->in_length - size);
     int status = channel ? completion_take_piggyback(channel, &frame) : 0;
     if (channel && status == 0)
@@ -255,9 +267,9 @@ static ALWAYS_INLINE bool expects_message(const struct channel *channel)
 }
 
 /*
- * If `available` bytes begin with a whole message, in wire version 2, takes it and returns its
- * size. Such a message needs no state between frames, so its header stays in registers. Returns 0
- * if the frame is left for take_frame(); otherwise TARGET_LATER or an error.
+ * The fast path: takes a whole message in wire version 2 from the `available` bytes, and returns
+ * its size. Such a message needs no state between frames, so its header stays in registers. Returns
+ * 0 to leave the frame to take_frame(), or else TARGET_LATER or an error.
  */
 static ALWAYS_INLINE ssize_t take_message(struct link *link, const uint8_t *bytes, size_t available,
                                           unsigned usual_flags)
@@ -277,7 +289,7 @@ static ALWAYS_INLINE ssize_t take_message(struct link *link, const uint8_t *byte
         if (UNLIKELY(size > available))
             return 0;
         frame_decode_rest(&frame, bytes);
-        /* Taking it twice does no harm, should take_frame() follow. */
+        /* If take_frame() has to follow, it takes the acknowledgement again, which is harmless. */
         if (frame.flags & FRAME_HAS_DONE && UNLIKELY(completion_take_ack(channel, frame.done) < 0))
             return WEFT_E_PROTOCOL;
     }
@@ -287,7 +299,7 @@ static ALWAYS_INLINE ssize_t take_message(struct link *link, const uint8_t *byte
     return LIKELY(status == 0) ? (ssize_t)(size + frame.length) : status;
 }
 
-/* A faulty frame is left in the ring, for the next service to fail the link. */
+/* A faulty frame is left in the ring, where the next service finds it and fails the link. */
 void link_take_credit(struct link *link, struct channel *channel)
 {
     struct pipe *pipe = link->pipe;
@@ -308,15 +320,15 @@ void link_take_credit(struct link *link, struct channel *channel)
     }
 }
 
-/* ---- A pass ---- */
+/* ---- Taking input ---- */
 
-/* Each takes whole messages while it finds them, and adds to `*work`. 0, or as take_message(). */
+/* These two take whole messages, and add to `*work`. They return 0, TARGET_LATER or an error. */
 static ALWAYS_INLINE int take_messages_from_ring(struct link *link, struct pipe *pipe, size_t *work,
                                                  size_t limit)
 {
     size_t length = 0;
     for (const uint8_t *chunk = NULL; *work < limit && (chunk = shm_peek(pipe, &length));) {
-        bool has_flags = chunk[1]; /* only chooses the copy; each reads the header itself */
+        bool has_flags = chunk[1]; /* only selects the copy, which decodes the header itself */
         ssize_t size = has_flags ? take_message(link, chunk, length, USUAL_FLAGS)
                                  : take_message(link, chunk, length, 0);
         if (UNLIKELY(size <= 0))
@@ -341,7 +353,9 @@ static NOINLINE FLATTEN int take_messages_from_buffer(struct link *link, size_t 
     return 0;
 }
 
-/* Takes a piece of payload, a run of messages, or another frame. Results as for take_frame(). */
+/*
+ * Takes a piece of payload, some whole messages, or one other frame. Returns as take_frame() does.
+ */
 static NOINLINE FLATTEN ssize_t take_next_input(struct link *link, bool has_worked)
 {
     size_t work = 0;
@@ -352,7 +366,8 @@ static NOINLINE FLATTEN ssize_t take_next_input(struct link *link, bool has_work
         if (status || work)
             return status < 0 && status != TARGET_LATER ? status : (ssize_t)work;
     }
-    if (!pipe_has(link->pipe, WIRE_MIN_HEADER)) /* a failure waits until events have been taken */
+    /* A failure is reported by the next service, after the events. */
+    if (!pipe_has(link->pipe, WIRE_MIN_HEADER))
         return has_worked ? 0 : pipe_outcome(link->pipe);
     int status = link->version == WIRE_OLDEST_VERSION ? 0 : take_messages_from_buffer(link, &work);
     if (status == TARGET_LATER)
@@ -361,8 +376,8 @@ static NOINLINE FLATTEN ssize_t take_next_input(struct link *link, bool has_work
 }
 
 /*
- * A message that ends a wait is most likely alone. A look for a second would miss the cache, and
- * hold up the program's reply.
+ * After an idle poll, this takes just one message. Polling for a second would miss the cache, and
+ * delay the program's reply.
  */
 int link_input_messages(struct link *link, struct pipe *pipe)
 {

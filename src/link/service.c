@@ -5,7 +5,7 @@
 
 static void log_failure(const struct link *link)
 {
-    /* A link without connections ends in the ordinary course of things. */
+    /* A link without connections ends routinely. */
     bool notable = link->channels.count || !link->ready;
     log_line(&link->context->settings.log, notable ? LOG_WARN : LOG_DEBUG, "link %s %s ended: %s",
              link->dialler ? "to" : "from", link->route->peer, link->route->failure);
@@ -18,7 +18,7 @@ void link_fail(struct link *link, int status)
     if (!link->ready && !link->dialler)
         context_count_error(link->context, link->route, link->route->failure);
     link->retired = true;
-    link->serving = true; /* nothing more is sent */
+    link->serving = true; /* blocks further output */
     if (link->pipe)
         pipe_advance_epoch(link->pipe); /* no CLOSE follows, so direct access stops for good */
     link->pending_error = status;
@@ -35,7 +35,7 @@ void link_fail(struct link *link, int status)
 
 /*
  * An acknowledgement in a packet of its own would nearly triple a round trip. So after a message is
- * delivered, output waits for the program's reply to carry it, or else for the next service.
+ * delivered, output waits to be piggybacked on the program's reply, or else for the next service.
  */
 static NOINLINE bool serve_link_slow(struct link *link)
 {
@@ -64,7 +64,9 @@ static NOINLINE bool serve_link_slow(struct link *link)
     return worked || input;
 }
 
-/* `input` is the result of link_input_messages(). */
+/*
+ * Continues a service that the fast path could not finish. `input` is from link_input_messages().
+ */
 static NOINLINE bool serve_after_messages(struct link *link, int input)
 {
     if (input < 0)
@@ -77,8 +79,9 @@ static NOINLINE bool serve_after_messages(struct link *link, int input)
 }
 
 /*
- * A link that awaits a mark has nothing to do but to read its ring. If it finds messages it ends
- * with them, since the program is waiting for their events.
+ * If the source has a mark, the link is shm and has nothing to do but read its ring. That is the
+ * fast path. It returns as soon as it has taken messages, since the program is waiting for their
+ * events.
  */
 static FLATTEN bool serve_link(struct source *source)
 {

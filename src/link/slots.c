@@ -9,9 +9,9 @@ void channel_doorbell(struct conn *conn, struct op *first)
     if (first)
         initiator_enqueue(channel, first);
     if (pipe_is_shm(channel->link->pipe)) {
-        if (first) /* it may wait for credit that unread messages hold */
+        if (first) /* the peer must read its messages to return credit */
             shm_note_work(channel->link->pipe);
-        shm_ring_doorbell(channel->link->pipe); /* for what link_start_fast() has sent */
+        shm_ring_doorbell(channel->link->pipe); /* for frames that link_start_fast() has written */
         if (first)
             link_take_credit(channel->link, channel);
     }

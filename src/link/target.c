@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The peer's requests: checking them, carrying them out in order, holding those that wait. */
+/* The target's side: checking the peer's operations, and carrying them out in order. */
 #include "link/credit.h"
 #include "link/direct.h"
 #include "link/unexpected.h"
@@ -10,20 +10,20 @@ static ALWAYS_INLINE uint64_t op_length(const struct frame *frame)
     return UNLIKELY(frame->flags & FRAME_HAS_ACCESS) ? frame->value : frame->length;
 }
 
-/* Those of them that come through the pipe. */
+/* The bytes of a send or a write that come through the pipe. */
 static uint64_t payload_length(const struct frame *frame)
 {
     bool is_placed = frame->type == WEFT_WRITE && frame->flags & FRAME_PLACED;
     return op_has_payload(frame->type) && !is_placed ? op_length(frame) : 0;
 }
 
-/* The request that has started, or is about to, has failed. */
+/* Fails the peer's operation that is starting or in progress. */
 static COLD void fail_peer_op(struct channel *channel, int status)
 {
     channel_fail_peers(channel, channel->in.done + 1, status);
 }
 
-/* ---- What the peer is told ---- */
+/* ---- Acknowledgements ---- */
 
 static ALWAYS_INLINE void make_ack_due(struct channel *channel)
 {
@@ -39,7 +39,7 @@ static ALWAYS_INLINE void count_done(struct channel *channel, bool wants_ack)
         make_ack_due(channel);
 }
 
-/* For a request that did not end in the call that took its first frame. */
+/* count_done() for an operation that did not take the fast path. */
 static void count_done_late(struct channel *channel)
 {
     count_done(channel, channel->in.ack_wanted);
@@ -100,7 +100,10 @@ static void finish_payload(struct channel *channel)
     count_done_late(channel);
 }
 
-/* For a write that may fail: the rest of its payload is dropped, and its reply tells why. */
+/*
+ * Refuses a write with FRAME_MAY_FAIL: the rest of its payload is dropped, and its reply has
+ * `status`.
+ */
 static void drop_write(struct target *in, int status, uint64_t left)
 {
     in->error = (int16_t)status;
@@ -108,7 +111,7 @@ static void drop_write(struct target *in, int status, uint64_t left)
     in->sink = sink_into(cursor_at_start(&in->target), left);
 }
 
-/* Checked anew for each piece: the program may have closed the region since the last. */
+/* Checked for each piece, since the program may have closed the region after the previous one. */
 static bool destination_is_open(struct channel *channel)
 {
     struct target *in = &channel->in;
@@ -171,7 +174,7 @@ void target_sink_filled(struct channel *channel, size_t length)
 
 /* ---- Starting ---- */
 
-/* An atomic counts as a write of its word. The peer itself counts a write that it has placed. */
+/* An atomic counts as a write of its word. The peer counts the bytes of its own direct writes. */
 static struct access_counters bytes_accessed(const struct frame *frame)
 {
     if (frame->type == WEFT_WRITE)
@@ -182,7 +185,7 @@ static struct access_counters bytes_accessed(const struct frame *frame)
     return (struct access_counters){ .written = frame->type == WEFT_FLUSH ? 0 : sizeof(uint64_t) };
 }
 
-/* Finds the bytes that a request names, if the peer may do that to them. */
+/* Checks an access, and finds its region and bytes. An empty write or read gets neither. */
 static int resolve_access(struct channel *channel, const struct frame *frame,
                           const struct region **region, weft_buffer *bytes)
 {
@@ -223,7 +226,7 @@ static int apply_atomic(struct channel *channel, const struct frame *frame,
     return channel->in.may_fail ? reply_with_status(channel, WEFT_OK) : 0;
 }
 
-/* Any request but a send or a write. */
+/* Carries out a read, an atomic or a flush. */
 static int execute_access(struct channel *channel, const struct frame *frame,
                           const struct region *region, weft_buffer bytes)
 {
@@ -239,7 +242,7 @@ static int execute_access(struct channel *channel, const struct frame *frame,
     }
 }
 
-/* A request with FRAME_MAY_FAIL is refused. A write gets its reply when its payload has passed. */
+/* Refuses an operation with FRAME_MAY_FAIL. A write gets its reply once its payload has passed. */
 static int refuse_access(struct channel *channel, const struct frame *frame, int status)
 {
     if (frame->type != WEFT_WRITE)
@@ -280,7 +283,10 @@ static NOINLINE void start_message(struct channel *channel, const struct frame *
         begin_payload(channel, frame, receive->buffers, bytes, present);
 }
 
-/* 0 with the receive; WEFT_E_AGAIN if the request must wait; any other error has failed it. */
+/*
+ * Returns 0 with the receive, or WEFT_E_AGAIN if there is none. Any other error has failed the
+ * channel.
+ */
 static ALWAYS_INLINE int claim_receive(struct channel *channel, const struct frame *frame,
                                        bool is_write, const uint8_t *bytes, size_t present,
                                        struct op **receive)
@@ -298,7 +304,7 @@ static ALWAYS_INLINE int claim_receive(struct channel *channel, const struct fra
     return status;
 }
 
-/* False if the request must wait for a receive. */
+/* False if the operation must wait for a receive. */
 static NOINLINE bool start_peer_op(struct channel *channel, const struct frame *frame,
                                    const uint8_t *bytes, size_t present)
 {
@@ -320,9 +326,9 @@ static NOINLINE bool start_peer_op(struct channel *channel, const struct frame *
     return true;
 }
 
-/* ---- Holding ---- */
+/* ---- Unexpected operations ---- */
 
-/* A peer that kept to the protocol loses only the connection. Returns the link's error. */
+/* A peer that kept to the protocol loses only the connection. Returns the link's error, or 0. */
 static int refuse_unexpected(struct channel *channel, int status)
 {
     if (status == WEFT_E_PROTOCOL)
@@ -331,7 +337,10 @@ static int refuse_unexpected(struct channel *channel, int status)
     return 0;
 }
 
-/* A program that has just got a message is likely to post a receive, which saves two copies. */
+/*
+ * Copies an operation that must wait. But if this service has delivered a message, the frame stays
+ * in the pipe: the program is likely to post a receive next, which saves two copies.
+ */
 static NOINLINE int queue_unexpected(struct channel *channel, const struct frame *frame,
                                      const uint8_t *bytes, size_t present)
 {
@@ -355,12 +364,12 @@ static NOINLINE int queue_unexpected(struct channel *channel, const struct frame
     conn_count_waiting(channel->conn, 1);
     if (frame->flags & FRAME_WANT_ACK) {
         in->ack_wanted = true;
-        make_ack_due(channel); /* for those before it, which are done */
+        make_ack_due(channel); /* for the earlier operations, which are done */
     }
     return 0;
 }
 
-/* The request is out of the list while it starts, since a failure drops all that are in it. */
+/* The operation is out of the list while it starts, since a failure frees all that are in it. */
 static bool start_oldest_unexpected(struct channel *channel)
 {
     struct target *in = &channel->in;
@@ -394,7 +403,7 @@ static bool is_malformed(const struct channel *channel, const struct frame *fram
     if (frame->flags & FRAME_MAY_FAIL &&
         (frame->type == WEFT_SEND || frame->flags & FRAME_HAS_ARGUMENT))
         return true;
-    /* A pool that places is promised the message's head. */
+    /* A placing pool needs the message's head in the first frame. */
     if (frame->type == WEFT_SEND &&
         frame->length < min_size(payload_length(frame), WIRE_MIN_FRAGMENT))
         return true;
@@ -413,12 +422,12 @@ NOINLINE int target_take_op(struct channel *channel, const struct frame *frame,
     return 0;
 }
 
-/* What target_take_whole_message() leaves to others takes a frame in memory. */
+/* A copy of the frame for the slow paths, so that the fast path's frame can stay in registers. */
 #define IN_MEMORY(frame)                                                                           \
     (&(struct frame){ WEFT_SEND, (frame)->flags, .length = (frame)->length,                        \
                       .argument = (frame)->argument })
 
-/* If it fits the receive's first buffer, it ends here. */
+/* A message that fits the receive's first buffer is completed here. */
 int target_take_whole_message(struct channel *channel, const struct frame *frame,
                               const uint8_t *bytes)
 {

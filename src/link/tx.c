@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Sharing the pipe between control frames and channels, and deciding when to flush it. */
+/*
+ * Output: sharing the pipe between control frames and channels, and flushing it. Channels take
+ * turns, round-robin. In its turn a channel sends at most one frame of a reply and one of an
+ * operation.
+ */
 #include "link/writer.h"
 
 enum {
-    SERVICE_LIMIT = 256 * KIB, /* bytes of work; then input, and the program, get their turn */
+    SERVICE_LIMIT = 256 * KIB, /* bytes of work before input and the program get a turn */
     POST_LIMIT = 640 * KIB,    /* enough to fill a shm ring, since the program may not poll soon */
-    TURN_WORK = KIB,           /* what a turn counts for, on top of its payload */
+    TURN_WORK = KIB,           /* the work that a turn counts as, on top of its payload */
 };
 
 static enum turn later_of(enum turn a, enum turn b)
@@ -16,7 +20,7 @@ static enum turn later_of(enum turn a, enum turn b)
 static enum turn channel_take_turn(struct channel *channel)
 {
     const struct target *in = &channel->in;
-    /* First, since a long transfer of this side's can keep the pipe full for good. */
+    /* Credit goes first, since this side's long transfer can keep the pipe full for ever. */
     if (UNLIKELY(in->credit_due || in->window_flags || in->busy_due) &&
         !channel_send_credit(channel))
         return TURN_FULL;
@@ -35,7 +39,7 @@ static enum turn channel_take_turn(struct channel *channel)
     return turn;
 }
 
-/* A channel that finds the pipe full keeps its place, lest small chunks starve its large. */
+/* A channel that finds the pipe full stays first, so that others' small frames cannot starve it. */
 static enum turn give_turn(struct link *link)
 {
     struct channel *channel = CONTAINER_OF(link->turns.next, struct channel, turn);
@@ -76,13 +80,13 @@ static void complete_departed(struct link *link)
     LIST_FOR_EACH (node, &link->departing) {
         struct channel *channel = CONTAINER_OF(node, struct channel, departing);
         completion_advance(channel);
-        /* Otherwise a later send of this channel may still be held. */
+        /* Otherwise the pipe may still hold a later send of this channel. */
         if (link->departed == link->pipe->committed || !channel->conn->sends.head)
             list_remove(node);
     }
 }
 
-/* True if any bytes have departed since the last time. */
+/* Flushes if asked, and completes the sends that have left. True if any bytes have left. */
 static bool end_output(struct link *link, bool flush)
 {
     struct pipe *pipe = link->pipe;
@@ -97,7 +101,7 @@ static bool end_output(struct link *link, bool flush)
 
 bool link_output(struct link *link)
 {
-    /* A pipe that takes long frames also does best with that much in one system call. */
+    /* A pipe that takes long frames also does best with that many bytes in one system call. */
     bool worked = fill_pipe(link, max_size(SERVICE_LIMIT, link->pipe->max_payload));
     return end_output(link, true) || worked;
 }

@@ -4,12 +4,12 @@
 
 #include "link/channel.h"
 
-/* A request that waits. Only the last can be incomplete, and the window bounds them all. */
+/* An operation that waits. Only the last one can be incomplete. The window bounds their total. */
 struct unexpected {
     struct fifo_node node;
     struct frame frame;
-    uint32_t filled, capacity; /* of the payload */
-    uint32_t cost;             /* as charged, with all of the frame that is arriving */
+    uint32_t filled, capacity; /* bytes of `payload` */
+    uint32_t cost;             /* charged to the window, with all of the frame that is arriving */
     _Alignas(uint64_t) uint8_t payload[];
 };
 

@@ -15,24 +15,24 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "integers are sent as 
 #define WIRE_MAGIC "WEFT"
 
 enum {
-    WIRE_OLDEST_VERSION = 1, /* which is also that of every handshake */
+    WIRE_OLDEST_VERSION = 1, /* also the version of every handshake */
     WIRE_VERSION = 2,
-    WIRE_WINDOW = 256 * KIB, /* the most that this side lets wait on a connection */
+    WIRE_WINDOW = 256 * KIB, /* the wide window: what may wait on one connection */
     WIRE_MIN_WINDOW = 16 * KIB,
-    WIRE_MAX_WINDOW = 4 * MIB, /* so that version 1 never has 2^16 requests unacknowledged */
-    WIRE_OP_COST = 128,        /* of the window, on top of the payload */
+    WIRE_MAX_WINDOW = 4 * MIB, /* keeps version 1 under 2^16 unacknowledged operations */
+    WIRE_OP_COST = 128,        /* what an operation costs of the window, on top of its payload */
     WIRE_MAX_REPLIES = 128,    /* unanswered reads, atomics and flushes of a connection */
-    WIRE_WIDE_REPLIES = 4096,  /* the same since version 2, while its window is wide */
+    WIRE_WIDE_REPLIES = 4096,  /* the same with a wide window, since version 2 */
     WIRE_MAX_CONNECTS = 1024,  /* unanswered connects of a link */
     WIRE_MAX_CHANNELS = 1 << 20,
     WIRE_MAX_PAYLOAD = MIB,
-    WIRE_MIN_FRAGMENT = 4 * KIB, /* a request's first frame has this much payload, or all */
+    WIRE_MIN_FRAGMENT = 4 * KIB, /* the least payload in the first frame of a longer operation */
     WIRE_MIN_HEADER = 8,
     WIRE_MAX_HEADER = 64,
     WIRE_NAME_SIZE = 8,
 };
 
-/* The first bytes each way. */
+/* The first bytes that each side sends. */
 struct hello {
     char magic[4];
     uint16_t oldest_version, newest_version;
@@ -40,25 +40,25 @@ struct hello {
     uint32_t window;
 };
 
-/* A request's type is its enum weft_type. */
+/* The first frame of an operation has its enum weft_type as its type. */
 enum frame_type {
     FRAME_LAST_OP = WEFT_FLUSH,
-    FRAME_DATA = 16, /* more of the request's payload */
-    FRAME_REPLY,     /* to the oldest unanswered read, atomic or flush */
+    FRAME_DATA = 16, /* more of the operation's payload */
+    FRAME_REPLY,     /* answers the oldest operation that awaits a reply */
     FRAME_ACK,
-    FRAME_FIN, /* no more requests follow */
+    FRAME_FIN, /* no more operations follow */
 
-    FRAME_FIRST_CONTROL = 32, /* from here on, a frame is taken in one piece */
+    FRAME_FIRST_CONTROL = 32, /* types from here on are always taken whole */
     FRAME_CLOSE = FRAME_FIRST_CONTROL,
     FRAME_CONNECT,
     FRAME_ACCEPT,
     FRAME_REJECT,
     FRAME_CANCEL,
-    FRAME_RETIRE,  /* the listener is gone; dial afresh */
-    FRAME_RECEIPT, /* since version 2: bytes are arriving; its argument counts CLOSEs it answers */
-    FRAME_REVOKE,  /* since version 2: the region whose key is its argument has been closed */
+    FRAME_RETIRE,  /* the listener is gone, so new connects need a new link */
+    FRAME_RECEIPT, /* since version 2: bytes are arriving; `argument` CLOSEs are confirmed */
+    FRAME_REVOKE,  /* since version 2: the region with the key `argument` is closed */
 
-    FRAME_TRY = 48, /* the handshake */
+    FRAME_TRY = 48, /* this and the next two are the handshake */
     FRAME_OFFER,
     FRAME_USE,
 };
@@ -66,53 +66,53 @@ enum frame_type {
 enum frame_flags {
     FRAME_HAS_ACCESS = 1 << 0,
     FRAME_WANT_ACK = 1 << 1,
-    FRAME_HAS_ARGUMENT = 1 << 2, /* on a request, it is an immediate */
+    FRAME_HAS_ARGUMENT = 1 << 2, /* on an operation, the argument is its immediate */
     FRAME_HAS_CREDIT = 1 << 5,
     FRAME_HAS_DONE = 1 << 6,
-    FRAME_HAS_LONG_LENGTH = 1 << 7, /* only encoders and decoders see this one */
+    FRAME_HAS_LONG_LENGTH = 1 << 7, /* used only by the encoder and the decoder */
     FRAME_OPTIONAL_FIELDS = FRAME_HAS_ACCESS | FRAME_HAS_ARGUMENT | FRAME_HAS_CREDIT |
                             FRAME_HAS_DONE | FRAME_HAS_LONG_LENGTH,
 
-    /* Bits 3 and 4 mean something else for each type. */
+    /* The meaning of bits 3 and 4 depends on the frame's type. */
     FRAME_DURABLE = 1 << 3,  /* a flush */
-    FRAME_PLACED = 1 << 3,   /* a write: its bytes were put in the region directly */
-    FRAME_BUSY = 1 << 3,     /* an ACK: the target is working on what it has not acknowledged */
+    FRAME_PLACED = 1 << 3,   /* a write: its bytes went by direct access */
+    FRAME_BUSY = 1 << 3,     /* an ACK: the target is working on unacknowledged operations */
     FRAME_PROBE = 1 << 4,    /* a connect */
-    FRAME_MAY_FAIL = 1 << 4, /* an access: it gets a reply, with an argument if it is refused */
+    FRAME_MAY_FAIL = 1 << 4, /* an access: it gets a reply, with a status if it is refused */
 };
 
 /* The bits of an ACK's or a FIN's argument. */
 enum window_flags {
-    WINDOW_FLAG_RECALL = 1 << 0, /* its limit may be lower than the last; confirm that */
+    WINDOW_FLAG_RECALL = 1 << 0, /* the window is narrow again; the peer must confirm */
     WINDOW_FLAG_RECALLED =
-        1 << 1,                /* all that was sent under the higher limit lies before this frame */
+        1 << 1,                /* confirms a recall: all sent under the wide window precedes this */
     WINDOW_FLAG_WIDE = 1 << 2, /* the window is wide, until a recall */
 };
 
-/* What the frame's receiver may send. Both are totals since the connection began. */
+/* What the frame's receiver may send. Both fields are totals since the connection began. */
 struct credit {
-    uint64_t limit;    /* of the cost of its requests */
-    uint64_t receives; /* so many of its messages are sure of a receive, and need no credit */
+    uint64_t limit;    /* the total cost of its operations */
+    uint64_t receives; /* this many of its messages have a receive, and need no credit */
 };
 
-/* A frame's header. The fields from `done` on are set only if a flag says so. */
+/* A frame's header, decoded. The fields from `done` on are valid only if their flag is set. */
 struct frame {
     uint32_t type, flags; /* 8 bits each on the wire */
     uint32_t channel;     /* the receiver's id for the connection */
     uint32_t length;      /* of the payload */
 
-    uint32_t done;     /* the receiver's requests that the sender has carried out */
+    uint32_t done;     /* the acknowledgement: operations that the sender has carried out */
     uint32_t argument; /* an immediate or a status */
-    uint32_t key;      /* this and the next three are the access */
+    uint32_t key;      /* this and the next three fields go with FRAME_HAS_ACCESS */
     uint64_t address;
-    uint64_t value;   /* the request's whole length, or an atomic's operand */
+    uint64_t value;   /* the operation's whole length, or an atomic's operand */
     uint64_t compare; /* only for a compare-swap */
     struct credit credit;
 };
 
-/* Comes before the private data of a connect or an accept. */
+/* The payload of a CONNECT or an ACCEPT begins with this. The private data follows. */
 struct conn_params {
-    uint32_t channel; /* the sender's id */
+    uint32_t channel; /* the sender's id for the connection */
     uint32_t domain;
 };
 
@@ -130,7 +130,7 @@ static inline bool op_has_reply(unsigned type)
     return !op_has_payload(type) && type != WEFT_ATOMIC_WRITE;
 }
 
-/* Each moves one field at the unaligned `at`, and steps over it. */
+/* Each copies one field at the unaligned pointer `at`, and advances it. */
 #define WIRE_PUT(at, type, value) (memcpy(at, &(type){ value }, sizeof(type)), (at) += sizeof(type))
 #define WIRE_GET(at, field) (memcpy(&(field), at, sizeof(field)), (at) += sizeof(field))
 
@@ -186,7 +186,7 @@ static ALWAYS_INLINE uint32_t frame_decode_start(struct frame *frame, const uint
     uint32_t channel = 0;
     WIRE_GET(from, word);
     WIRE_GET(from, channel);
-    compiler_barrier(); /* the copies are what gets checked, whatever the peer does to the ring */
+    compiler_barrier(); /* use only the copies: the peer can still change the ring */
     frame->type = word & UINT8_MAX;
     frame->flags = word >> 8 & UINT8_MAX;
     frame->length = word >> 16;
@@ -194,17 +194,17 @@ static ALWAYS_INLINE uint32_t frame_decode_start(struct frame *frame, const uint
     return word;
 }
 
-/* The same, and whether the frame has that type and no other flags than `flags`. */
+/* Decodes the start, and returns whether the frame has `type` and no flags outside `flags`. */
 static ALWAYS_INLINE bool frame_decode_start_if(struct frame *frame, const uint8_t *from,
                                                 unsigned type, unsigned flags)
 {
     uint32_t word = frame_decode_start(frame, from);
-    frame->type = type; /* these two let the compiler drop the tests for all else */
+    frame->type = type; /* constants let the compiler drop the tests for other frames */
     frame->flags &= flags;
     return (word & UINT16_MAX & ~(flags << 8)) == type;
 }
 
-/* `from` is the start of the header again. */
+/* Decodes the optional fields. `from` points to the start of the header. */
 static ALWAYS_INLINE void frame_decode_rest(struct frame *frame, const uint8_t *from)
 {
     unsigned flags = frame->flags;
@@ -224,16 +224,16 @@ static ALWAYS_INLINE void frame_decode_rest(struct frame *frame, const uint8_t *
         if (frame->type == WEFT_COMPARE_SWAP)
             WIRE_GET(from, frame->compare);
     }
-    compiler_barrier(); /* as above */
+    compiler_barrier(); /* use only the copies: the peer can still change the ring */
 }
 
 /* ---- Version 1 ---- */
 
-/* Its `done` has 16 bits, and it rides with the credit on every frame of a connection. */
+/* In version 1, `done` has 16 bits, and every frame of a connection has `done` and credit. */
 enum { V1_DONE_MASK = UINT16_MAX, V1_ALWAYS_PRESENT = FRAME_HAS_DONE | FRAME_HAS_CREDIT };
 
 size_t frame_v1_header_size(unsigned type, unsigned flags);
 void frame_v1_encode(const struct frame *frame, uint8_t *to);
 
-/* After frame_decode_start(), whose type and flags it keeps. `window` is from the peer's hello. */
+/* Call it after frame_decode_start(). `window` is from the peer's hello. */
 void frame_v1_decode_rest(struct frame *frame, const uint8_t *from, uint32_t window);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The encoding of frames in wire version 1: that of every handshake, and of release 0.1. */
+/* Encoding frames in wire version 1, which every handshake and release 0.1 use. */
 #include "link/wire.h"
 
 enum { SHORT_HEADER = 24, LONG_HEADER = 48, SWAP_HEADER = 56 };
@@ -12,7 +12,7 @@ size_t frame_v1_header_size(unsigned type, unsigned flags)
     return type == WEFT_COMPARE_SWAP ? SWAP_HEADER : LONG_HEADER;
 }
 
-/* The flags that both versions have, for this type. */
+/* The flags that both versions have for this frame type. */
 static unsigned common_flags(unsigned type)
 {
     unsigned flags = FRAME_HAS_ACCESS;
@@ -46,7 +46,7 @@ void frame_v1_decode_rest(struct frame *frame, const uint8_t *from, uint32_t win
 {
     uint64_t granted = 0, key = 0;
     frame->flags = (frame->flags & common_flags(frame->type)) | V1_ALWAYS_PRESENT;
-    frame->done = frame->length; /* it lies where version 2 has the length */
+    frame->done = frame->length; /* version 2's length field is `done` here */
     from += WIRE_MIN_HEADER;
     WIRE_GET(from, granted);
     WIRE_GET(from, frame->length);

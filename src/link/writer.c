@@ -18,8 +18,8 @@ NOINLINE bool channel_begin_v1_frame(struct channel *channel, const struct frame
 
 /*
  * On AMD's Zen 3 and 4, the kernel's copy is several times slower if its destination lies 1 to 31
- * bytes further into a page than its source. An idle socket starts a new page, so that is just
- * where a header puts a payload that is aligned. Empty ACK frames push it further.
+ * bytes further into a page than its source. An idle socket starts a new page, so a header puts an
+ * aligned payload exactly there. Empty ACK frames move the payload out of that range.
  */
 void channel_pad_before(struct channel *channel, const void *payload)
 {
@@ -40,7 +40,8 @@ NOINLINE bool channel_send_frame(struct channel *channel, struct frame *frame,
                                  struct cursor *payload)
 {
     struct cursor none = { 0 };
-    struct chunk chunk = { .may_lend = frame->length > sizeof(uint64_t) }; /* not a reply's word */
+    /* An atomic's reply is freed at once. */
+    struct chunk chunk = { .may_lend = frame->length > sizeof(uint64_t) };
     if (payload && frame->length >= PAD_FROM)
         channel_pad_before(channel, payload->data);
     if (!channel_begin_frame(channel, frame, &chunk, false))
@@ -49,7 +50,6 @@ NOINLINE bool channel_send_frame(struct channel *channel, struct frame *frame,
     return true;
 }
 
-/* An ACK or a FIN, with all that the peer is owed. */
 bool channel_send_bare(struct channel *channel, uint8_t type, bool want_ack)
 {
     struct target *in = &channel->in;

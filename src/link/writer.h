@@ -4,7 +4,7 @@
 
 #include "link/channel.h"
 
-/* Addresses a frame, and lets the acknowledgement ride on it if that has changed. */
+/* Sets the frame's channel, and piggybacks the acknowledgement if that has changed. */
 static ALWAYS_INLINE void channel_stamp(const struct channel *channel, struct frame *frame)
 {
     frame->channel = channel->peer_id;
@@ -14,15 +14,15 @@ static ALWAYS_INLINE void channel_stamp(const struct channel *channel, struct fr
         frame->flags |= FRAME_HAS_DONE;
 }
 
-/* Where a frame is being written. */
+/* The space in the pipe where a frame is being written. */
 struct chunk {
     struct pipe *pipe;
     uint8_t *bytes;
     size_t header_size;
-    bool may_lend; /* its payload stays as it is until it has departed, or pipe_reclaim() */
+    bool may_lend; /* the pipe may borrow the payload, until it has left or pipe_reclaim() */
 };
 
-/* Each reserves a chunk of `chunk->pipe` and writes the header; or is false if the pipe is full. */
+/* These two reserve a chunk in `chunk->pipe`, and write the header. False if the pipe is full. */
 bool channel_begin_v1_frame(struct channel *channel, const struct frame *frame,
                             struct chunk *chunk);
 
@@ -40,9 +40,11 @@ static ALWAYS_INLINE bool chunk_begin(struct chunk *chunk, const struct frame *f
 }
 
 /*
- * The one frame writer: stamps the frame and writes its header, for channel_end_frame() to send.
- * False, with nothing done, if the pipe is full. `fast` is a constant. If it is set, the pipe is
- * shm, its slots are inlined, and the caller rings the doorbell.
+ * Every frame of a channel starts here: reserves its chunk and writes its header.
+ * channel_end_frame() then sends it. False, with nothing done, if the pipe is full.
+ *
+ * `fast` is a constant. If it is set, the pipe is shm, its functions are inlined, and the caller
+ * rings the doorbell.
  */
 static ALWAYS_INLINE bool channel_begin_frame(struct channel *channel, struct frame *frame,
                                               struct chunk *chunk, bool fast)
@@ -53,7 +55,8 @@ static ALWAYS_INLINE bool channel_begin_frame(struct channel *channel, struct fr
     if (!fast && UNLIKELY(channel->link->version == WIRE_OLDEST_VERSION)) {
         if (!channel_begin_v1_frame(channel, frame, chunk))
             return false;
-    } else if (!(flags & FRAME_OPTIONAL_FIELDS)) { /* lets the compiler drop the tests for them */
+        /* A copy without the tests for optional fields. */
+    } else if (!(flags & FRAME_OPTIONAL_FIELDS)) {
         return chunk_begin(chunk, frame, flags & ~(unsigned)FRAME_OPTIONAL_FIELDS, fast);
     } else if (!chunk_begin(chunk, frame, flags, fast)) {
         return false;
@@ -65,7 +68,9 @@ static ALWAYS_INLINE bool channel_begin_frame(struct channel *channel, struct fr
     return true;
 }
 
-/* Adds `length` bytes from `payload`. One that lies together is left to the pipe to copy, or not.
+/*
+ * Adds `length` bytes of `payload`, and commits the chunk. Scattered bytes are gathered here.
+ * Contiguous ones are passed to the pipe, which may avoid the copy.
  */
 static ALWAYS_INLINE void channel_end_frame(const struct chunk *chunk, struct cursor *payload,
                                             size_t length, bool fast)
@@ -87,15 +92,17 @@ static ALWAYS_INLINE void channel_end_frame(const struct chunk *chunk, struct cu
         chunk->pipe->ops->commit(chunk->pipe, filled, tail, length);
 }
 
-/* Comes before a frame with a payload of at least PAD_FROM bytes. */
+/* Call channel_pad_before() ahead of a frame with at least PAD_FROM bytes of payload. */
 enum { PAD_FROM = 32 * KIB };
 void channel_pad_before(struct channel *channel, const void *payload);
 
-/* Begins and ends a frame, on any pipe. `payload` may be null for a frame that has none; a long one
- * may be lent. */
+/*
+ * Sends a whole frame on any pipe. False if the pipe is full. `payload` may be null. A payload of
+ * more than a word may be borrowed by the pipe.
+ */
 bool channel_send_frame(struct channel *channel, struct frame *frame, struct cursor *payload);
 
-/* Sends the credit and notices that are due. False if the pipe is full. */
+/* Sends the credit and window flags that are due. False if the pipe is full. */
 bool channel_send_credit(struct channel *channel);
 
 /* Sends an ACK or a FIN, with all that is due to the peer. False if the pipe is full. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* weft_inspect(): finding the peepholes of another process, and reading what they send. */
+/* weft_inspect(): finding the stats sockets of another process, and reading their snapshots. */
 #include <errno.h>
 #include <signal.h>
 #include <stdio.h>
@@ -32,7 +32,7 @@ static int fail_to_answer(const struct inspection *inspection)
                 inspection->pid);
 }
 
-/* 1 if all was read, 0 at the end of the stream, or an error. */
+/* Returns 1 if all was read, 0 at the end of the stream, or an error. */
 static int read_whole(const struct inspection *inspection, int fd, void *to, size_t length)
 {
     int64_t deadline = clock_after(ANSWER_TIMEOUT);
@@ -73,7 +73,10 @@ static int read_row(const struct inspection *inspection, int fd, weft_stat *row)
     return result;
 }
 
-/* 1 if it is connected, 0 if the socket is gone, or an error. Other visitors may be ahead. */
+/*
+ * Returns 1 once connected, 0 if the socket is gone, or an error. Retries while the backlog is
+ * full.
+ */
 static int connect_to_stats(const struct inspection *inspection, int fd, const char *name)
 {
     struct sockaddr_un address;
@@ -89,14 +92,14 @@ static int connect_to_stats(const struct inspection *inspection, int fd, const c
     return 1;
 }
 
-/* 1 if the socket is a context of the process, 0 if not (any more), or an error. */
+/* Returns 1 if the socket belongs to a context of the process, 0 if not, or an error. */
 static int read_snapshot(const struct inspection *inspection, int fd)
 {
     struct ucred owner = { 0 };
     weft_stat row;
     bool known = fd_peer(fd, &owner);
     if (owner.pid != inspection->pid)
-        return 0; /* anybody can take such a name */
+        return 0; /* any process can bind such a name */
     int rows = 0;
     int result = 0;
     for (; (result = read_row(inspection, fd, &row)) > 0 && row.kind != SNAPSHOT_END; rows++)
@@ -120,10 +123,10 @@ static int inspect_context(const struct inspection *inspection, const char *name
     return result;
 }
 
-/* The name of a peephole of the process, if a line of /proc/net/unix is one. */
+/* If a line of /proc/net/unix shows a stats socket of process `pid`, returns the socket's name. */
 static const char *stats_socket_in(char *line, int pid)
 {
-    static const char listening[] = " 00010000 "; /* the connections of a socket share its name */
+    static const char listening[] = " 00010000 "; /* accepted sockets show the same name */
     char prefix[WEFT_ADDRESS_SIZE];
     text_format(prefix, sizeof prefix, " @" STATS_SOCKET_NAME "/%d/", pid);
     line[strcspn(line, "\n")] = '\0';
@@ -131,7 +134,7 @@ static const char *stats_socket_in(char *line, int pid)
     return found ? found + strlen(" @") : NULL;
 }
 
-/* The list is read first: the kernel repeats or skips entries if sockets come and go meanwhile. */
+/* Reads all names before connecting: the kernel repeats or skips lines if sockets come and go. */
 static int list_stats_sockets(int pid, char **names, size_t *size)
 {
     char line[LINE_SIZE];

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Counting a context's listeners, links and connections. */
+/* Taking a snapshot of a context's listeners, links and connections. */
 #include "stats/snapshot.h"
 
 #include "base/error.h"
@@ -106,8 +106,7 @@ static int count_links(struct context *context, struct snapshot *snapshot)
         if (context->transports[i]->ops->add_routes_to_snapshot)
             status = context->transports[i]->ops->add_routes_to_snapshot(context->transports[i],
                                                                          snapshot);
-    set_accessed(snapshot->rows,
-                 context->regions.accessed); /* the links have brought it up to date */
+    set_accessed(snapshot->rows, context->regions.accessed); /* the loop above has updated it */
     return status;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The side of weft_inspect() that is looked at. */
+/* Serving snapshots on a context's stats socket, to one client at a time. */
 #include "stats/socket.h"
 
 #include <errno.h>
@@ -21,9 +21,9 @@ struct stats_socket {
     struct context *context;
     struct watch listening, client;
     struct timer pause;
-    struct snapshot snapshot; /* for the visitor */
-    size_t sent;              /* bytes of it */
-    uint32_t number;          /* the context's */
+    struct snapshot snapshot; /* being sent to `client` */
+    size_t sent;              /* bytes of the snapshot that have been sent */
+    uint32_t number;          /* the context's number in its process */
 };
 
 socklen_t stats_socket_address(const char *name, struct sockaddr_un *address)
@@ -60,7 +60,7 @@ static bool is_permitted(int fd)
     return fd_peer(fd, &caller) && (caller.uid == geteuid() || caller.uid == 0);
 }
 
-/* A visitor that has not read its census by now gives way. */
+/* Drops the previous client, if that one has still not read its whole snapshot. */
 static void serve_client(struct stats_socket *stats, int fd)
 {
     drop_client(stats);
@@ -100,7 +100,7 @@ static int bind_stats_socket(struct stats_socket *stats)
 {
     char name[WEFT_ADDRESS_SIZE];
     struct sockaddr_un address;
-    uint64_t word = 0; /* so that nobody can take the name first */
+    uint64_t word = 0; /* random, so that nobody can bind the name first */
     int status = random_bytes(&word, sizeof word);
     if (status < 0)
         return status;

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * How weft_inspect() sees into a context: an abstract Unix socket, which leaves no file behind. A
- * caller of the same user is sent the rows of a census, and then the end of the stream; any other
- * just the end. Nothing is ever read from a caller.
+ * The stats socket, through which weft_inspect() reads a context's state. It is an abstract Unix
+ * socket, so it leaves no file behind. A client of the same user, or root, is sent a snapshot and
+ * then the end of the stream. Any other client gets just the end. Nothing is ever read from a
+ * client.
  */
 #pragma once
 
@@ -13,15 +14,15 @@
 
 struct context;
 
-/* Followed by the process's id, the context's number and a random word, each after a slash. */
+/* The full name is "weft-stat/PID/CONTEXT/RANDOM". */
 #define STATS_SOCKET_NAME "weft-stat"
 
-/* Any local user can knock, so the door opens only this often. */
+/* Any local user can connect, so accepts are limited to one in this interval. */
 #define STATS_ACCEPT_INTERVAL (10 * MILLISECOND)
 
-/* A context works without one, so a failure is only logged. */
+/* A context works without its stats socket, so a failure is only logged. */
 void stats_socket_open(struct context *context);
 void stats_socket_close(struct context *context);
 
-/* Returns the size of the address. */
+/* Makes the abstract address for `name`, and returns its size. */
 socklen_t stats_socket_address(const char *name, struct sockaddr_un *address);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Allocating a region's memory, or finding it in the program's memfd; and letting go of it. */
+/* Allocating a region's memory or finding it in the program's memfd, and freeing it. */
 #include "storage/backing.h"
 
 #include <fcntl.h>
@@ -14,8 +14,9 @@
 #include "base/memory.h"
 
 /*
- * Direct access only saves time, so the last quarter of the descriptors is left to the program and
- * to links. A new descriptor has the lowest free number, so all below it are in use.
+ * Whether a region may keep a descriptor. Direct access only saves time, so the last quarter of
+ * RLIMIT_NOFILE is left to the program and to links. The lowest free number shows how many are in
+ * use.
  */
 static bool can_spare(int fd)
 {
@@ -38,7 +39,9 @@ static size_t allocated_size(const struct backing *backing)
 int backing_allocate(struct backing *backing)
 {
     size_t size = allocated_size(backing);
-    /* A memfd is not counted against memory, so let the kernel judge the size on a private copy. */
+    /*
+     * Overcommit accounting ignores a memfd, so let the kernel check the size on a private mapping.
+     */
     void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (mapping == MAP_FAILED)
         return memory_fail_to_map("allocate the region");
@@ -58,7 +61,7 @@ int backing_allocate(struct backing *backing)
 static void free_allocated(const struct backing *backing)
 {
     size_t size = allocated_size(backing);
-    /* Peers may keep their mapping for a while, but not the memory. */
+    /* A peer may keep its mapping for a while, so free the pages explicitly. */
     if (backing->fd >= 0)
         fallocate(backing->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, (off_t)size);
     munmap(backing->data, size);
@@ -95,7 +98,7 @@ static int find_in_file(const struct vma *vma, void *user)
     return 0;
 }
 
-/* A peer that touched a page which has been cut off would get SIGBUS. */
+/* Forbids shrinking: a peer that touched a truncated page would get SIGBUS. */
 static int seal_memfd(int fd)
 {
     int seals = fcntl(fd, F_GET_SEALS);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The memory behind a region. The shares of a region have one backing between them, in different
- * contexts, so only its reference count changes once it is published.
+ * The memory behind a region. All shares of a region, in different contexts, point to one backing.
+ * So no lock guards it, and once its region exists only the reference count changes.
  */
 #pragma once
 
@@ -11,13 +11,13 @@ struct backing {
     _Atomic size_t references;
     uint8_t *data;
     size_t length;
-    bool allocated;           /* by Weft, which frees it too */
-    int fd;                   /* the memfd that holds it, if peers can map it; otherwise -1 */
+    bool allocated;           /* Weft allocated `data`, and frees it */
+    int fd;                   /* the memfd that holds `data`, if peers may map it; otherwise -1 */
     uint64_t offset;          /* of `data` in that file */
-    struct segment *segments; /* of STORAGE_FILE */
+    struct segment *segments; /* the mapped files, for STORAGE_FILE */
 };
 
-/* The program's memory, with one reference. Null if memory has run out. */
+/* Describes the program's memory, with one reference. Null if memory has run out. */
 struct backing *backing_create(void *data, size_t length);
 
 /* Gives new, zeroed memory to a backing that has no `data`. */
@@ -28,5 +28,5 @@ int backing_use_memfd(struct backing *backing, int64_t memfd);
 
 void backing_hold(struct backing *backing);
 
-/* No peer may have access any more, through the region that held this reference. */
+/* Drops a reference. The region that held it must already be closed to peers. */
 void backing_release(struct backing *backing);

@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Persistent memory is written back at once, while the lines are in the cache. For a file, each
- * connection keeps the span that it has dirtied in each region; the kernel skips the clean pages.
+ * Persistent memory is written back at each write, while the lines are in the cache. For a file,
+ * each connection keeps one span for each region: the range from its lowest to its highest written
+ * byte. The kernel skips the clean pages in it.
  *
  * A flush is cut into parts, each within one mapping. A context runs one job at a time for each
- * file, and that job takes all the parts that have waited for the file, in one msync().
+ * file. That job takes all the parts that wait for the file, and covers them with one msync().
  */
 #include "storage/durable.h"
 
@@ -29,7 +30,7 @@ struct span {
 struct dirty_spans {
     struct fifo all;
     struct map by_key;
-    size_t prune_at; /* the count at which those of closed regions are next dropped */
+    size_t prune_at; /* the count at which the spans of closed regions are next dropped */
 };
 
 /* One flush. */
@@ -48,7 +49,10 @@ struct part {
     int status;
 };
 
-/* Exists while its context has parts for the file. The job changes only `running` and `window`. */
+/*
+ * The parts that wait for one file. The job, on its own thread, touches only `running` and
+ * `window`.
+ */
 struct file_queue {
     struct file *file; /* null for persistent memory */
     struct syncer *syncer;
@@ -204,7 +208,7 @@ static void sync_parts(struct job *job)
                            ? file_sync_memory(queue->file, part->bytes.start, length_of(part))
                            : WEFT_E_NOT_DURABLE;
     }
-    /* Last, so that it also learns of errors in the syncs above. */
+    /* The window is synced last, so that it also reports errors from the syncs above. */
     int status = file_sync_window(queue->file, &queue->window);
     for (struct part *part = part_at(queue->running.head); part; part = part_at(part->node.next)) {
         if (status < 0)
@@ -225,7 +229,7 @@ static void end_one_part(struct sync *sync, int status)
     free(sync);
 }
 
-/* The memory of a region that was closed meanwhile may have been something else by its turn. */
+/* A part fails if its region was closed meanwhile: the job may have synced unrelated memory. */
 static void end_parts(struct file_queue *queue, int status)
 {
     file_unmap_window(&queue->window);
@@ -238,7 +242,7 @@ static void end_parts(struct file_queue *queue, int status)
     }
 }
 
-/* Under the lock, while the regions that it finds open are sure to be mapped. */
+/* Maps one window over all running parts. The lock is held, so open regions stay mapped. */
 static void map_window(struct file_queue *queue)
 {
     const struct segment *first = NULL;
@@ -263,7 +267,7 @@ static int compare_queues(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Starts a job for the waiting parts. The queue is freed if there are none, or if that fails. */
+/* Starts a job for the waiting parts. Frees the queue if there are none, or if the start fails. */
 static void start_next_sync(struct file_queue *queue)
 {
     queue->running = queue->waiting;
@@ -288,7 +292,7 @@ static void finish_sync_job(struct job *job, int status)
     start_next_sync(queue);
 }
 
-/* A new queue is put on `unstarted`, by its job's node. Null if memory has run out. */
+/* Finds or creates the file's queue. A new one joins `unstarted`. Null if memory has run out. */
 static struct file_queue *queue_for(struct syncer *syncer, struct file *file,
                                     struct list *unstarted)
 {
@@ -316,7 +320,7 @@ static struct file_queue *queue_for(struct syncer *syncer, struct file *file,
 
 /* ---- A flush ---- */
 
-/* Queues what `span` has in common with `segment`, if anything. */
+/* Queues the intersection of `span` and `segment`, unless it is empty. */
 static int add_part(struct syncer *syncer, struct sync *sync, const struct span *span,
                     const struct segment *segment, struct list *unstarted)
 {
@@ -363,7 +367,7 @@ int durable_start_sync(struct syncer *syncer, struct dirty_spans **dirty, sync_d
     struct sync *made = malloc(sizeof *made);
     if (!made)
         return fail_with(WEFT_E_NO_MEMORY);
-    /* The extra part keeps a job that fails to start from ending the flush under this call. */
+    /* The extra part keeps a job that fails to start from calling `done` during this call. */
     *made = (struct sync){ .parts_left = 1, .done = done, .user = user };
     queue_spans(syncer, dirty, made);
     if (--made->parts_left) {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Finding, judging and syncing the files under durable regions. */
+/* Finding the files under durable regions, checking that they are on storage, and syncing them. */
 #include "storage/file.h"
 
 #include <errno.h>
@@ -33,9 +33,10 @@ struct reopening {
 };
 
 /*
- * Closing any descriptor of a file drops the POSIX locks that its descriptor table holds on the
- * file. So this thread takes an empty table of its own, which ends with it. The calls are raw,
- * since sanitizers and preloaded libraries would mistake the descriptor for the program's.
+ * Runs on a temporary thread. Closing any descriptor of a file drops the POSIX locks that its
+ * descriptor table holds on the file, so the thread takes an empty table of its own. The system
+ * calls are raw, since sanitizers and preloaded libraries would mistake the descriptor for the
+ * program's.
  */
 static void *reopen_file(void *argument)
 {
@@ -43,7 +44,7 @@ static void *reopen_file(void *argument)
     struct fiemap extents = { .fm_length = 1 };
     if (syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE) < 0)
         return NULL;
-    /* msync() passes over a mapping whose file is not open for writing. */
+    /* msync() ignores a mapping whose file is not open for writing. */
     long fd = syscall(SYS_openat, AT_FDCWD, reopening->path, O_RDWR | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
         return NULL;
@@ -61,7 +62,7 @@ static int check_identity(const struct vma *vma, void *user)
     return vma->device == file->device && vma->inode == file->inode ? 0 : WEFT_E_STALE;
 }
 
-/* Leaves the file without an anchor if it cannot be opened, or if `path` names another by now. */
+/* Leaves `anchor` null if the file cannot be opened, or if `path` names another file by now. */
 static int make_anchor(struct file *file, const char *path, bool *has_extents)
 {
     struct reopening reopening = { .path = path };
@@ -80,7 +81,8 @@ static int make_anchor(struct file *file, const char *path, bool *has_extents)
     file->anchor = reopening.anchor;
     *has_extents = reopening.has_extents;
     madvise(file->anchor, memory_page_size(), MADV_DONTFORK);
-    munlock(file->anchor, memory_page_size()); /* after mlockall(), windows would be locked too */
+    /* After mlockall(), windows would inherit the lock. */
+    munlock(file->anchor, memory_page_size());
     return 0;
 }
 
@@ -107,7 +109,7 @@ static int examine_file(struct file *file, const struct vma *vma)
     struct statfs system;
     bool on_device = major(file->device) != 0;
     bool has_extents = false;
-    /* Reaches a file that has lost its name, but only for a privileged process. */
+    /* This link reaches a deleted file too, but only for a privileged process. */
     char link[sizeof "/proc/self/map_files/-" + 4 * sizeof(uintptr_t)];
     text_format(link, sizeof link, "/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR, vma->start,
                 vma->end);
@@ -120,7 +122,7 @@ static int examine_file(struct file *file, const struct vma *vma)
         return WEFT_E_NOT_DURABLE;
     file->dax = about.stx_attributes & STATX_ATTR_DAX;
     int status = make_anchor(file, path, &has_extents);
-    /* Overlayfs hides its upper file system, but passes FIEMAP on, and memory has no extents. */
+    /* Overlayfs hides its upper file system, but passes FIEMAP on, which tmpfs does not support. */
     if (status == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC && !on_device && !has_extents)
         return WEFT_E_NOT_DURABLE;
     return status;
@@ -141,7 +143,7 @@ static void unlock_files(void)
     pthread_mutex_unlock(&files_mutex);
 }
 
-/* A child that synced through its parent's anchor would use up the parent's error report. */
+/* A child that synced through its parent's anchor would consume the parent's error report. */
 static void forget_files_in_child(void)
 {
     static void *volatile inherited; /* stays reachable, for leak checkers */
@@ -164,7 +166,7 @@ static int compare_files(const void *left, const void *right)
     return (a->inode > b->inode) - (a->inode < b->inode);
 }
 
-/* Holds the record that equals `wanted`. If there is none, `insert` makes `wanted` that record. */
+/* Takes a reference to the record of `wanted`'s file. If there is none, `insert` adds `wanted`. */
 static struct file *hold_equal(struct file *wanted, bool insert)
 {
     static pthread_once_t fork_hooks = PTHREAD_ONCE_INIT;
@@ -186,7 +188,7 @@ static void free_file(struct file *file)
     free(file);
 }
 
-/* Examining can wait for a file server, so it holds no mutex, and another thread may come first. */
+/* examine_file() can block on a file server, so no mutex is held, and another thread may win. */
 int file_open(const struct vma *vma, struct file **file)
 {
     size_t path_size = strlen(vma->path) + 1;
@@ -250,7 +252,9 @@ void file_unmap_window(struct window *window)
     window->mapping = NULL;
 }
 
-/* The mutex keeps a sync from succeeding while another, which took the report, has yet to say so.
+/*
+ * The mutex keeps one sync from succeeding after another has consumed the error, but not set
+ * `failed`.
  */
 static int sync_pages(struct file *file, uint8_t *data, size_t length, bool may_be_unmapped)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* libpmem2, loaded at the first persistent memory: few programs need it or its dependencies. */
+/* Loading libpmem2 on first use. Few programs need it or its dependencies. */
 #include "base/error.h"
 #include "storage/storage.h"
 
@@ -28,13 +28,13 @@ static bool find_symbol(void *library, const char *name, void *function)
 }
 
 /*
- * The routine depends on the CPU and the granularity, not on the mapping. So it is asked for once,
- * for a buffer of our own: libpmem2 refuses to describe a mapping that the program made with it.
+ * The persist function depends on the CPU and the granularity, not on the mapping. So it is looked
+ * up once, for a sample buffer: libpmem2 refuses to describe a mapping that it already knows.
  */
 static void load_libpmem2(void)
 {
     static char sample[CACHE_LINE];
-    static struct pmem2_map *map; /* kept: deleting such a map leaks in libpmem2 1.12 */
+    static struct pmem2_map *map; /* never deleted, since that leaks in libpmem2 1.12 */
     DECLARE(pmem2_source_from_anon);
     DECLARE(pmem2_source_delete);
     DECLARE(pmem2_map_from_existing);

@@ -15,7 +15,7 @@ struct survey {
     struct segment *segments;
 };
 
-/* libpmem2's own switch, with which its users try out their programs on ordinary memory. */
+/* libpmem2's own setting, with which programs are tested on ordinary memory. */
 static bool pmem_is_emulated(void)
 {
     const char *forced = secure_getenv("PMEM2_FORCE_GRANULARITY");
@@ -57,7 +57,7 @@ static int survey_mapping(const struct vma *vma, void *user)
         int status = add_segment(survey, vma, start);
         if (status < 0)
             return status;
-        /* With MAP_SYNC, the file system needs no call for the data to be found after a crash. */
+        /* With MAP_SYNC, the file system's metadata is durable already, so no msync() is needed. */
         if (!survey->segments->file->dax || !vma_is_map_sync(vma) || storage_check_pmem() < 0)
             storage = STORAGE_FILE;
     }
@@ -94,7 +94,7 @@ void storage_release(struct segment *segments)
     }
 }
 
-/* When in doubt it says yes, which only costs speed. */
+/* If the check fails, it assumes a page cache. That only costs speed. */
 static int stop_at_page_cache(const struct vma *vma, void *user)
 {
     struct survey survey = { .next = (uint8_t *)vma->start, /* NOLINT(performance-no-int-to-ptr) */

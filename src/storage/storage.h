@@ -6,8 +6,8 @@
 
 enum storage {
     STORAGE_NONE,
-    STORAGE_FILE, /* by msync() */
-    STORAGE_PMEM, /* by storage_persist() */
+    STORAGE_FILE, /* made durable by msync() */
+    STORAGE_PMEM, /* made durable by storage_persist() */
 };
 
 /* The part of a region that one mapping of a file holds. */
@@ -21,8 +21,8 @@ struct segment {
 };
 
 /*
- * Fails with WEFT_E_NOT_DURABLE rather than find STORAGE_NONE. Only STORAGE_FILE has segments,
- * which are for storage_release().
+ * Finds out what the memory is. It never reports STORAGE_NONE, but fails with WEFT_E_NOT_DURABLE.
+ * Only STORAGE_FILE has segments, which the caller frees with storage_release().
  */
 int storage_find(uint8_t *data, size_t length, enum storage *storage, struct segment **segments);
 void storage_release(struct segment *segments);
@@ -30,7 +30,7 @@ void storage_release(struct segment *segments);
 /* Whether any of the memory is a writable mapping of a file in the kernel's page cache. */
 bool storage_has_page_cache(const uint8_t *data, size_t length);
 
-/* Whether libpmem2 can be used. */
+/* Fails unless libpmem2 can be used. */
 int storage_check_pmem(void);
 
 /* Writes the CPU's caches back to persistent memory. */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* /proc/self/maps, by the ioctl PROCMAP_QUERY or else as text. */
+/* Reading /proc/self/maps, by the ioctl PROCMAP_QUERY or else as text. */
 #include "storage/vma.h"
 
 #include <errno.h>
@@ -47,7 +47,7 @@ static int visit_vma(struct walk *walk, const struct vma *vma)
     return walk->visit(vma, walk->user);
 }
 
-/* False, with errno, if there is no answer. */
+/* False, with errno set, if the ioctl fails. */
 static bool query_vma(int fd, uintptr_t address, struct vma *vma)
 {
     struct query query = { .size = sizeof query,
@@ -87,7 +87,7 @@ static int walk_by_query(struct walk *walk, struct vma *vma)
     return status;
 }
 
-/* "start-end rwxs offset major:minor inode path". False for the other lines of smaps. */
+/* Parses "start-end rwxs offset major:minor inode path". False for the other lines of smaps. */
 static bool parse_vma(char *line, struct vma *vma)
 {
     char *at = NULL;
@@ -106,7 +106,10 @@ static bool parse_vma(char *line, struct vma *vma)
     return true;
 }
 
-/* A list that ends early is no proof of a hole: it is empty once the main thread has exited. */
+/*
+ * An early end of the list does not prove a hole: the list is empty once the main thread has
+ * exited.
+ */
 static int walk_by_text(struct walk *walk, struct vma *vma)
 {
     FILE *maps = fopen(MAPS, "re");

@@ -22,9 +22,9 @@ struct vma {
 typedef int vma_visitor(const struct vma *vma, void *user);
 
 /*
- * Visits the mappings under `length` bytes, in rising order. Fails with WEFT_E_INVALID at the first
- * byte that is not mapped, and with WEFT_E_SYSTEM or WEFT_E_NO_FILES if /proc cannot be read.
- * From Linux 6.11 on, other mappings cost nothing; before, all lower ones are read as text.
+ * Visits the mappings under `length` bytes at `data`, in rising order. Fails with WEFT_E_INVALID at
+ * the first byte that is not mapped, and with WEFT_E_SYSTEM or WEFT_E_NO_FILES if /proc cannot be
+ * read. Before Linux 6.11, the cost grows with the number of lower mappings.
  */
 int vma_walk(const void *data, size_t length, vma_visitor *visit, void *user);
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A listener's socket, and the connects that come in on its links. */
+/* The listening side: accepting links on a listener's socket, and taking the connects on them. */
 #include "link/setup/accept.h"
 
 #include <sys/epoll.h>
@@ -10,7 +10,7 @@
 #include "pipe/tcp/socket.h"
 
 #define ACCEPT_PAUSE (20 * MILLISECOND)
-#define GRACE SECOND /* for a new link to make its first request, before it counts as unused */
+#define GRACE SECOND /* an accepted link cannot be displaced while it is this young */
 
 enum { ACCEPTS_PER_WAKEUP = 32 };
 
@@ -23,13 +23,13 @@ struct port {
     unsigned handshakes;
 };
 
-/* Its part of a request. */
+/* The link transport's part of a connection request. */
 struct pending_connect {
     struct list node;
     struct link *link;
     struct request *request;
     struct conn_params peer;
-    uint64_t limit; /* its first credit */
+    uint64_t limit; /* the first credit from the peer */
 };
 
 static const struct link_role listener_role;
@@ -47,7 +47,7 @@ static void displace_oldest_handshake(struct port *port)
     }
 }
 
-/* A stranger's idle links must not keep others out. An honest dialler just dials again. */
+/* Idle links from a stranger must not keep others out. A real dialler just dials again. */
 static bool displace_unused_link(struct links *links)
 {
     int64_t old_enough = clock_now() - GRACE;
@@ -118,7 +118,9 @@ static void on_listener_readable(struct watch *watch, uint32_t events)
         context_count_error(context, NULL, weft_last_error());
     if (status == 0 || status == WEFT_E_AGAIN || status == WEFT_E_LIMIT)
         return;
-    /* Out of descriptors, the socket stays readable. Callers wait in its backlog meanwhile. */
+    /*
+     * Without descriptors the socket stays readable, so stop watching. Peers wait in its backlog.
+     */
     log_line(&context->settings.log, LOG_WARN, "a listener pauses: %s", weft_last_error());
     loop_watch(&context->loop, watch, 0);
     loop_start_timer(&context->loop, &port->pause, ACCEPT_PAUSE, resume_accepting);
@@ -147,8 +149,8 @@ int accept_listen(struct transport *transport, struct listener *listener,
 }
 
 /*
- * The kernel resets the callers in a closed socket's backlog, even if other sockets share the port.
- * Once admitted, they are told that this listener is gone, and dial again.
+ * The kernel resets the connections in a closed socket's backlog, even if other sockets share the
+ * port. Accepted ones are refused properly, so that they dial again.
  */
 static void accept_backlog(struct port *port)
 {
@@ -162,7 +164,7 @@ void accept_unlisten(void *opened)
     struct port *port = opened;
     if (port->listener->shared)
         accept_backlog(port);
-    /* A child that is between fork() and exec() has the socket too, and must not keep the port. */
+    /* A child between fork() and exec() has the socket too, and must not keep the port bound. */
     shutdown(port->socket.fd, SHUT_RDWR);
     loop_close_watch(&port->links->context->loop, &port->socket);
     timer_stop(&port->pause);
@@ -225,7 +227,8 @@ static int accept_on_connect(struct link *link, const struct control_frame *conn
         return link_violation("it has too many unanswered connects");
     memcpy(&peer, connect->payload, sizeof peer);
     bool probe = connect->frame.flags & FRAME_PROBE;
-    bool listens = link->port && (link->port->listener->queue || !probe); /* not a stand-in */
+    /* A placeholder ignores probes. */
+    bool listens = link->port && (link->port->listener->queue || !probe);
     int status = listens ? WEFT_OK : WEFT_E_REFUSED;
     if (status == WEFT_OK && !probe)
         status = add_pending_connect(link, peer, connect);
@@ -240,7 +243,7 @@ static void withdraw_connect(struct pending_connect *pending, int status)
     free_pending_connect(pending);
 }
 
-/* If it is not found, the answer has crossed it. */
+/* If the connect is not found, this side's answer has crossed the CANCEL. */
 static int accept_on_cancel(struct link *link, const struct control_frame *cancel)
 {
     uint32_t peer_id = 0;

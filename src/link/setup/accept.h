@@ -6,8 +6,8 @@
 #include "link/link.h"
 
 enum {
-    MAX_HANDSHAKES = 1024,      /* under way at one listener; a further one displaces the oldest */
-    MAX_ACCEPTED_LINKS = 16384, /* of a context; each takes a descriptor and a mapping */
+    MAX_HANDSHAKES = 1024,      /* in progress at one listener; one more displaces the oldest */
+    MAX_ACCEPTED_LINKS = 16384, /* for a context; each takes a descriptor and a mapping */
 };
 
 /* The slots of the link transport for listeners and requests; see core/transport.h. */

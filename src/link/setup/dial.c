@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Finding or making the link for a connect, and seeing the connect through.
+ * The dialling side: finding or making the link for a connect, and taking the answer.
  *
  * A handshake that gets no answer may be stuck in a proxy, or its listener may only be stopped. So
- * it never fails for its age. Spare links are dialled beside it, and the first link to be ready
- * takes the connects of all.
+ * it has no timeout of its own. Spare links are dialled beside it, and the first link to be ready
+ * takes over all the connects.
  */
 #include "link/setup/dial.h"
 
@@ -12,10 +12,11 @@
 #include "link/credit.h"
 #include "link/setup/handshake.h"
 
-#define SHARE_TIME SECOND               /* for which new connects join a handshake under way */
-#define SPARE_DELAY (2 * SECOND)        /* before the first spare link; later ones wait longer */
-#define NAME_LIFETIME SECOND            /* getaddrinfo() does not tell the real one */
-#define LOOKUP_HOLD (500 * MILLISECOND) /* then a link that works outweighs a slow name server */
+#define SHARE_TIME SECOND        /* new connects join a handshake that is younger than this */
+#define SPARE_DELAY (2 * SECOND) /* until the first spare link; later ones wait longer */
+#define NAME_LIFETIME SECOND     /* getaddrinfo() does not report the record's TTL */
+/* Connects wait this long for a lookup, then use the old link. */
+#define LOOKUP_HOLD (500 * MILLISECOND)
 
 static void send_connects(struct link *link)
 {
@@ -40,7 +41,7 @@ static void push_connects(struct link *link)
     link_push_setup(link);
 }
 
-/* Has the connects that were not sent yet look for a link again. */
+/* Makes the connects that are not sent yet choose a link again. */
 static void release_connects(struct link *link)
 {
     while (!list_empty(&link->unsent))
@@ -54,7 +55,7 @@ static void dial_retire(struct link *link)
     link_start_idle_timer(link);
 }
 
-/* ---- Names that move ---- */
+/* ---- Host names that move ---- */
 
 static void dial_note_lookup(struct link *link)
 {
@@ -63,7 +64,7 @@ static void dial_note_lookup(struct link *link)
     timer_stop(&link->name.hold);
 }
 
-/* A failed lookup is no sign that the name has moved. */
+/* Retires the link if its host name has moved. A failed lookup does not show that. */
 static void on_name_checked(void *user, int status, const struct endpoints *endpoints)
 {
     struct link *link = user;
@@ -146,7 +147,7 @@ static bool leads_to(const struct link *link, const struct address *address,
            transport_list_equal(&link->allowed, allowed);
 }
 
-/* A lookup is always shared: the resolver repeats its queries, and gives up, by itself. */
+/* A link that is resolving is always shared: the resolver retries and times out by itself. */
 static bool takes_connects(const struct link *link)
 {
     return link->ready || link->name.lookup ||
@@ -165,8 +166,8 @@ static struct link *find_link(struct links *links, const struct address *address
 }
 
 /*
- * Closes the handshakes to an address that no connect waits for, so that retries do not pile up
- * sockets. The oldest stays, since it may only be slow. Returns that one, or null.
+ * Closes the unfinished links to an address that no connect waits for, so that retries do not pile
+ * up sockets. The oldest stays, since it may only be slow. Returns the oldest, or null.
  */
 static struct link *prune_handshakes(struct links *links, const struct address *address,
                                      const struct transport_list *allowed)
@@ -195,7 +196,9 @@ static int make_link(struct links *links, const struct address *address,
     link->address = *address;
     link->allowed = *allowed;
     text_format(link->route->peer, sizeof link->route->peer, "%s:%u", address->host, address->port);
-    /* Each spare starts one address later, since a mute one would win every race. */
+    /*
+     * Each spare starts one address later: one that accepts and never answers would win every race.
+     */
     int status = handshake_dial(link, others_failed, oldest ? ++oldest->handshake->spares : 0);
     if (status < 0)
         link_destroy(link);
@@ -312,7 +315,7 @@ static int take_acceptance(struct link *link, struct channel *channel,
     if (answer->frame.length < sizeof peer)
         return link_violation("an accept is too short");
     memcpy(&peer, answer->payload, sizeof peer);
-    if (!channel) { /* it crossed this side's cancel */
+    if (!channel) { /* the ACCEPT crossed this side's CANCEL */
         struct frame close = { .type = FRAME_CLOSE,
                                .channel = peer.channel,
                                .argument = (uint32_t)WEFT_E_ABORTED };

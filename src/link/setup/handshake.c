@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The handshake. Both sides say hello. The dialler then tries its transports in order: TRY, OFFER,
- * and if the pipe really opens, USE. It notes why each one before that was passed over.
+ * The handshake, over the link's TCP connection. Both sides send a hello. The dialler then goes
+ * through its pipes in order: it sends TRY, the listener answers with OFFER, and if the pipe opens,
+ * the dialler sends USE. It records why each earlier pipe was passed over.
  */
 #include "link/setup/handshake.h"
 
@@ -83,7 +84,7 @@ static int become_ready(struct link *link)
     return ADVANCED;
 }
 
-/* With a key, nothing crosses the first connection but TLS. */
+/* With a key, nothing but TLS crosses the TCP connection. */
 static int wrap_in_tls(struct link *link)
 {
     if (!settings_have_key(&link->context->settings))
@@ -127,7 +128,7 @@ static int hello_foreign(struct link *link)
     if (link->dialler)
         return FAIL(WEFT_E_DENIED, "%s admits only peers with its key; set WEFT_KEY_FILE to a copy",
                     link->route->peer);
-    send_hello(link); /* which tells the caller why */
+    send_hello(link); /* a plain hello tells the dialler that this side has no key */
     return FAIL(WEFT_E_DENIED, "the caller has a key, but this side has none; set WEFT_KEY_FILE");
 }
 
@@ -144,7 +145,7 @@ static int take_hello(struct link *link)
     memcpy(&hello, pipe->in, sizeof hello);
     pipe_consume(pipe, sizeof hello);
     if (!link->dialler)
-        send_hello(link); /* even to a release that cannot go on, so that it can say why */
+        send_hello(link); /* even on a version mismatch, so that the peer can report it */
     if (hello.oldest_version > WIRE_VERSION || hello.newest_version < WIRE_OLDEST_VERSION)
         return FAIL(WEFT_E_PROTOCOL,
                     "the peer speaks versions %u to %u of the protocol, and this side %d to %d; "
@@ -189,7 +190,10 @@ static int try_next(struct link *link)
         pass_over(handshake, name,
                   transport_is_pipe(name) ? weft_last_error() : handshake->others_failed);
     }
-    /* A join fails as well when the listener dies. One that lives answers a try for no pipe. */
+    /*
+     * A join also fails if the listener dies. A TRY with no name finds out whether it still
+     * answers.
+     */
     if (handshake->was_offered)
         return send_try(link, "");
     if (handshake->shortage[0])
@@ -253,7 +257,7 @@ static int await_connection(struct link *link)
     if (!link->pipe)
         return status < 0 ? status : WAITING;
     tcp_addresses(link->pipe, link->route->local, link->route->peer);
-    /* Dialling a free local port again and again can end in TCP's simultaneous open. */
+    /* Repeatedly dialling a free local port can connect the socket to itself. */
     if (strcmp(link->route->local, link->route->peer) == 0)
         return FAIL(WEFT_E_REFUSED, "nothing listens at %s", link->route->peer);
     status = wrap_in_tls(link);
@@ -293,7 +297,7 @@ static int send_offer(struct link *link, int status, const struct pipe_blob *off
     return ADVANCED;
 }
 
-/* A try for no pipe follows a failed join, whose cause only this side may know. */
+/* After a failed join, reports a lack of resources here, which the dialler cannot know of. */
 static int candidate_shortage(const struct pipe *candidate)
 {
     if (!candidate || !is_shortage(candidate->status))
@@ -414,6 +418,6 @@ bool handshake_serve(struct link *link)
     if (result < 0)
         link_fail(link, result);
     else if (result == ADVANCED)
-        pipe_schedule(link->pipe); /* this may have been the candidate's service */
+        pipe_schedule(link->pipe); /* the link's own pipe, if the candidate was served */
     return result != WAITING;
 }

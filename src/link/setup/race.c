@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Making a link's first connection: resolving the host, and racing its addresses as RFC 8305 does.
- * Each starts when the one before has failed or had its head start, and the first to connect wins.
+ * Making a link's TCP connection, by racing the host's addresses as in RFC 8305. Each address is
+ * dialled when the previous one has failed or had its head start. The first to connect wins.
  */
 #include "link/setup/handshake.h"
 #include "pipe/tcp/tcp.h"
@@ -30,7 +30,9 @@ static bool has_candidates(const struct race *race)
     return false;
 }
 
-/* A refusal outranks other failures: that host is there, and `retry_us` waits for its listener. */
+/*
+ * A refusal outranks other failures: the host is there, and `retry_us` can wait for its listener.
+ */
 static void note_address_failure(struct race *race, int status, const char *reason)
 {
     if (race->status == WEFT_E_REFUSED)
@@ -60,7 +62,8 @@ int race_start_next(struct race *race)
 
 static void end_head_start(struct timer *timer)
 {
-    race_start_next(CONTAINER_OF(timer, struct race, delay)); /* cannot fail, with one connecting */
+    /* Cannot fail, since one address is still connecting. */
+    race_start_next(CONTAINER_OF(timer, struct race, delay));
 }
 
 static void take_winner(struct race *race, size_t index)

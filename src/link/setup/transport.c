@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The link transport's table: RDMA's semantics in software, over any pipe. */
+/* The link transport of a context: its table, and the slots that concern all its links. */
 #include "link/credit.h"
 #include "link/direct.h"
 #include "link/setup/accept.h"
@@ -90,7 +90,7 @@ static void close_links(struct transport *transport)
     free(links_of(transport));
 }
 
-/* A link finds any region by its key. */
+/* Nothing to do: links find any region by its key. */
 static int register_with_links(struct transport *transport, struct region *region)
 {
     (void)transport;
@@ -103,7 +103,7 @@ static void deregister_from_links(struct transport *transport, struct region *re
     LIST_FOR_EACH (node, &links_of(transport)->all) {
         struct link *link = CONTAINER_OF(node, struct link, member);
         if (link->pipe)
-            pipe_reclaim(link->pipe); /* some of what it has been lent may lie in the region */
+            pipe_reclaim(link->pipe); /* the pipe may have borrowed bytes of the region */
         if (region->mappable && direct_revoke(link, region))
             link_push(link);
     }
