@@ -20,7 +20,7 @@ void cli_enter(const struct command *command)
     snprintf(program, sizeof program, "weft %s", command->name);
 }
 
-PRINTF_LIKE(1, 0) static void complain(const char *format, va_list arguments)
+PRINTF_LIKE(1, 0) static void print_error(const char *format, va_list arguments)
 {
     fflush(stdout);
     fprintf(stderr, "%s: ", program);
@@ -32,7 +32,7 @@ int cli_fail(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    complain(format, arguments);
+    print_error(format, arguments);
     va_end(arguments);
     return EXIT_FAILURE;
 }
@@ -41,7 +41,7 @@ int cli_usage(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    complain(format, arguments);
+    print_error(format, arguments);
     va_end(arguments);
     fprintf(stderr, "Try '%s --help'.\n", program);
     return EXIT_USAGE;
@@ -107,7 +107,7 @@ int cli_parse_count(const char *option, const char *text, uint64_t max, uint64_t
     return EXIT_SUCCESS;
 }
 
-/* The power of two that a unit stands for, or -1. */
+/* The power of two that a unit stands for, or -1 for an unknown unit. */
 static int unit_shift(const char *unit)
 {
     static const char *const units[][2] = {

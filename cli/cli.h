@@ -11,7 +11,7 @@
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
 
-/* With EXIT_SUCCESS and EXIT_FAILURE. */
+/* The third exit status, beside EXIT_SUCCESS and EXIT_FAILURE. */
 enum { EXIT_USAGE = 2 };
 
 struct command {
@@ -25,20 +25,23 @@ struct command {
 extern const struct command bench_command, info_command, keygen_command, ping_command, run_command,
     stat_command;
 
-/* Names the command that errors and --help speak of from now on. */
+/* Sets the subcommand that error messages name, and whose text --help prints. */
 void cli_enter(const struct command *command);
 
 /* Each prints one error and returns the exit status for it. */
 int cli_fail(const char *format, ...) PRINTF_LIKE(1, 2);
 int cli_usage(const char *format, ...) PRINTF_LIKE(1, 2);
 int cli_fail_call(int status); /* for the Weft call that has just returned `status` */
-int cli_fail_peer(const char *address, const char *reason); /* names the address just once */
+int cli_fail_peer(const char *address, const char *reason); /* adds the address if missing */
 
 bool cli_is_verbs(const char *transport);
 
-/* Where a local pair can meet: on loopback or, for verbs, at the RDMA device's own address. */
+/*
+ * Finds an address, with port 0, at which a listener can be reached from this host: loopback or,
+ * for verbs, the RDMA device's own address. Only the search for verbs can fail.
+ */
 bool cli_find_local_address(bool verbs, char address[WEFT_ADDRESS_SIZE]);
-extern const char cli_no_rdma_address[]; /* why none was found */
+extern const char cli_no_rdma_address[]; /* the error message for that failure */
 
 /* Ends the program, with a failure if the output could not be written. */
 _Noreturn void cli_exit(int status);
@@ -63,7 +66,7 @@ int cli_parse_seconds(const char *option, const char *text, double min, double m
 /* Nanoseconds on the monotonic clock. */
 uint64_t cli_now(void);
 
-/* Why a connection ended: its own account in `info` if it has one, or else the status's text. */
+/* Why a connection ended: the reason in `info` or, if that is empty, the text of `status`. */
 const char *cli_reason(const weft_conn_info *info, int status);
 
 #endif

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* `weft info`: the library's account of itself, with each transport put to the test. */
+/* `weft info`: prints the facts of weft_describe(), and tests each transport with a message. */
 #include "cli.h"
 
 #include <stdio.h>
@@ -25,7 +25,7 @@ static const char help[] =
     "\n"
     "The exit status is 1 if no transport works.\n";
 
-/* Two contexts that allow one transport only. */
+/* A test of one transport: two contexts that allow no other, and a connection between them. */
 struct trial {
     weft_context *client, *server;
     weft_queue *client_queue, *server_queue;
@@ -50,7 +50,10 @@ static bool trial_call(struct trial *trial, int result)
     return result >= 0 || trial_failed(trial, weft_last_error());
 }
 
-/* Waits for an event at the server. If none comes, the client's side knows why. */
+/*
+ * Waits for an event of `type` at the server. Fails with the client's reason if the client's
+ * connection closes first.
+ */
 static bool trial_await(struct trial *trial, int type, weft_event *event)
 {
     const int64_t step_us = 10000;
@@ -124,7 +127,7 @@ static void print_wrapped(int column, const char *text)
     putchar('\n');
 }
 
-static void print_row(const char *name, const char *value, const char *text)
+static void print_fact_row(const char *name, const char *value, const char *text)
 {
     int column = printf("  %-*s %s", NAME_WIDTH - 1, name, value);
     if (column >= TEXT_COLUMN && *text) {
@@ -134,7 +137,7 @@ static void print_row(const char *name, const char *value, const char *text)
     print_wrapped(column, text);
 }
 
-static const char *heading(uint32_t kind)
+static const char *fact_heading(uint32_t kind)
 {
     switch (kind) {
     case WEFT_FACT_TRANSPORT:
@@ -154,23 +157,23 @@ static void print_fact(const weft_fact *fact, void *user)
 {
     struct report *report = user;
     if (fact->kind != report->kind)
-        printf("\n%s\n", heading(fact->kind));
+        printf("\n%s\n", fact_heading(fact->kind));
     report->kind = fact->kind;
 
     const char *text = fact->text;
     if (fact->kind == WEFT_FACT_TRANSPORT && strcmp(fact->value, "works") == 0) {
         struct trial trial = { 0 };
         if (!trial_run(&trial, fact->name)) {
-            print_row(fact->name, "fails", "a connection within this host failed:");
+            print_fact_row(fact->name, "fails", "a connection within this host failed:");
             print_wrapped(0, trial.failure);
             if (cli_is_verbs(fact->name))
-                print_wrapped(0, text); /* the devices and their ports */
+                print_wrapped(0, text); /* lists the RDMA devices and their ports */
             return;
         }
         report->working_transports++;
         text = *text ? text : "carried a message over loopback";
     }
-    print_row(fact->name, *fact->value ? fact->value : "not set", text);
+    print_fact_row(fact->name, *fact->value ? fact->value : "not set", text);
 }
 
 static int info_main(int argc, char **argv)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Where two processes of this host can meet over a given transport. */
+/* Finds an address at which two processes of this host can connect over a given transport. */
 #include "cli.h"
 
 #include <arpa/inet.h>
@@ -17,7 +17,10 @@ bool cli_is_verbs(const char *transport)
     return strcasecmp(transport, "verbs") == 0;
 }
 
-/* With verbs alone, only an address of the RDMA device can be listened at. */
+/*
+ * A context that allows only verbs can listen only at an RDMA device's address, so a successful
+ * listen identifies such an address.
+ */
 static bool can_listen(weft_queue *queue, const struct ifaddrs *interface,
                        char address[WEFT_ADDRESS_SIZE])
 {
@@ -55,7 +58,7 @@ static bool has_ipv4_loopback(void)
     int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return errno != EAFNOSUPPORT;
-    /* A host with no IPv4 address at all lets anything be bound, but has no route. */
+    /* Test with connect(): on a host with no IPv4 address, bind() would still succeed. */
     bool routed = connect(fd, (struct sockaddr *)&loopback, sizeof loopback) == 0;
     close(fd);
     return routed;

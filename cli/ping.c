@@ -31,7 +31,7 @@ struct ping {
     weft_queue *queue;
 };
 
-static int parse_options(int argc, char **argv, struct ping *ping)
+static int parse_ping_options(int argc, char **argv, struct ping *ping)
 {
     static const struct option options[] = {
         { "count", required_argument, NULL, 'c' },
@@ -56,8 +56,8 @@ static int parse_options(int argc, char **argv, struct ping *ping)
     return EXIT_SUCCESS;
 }
 
-/* Sends one probe and times its answer. After a failure, the context still holds the connection. */
-static int probe(const struct ping *ping, weft_conn_info *info, double *us)
+/* Sends one probe and times its answer. After a failure, weft_close() frees the connection. */
+static int send_probe(const struct ping *ping, weft_conn_info *info, double *us)
 {
     weft_connect_options options = {
         .size = sizeof options,
@@ -93,7 +93,7 @@ static int time_round_trips(const struct ping *ping)
     for (uint64_t i = 0; i < ping->count; i++) {
         weft_conn_info info = { .size = sizeof info };
         double us;
-        int status = probe(ping, &info, &us);
+        int status = send_probe(ping, &info, &us);
         if (status != EXIT_SUCCESS)
             return status;
         least = i == 0 || us < least ? us : least;
@@ -105,11 +105,12 @@ static int time_round_trips(const struct ping *ping)
     return EXIT_SUCCESS;
 }
 
-static int make_link(const struct ping *ping)
+/* The first probe also sets up the link, so its time includes the handshake. */
+static int time_first_probe(const struct ping *ping)
 {
     weft_conn_info info = { .size = sizeof info };
     double us;
-    int status = probe(ping, &info, &us);
+    int status = send_probe(ping, &info, &us);
     if (status != EXIT_SUCCESS)
         return status;
     printf("%s answers over %s\n", ping->address, info.transport);
@@ -122,7 +123,7 @@ static int make_link(const struct ping *ping)
 static int ping_main(int argc, char **argv)
 {
     struct ping ping = { .count = 10, .timeout = 5 };
-    int status = parse_options(argc, argv, &ping);
+    int status = parse_ping_options(argc, argv, &ping);
     if (status != EXIT_SUCCESS)
         return status;
 
@@ -131,7 +132,7 @@ static int ping_main(int argc, char **argv)
     int result = weft_open(&options, &context, &ping.queue);
     if (result < 0)
         return cli_fail_call(result);
-    status = make_link(&ping);
+    status = time_first_probe(&ping);
     if (status == EXIT_SUCCESS)
         status = time_round_trips(&ping);
     weft_close(context);

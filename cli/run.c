@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* `weft run`: becomes a program, with the drop-in libraries first on its search path. */
+/* `weft run`: executes a program with the drop-in libraries first on its search path. */
 #include "cli.h"
 
 #include <errno.h>
@@ -11,7 +11,7 @@
 
 #define DROP_INS "lib/weft/compat"
 
-/* As shells have them. */
+/* The exit statuses that shells use. */
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 static const char help[] =
@@ -44,7 +44,7 @@ static int find_drop_ins(char *folder, size_t room)
     }
     snprintf(folder, room, "%s/" DROP_INS, prefix);
 
-    /* In either case the program would quietly load the system's libraries. */
+    /* Without these two checks, the program would silently load the system's libraries. */
     if (access(folder, X_OK) != 0)
         return cli_fail("no drop-in libraries in %s: %s; build or install Weft again", folder,
                         strerror(errno));

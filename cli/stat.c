@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* `weft stat`: a running process's links, with rates from two looks at it. */
+/* `weft stat`: a running process's links, with rates computed from two snapshots. */
 #include "cli.h"
 
 #include <inttypes.h>
@@ -36,31 +36,34 @@ struct options {
     double interval;
 };
 
-struct sample {
+struct snapshot {
     weft_stat *rows;
     size_t count;
     uint64_t taken_ns;
 };
 
-/* For each second. */
+/* The counters of a weft_stat row, per second. */
 struct rates {
     double operations, bytes, received, received_bytes, served, peer_read, peer_written;
 };
 
-/* ---- Samples ---- */
+/* ---- Snapshots ---- */
 
-static void keep_row(const weft_stat *row, void *user)
+static void append_row(const weft_stat *row, void *user)
 {
-    struct sample *sample = user;
-    sample->rows = reallocarray(sample->rows, sample->count + 1, sizeof *row);
-    if (!sample->rows)
+    struct snapshot *snapshot = user;
+    snapshot->rows = reallocarray(snapshot->rows, snapshot->count + 1, sizeof *row);
+    if (!snapshot->rows)
         cli_exit(cli_fail("%s", weft_strerror(WEFT_E_NO_MEMORY)));
     /* The library in use may be an earlier one, with shorter rows. */
-    weft_stat *kept = memset(&sample->rows[sample->count++], 0, sizeof *row);
+    weft_stat *kept = memset(&snapshot->rows[snapshot->count++], 0, sizeof *row);
     memcpy(kept, row, row->size < sizeof *row ? row->size : sizeof *row);
 }
 
-/* Also the order in which they are shown: a context's own row comes last, as their sum. */
+/*
+ * Orders rows for bsearch() and for display: by context, then listeners, links, and last the
+ * context's own row, which is their sum.
+ */
 static int compare_rows(const void *first, const void *second)
 {
     const weft_stat *a = first;
@@ -75,44 +78,46 @@ static int compare_rows(const void *first, const void *second)
     return order ? order : strcmp(a->local, b->local);
 }
 
-static int take_sample(const struct options *options, struct sample *sample)
+static int take_snapshot(const struct options *options, struct snapshot *snapshot)
 {
     enum { TRIES = 10 };
     int contexts = WEFT_E_AGAIN;
-    *sample = (struct sample){ 0 };
+    *snapshot = (struct snapshot){ 0 };
     for (int tries = 0; tries < TRIES && contexts == WEFT_E_AGAIN; tries++) {
-        sample->count = 0;
-        sample->taken_ns = cli_now();
-        contexts = weft_inspect((int)options->pid, keep_row, sample);
+        snapshot->count = 0;
+        snapshot->taken_ns = cli_now();
+        contexts = weft_inspect((int)options->pid, append_row, snapshot);
     }
-    if (sample->count)
-        qsort(sample->rows, sample->count, sizeof *sample->rows, compare_rows);
+    if (snapshot->count)
+        qsort(snapshot->rows, snapshot->count, sizeof *snapshot->rows, compare_rows);
     return contexts;
 }
 
-static double rate(uint64_t before, uint64_t now, double seconds)
+/* A counter that went down belongs to a new link with the same addresses, and started at 0. */
+static double counter_rate(uint64_t before, uint64_t now, double seconds)
 {
     return (double)(now >= before ? now - before : now) / seconds;
 }
 
-static struct rates rates_of(const weft_stat *row, const struct sample *earlier, double seconds)
+static struct rates rates_of(const weft_stat *row, const struct snapshot *earlier, double seconds)
 {
     static const weft_stat nothing;
     const weft_stat *before =
         bsearch(row, earlier->rows, earlier->count, sizeof *row, compare_rows);
     before = before ? before : &nothing;
-    return (struct rates){ rate(before->operations, row->operations, seconds),
-                           rate(before->bytes, row->bytes, seconds),
-                           rate(before->received, row->received, seconds),
-                           rate(before->received_bytes, row->received_bytes, seconds),
-                           rate(before->served, row->served, seconds),
-                           rate(before->peer_read_bytes, row->peer_read_bytes, seconds),
-                           rate(before->peer_written_bytes, row->peer_written_bytes, seconds) };
+    return (
+        struct rates){ counter_rate(before->operations, row->operations, seconds),
+                       counter_rate(before->bytes, row->bytes, seconds),
+                       counter_rate(before->received, row->received, seconds),
+                       counter_rate(before->received_bytes, row->received_bytes, seconds),
+                       counter_rate(before->served, row->served, seconds),
+                       counter_rate(before->peer_read_bytes, row->peer_read_bytes, seconds),
+                       counter_rate(before->peer_written_bytes, row->peer_written_bytes, seconds) };
 }
 
 /* ---- JSON ---- */
 
-/* The library has made the text printable. */
+/* weft_inspect() has already replaced control characters, so only " and \ need escaping. */
 static void print_json_text(const char *name, const char *text)
 {
     printf(", \"%s\": \"", name);
@@ -126,7 +131,7 @@ static void print_json_count(const char *name, uint64_t count, double per_second
     printf(", \"%s\": %" PRIu64 ", \"%s_per_s\": %.1f", name, count, name, per_second);
 }
 
-static void print_json(const weft_stat *row, const struct rates *rates)
+static void print_stat_json(const weft_stat *row, const struct rates *rates)
 {
     static const char *const kinds[] = { [WEFT_STAT_CONTEXT] = "context",
                                          [WEFT_STAT_LISTENER] = "listener",
@@ -157,14 +162,14 @@ static void print_json(const weft_stat *row, const struct rates *rates)
 
 /* ---- The table ---- */
 
-struct brief {
+struct short_number {
     char text[16];
 };
 
-/* Such as 950, 12.5k or 3.1G. */
-static struct brief brief(double value)
+/* Formats a number as 950, 12.5k or 3.1G. */
+static struct short_number short_number(double value)
 {
-    struct brief result;
+    struct short_number result;
     const char *unit = " kMGTPE";
     for (; value >= 1000 && unit[1]; unit++)
         value /= 1000;
@@ -174,14 +179,16 @@ static struct brief brief(double value)
 
 static void print_counts(const char *name, const weft_stat *row, const struct rates *rates)
 {
-    printf(ROW_FORMAT, name, row->transport, brief((double)row->connections).text,
-           brief((double)row->unfinished).text, brief((double)row->waiting).text,
-           brief((double)row->errors).text, brief(rates->operations).text, brief(rates->bytes).text,
-           brief(rates->received).text, brief(rates->received_bytes).text,
-           brief(rates->peer_read).text, brief(rates->peer_written).text);
+    printf(ROW_FORMAT, name, row->transport, short_number((double)row->connections).text,
+           short_number((double)row->unfinished).text, short_number((double)row->waiting).text,
+           short_number((double)row->errors).text, short_number(rates->operations).text,
+           short_number(rates->bytes).text, short_number(rates->received).text,
+           short_number(rates->received_bytes).text, short_number(rates->peer_read).text,
+           short_number(rates->peer_written).text);
 }
 
-static void print_row(const weft_stat *row, const weft_stat *previous, const struct rates *rates)
+static void print_stat_row(const weft_stat *row, const weft_stat *previous,
+                           const struct rates *rates)
 {
     bool is_first = !previous || previous->context != row->context;
     if (is_first)
@@ -195,34 +202,34 @@ static void print_row(const weft_stat *row, const weft_stat *previous, const str
                "RECV/s", "B/s", "READ_B/s", "WRITE_B/s");
     print_counts(row->kind == WEFT_STAT_LINK ? row->peer : "in all", row, rates);
     if (row->served)
-        printf("  serves %s remote accesses a second\n", brief(rates->served).text);
+        printf("  serves %s remote accesses a second\n", short_number(rates->served).text);
     if (*row->failure)
         printf("    %s: %s\n", row->kind == WEFT_STAT_LINK ? "ended" : "latest error",
                row->failure);
 }
 
-static void print_sample(const struct options *options, const struct sample *earlier,
-                         const struct sample *sample)
+static void print_snapshot(const struct options *options, const struct snapshot *earlier,
+                           const struct snapshot *snapshot)
 {
-    double seconds = (double)(sample->taken_ns - earlier->taken_ns) / 1e9;
+    double seconds = (double)(snapshot->taken_ns - earlier->taken_ns) / 1e9;
     const weft_stat *previous = NULL;
     if (options->watch && !options->json)
         fputs(isatty(STDOUT_FILENO) ? "\033[H\033[J" : "\n", stdout);
-    for (const weft_stat *row = sample->rows; row < sample->rows + sample->count; row++) {
+    for (const weft_stat *row = snapshot->rows; row < snapshot->rows + snapshot->count; row++) {
         if (row->kind < WEFT_STAT_CONTEXT || row->kind > WEFT_STAT_LINK)
-            continue; /* of a later release */
+            continue; /* a kind of row from a later release */
         struct rates rates = rates_of(row, earlier, seconds);
         if (options->json)
-            print_json(row, &rates);
+            print_stat_json(row, &rates);
         else
-            print_row(row, previous, &rates);
+            print_stat_row(row, previous, &rates);
         previous = row;
     }
 }
 
 /* ---- The command ---- */
 
-static int parse(int argc, char **argv, struct options *options)
+static int parse_stat_options(int argc, char **argv, struct options *options)
 {
     static const struct option table[] = { { "watch", no_argument, NULL, 'w' },
                                            { "json", no_argument, NULL, 'j' },
@@ -254,24 +261,24 @@ static void pause_for(double seconds)
 static int stat_main(int argc, char **argv)
 {
     struct options options = { 0 };
-    struct sample sample;
-    int status = parse(argc, argv, &options);
+    struct snapshot snapshot;
+    int status = parse_stat_options(argc, argv, &options);
     if (status != EXIT_SUCCESS)
         return status;
     bool shown = false;
-    int contexts = take_sample(&options, &sample);
+    int contexts = take_snapshot(&options, &snapshot);
     while (contexts > 0 && (options.watch || !shown) && fflush(stdout) == 0) {
-        struct sample earlier = sample;
+        struct snapshot earlier = snapshot;
         pause_for(options.interval);
-        contexts = take_sample(&options, &sample);
+        contexts = take_snapshot(&options, &snapshot);
         if (contexts > 0)
-            print_sample(&options, &earlier, &sample);
+            print_snapshot(&options, &earlier, &snapshot);
         shown |= contexts > 0;
         free(earlier.rows);
     }
-    free(sample.rows);
+    free(snapshot.rows);
     if (shown && (contexts >= 0 || contexts == WEFT_E_INVALID))
-        return EXIT_SUCCESS; /* a watch ends with the process */
+        return EXIT_SUCCESS; /* --watch ends normally when the process exits */
     if (contexts < 0)
         return cli_fail_call(contexts);
     return cli_fail("process %" PRIu64 " has no open Weft context in this network namespace; check "

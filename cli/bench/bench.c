@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct run {
+/* All trials of one invocation, on all its transports. */
+struct suite {
     const struct bench_options *options;
     const char *address;
     const char *verbs_address; /* if verbs has a listener of its own */
@@ -16,16 +17,16 @@ struct run {
     size_t step, steps;
 };
 
-static void print_result(const struct run *run, const struct trial *trial,
-                         const struct result *result, const struct result *plain)
+static void print_trial(const struct suite *suite, const struct trial *trial,
+                        const struct result *result, const struct result *plain)
 {
-    if (run->options->json) {
+    if (suite->options->json) {
         report_json(trial, result, plain);
         return;
     }
-    if (run->step == 1) {
+    if (suite->step == 1) {
         report_clear_progress();
-        printf("Weft %s, %s%s%s\n\n", weft_version(), run->title,
+        printf("Weft %s, %s%s%s\n\n", weft_version(), suite->title,
                trial->registered ? ", registered memory" : "",
                trial->verify  ? ", every byte checked"
                : trial->touch ? ""
@@ -35,24 +36,24 @@ static void print_result(const struct run *run, const struct trial *trial,
     report_row(trial, result, plain);
 }
 
-/* The socket goes first, so that a listener without one is found out at once. */
-static int run_trial(struct run *run, const struct client *client, const struct trial *trial)
+/* The plain socket is measured first, so that a listener too old for --socket fails at once. */
+static int run_trial(struct suite *suite, const struct client *client, const struct trial *trial)
 {
-    bool compares = run->options->socket && plain_can_run(trial->test);
+    bool compares = suite->options->socket && plain_can_run(trial->test);
     struct trial on_socket = *trial;
     struct result result, plain;
     on_socket.plain = true;
-    report_progress(++run->step, run->steps, trial);
+    report_progress(++suite->step, suite->steps, trial);
     int status = compares ? client_measure(client, &on_socket, &plain) : EXIT_SUCCESS;
     if (status == EXIT_SUCCESS)
         status = client_measure(client, trial, &result);
     if (status == EXIT_SUCCESS)
-        print_result(run, trial, &result, compares ? &plain : NULL);
+        print_trial(suite, trial, &result, compares ? &plain : NULL);
     return status;
 }
 
 /* A null transport leaves the choice to the library. */
-static int run_transport(struct run *run, const char *transport)
+static int run_transport(struct suite *suite, const char *transport)
 {
     weft_options options = { .size = sizeof options, .transports = transport };
     weft_context *context;
@@ -60,27 +61,27 @@ static int run_transport(struct run *run, const char *transport)
     if (opened < 0)
         return cli_fail_call(opened);
 
-    const char *address = run->verbs_address && transport && cli_is_verbs(transport)
-                              ? run->verbs_address
-                              : run->address;
-    struct client client = { context, address, run->options->seconds,
-                             run->options->connect != NULL };
+    const char *address = suite->verbs_address && transport && cli_is_verbs(transport)
+                              ? suite->verbs_address
+                              : suite->address;
+    struct client client = { context, address, suite->options->seconds,
+                             suite->options->connect != NULL };
     int status = EXIT_SUCCESS;
-    for (size_t i = 0; i < run->options->trial_count && status == EXIT_SUCCESS; i++)
-        status = run_trial(run, &client, &run->options->trials[i]);
+    for (size_t i = 0; i < suite->options->trial_count && status == EXIT_SUCCESS; i++)
+        status = run_trial(suite, &client, &suite->options->trials[i]);
     weft_close(context);
     return status;
 }
 
-static int run_transports(struct run *run)
+static int run_transports(struct suite *suite)
 {
-    const struct list *transports = &run->options->transports;
+    const struct list *transports = &suite->options->transports;
     size_t count = transports->count > 0 ? transports->count : 1;
-    run->steps = count * run->options->trial_count;
+    suite->steps = count * suite->options->trial_count;
 
     int status = cpu_pin(CLIENT_SIDE);
     for (size_t i = 0; i < count && status == EXIT_SUCCESS; i++)
-        status = run_transport(run, transports->count > 0 ? transports->items[i] : NULL);
+        status = run_transport(suite, transports->count > 0 ? transports->items[i] : NULL);
     return status;
 }
 
@@ -93,8 +94,8 @@ static void add_if_working(const weft_fact *fact, void *user)
         snprintf(transports->items[transports->count++], MAX_NAME, "%s", fact->name);
 }
 
-/* Checks the transports that were named, or else takes those that work here. */
-static int settle_transports(struct bench_options *options)
+/* Validates --transport or, without that option, lists the transports that work on this host. */
+static int resolve_transports(struct bench_options *options)
 {
     weft_options open = { .size = sizeof open, .transports = options->transport_text };
     weft_context *context;
@@ -107,14 +108,18 @@ static int settle_transports(struct bench_options *options)
     return EXIT_SUCCESS;
 }
 
-/* The other side of a local run. */
-struct partner {
+/* A child process that serves the trials when there is no --connect. */
+struct local_server {
     pid_t pid; /* 0 unless it was started */
     char address[WEFT_ADDRESS_SIZE];
 };
 
-/* Starts the partner for verbs, or the one for all else, if a transport needs it. */
-static int start_partner(const struct bench_options *options, bool verbs, struct partner *partner)
+/*
+ * Starts the server for verbs, or the server for all other transports, if any trial needs it. Verbs
+ * has its own because it cannot listen on loopback.
+ */
+static int start_local_server(const struct bench_options *options, bool verbs,
+                              struct local_server *local_server)
 {
     const struct list *transports = &options->transports;
     bool needed = transports->count == 0 && !verbs;
@@ -128,35 +133,35 @@ static int start_partner(const struct bench_options *options, bool verbs, struct
         return cli_fail("verbs does not work here; 'weft info' says why");
     struct server server = { address, verbs ? "verbs" : options->transport_text, MAX_SIZE };
     pid_t child;
-    int status = server_spawn(&server, &child, partner->address);
+    int status = server_spawn(&server, &child, local_server->address);
     if (status == EXIT_SUCCESS)
-        partner->pid = child;
+        local_server->pid = child;
     return status;
 }
 
 static int run_local_pair(struct bench_options *options)
 {
-    int status = settle_transports(options);
+    int status = resolve_transports(options);
     if (status != EXIT_SUCCESS)
         return status;
 
-    struct partner links = { 0 };
-    struct partner verbs = { 0 };
-    struct run run = { .options = options,
-                       .address = links.address,
-                       .verbs_address = verbs.address };
+    struct local_server links = { 0 };
+    struct local_server verbs = { 0 };
+    struct suite suite = { .options = options,
+                           .address = links.address,
+                           .verbs_address = verbs.address };
     int first = cpu_for(CLIENT_SIDE);
     int second = cpu_for(SERVER_SIDE);
     if (first == second)
-        snprintf(run.title, sizeof run.title, "two processes taking turns on CPU %d", first);
+        snprintf(suite.title, sizeof suite.title, "two processes taking turns on CPU %d", first);
     else
-        snprintf(run.title, sizeof run.title, "two processes on CPUs %d and %d", first, second);
+        snprintf(suite.title, sizeof suite.title, "two processes on CPUs %d and %d", first, second);
 
-    status = start_partner(options, false, &links);
+    status = start_local_server(options, false, &links);
     if (status == EXIT_SUCCESS)
-        status = start_partner(options, true, &verbs);
+        status = start_local_server(options, true, &verbs);
     if (status == EXIT_SUCCESS)
-        status = run_transports(&run);
+        status = run_transports(&suite);
     if (links.pid)
         server_stop(links.pid);
     if (verbs.pid)
@@ -176,9 +181,9 @@ static int bench_main(int argc, char **argv)
         return server_run(&server);
     }
     if (options.connect) {
-        struct run run = { .options = &options, .address = options.connect };
-        snprintf(run.title, sizeof run.title, "against %s", options.connect);
-        return run_transports(&run);
+        struct suite suite = { .options = &options, .address = options.connect };
+        snprintf(suite.title, sizeof suite.title, "against %s", options.connect);
+        return run_transports(&suite);
     }
     return run_local_pair(&options);
 }

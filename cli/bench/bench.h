@@ -11,17 +11,17 @@
 
 struct result {
     char transport[16];
-    uint32_t window; /* that was used */
+    uint32_t window; /* operations in flight, as finally used */
     uint64_t operations;
-    double ns;                         /* that those took in all */
+    double ns;                         /* the total time of those operations */
     double median_ns, p99_ns, p999_ns; /* of one operation, for a latency test */
 };
 
 struct client {
     weft_context *context;
     const char *address; /* of the listener */
-    double seconds;      /* for which a trial is timed, unless the path is too long for that */
-    bool is_remote;      /* the listener may be far away */
+    double seconds;      /* how long a trial is timed; a long path may extend this */
+    bool is_remote;      /* with --connect: the round trip may be long */
 };
 
 /*
@@ -35,13 +35,13 @@ int client_measure(const struct client *client, const struct trial *trial, struc
 struct server {
     const char *address;
     const char *transports; /* null for the default */
-    uint64_t max_size;      /* that a client may ask for */
+    uint64_t max_size;      /* the largest operation that a client may ask for */
 };
 
 /* Serves clients, one after another. Returns an exit status only if it cannot go on. */
 int server_run(const struct server *server);
 
-/* Runs the server in a child process, and tells its address. Returns an exit status. */
+/* Runs the server in a child process, and stores its address. Returns an exit status. */
 int server_spawn(const struct server *server, pid_t *child, char address[WEFT_ADDRESS_SIZE]);
 void server_stop(pid_t child);
 
@@ -57,7 +57,7 @@ int cpu_pin(enum side side);
 
 /* ---- report.c ---- */
 
-/* On a terminal, shows what runs now, until the next call of any function below. */
+/* On a terminal, shows the current trial until the next call of any report function. */
 void report_progress(size_t step, size_t steps, const struct trial *trial);
 void report_clear_progress(void);
 

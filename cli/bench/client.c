@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The side of a session that holds the clock: a warm-up, the mean, then the percentiles. */
+/* The client of `weft bench`, which times a session: a warm-up, the mean, then the percentiles. */
 #include "bench.h"
 
 #include <ctype.h>
@@ -10,29 +10,29 @@
 
 enum {
     MAX_SAMPLES = 200000,
-    ROUNDS_A_RUN = 6, /* the warm-up and the percentiles each get the time of one more */
-    MAX_GROWTH = 8,   /* from one round to the next, lest a lucky round make an endless one */
+    TIMED_ROUNDS = 6, /* the warm-up and the percentiles each take one more */
+    MAX_GROWTH = 8,   /* per round, so that one fast round cannot cause a huge next one */
     MAX_ROUND_NS = 1000000000,
     /*
-     * A round of a stream starts and ends with an empty path, which costs it a round trip. That is
-     * 2% of so many, and a warm-up of that length also outlasts TCP's slow start.
+     * A round of a stream loses one round trip to filling and draining the path. At 50 round trips
+     * a round, that is 2%. A warm-up of this length also outlasts TCP's slow start.
      */
-    ROUND_TRIPS_A_ROUND = 50,
-    MAX_ROUND_TRIP_NS = 500000000, /* a longer one counts as this, to keep the run bounded */
-    /* A window must last for a round trip at about the best pace of one CPU over TCP. */
-    BEST_BYTES_A_NS = 5,
-    BEST_OPERATION_NS = 100,
+    MIN_ROUND_TRIPS_PER_ROUND = 50,
+    MAX_ROUND_TRIP_NS = 500000000, /* longer round trips count as this, to bound the test */
+    /* About the peak of one CPU over TCP. A window must sustain this for a round trip. */
+    PEAK_BYTES_PER_NS = 5,
+    MIN_OPERATION_NS = 100,
 };
 
-/* A session at the client. */
+/* One session of a trial, at the client. A trial takes a second attempt to widen its window. */
 struct attempt {
     const struct client *client;
     struct session session;
-    uint32_t max_window;   /* that the listener serves */
-    uint32_t wider_window; /* if not 0, the trial is to be repeated with it */
+    uint32_t max_window;   /* the largest window that the listener serves */
+    uint32_t wider_window; /* if not 0, repeat the trial with this window */
 };
 
-/* Rounds of one kind, and what they add up to. */
+/* The totals of a series of rounds: the warm-up, the timed rounds or the percentile rounds. */
 struct pass {
     uint64_t *samples; /* if not null, each operation is timed by itself */
     uint64_t operations;
@@ -49,7 +49,7 @@ struct pace {
 
 static int fail_rejected(struct session *session, const weft_event *event)
 {
-    /* The text is a stranger's, and bound for a terminal. */
+    /* The text is untrusted and goes to a terminal, so replace control characters. */
     char reason[WEFT_TEXT_SIZE] = "";
     const unsigned char *text = event->data;
     for (size_t i = 0; i < event->length && text[i] && i < sizeof reason - 1; i++)
@@ -58,7 +58,7 @@ static int fail_rejected(struct session *session, const weft_event *event)
                         reason[0] ? reason : "is it 'weft bench --listen'?");
 }
 
-static int take_offer(struct attempt *attempt, struct result *result)
+static int await_offer(struct attempt *attempt, struct result *result)
 {
     struct session *session = &attempt->session;
     weft_event event;
@@ -82,7 +82,7 @@ static int take_offer(struct attempt *attempt, struct result *result)
     weft_conn_info info = { .size = sizeof info };
     weft_conn_query(session->conn, &info);
     if (session->trial.plain && offer.port == 0) {
-        session_send_word(session, 0);
+        session_send_control(session, 0);
         return session_fail(session, "the listener is too old to run a plain socket; "
                                      "update Weft there, or leave out --socket");
     }
@@ -138,11 +138,11 @@ static int drive_one_by_one(struct session *session, uint64_t count, struct pass
     return 0;
 }
 
-/* Sends a word, takes the answer, and learns the round trip from that. */
-static int ask(struct session *session, uint64_t question, uint64_t *answer)
+/* Sends a control message and waits for the reply, which also measures the round trip. */
+static int exchange_control(struct session *session, uint64_t question, uint64_t *answer)
 {
     uint64_t start = cli_now();
-    if (session_send_word(session, question) < 0 || session_receive_word(session, answer) < 0)
+    if (session_send_control(session, question) < 0 || session_receive_control(session, answer) < 0)
         return -1;
     session->round_trip_ns = smaller(session->round_trip_ns, cli_now() - start);
     return 0;
@@ -152,16 +152,16 @@ static int run_round(struct session *session, uint64_t count, struct pass *pass)
 {
     uint64_t word;
     session_begin_round(session, count);
-    if (ask(session, count, &word) < 0)
+    if (exchange_control(session, count, &word) < 0)
         return -1;
     if ((pass->samples ? drive_one_by_one : drive_together)(session, count, pass) < 0)
         return -1;
     pass->operations += count;
-    if (ask(session, 0, &word) < 0)
+    if (exchange_control(session, 0, &word) < 0)
         return -1;
-    if (session_judge(session, word, "listener") < 0)
+    if (session_check_verdict(session, word, "listener") < 0)
         return -1;
-    return session_judge(session, session_find_wrong_byte(session, count), "client");
+    return session_check_verdict(session, session_find_wrong_byte(session, count), "client");
 }
 
 /* Runs rounds, at least one, for about `ns` or until the samples are full. */
@@ -191,12 +191,12 @@ static int compare_samples(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static int take_percentiles(struct session *session, struct pace *pace, struct result *result)
+static int measure_percentiles(struct session *session, struct pace *pace, struct result *result)
 {
     struct pass pass = { .samples = malloc(MAX_SAMPLES * sizeof *pass.samples) };
     if (!pass.samples)
         return session_fail(session, "out of memory");
-    /* Page faults would show as slow operations. */
+    /* Fault the pages in now, or the faults would show as slow operations. */
     memset(pass.samples, 0xff, MAX_SAMPLES * sizeof *pass.samples);
 
     int outcome = run_pass(session, pace, pace->round_ns, &pass);
@@ -215,7 +215,10 @@ static int take_percentiles(struct session *session, struct pace *pace, struct r
 
 /* ---- Fitting a stream to the path ---- */
 
-/* A verified round cannot grow, since each operation has a buffer of its own. */
+/*
+ * Whether to adapt the window and the rounds to the round trip. A verified round cannot grow, since
+ * each of its operations has its own buffer.
+ */
 static bool fits_to_path(const struct attempt *attempt, const struct result *result)
 {
     const struct trial *trial = &attempt->session.trial;
@@ -227,29 +230,29 @@ static bool fits_to_path(const struct attempt *attempt, const struct result *res
 static uint32_t find_wider_window(const struct session *session, const char *transport)
 {
     const struct trial *trial = &session->trial;
-    /* A listener bounds the connections that it holds, and an adapter the depth of its queues. */
-    if (!trial->may_widen || trial->test->measure == ONES_A_SECOND || cli_is_verbs(transport))
+    /* The listener limits connect-rate's window, and an RDMA adapter limits its queue depth. */
+    if (!trial->may_widen || trial->test->measure == PER_SECOND || cli_is_verbs(transport))
         return 0;
-    uint64_t bytes = smaller(session->round_trip_ns * BEST_BYTES_A_NS, WINDOW_MEMORY);
-    uint64_t window = smaller(session->round_trip_ns / BEST_OPERATION_NS, MAX_WIDE_WINDOW);
+    uint64_t bytes = smaller(session->round_trip_ns * PEAK_BYTES_PER_NS, WINDOW_MEMORY);
+    uint64_t window = smaller(session->round_trip_ns / MIN_OPERATION_NS, MAX_WIDE_WINDOW);
     window = smaller(window, bytes / (trial->size ? trial->size : 1));
     return window >= 2 * (uint64_t)trial->window ? (uint32_t)window : 0;
 }
 
 static void lengthen_rounds(const struct session *session, struct pace *pace)
 {
-    double least = (double)(ROUND_TRIPS_A_ROUND * session->round_trip_ns);
+    double least = (double)(MIN_ROUND_TRIPS_PER_ROUND * session->round_trip_ns);
     if (pace->round_ns < least)
         pace->round_ns = least;
 }
 
 /* ---- A trial ---- */
 
-static int measure(struct attempt *attempt, struct result *result)
+static int measure_trial(struct attempt *attempt, struct result *result)
 {
     struct session *session = &attempt->session;
     double ns = attempt->client->seconds * 1e9;
-    double round_ns = ns / ROUNDS_A_RUN < MAX_ROUND_NS ? ns / ROUNDS_A_RUN : MAX_ROUND_NS;
+    double round_ns = ns / TIMED_ROUNDS < MAX_ROUND_NS ? ns / TIMED_ROUNDS : MAX_ROUND_NS;
     struct pace pace = { round_ns, 1 };
     struct pass warm_up = { 0 };
     struct pass timed = { 0 };
@@ -268,7 +271,7 @@ static int measure(struct attempt *attempt, struct result *result)
     result->window = session->trial.window;
     result->operations = timed.operations;
     result->ns = (double)timed.ns;
-    return is_latency(session->trial.test) ? take_percentiles(session, &pace, result) : 0;
+    return is_latency(session->trial.test) ? measure_percentiles(session, &pace, result) : 0;
 }
 
 static int report_failure(const struct session *session, const struct result *result)
@@ -289,8 +292,8 @@ static int run_session(struct attempt *attempt, struct result *result)
         report_clear_progress();
         return cli_fail_call(status);
     }
-    if (take_offer(attempt, result) < 0 || measure(attempt, result) < 0 ||
-        session_send_word(session, 0) < 0)
+    if (await_offer(attempt, result) < 0 || measure_trial(attempt, result) < 0 ||
+        session_send_control(session, 0) < 0)
         return report_failure(session, result);
     return EXIT_SUCCESS;
 }

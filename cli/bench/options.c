@@ -55,8 +55,8 @@ const char bench_help[] =
     "  weft bench --connect server:7000        on the other\n"
     "  weft bench --connect server:7000 --test write-bw --socket\n";
 
-/* The options that only shape the trials. */
-struct wishes {
+/* The options that are needed only to plan the trials. */
+struct trial_options {
     struct list tests, sizes;
     uint64_t window;
     bool verify, registered, no_touch, batch;
@@ -82,13 +82,14 @@ static int parse_list(const char *option, const char *text, struct list *list)
     }
 }
 
-static int parse_option(int option, struct bench_options *options, struct wishes *wishes)
+static int parse_bench_option(int option, struct bench_options *options,
+                              struct trial_options *trial_options)
 {
     switch (option) {
     case 'T':
-        return parse_list("--test", optarg, &wishes->tests);
+        return parse_list("--test", optarg, &trial_options->tests);
     case 's':
-        return parse_list("--size", optarg, &wishes->sizes);
+        return parse_list("--size", optarg, &trial_options->sizes);
     case 't':
         if (options->transport_text)
             return cli_usage("give --transport once, with commas between the names");
@@ -97,20 +98,20 @@ static int parse_option(int option, struct bench_options *options, struct wishes
     case 'd':
         return cli_parse_seconds("--duration", optarg, 0.001, 3600, &options->seconds);
     case 'w':
-        return cli_parse_count("--window", optarg, MAX_WINDOW, &wishes->window);
+        return cli_parse_count("--window", optarg, MAX_WINDOW, &trial_options->window);
     case 'm':
         return cli_parse_size("--max-size", optarg, MAX_SIZE, &options->max_size);
     case 'r':
-        wishes->registered = true;
+        trial_options->registered = true;
         break;
     case 'v':
-        wishes->verify = true;
+        trial_options->verify = true;
         break;
     case 'n':
-        wishes->no_touch = true;
+        trial_options->no_touch = true;
         break;
     case 'b':
-        wishes->batch = true;
+        trial_options->batch = true;
         break;
     case 'j':
         options->json = true;
@@ -128,15 +129,15 @@ static int parse_option(int option, struct bench_options *options, struct wishes
     return EXIT_SUCCESS;
 }
 
-static uint32_t choose_window(const struct test *test, uint64_t size, uint64_t wish)
+static uint32_t choose_window(const struct test *test, uint64_t size, uint64_t requested)
 {
-    if (wish)
-        return (uint32_t)wish;
+    if (requested)
+        return (uint32_t)requested;
     uint64_t fitting = WINDOW_BYTES / (size ? size : 1);
     return (uint32_t)smaller(test->window, fitting > MIN_WINDOW ? fitting : MIN_WINDOW);
 }
 
-static int refuse_size(const struct test *test, uint64_t size)
+static int fail_bad_size(const struct test *test, uint64_t size)
 {
     if (test->min_size == test->max_size)
         return cli_usage("%s moves %" PRIu64 " bytes, not %" PRIu64, test->name, test->min_size,
@@ -146,34 +147,35 @@ static int refuse_size(const struct test *test, uint64_t size)
 }
 
 /* A size that the test cannot move is an error only if the test was named. */
-static int plan_test(const struct test *test, const struct wishes *wishes,
+static int plan_test(const struct test *test, const struct trial_options *trial_options,
                      struct bench_options *options)
 {
-    for (size_t i = 0; i == 0 || i < wishes->sizes.count; i++) {
+    for (size_t i = 0; i == 0 || i < trial_options->sizes.count; i++) {
         uint64_t size = test->default_size;
-        if (wishes->sizes.count > 0 &&
-            cli_parse_size("--size", wishes->sizes.items[i], MAX_SIZE, &size) != EXIT_SUCCESS)
+        if (trial_options->sizes.count > 0 &&
+            cli_parse_size("--size", trial_options->sizes.items[i], MAX_SIZE, &size) !=
+                EXIT_SUCCESS)
             return EXIT_USAGE;
         if (size < test->min_size || size > test->max_size) {
-            if (wishes->tests.count > 0)
-                return refuse_size(test, size);
+            if (trial_options->tests.count > 0)
+                return fail_bad_size(test, size);
             continue;
         }
         options->trials[options->trial_count++] = (struct trial){
             .test = test,
             .size = size,
-            .window = choose_window(test, size, wishes->window),
-            .may_widen = wishes->window == 0,
-            .verify = wishes->verify,
-            .touch = !wishes->no_touch && !wishes->verify,
-            .batch = wishes->batch,
-            .registered = wishes->registered,
+            .window = choose_window(test, size, trial_options->window),
+            .may_widen = trial_options->window == 0,
+            .verify = trial_options->verify,
+            .touch = !trial_options->no_touch && !trial_options->verify,
+            .batch = trial_options->batch,
+            .registered = trial_options->registered,
         };
     }
     return EXIT_SUCCESS;
 }
 
-static int refuse_test(const char *name)
+static int fail_unknown_test(const char *name)
 {
     char known[512] = "";
     for (const struct test *test = tests; test->name; test++) {
@@ -183,12 +185,13 @@ static int refuse_test(const char *name)
     return cli_usage("unknown test '%s'; choose from %s", name, known);
 }
 
-static int plan_trials(const struct wishes *wishes, struct bench_options *options)
+static int plan_trials(const struct trial_options *trial_options, struct bench_options *options)
 {
-    bool are_named = wishes->tests.count > 0;
-    for (size_t i = 0; are_named ? i < wishes->tests.count : tests[i].name != NULL; i++) {
-        const struct test *test = are_named ? test_find(wishes->tests.items[i]) : &tests[i];
-        int status = test ? plan_test(test, wishes, options) : refuse_test(wishes->tests.items[i]);
+    bool are_named = trial_options->tests.count > 0;
+    for (size_t i = 0; are_named ? i < trial_options->tests.count : tests[i].name != NULL; i++) {
+        const struct test *test = are_named ? test_find(trial_options->tests.items[i]) : &tests[i];
+        int status = test ? plan_test(test, trial_options, options)
+                          : fail_unknown_test(trial_options->tests.items[i]);
         if (status != EXIT_SUCCESS)
             return status;
     }
@@ -214,14 +217,14 @@ int bench_parse_options(int argc, char **argv, struct bench_options *options)
         { "socket", no_argument, NULL, 'S' },
         CLI_LAST_OPTIONS,
     };
-    struct wishes wishes = { 0 };
+    struct trial_options trial_options = { 0 };
     bool has_client_option = false;
     bool has_max_size = false;
     options->seconds = DEFAULT_SECONDS;
     options->max_size = DEFAULT_MAX_SIZE;
 
     for (int option; (option = cli_next_option(argc, argv, table, false)) != -1;) {
-        if (parse_option(option, options, &wishes) != EXIT_SUCCESS)
+        if (parse_bench_option(option, options, &trial_options) != EXIT_SUCCESS)
             return EXIT_USAGE;
         has_client_option |= !strchr("ltm", option);
         has_max_size |= option == 'm';
@@ -233,5 +236,5 @@ int bench_parse_options(int argc, char **argv, struct bench_options *options)
                          "give the other options to the client");
     if (!options->listen && has_max_size)
         return cli_usage("--max-size goes with --listen");
-    return plan_trials(&wishes, options);
+    return plan_trials(&trial_options, options);
 }

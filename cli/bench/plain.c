@@ -23,66 +23,72 @@ static int fail_system(struct session *session, const char *what)
 
 /* ---- Moving bytes ---- */
 
-/* Spins, as the tests of Weft do. */
-static int move(struct session *session, bool sends, void *data, size_t length)
+/* Sends or receives all `length` bytes. It busy-polls, as the tests of Weft do. */
+static int socket_transfer(struct session *session, bool sends, void *data, size_t length)
 {
-    struct patience patience = { 0 };
+    struct stall_timer stall_timer = { 0 };
     for (char *at = data; length > 0;) {
         ssize_t moved = sends ? send(session->socket, at, length, MSG_DONTWAIT | MSG_NOSIGNAL)
                               : recv(session->socket, at, length, MSG_DONTWAIT);
         if (moved > 0) {
             at += moved;
             length -= (size_t)moved;
-            patience = (struct patience){ 0 };
+            stall_timer = (struct stall_timer){ 0 };
         } else if (moved == 0) {
             return session_fail(session, "the peer left before the test was over");
         } else if (errno != EAGAIN) {
             return fail_system(session, sends ? "send" : "receive");
-        } else if (session_idle(session, &patience) < 0) {
+        } else if (session_idle(session, &stall_timer) < 0) {
             return -1;
         }
     }
     return 0;
 }
 
-/* The payload of an operation if the test has one in that direction, and otherwise a byte. */
-static int cross(struct session *session, enum flow flow, uint64_t index)
+/*
+ * Moves one message in the direction `flow`: the operation's payload if the test has data in that
+ * direction, and otherwise one byte.
+ */
+static int socket_message(struct session *session, enum flow flow, uint64_t index)
 {
     const struct trial *trial = &session->trial;
     bool sends = flow == session->outward;
     char byte = 0;
     if (!(trial->test->flows & flow) || trial->size == 0)
-        return move(session, sends, &byte, 1);
+        return socket_transfer(session, sends, &byte, 1);
     if (sends)
-        return move(session, true, write_payload(session, index), trial->size);
-    if (move(session, false, incoming_slot(session, index), trial->size) < 0)
+        return socket_transfer(session, true, write_payload(session, index), trial->size);
+    if (socket_transfer(session, false, incoming_slot(session, index), trial->size) < 0)
         return -1;
     read_payload(session, incoming_slot(session, index));
     return 0;
 }
 
-/* A latency test has a request and a reply for each operation, and a stream one for them all. */
-static int exchange(struct session *session, uint64_t first, uint64_t count)
+/*
+ * Both sides run this loop. A latency test has one message each way for each operation. A stream
+ * has a message for each operation in one direction, and a single byte in the other.
+ */
+static int socket_drive(struct session *session, uint64_t first, uint64_t count)
 {
     const struct test *test = session->trial.test;
-    uint64_t requests = test->flows == TO_SERVER ? count : 1;
-    uint64_t replies = is_latency(test) || test->flows == TO_SERVER ? 1 : count;
-    for (uint64_t at = first; at < first + count; at += requests * replies) {
-        for (uint64_t i = 0; i < requests; i++) {
-            if (cross(session, TO_SERVER, at + i) < 0)
+    uint64_t to_server = test->flows == TO_SERVER ? count : 1;
+    uint64_t to_client = is_latency(test) || test->flows == TO_SERVER ? 1 : count;
+    for (uint64_t at = first; at < first + count; at += to_server * to_client) {
+        for (uint64_t i = 0; i < to_server; i++) {
+            if (socket_message(session, TO_SERVER, at + i) < 0)
                 return -1;
         }
-        for (uint64_t i = 0; i < replies; i++) {
-            if (cross(session, TO_CLIENT, at + i) < 0)
+        for (uint64_t i = 0; i < to_client; i++) {
+            if (socket_message(session, TO_CLIENT, at + i) < 0)
                 return -1;
         }
     }
     return 0;
 }
 
-static int serve(struct session *session, uint64_t count)
+static int socket_serve(struct session *session, uint64_t count)
 {
-    return exchange(session, 0, count);
+    return socket_drive(session, 0, count);
 }
 
 void plain_adapt(struct session *session)
@@ -91,8 +97,8 @@ void plain_adapt(struct session *session)
     struct test *copy = &session->plain_test;
     *copy = *trial->test;
     copy->rights = 0;
-    copy->drive = exchange;
-    copy->serve = serve;
+    copy->drive = socket_drive;
+    copy->serve = socket_serve;
     trial->test = copy;
     trial->window = 1; /* the kernel copies, so one buffer is enough */
     trial->may_widen = false;
@@ -101,7 +107,10 @@ void plain_adapt(struct session *session)
 
 /* ---- Connecting ---- */
 
-/* Makes the session's socket, and the name of `port` at the host of a numeric Weft address. */
+/*
+ * Opens the session's socket. Stores in `name` the socket address of `port` at the host of
+ * `address`, which is a numeric Weft address.
+ */
 static int open_socket(struct session *session, const char *address, uint32_t port,
                        struct addrinfo **name)
 {
@@ -115,7 +124,7 @@ static int open_socket(struct session *session, const char *address, uint32_t po
     if (getaddrinfo(host, service, &hints, name) != 0)
         return session_fail(session, "a plain socket cannot use the address '%s'", address);
 
-    /* These bound connect(), and the listener's wait for the token. */
+    /* These timeouts bound connect(), accept() and the listener's wait for the token. */
     struct timeval limit = { .tv_sec = CONNECT_SECONDS };
     int fd = session->socket = socket((*name)->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit) == 0 &&
@@ -125,8 +134,8 @@ static int open_socket(struct session *session, const char *address, uint32_t po
     return fail_system(session, "be made");
 }
 
-/* Nagle's algorithm helps a stream. The side that only asks or confirms must not wait for it. */
-static int tune(struct session *session)
+/* Nagle's algorithm helps the sender of a stream. It would only delay any other sender. */
+static int set_no_delay(struct session *session)
 {
     const struct test *test = session->trial.test;
     int no_delay = is_latency(test) || !(test->flows & session->outward);
@@ -164,7 +173,7 @@ int plain_accept(struct session *session, const struct session_offer *offer)
     uint64_t token;
     if (recv(fd, &token, sizeof token, MSG_WAITALL) != sizeof token || token != offer->token)
         return session_fail(session, "another program took the plain socket; try again");
-    return tune(session);
+    return set_no_delay(session);
 }
 
 int plain_connect(struct session *session, const char *peer, const struct session_offer *offer)
@@ -180,5 +189,5 @@ int plain_connect(struct session *session, const char *peer, const struct sessio
                             "--socket needs a firewall that lets any port through",
                             offer->port, strerror(error == EINPROGRESS ? ETIMEDOUT : error));
     uint64_t token = offer->token;
-    return tune(session) < 0 ? -1 : move(session, true, &token, sizeof token);
+    return set_no_delay(session) < 0 ? -1 : socket_transfer(session, true, &token, sizeof token);
 }

@@ -7,21 +7,21 @@
 #include <unistd.h>
 
 static const char *const units[] = {
-    [HALF_ROUND_TRIP] = "us", [LATENCY] = "us",        [MILLIONS_A_SECOND] = "M/s",
-    [BANDWIDTH] = "GB/s",     [ONES_A_SECOND] = "1/s",
+    [HALF_ROUND_TRIP] = "us", [LATENCY] = "us",     [MILLIONS_PER_SECOND] = "M/s",
+    [BANDWIDTH] = "GB/s",     [PER_SECOND] = "1/s",
 };
 
 static int progress_width;
 
 /* The figure, in the test's unit, for operations that take `ns` each. */
-static double figure(const struct trial *trial, double ns)
+static double in_test_unit(const struct trial *trial, double ns)
 {
     switch (trial->test->measure) {
     case HALF_ROUND_TRIP:
         return ns / 2e3;
     case LATENCY:
         return ns / 1e3;
-    case MILLIONS_A_SECOND:
+    case MILLIONS_PER_SECOND:
         return 1e3 / ns;
     case BANDWIDTH:
         return (double)trial->size / ns;
@@ -30,9 +30,9 @@ static double figure(const struct trial *trial, double ns)
     }
 }
 
-static double mean(const struct trial *trial, const struct result *result)
+static double mean_figure(const struct trial *trial, const struct result *result)
 {
-    return figure(trial, result->ns / (double)result->operations);
+    return in_test_unit(trial, result->ns / (double)result->operations);
 }
 
 void report_clear_progress(void)
@@ -77,35 +77,35 @@ static void print_figure(double value)
     printf("  %10.*f", decimals, value);
 }
 
-static void print_result(const struct trial *trial, const struct result *result)
+static void print_result_columns(const struct trial *trial, const struct result *result)
 {
     const char *unit = units[trial->test->measure];
     printf("%-9s  %-12s  ", result->transport, trial->test->name);
     print_size(trial->size);
-    print_figure(mean(trial, result));
+    print_figure(mean_figure(trial, result));
     if (is_latency(trial->test)) {
         printf(" %-4s", unit);
-        print_figure(figure(trial, result->median_ns));
+        print_figure(in_test_unit(trial, result->median_ns));
         printf(" %s", unit);
-        print_figure(figure(trial, result->p99_ns));
+        print_figure(in_test_unit(trial, result->p99_ns));
     }
     printf(" %s", unit);
 }
 
-static double ratio(const struct trial *trial, const struct result *result,
-                    const struct result *plain)
+static double ratio_to_socket(const struct trial *trial, const struct result *result,
+                              const struct result *plain)
 {
-    return mean(trial, result) / mean(trial, plain);
+    return mean_figure(trial, result) / mean_figure(trial, plain);
 }
 
 void report_row(const struct trial *trial, const struct result *result, const struct result *plain)
 {
     report_clear_progress();
-    print_result(trial, result);
+    print_result_columns(trial, result);
     if (plain) {
         printf("\n");
-        print_result(trial, plain);
-        printf("  (Weft: %.2f x)", ratio(trial, result, plain));
+        print_result_columns(trial, plain);
+        printf("  (Weft: %.2f x)", ratio_to_socket(trial, result, plain));
     }
     printf("\n");
     fflush(stdout);
@@ -116,17 +116,17 @@ void report_json(const struct trial *trial, const struct result *result, const s
     report_clear_progress();
     printf("{\"transport\": \"%s\", \"test\": \"%s\", \"size\": %zu, \"value\": %.6g, "
            "\"unit\": \"%s\"",
-           result->transport, trial->test->name, trial->size, mean(trial, result),
+           result->transport, trial->test->name, trial->size, mean_figure(trial, result),
            units[trial->test->measure]);
     if (is_latency(trial->test))
         printf(", \"median\": %.6g, \"p99\": %.6g, \"p999\": %.6g",
-               figure(trial, result->median_ns), figure(trial, result->p99_ns),
-               figure(trial, result->p999_ns));
+               in_test_unit(trial, result->median_ns), in_test_unit(trial, result->p99_ns),
+               in_test_unit(trial, result->p999_ns));
     else
         printf(", \"window\": %" PRIu32, result->window);
     if (plain)
-        printf(", \"socket\": %.6g, \"ratio\": %.6g", mean(trial, plain),
-               ratio(trial, result, plain));
+        printf(", \"socket\": %.6g, \"ratio\": %.6g", mean_figure(trial, plain),
+               ratio_to_socket(trial, result, plain));
     printf(", \"operations\": %" PRIu64 ", \"touched\": %s, \"verified\": %s}\n",
            result->operations, trial->touch ? "true" : "false", trial->verify ? "true" : "false");
     fflush(stdout);

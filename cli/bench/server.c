@@ -16,10 +16,10 @@
 struct listening {
     const struct server *server;
     weft_context *context;
-    weft_queue *requests; /* where other clients wait their turn */
+    weft_queue *requests; /* the listener's queue, where further clients wait */
     weft_listener_info bound;
     bool is_quiet; /* a local client reports failures itself */
-    char latest_to_fail[WEFT_ADDRESS_SIZE];
+    char last_failed_client[WEFT_ADDRESS_SIZE];
 };
 
 /* ---- One session ---- */
@@ -79,20 +79,20 @@ static int serve_round(struct session *session, uint64_t count)
 
     uint64_t word;
     session_begin_round(session, count);
-    if (session_send_word(session, 0) < 0 || (test->serve && test->serve(session, count) < 0) ||
-        session_receive_word(session, &word) < 0)
+    if (session_send_control(session, 0) < 0 || (test->serve && test->serve(session, count) < 0) ||
+        session_receive_control(session, &word) < 0)
         return -1;
     uint64_t verdict = session_find_wrong_byte(session, count);
-    if (session_send_word(session, verdict) < 0)
+    if (session_send_control(session, verdict) < 0)
         return -1;
-    return session_judge(session, verdict, "listener");
+    return session_check_verdict(session, verdict, "listener");
 }
 
 static int serve_rounds(struct session *session)
 {
     for (;;) {
         uint64_t count;
-        if (session_receive_word(session, &count) < 0)
+        if (session_receive_control(session, &count) < 0)
             return -1;
         if (count == 0)
             return 0;
@@ -101,8 +101,8 @@ static int serve_rounds(struct session *session)
     }
 }
 
-static int answer(struct session *session, const weft_event *event, const weft_conn_info *client,
-                  uint64_t max_size)
+static int accept_client(struct session *session, const weft_event *event,
+                         const weft_conn_info *client, uint64_t max_size)
 {
     struct session_request request = { 0 };
     struct session_offer offer = { .max_window = MAX_WIDE_WINDOW };
@@ -134,13 +134,13 @@ static void serve_client(struct listening *listening, const weft_event *event)
     weft_conn_info client = { .size = sizeof client };
     weft_request_query(event->request, &client);
 
-    bool failed = answer(&session, event, &client, listening->server->max_size) < 0 ||
+    bool failed = accept_client(&session, event, &client, listening->server->max_size) < 0 ||
                   serve_rounds(&session) < 0;
-    /* Once is enough: a client that dies amid connect-rate leaves many requests behind. */
-    if (failed && !listening->is_quiet && strcmp(client.peer, listening->latest_to_fail) != 0)
+    /* Report a client once: if it dies during connect-rate, it leaves many requests behind. */
+    if (failed && !listening->is_quiet && strcmp(client.peer, listening->last_failed_client) != 0)
         cli_fail("client %s: %s", client.peer, session.error);
     if (failed)
-        memcpy(listening->latest_to_fail, client.peer, sizeof client.peer);
+        memcpy(listening->last_failed_client, client.peer, sizeof client.peer);
     session_close(&session);
 }
 
@@ -174,7 +174,7 @@ static int serve_clients(struct listening *listening)
     while ((result = weft_wait(listening->requests, &event, 1, WEFT_FOREVER)) == 1) {
         if (event.type == WEFT_REQUEST)
             serve_client(listening, &event);
-        else if (event.type == WEFT_CLOSED) /* left by a connect-rate test that broke off */
+        else if (event.type == WEFT_CLOSED) /* left over from an interrupted connect-rate */
             weft_conn_close(event.conn);
     }
     int status = cli_fail_call(result);
@@ -199,7 +199,7 @@ int server_run(const struct server *server)
 
 static int run_child(const struct server *server, pid_t parent, int pipe_to_parent)
 {
-    /* Ends with the parent, however that ends. */
+    /* Die with the parent. getppid() catches a parent that died before the prctl(). */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent)
         return EXIT_FAILURE;
     struct listening listening = { .server = server, .is_quiet = true };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What both sides of a benchmark session do: buffers, waiting, words and checking bytes. */
+/* What both sides of a session share: buffers, waiting, control messages and verification. */
 #include "session.h"
 
 #include <errno.h>
@@ -14,8 +14,8 @@
 enum {
     VERIFIED_BYTES = 16 << 20, /* in one round, unless a single operation is larger */
     PAGE = 4096,
-    /* So many empty polls in a row mean a long wait, beside which a look at the clock is free. */
-    POLLS_BETWEEN_CLOCKS = 1 << 18,
+    /* Only a long wait reads the clock, so that short waits are measured undisturbed. */
+    POLLS_PER_CLOCK_READ = 1 << 18,
     STALL_SECONDS = 60,
     CLOSE_TIMEOUT_US = 2000000,
 };
@@ -100,7 +100,7 @@ static int make_region(struct session *session, size_t length)
     return 0;
 }
 
-/* These two return the number of slots. */
+/* The two plan_*_slots() functions lay out the buffers, and return the number of slots. */
 static uint64_t plan_verified_slots(struct session *session)
 {
     size_t size = session->trial.size;
@@ -138,7 +138,7 @@ static int make_buffers(struct session *session)
     if ((is_target ? make_region(session, length) : map_memory(session, length)) < 0)
         return -1;
     session->in = session->out + length - area;
-    /* Pages that were never written are all one page of zeros, which is too easy to read. */
+    /* Unwritten pages all map the zero page, which would make reads unrealistically fast. */
     memset(session->out, 0, length);
     return 0;
 }
@@ -154,7 +154,7 @@ int session_open(struct session *session)
     return result < 0 ? session_fail_call(session, result) : make_buffers(session);
 }
 
-/* An orderly close, so that the last word arrives. */
+/* Disconnects in order, so that the last control message reaches the peer. */
 static void close_connection(struct session *session)
 {
     weft_conn_info info = { .size = sizeof info };
@@ -184,27 +184,27 @@ void session_close(struct session *session)
 
 /* ---- Waiting ---- */
 
-int session_idle(struct session *session, struct patience *patience)
+int session_idle(struct session *session, struct stall_timer *stall_timer)
 {
     if (session->shares_cpu)
         sched_yield();
-    if (++patience->polls % POLLS_BETWEEN_CLOCKS != 0)
+    if (++stall_timer->polls % POLLS_PER_CLOCK_READ != 0)
         return 0;
 
     uint64_t now = cli_now();
-    if (patience->since == 0)
-        patience->since = now;
-    if ((now - patience->since) / 1000000000 < STALL_SECONDS)
+    if (stall_timer->since == 0)
+        stall_timer->since = now;
+    if ((now - stall_timer->since) / 1000000000 < STALL_SECONDS)
         return 0;
     return session_fail(session, "the peer has done nothing for %d s", STALL_SECONDS);
 }
 
-int session_take(struct session *session, weft_event *events, int max)
+int session_poll(struct session *session, weft_event *events, int max)
 {
-    struct patience patience = { 0 };
+    struct stall_timer stall_timer = { 0 };
     int count;
     while ((count = weft_poll(session->queue, events, max)) == 0) {
-        if (session_idle(session, &patience) < 0)
+        if (session_idle(session, &stall_timer) < 0)
             return -1;
     }
     return count < 0 ? session_fail_call(session, count) : count;
@@ -213,20 +213,20 @@ int session_take(struct session *session, weft_event *events, int max)
 int session_expect(struct session *session, int type, size_t length)
 {
     weft_event event;
-    if (session_take(session, &event, 1) < 0)
+    if (session_poll(session, &event, 1) < 0)
         return -1;
     return session_check(session, &event, type, length);
 }
 
-/* ---- Words ---- */
+/* ---- Control messages ---- */
 
-int session_send_word(struct session *session, uint64_t word)
+int session_send_control(struct session *session, uint64_t word)
 {
     int result = weft_send(session->conn, &word, sizeof word, 0, WEFT_SILENT | WEFT_COPY);
     return result < 0 ? session_fail_call(session, result) : 0;
 }
 
-int session_receive_word(struct session *session, uint64_t *word)
+int session_receive_control(struct session *session, uint64_t *word)
 {
     int result = weft_recv(session->conn, &session->word, sizeof session->word, 0);
     if (result < 0)
@@ -243,7 +243,7 @@ int session_receive_word(struct session *session, uint64_t *word)
  * A hash of the offset exposes bytes that land in the wrong place. Adding the round and the
  * direction exposes those that never land.
  */
-static unsigned char pattern(uint64_t offset, uint64_t round, uint32_t flow)
+static unsigned char pattern_byte(uint64_t offset, uint64_t round, uint32_t flow)
 {
     return (unsigned char)((offset * 0x9e3779b97f4a7c15 >> 56) + round + 128 * (uint64_t)flow);
 }
@@ -255,7 +255,7 @@ void session_begin_round(struct session *session, uint64_t count)
     size_t length = flow ? count * session->stride : 0;
     unsigned char *out = session->out;
     for (size_t i = 0; i < length; i++)
-        out[i] = pattern(i, round, flow);
+        out[i] = pattern_byte(i, round, flow);
 }
 
 uint64_t session_find_wrong_byte(const struct session *session, uint64_t count)
@@ -263,13 +263,13 @@ uint64_t session_find_wrong_byte(const struct session *session, uint64_t count)
     uint32_t flow = session->trial.test->flows & ~(uint32_t)session->outward;
     size_t length = flow ? count * session->stride : 0;
     for (size_t i = 0; i < length; i++) {
-        if (session->in[i] != pattern(i, session->rounds, flow))
+        if (session->in[i] != pattern_byte(i, session->rounds, flow))
             return 1 + i;
     }
     return 0;
 }
 
-int session_judge(struct session *session, uint64_t verdict, const char *side)
+int session_check_verdict(struct session *session, uint64_t verdict, const char *side)
 {
     if (verdict == 0)
         return 0;

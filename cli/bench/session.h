@@ -1,20 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A session: one test at one size, on one connection, as either side sees it.
+ * A session: one test at one size, on one connection. The client and the server share this code.
  *
- * The client asks for it in its private data, and the server's private data answers. Then come
- * rounds, framed by 8-byte messages ("words"):
+ * The client's private data is a session_request, and the server accepts with a session_offer. Then
+ * come rounds, framed by 8-byte control messages:
  *
  *     client                        server
  *     the count of operations  ->                 (0 ends the session)
  *                              <-   0: ready
  *     test->drive, timed       <->  test->serve
  *     0: finished              ->
- *                              <-   0, or 1 + the offset of the first wrong byte
+ *                              <-   the verdict: 0, or 1 + the offset of the first wrong byte
  *
  * Numbers are little-endian, as are all hosts that Weft runs on.
  *
- * Functions here and in the tests return a negative number on failure, with the cause in `error`.
+ * Functions here and in tests.c return a negative number on failure, with the cause in the
+ * session's `error`.
  */
 #ifndef WEFT_BENCH_SESSION_H
 #define WEFT_BENCH_SESSION_H
@@ -29,23 +30,25 @@
 enum {
     MAX_SIZE = 1 << 30,
     MAX_WINDOW = 1024,        /* a connection's default depth, and the most that 0.1.0 serves */
-    MAX_WIDE_WINDOW = 16384,  /* for a long path */
+    MAX_WIDE_WINDOW = 16384,  /* the limit when the client widens it for a long path */
     WINDOW_MEMORY = 32 << 20, /* for payloads in flight, unless two operations are larger */
     EVENT_BATCH = 64,
     CACHE_LINE = 64,
-    MAX_REASON = 148, /* what verbs carries on a reject */
+    MAX_REASON = 148, /* the private data that verbs carries on a reject */
 };
 
-/* 0.1.0 sends none of these, and ignores them: it took their byte for the end of the test's name.
- */
+/* Release 0.1.0 neither sends nor reads flags: it treats their byte as the end of `test`. */
 enum request_flags {
     TOUCH = 1 << 0,
     SINGLE_RECEIVES = 1 << 1,
-    WHOLE_OFFER = 1 << 2,  /* the client knows the fields that the offer has gained since 0.1.0 */
+    WHOLE_OFFER = 1 << 2,  /* the client accepts the offer's fields added since 0.1.0 */
     PLAIN_SOCKET = 1 << 3, /* the operations cross a TCP socket of their own */
 };
 
-/* It has just the 56 bytes that verbs carries, and pads to. */
+/*
+ * The client's private data. It is exactly 56 bytes, the most that verbs carries on a connect, so
+ * verbs adds no padding.
+ */
 struct session_request {
     char magic[16];
     char test[15];
@@ -57,14 +60,17 @@ struct session_request {
     uint32_t registered;
 };
 
-/* A rejection carries its reason as text instead. Either may arrive padded with zeroes. */
+/*
+ * The server's private data on an accept. A reject carries its reason as text instead. Verbs may
+ * pad either with zeroes.
+ */
 struct session_offer {
     weft_remote remote;
     uint64_t shares_cpu;
-    /* The rest comes only for WHOLE_OFFER, and never from 0.1.0. */
+    /* These fields are sent only if the client set WHOLE_OFFER, and never by release 0.1.0. */
     uint32_t max_window;
     uint32_t port;  /* of the plain socket */
-    uint64_t token; /* that the client sends there first */
+    uint64_t token; /* the first bytes that the client sends on the plain socket */
 };
 
 enum { SHORT_OFFER = offsetof(struct session_offer, max_window) };
@@ -72,7 +78,7 @@ enum { SHORT_OFFER = offsetof(struct session_offer, max_window) };
 /* Which way a test's data moves. */
 enum flow { TO_SERVER = 1 << 0, TO_CLIENT = 1 << 1 };
 
-enum measure { HALF_ROUND_TRIP, LATENCY, MILLIONS_A_SECOND, BANDWIDTH, ONES_A_SECOND };
+enum measure { HALF_ROUND_TRIP, LATENCY, MILLIONS_PER_SECOND, BANDWIDTH, PER_SECOND };
 
 struct session;
 
@@ -97,18 +103,18 @@ static inline bool is_latency(const struct test *test)
     return test->measure == HALF_ROUND_TRIP || test->measure == LATENCY;
 }
 
-/* Ends with a null name. */
+/* All tests. The last entry has a null name. */
 extern const struct test tests[];
 
-/* Ignores letter case. Null if there is none. */
+/* Finds a test by name, ignoring letter case. Returns null if there is none. */
 const struct test *test_find(const char *name);
 
-/* What a session does. */
+/* The parameters of a session: a test, a size and the options. */
 struct trial {
     const struct test *test;
     size_t size;
     uint32_t window; /* operations in flight */
-    bool may_widen;  /* the window is only a default */
+    bool may_widen;  /* --window was not given, so the window may grow */
     bool plain;      /* on a plain socket, in place of Weft */
     bool verify;
     bool touch;      /* each payload is written before its operation, and read after it */
@@ -116,6 +122,10 @@ struct trial {
     bool registered; /* the server's region is registered, not allocated */
 };
 
+/*
+ * One side's state, from session_open() to session_close(). Only the thread that opened a session
+ * uses it, so there is no lock.
+ */
 struct session {
     struct trial trial;
     struct test plain_test; /* what `trial.test` points to, if the trial is plain */
@@ -124,14 +134,15 @@ struct session {
     weft_queue *queue;
     weft_conn *conn;
     int socket;           /* for a plain trial; -1 until there is one */
-    const char *address;  /* the client's: whom it dialled */
-    weft_queue *requests; /* the server's: its listener's queue */
+    const char *address;  /* client only: the listener's address */
+    weft_queue *requests; /* server only: the listener's queue */
     weft_remote remote;   /* the server's region */
-    bool shares_cpu;      /* with the peer, so that spinning would only keep it waiting */
+    bool shares_cpu;      /* both sides run on one CPU, so empty polls must yield */
 
     /*
-     * Operation i of a round uses the slot at `stride` * i. The stride is 0, unless bytes are
-     * verified; then a round has at most `max_round` operations.
+     * The send and receive buffers. In the remote region, operation i of a round uses the offset
+     * `stride` * i. The stride is 0 unless bytes are verified; then a round has at most `max_round`
+     * operations.
      */
     unsigned char *out, *in;
     size_t stride;
@@ -143,14 +154,14 @@ struct session {
     weft_region *region;
 
     uint64_t rounds;
-    uint64_t round_trip_ns; /* the client's: the shortest that it has seen */
-    uint64_t additions;     /* atomic ones so far */
-    uint64_t word;          /* receives words */
+    uint64_t round_trip_ns; /* client only: the shortest so far */
+    uint64_t additions;     /* fetch-adds so far: the next expected old value */
+    uint64_t word;          /* the receive buffer for control messages */
     char error[2 * WEFT_TEXT_SIZE];
 };
 
-/* Counts the empty polls of one wait. Starts zeroed. */
-struct patience {
+/* Detects a stalled peer during one wait; see session_idle(). Starts zeroed. */
+struct stall_timer {
     uint64_t polls;
     uint64_t since;
 };
@@ -166,7 +177,10 @@ static inline size_t slot_of(const struct session *session, uint64_t index)
     return (index & session->slot_mask) * session->local_stride;
 }
 
-/* Touches the buffer of an operation to send, and returns it. Its slot ends with a whole line. */
+/*
+ * Returns the send buffer of an operation, after writing to each of its cache lines if the trial
+ * touches payloads. Slots are whole cache lines, so the last store stays in bounds.
+ */
 static inline void *write_payload(const struct session *session, uint64_t index)
 {
     unsigned char *data = session->out + slot_of(session, index);
@@ -191,7 +205,7 @@ static inline void read_payload(const struct session *session, const volatile un
 /* Whether the private data has `length` bytes, or those and the zeroes that verbs adds. */
 bool session_data_has_length(const weft_event *event, size_t length);
 
-/* Needs `trial`, `outward` and `context`. Makes the queue, the connection and the buffers. */
+/* Makes the queue, the connection and the buffers. Set `trial`, `outward` and `context` first. */
 int session_open(struct session *session);
 
 /* Undoes session_open(), even one that failed. */
@@ -203,10 +217,10 @@ int session_fail_call(struct session *session, int status); /* what a Weft call 
 int session_fail_event(struct session *session, const weft_event *event);
 
 /* Call after each empty poll. Fails once the peer has stalled. */
-int session_idle(struct session *session, struct patience *patience);
+int session_idle(struct session *session, struct stall_timer *stall_timer);
 
 /* Spins until there are events, takes up to `max` and returns their number. */
-int session_take(struct session *session, weft_event *events, int max);
+int session_poll(struct session *session, weft_event *events, int max);
 
 /* Fails unless the event is a success of that type and length. */
 static inline int session_check(struct session *session, const weft_event *event, int type,
@@ -217,11 +231,11 @@ static inline int session_check(struct session *session, const weft_event *event
     return session_fail_event(session, event);
 }
 
-/* Takes one event, and checks it. */
+/* Waits for one event, and applies session_check() to it. */
 int session_expect(struct session *session, int type, size_t length);
 
-int session_send_word(struct session *session, uint64_t word);
-int session_receive_word(struct session *session, uint64_t *word);
+int session_send_control(struct session *session, uint64_t word);
+int session_receive_control(struct session *session, uint64_t *word);
 
 /* Starts a round. If bytes are verified, fills its outgoing slots with this round's pattern. */
 void session_begin_round(struct session *session, uint64_t count);
@@ -230,20 +244,23 @@ void session_begin_round(struct session *session, uint64_t count);
 uint64_t session_find_wrong_byte(const struct session *session, uint64_t count);
 
 /* Fails if `verdict`, from session_find_wrong_byte() at `side`, is not 0. */
-int session_judge(struct session *session, uint64_t verdict, const char *side);
+int session_check_verdict(struct session *session, uint64_t verdict, const char *side);
 
 /* ---- plain.c ---- */
 
 /* Whether a socket has a counterpart of the test. */
 static inline bool plain_can_run(const struct test *test)
 {
-    return test->measure != ONES_A_SECOND;
+    return test->measure != PER_SECOND;
 }
 
 /* Turns the session's trial into its counterpart on a plain socket. */
 void plain_adapt(struct session *session);
 
-/* The server listens at the host of its address `local`, says so in the offer, and then accepts. */
+/*
+ * Set up the plain socket. The server listens at the host of its address `local`, puts the port in
+ * the offer, and then accepts. The client connects to that port at the host of `peer`.
+ */
 int plain_listen(struct session *session, const char *local, struct session_offer *offer);
 int plain_accept(struct session *session, const struct session_offer *offer);
 int plain_connect(struct session *session, const char *peer, const struct session_offer *offer);

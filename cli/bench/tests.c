@@ -96,10 +96,13 @@ static int add_singly(struct session *session, uint64_t first, uint64_t count)
 
 /* ---- Rate and bandwidth: a window of operations in flight ---- */
 
-/* Posts operations `from` to `to`, exclusive. An id counts the operations up to its own. */
+/*
+ * Posts the operations from `from` up to, but not including, `to`. Operation i has the id i + 1, so
+ * the id of a completion is the number of operations completed.
+ */
 typedef int post_fn(const struct session *session, uint64_t from, uint64_t to);
 
-/* Only the last of a burst of sends or writes has an event; it stands for them all. */
+/* Only the last send or write of a burst is signalled. Its completion covers the whole burst. */
 static int post_sends(const struct session *session, uint64_t from, uint64_t to)
 {
     int result = 0;
@@ -156,23 +159,23 @@ static int post_receive_batches(const struct session *session, uint64_t from, ui
     return 0;
 }
 
-/* Keeps the window full, in bursts of a quarter, until `count` operations of `type` have ended. */
-static int stream(struct session *session, int type, post_fn *post, uint64_t count)
+/* Keeps the window full, in bursts of a quarter of it, until `count` operations have completed. */
+static int run_window(struct session *session, int type, post_fn *post, uint64_t count)
 {
     size_t size = session->trial.size;
     uint64_t window = session->trial.window;
     uint64_t burst = (window + 3) / 4;
     weft_event events[EVENT_BATCH];
 
-    for (uint64_t posted = 0, ended = 0; ended < count;) {
-        for (uint64_t limit = smaller(ended + window, count); posted < limit;) {
+    for (uint64_t posted = 0, completed = 0; completed < count;) {
+        for (uint64_t limit = smaller(completed + window, count); posted < limit;) {
             uint64_t to = smaller(posted + burst, limit);
             int result = post(session, posted, to);
             if (result < 0)
                 return session_fail_call(session, result);
             posted = to;
         }
-        int taken = session_take(session, events, EVENT_BATCH);
+        int taken = session_poll(session, events, EVENT_BATCH);
         if (taken < 0)
             return -1;
         for (int i = 0; i < taken; i++) {
@@ -180,45 +183,48 @@ static int stream(struct session *session, int type, post_fn *post, uint64_t cou
                 return -1;
             if (type == WEFT_RECV || type == WEFT_READ)
                 read_payload(session, events[i].data);
-            ended = events[i].id;
+            completed = events[i].id;
         }
     }
     return 0;
 }
 
-/* A send ends when it has left, so the clock also waits for the receiver's word. */
+/*
+ * A send completes once it has left this process, so the timing also includes the receiver's
+ * confirmation.
+ */
 static int stream_sends(struct session *session, uint64_t first, uint64_t count)
 {
     (void)first;
     uint64_t word;
-    if (stream(session, WEFT_SEND, post_sends, count) < 0)
+    if (run_window(session, WEFT_SEND, post_sends, count) < 0)
         return -1;
-    return session_receive_word(session, &word);
+    return session_receive_control(session, &word);
 }
 
 static int stream_receives(struct session *session, uint64_t count)
 {
     post_fn *post = session->trial.batch ? post_receive_batches : post_receives;
-    if (stream(session, WEFT_RECV, post, count) < 0)
+    if (run_window(session, WEFT_RECV, post, count) < 0)
         return -1;
-    return session_send_word(session, 0);
+    return session_send_control(session, 0);
 }
 
 static int stream_writes(struct session *session, uint64_t first, uint64_t count)
 {
     (void)first;
-    return stream(session, WEFT_WRITE, post_writes, count);
+    return run_window(session, WEFT_WRITE, post_writes, count);
 }
 
 static int stream_reads(struct session *session, uint64_t first, uint64_t count)
 {
     (void)first;
-    return stream(session, WEFT_READ, post_reads, count);
+    return run_window(session, WEFT_READ, post_reads, count);
 }
 
 /* ---- Connection rate: each is opened, established and closed in order ---- */
 
-static int dial(struct session *session, uint64_t index)
+static int dial_one(struct session *session, uint64_t index)
 {
     weft_connect_options options = {
         .size = sizeof options,
@@ -232,17 +238,17 @@ static int dial(struct session *session, uint64_t index)
     return result < 0 ? session_fail_call(session, result) : 0;
 }
 
-/* As with sends, the server's word stops the clock. */
+/* The timing includes the server's confirmation that it has seen every connection close. */
 static int open_connections(struct session *session, uint64_t first, uint64_t count)
 {
     (void)first;
     weft_event events[EVENT_BATCH];
     for (uint64_t dialled = 0, closed = 0; closed < count;) {
         for (; dialled < smaller(closed + session->trial.window, count); dialled++) {
-            if (dial(session, dialled) < 0)
+            if (dial_one(session, dialled) < 0)
                 return -1;
         }
-        int taken = session_take(session, events, EVENT_BATCH);
+        int taken = session_poll(session, events, EVENT_BATCH);
         if (taken < 0)
             return -1;
         for (const weft_event *event = events; event < events + taken; event++) {
@@ -257,22 +263,23 @@ static int open_connections(struct session *session, uint64_t first, uint64_t co
         }
     }
     uint64_t word;
-    return session_receive_word(session, &word);
+    return session_receive_control(session, &word);
 }
 
-struct admissions {
+struct accept_counts {
     uint64_t count, accepted, closed;
 };
 
-/* Accepts a request of this round. Another client's is told to come back. */
-static void admit(struct session *session, const weft_event *event, struct admissions *round)
+/* Accepts a connection request of this round, and rejects any other as busy. */
+static void accept_or_reject(struct session *session, const weft_event *event,
+                             struct accept_counts *round)
 {
     static const char busy[] = "it is busy with another client; try again";
-    bool is_stranger = !session_data_has_length(event, session->trial.size) ||
-                       (event->length == sizeof(struct session_request) &&
-                        memcmp(event->data, SESSION_MAGIC, sizeof SESSION_MAGIC) == 0);
+    bool is_other_client = !session_data_has_length(event, session->trial.size) ||
+                           (event->length == sizeof(struct session_request) &&
+                            memcmp(event->data, SESSION_MAGIC, sizeof SESSION_MAGIC) == 0);
     weft_conn *conn;
-    if (is_stranger || round->accepted == round->count ||
+    if (is_other_client || round->accepted == round->count ||
         round->accepted - round->closed == 2 * (uint64_t)MAX_WINDOW ||
         weft_conn_open(session->requests, NULL, &conn) < 0) {
         weft_reject(event->request, busy, strlen(busy));
@@ -286,15 +293,18 @@ static void admit(struct session *session, const weft_event *event, struct admis
         weft_conn_close(conn);
 }
 
-/* With no receive posted, the session's own queue has an event only if the client is gone. */
+/*
+ * Polls the listener's queue, and also the session's own queue: with no receive posted, an event
+ * there means that the client has gone.
+ */
 static int await_requests(struct session *session, weft_event *events)
 {
-    struct patience patience = { 0 };
+    struct stall_timer stall_timer = { 0 };
     int taken;
     while ((taken = weft_poll(session->requests, events, EVENT_BATCH)) == 0) {
         if (weft_poll(session->queue, events, 1) == 1)
             return session_fail_event(session, events);
-        if (session_idle(session, &patience) < 0)
+        if (session_idle(session, &stall_timer) < 0)
             return -1;
     }
     return taken < 0 ? session_fail_call(session, taken) : taken;
@@ -302,7 +312,7 @@ static int await_requests(struct session *session, weft_event *events)
 
 static int accept_connections(struct session *session, uint64_t count)
 {
-    struct admissions round = { .count = count };
+    struct accept_counts round = { .count = count };
     weft_event events[EVENT_BATCH];
     while (round.closed < count) {
         int taken = await_requests(session, events);
@@ -310,14 +320,14 @@ static int accept_connections(struct session *session, uint64_t count)
             return -1;
         for (const weft_event *event = events; event < events + taken; event++) {
             if (event->type == WEFT_REQUEST) {
-                admit(session, event, &round);
+                accept_or_reject(session, event, &round);
             } else if (event->type == WEFT_CLOSED) {
                 weft_conn_close(event->conn);
                 round.closed += event->status == WEFT_OK && round.closed < round.accepted;
             }
         }
     }
-    return session_send_word(session, 0);
+    return session_send_control(session, 0);
 }
 
 /* ---- The table ---- */
@@ -327,23 +337,23 @@ enum { BOTH = TO_SERVER | TO_CLIENT, MIB = 1 << 20 };
 /* clang-format off */
 const struct test tests[] = {
     /* name, measure, flows, rights; window; default, least and most size; drive, serve */
-    { "send-lat",     HALF_ROUND_TRIP,   BOTH,      0,
+    { "send-lat",     HALF_ROUND_TRIP,     BOTH,      0,
       1,   8,   0, MAX_SIZE,              ping,             pong },
-    { "read-lat",     LATENCY,           TO_CLIENT, WEFT_ALLOW_READ,
+    { "read-lat",     LATENCY,             TO_CLIENT, WEFT_ALLOW_READ,
       1,   8,   0, MAX_SIZE,              read_singly,      NULL },
-    { "atomic-lat",   LATENCY,           0,         WEFT_ALLOW_ATOMIC,
+    { "atomic-lat",   LATENCY,             0,         WEFT_ALLOW_ATOMIC,
       1,   8,   8, 8,                     add_singly,       NULL },
-    { "send-rate",    MILLIONS_A_SECOND, TO_SERVER, 0,
+    { "send-rate",    MILLIONS_PER_SECOND, TO_SERVER, 0,
       512, 8,   0, MAX_SIZE,              stream_sends,     stream_receives },
-    { "write-rate",   MILLIONS_A_SECOND, TO_SERVER, WEFT_ALLOW_WRITE,
+    { "write-rate",   MILLIONS_PER_SECOND, TO_SERVER, WEFT_ALLOW_WRITE,
       512, 8,   0, MAX_SIZE,              stream_writes,    NULL },
-    { "send-bw",      BANDWIDTH,         TO_SERVER, 0,
+    { "send-bw",      BANDWIDTH,           TO_SERVER, 0,
       512, MIB, 1, MAX_SIZE,              stream_sends,     stream_receives },
-    { "write-bw",     BANDWIDTH,         TO_SERVER, WEFT_ALLOW_WRITE,
+    { "write-bw",     BANDWIDTH,           TO_SERVER, WEFT_ALLOW_WRITE,
       512, MIB, 1, MAX_SIZE,              stream_writes,    NULL },
-    { "read-bw",      BANDWIDTH,         TO_CLIENT, WEFT_ALLOW_READ,
+    { "read-bw",      BANDWIDTH,           TO_CLIENT, WEFT_ALLOW_READ,
       512, MIB, 1, MAX_SIZE,              stream_reads,     NULL },
-    { "connect-rate", ONES_A_SECOND,     TO_SERVER, 0,
+    { "connect-rate", PER_SECOND,          TO_SERVER, 0,
       64,  8,   0, WEFT_MAX_PRIVATE_DATA, open_connections, accept_connections },
     { 0 },
 };
