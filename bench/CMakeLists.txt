@@ -24,7 +24,7 @@ bench_program(scenario scenario.c LIBRARIES bench_native)
 bench_program(service service.c service_sockets.c service_weft.c LIBRARIES weft)
 bench_program(steps steps.c LIBRARIES bench_native)
 
-# tests/support uses the path too.
+# The simulated network path, which tests/support uses too.
 add_library(bench_path STATIC networks/path.c)
 target_include_directories(bench_path INTERFACE networks)
 target_link_libraries(bench_path PUBLIC Threads::Threads)
@@ -45,7 +45,8 @@ if(UCX_FOUND)
   bench_program(duel duel.c LIBRARIES bench_native PkgConfig::UCX)
 endif()
 
-# bench_drop_in(API LIBRARY): its end of a ping-pong, which tests/release uses too, and its program.
+# bench_drop_in(API LIBRARY): builds the drop-in's end of a ping-pong, which tests/release uses
+# too, and the program that compares it with the native API.
 function(bench_drop_in api library)
   add_library(bench_${api}_side OBJECT drop-ins/${api}.c)
   target_link_libraries(bench_${api}_side PUBLIC ${library})

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * What the machine allows two processes with no library between them.
+ * The baseline of the machine: two processes with no library between them.
  *
  *     bare shm|tcp TEST BYTES SECONDS
  *
@@ -19,7 +19,7 @@ static char *source, *target;
 
 /* ---- Shared memory ---- */
 
-static void copy(uint64_t count)
+static void copy_repeatedly(uint64_t count)
 {
     while (count--) {
         memcpy(target, source, size);
@@ -27,44 +27,45 @@ static void copy(uint64_t count)
     }
 }
 
-/* One copy, within one core's caches. */
+/* The upper bound for shared memory: a single memcpy(), within one core's caches. */
 static double shm_bandwidth(double seconds)
 {
-    pin(0);
-    return (double)size / mean_ns(copy, seconds);
+    pin_to_cpu(0);
+    return (double)size / mean_ns(copy_repeatedly, seconds);
 }
 
 /* ---- TCP ---- */
 
 static int fd;
 
-static bool split_over_tcp(void)
+static bool fork_over_tcp(void)
 {
     struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
     struct sockaddr *name = (struct sockaddr *)&address;
     socklen_t length = sizeof address;
     int listener = socket(AF_INET, SOCK_STREAM, 0);
-    check(listener >= 0 && bind(listener, name, length) == 0 && listen(listener, 1) == 0 &&
-              getsockname(listener, name, &length) == 0,
-          "listen");
+    check_system(listener >= 0 && bind(listener, name, length) == 0 && listen(listener, 1) == 0 &&
+                     getsockname(listener, name, &length) == 0,
+                 "listen");
 
-    bool is_client = split_pinned();
+    bool is_client = fork_pinned_peer();
     fd = is_client ? socket(AF_INET, SOCK_STREAM, 0) : accept(listener, NULL, NULL);
-    check(fd >= 0 && (!is_client || connect(fd, name, length) == 0), "connect");
-    check(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) == 0, "TCP_NODELAY");
+    check_system(fd >= 0 && (!is_client || connect(fd, name, length) == 0), "connect");
+    check_system(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int)) == 0,
+                 "TCP_NODELAY");
     return is_client;
 }
 
 static void send_all(size_t length)
 {
-    check(send(fd, source, length, 0) == (ssize_t)length, "send");
+    check_system(send(fd, source, length, 0) == (ssize_t)length, "send");
 }
 
 static void receive_spinning(size_t length)
 {
     for (size_t done = 0; done < length;) {
         ssize_t got = recv(fd, target + done, length - done, MSG_DONTWAIT);
-        check(got > 0 || (got < 0 && errno == EAGAIN), "recv");
+        check_system(got > 0 || (got < 0 && errno == EAGAIN), "recv");
         done += got > 0 ? (size_t)got : 0;
     }
 }
@@ -79,7 +80,7 @@ static void ping_socket(uint64_t count)
 
 static double tcp_round_trip(double seconds)
 {
-    if (split_over_tcp())
+    if (fork_over_tcp())
         return mean_ns(ping_socket, seconds) / 1e3;
     for (;;) {
         receive_spinning(size);
@@ -106,12 +107,12 @@ int main(int argc, char **argv)
 {
     if (argc != 5)
         errx(2, "usage: bare shm|tcp TEST BYTES SECONDS");
-    size = (size_t)positive(argv[3]);
-    source = map(size, MAP_PRIVATE);
-    target = map(size, MAP_PRIVATE);
+    size = (size_t)parse_positive(argv[3]);
+    source = map_populated(size, MAP_PRIVATE);
+    target = map_populated(size, MAP_PRIVATE);
     for (const struct probe *probe = probes; probe->test; probe++) {
         if (strcmp(probe->transport, argv[1]) == 0 && strcmp(probe->test, argv[2]) == 0)
-            finish(probe->measure(positive(argv[4])));
+            finish_with_figure(probe->measure(parse_positive(argv[4])));
     }
     errx(2, "there is no test %s over %s", argv[2], argv[1]);
 }

@@ -3,7 +3,7 @@
  * Weft against UCX's tag matching, in turns, on the messages of traffic.h.
  *
  *     duel ping|ping-think|stream BYTES[-BYTES] SECONDS
- *     duel version          prints that of the UCX in use
+ *     duel version          prints the version of the UCX in use
  *
  * WEFT_TRANSPORT, shm or tcp, chooses the transport of both.
  */
@@ -17,7 +17,9 @@
 
 enum { TAG = 1, MAX_ADDRESS = 4 * KIB, SHORT_MESSAGE = KIB };
 
-/* UCX may finish a short message before an earlier long one, so each has a flag. */
+/*
+ * UCX may complete a short message before an earlier long one, so each operation has a done flag.
+ */
 struct ucx {
     struct endpoint endpoint;
     ucp_worker_h worker;
@@ -45,13 +47,14 @@ static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_i
     on_sent(request, status, done);
 }
 
+/* Advances `count` over the operations that have completed in order, and clears their flags. */
 static void count_done(bool *done, uint64_t *count)
 {
     for (; done[*count % MAX_WINDOW]; ++*count)
         done[*count % MAX_WINDOW] = false;
 }
 
-/* A null request has ended already, and gets no callback. */
+/* UCX returns a null request for an operation that completed at once, and makes no callback. */
 static void note_posted(void *request, bool *done)
 {
     if (UCS_PTR_IS_ERR(request))
@@ -100,8 +103,8 @@ static struct endpoint *open_ucx(struct ucx *ucx, const char *transports)
     must_be_ok(ucp_worker_create(context, &single, &ucx->worker));
     must_be_ok(ucp_worker_get_address(ucx->worker, &own, &length));
     must_be_ok(length <= sizeof address ? UCS_OK : UCS_ERR_BUFFER_TOO_SMALL);
-    tell(memcpy(address, own, length), sizeof address);
-    hear(address, sizeof address);
+    send_to_peer(memcpy(address, own, length), sizeof address);
+    receive_from_peer(address, sizeof address);
 
     ucp_ep_params_t peer = { UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, .address = (void *)address };
     must_be_ok(ucp_ep_create(ucx->worker, &peer, &ucx->peer));
@@ -136,8 +139,8 @@ int main(int argc, char **argv)
 
     static struct ucx workers[MAX_CONTENDERS];
     struct traffic traffic[MAX_CONTENDERS] = { parse_sizes(argv[2]) };
-    struct contest contest = { argv[2], RUN_ROUNDS,
-                               .turn_seconds = positive(argv[3]) / TURNS_A_DURATION };
+    struct contest contest = { argv[2], CONTEST_ROUNDS,
+                               .turn_seconds = parse_positive(argv[3]) / TURNS_PER_DURATION };
     bool is_client = start_traffic(argv[1], traffic->largest);
     const char *const *setup = choose_setups(transport, traffic->largest);
     shape_traffic(traffic->largest, &contest);
@@ -149,6 +152,6 @@ int main(int argc, char **argv)
         traffic[i].endpoint = open_ucx(&workers[i], *setup);
         contest.contenders[i] = contender_for("ucx", &traffic[i]);
     }
-    compare(&contest);
+    run_contest(&contest);
     end_pair();
 }

@@ -10,13 +10,13 @@ weft_conn *connect_native(bool is_client, weft_queue **queue)
     must(weft_open(NULL, &context, queue));
     must(weft_conn_open(*queue, NULL, &conn));
     if (is_client) {
-        hear(bound.address, sizeof bound.address);
+        receive_from_peer(bound.address, sizeof bound.address);
         must(weft_connect(conn, bound.address, NULL));
     } else {
         weft_listener *listener;
         must(weft_listen(*queue, "127.0.0.1:0", NULL, &listener));
         must(weft_listener_query(listener, &bound));
-        tell(bound.address, sizeof bound.address);
+        send_to_peer(bound.address, sizeof bound.address);
     }
     for (weft_event event = { 0 }; event.type != WEFT_CONNECTED;) {
         must(weft_wait(*queue, &event, 1, WEFT_FOREVER));

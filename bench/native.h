@@ -15,14 +15,14 @@ static inline int must(int result)
     return result;
 }
 
-/* Ends the program if the event is that of a failure. */
+/* Ends the program if the event reports a failure. */
 static inline void must_succeed(const weft_event *event)
 {
     if (event->status != WEFT_OK)
         errx(1, "%s", weft_strerror(event->status));
 }
 
-/* Opens a context, and connects the two sides of the latest split over loopback. */
+/* Opens a context, and connects the two sides of the latest fork_peer() over loopback. */
 weft_conn *connect_native(bool is_client, weft_queue **queue);
 
 #endif

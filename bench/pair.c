@@ -21,7 +21,7 @@ static pid_t children[MAX_CHILDREN];
 static int child_count;
 static int channel = -1;
 
-double positive(const char *text)
+double parse_positive(const char *text)
 {
     char *end;
     double number = strtod(text, &end);
@@ -30,11 +30,11 @@ double positive(const char *text)
     return number;
 }
 
-void *map(size_t size, int sharing)
+void *map_populated(size_t size, int sharing)
 {
     void *data =
         mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-    check(data != MAP_FAILED, "mmap");
+    check_system(data != MAP_FAILED, "mmap");
     return data;
 }
 
@@ -45,10 +45,10 @@ uint64_t now_ns(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-void pin(int which)
+void pin_to_cpu(int which)
 {
     cpu_set_t cpus;
-    check(sched_getaffinity(0, sizeof cpus, &cpus) == 0, "sched_getaffinity");
+    check_system(sched_getaffinity(0, sizeof cpus, &cpus) == 0, "sched_getaffinity");
     if (CPU_COUNT(&cpus) < 2)
         errx(1, "two CPUs are needed");
     size_t cpu = 0;
@@ -56,35 +56,38 @@ void pin(int which)
         cpu++;
     CPU_ZERO(&cpus);
     CPU_SET(cpu, &cpus);
-    check(sched_setaffinity(0, sizeof cpus, &cpus) == 0, "sched_setaffinity");
+    check_system(sched_setaffinity(0, sizeof cpus, &cpus) == 0, "sched_setaffinity");
 }
 
 void start_thread(void *(*run)(void *argument), void *argument)
 {
     pthread_t thread;
     errno = pthread_create(&thread, NULL, run, argument);
-    check(errno == 0, "pthread_create");
+    check_system(errno == 0, "pthread_create");
 }
 
-/* The child has said why. Its parent may be spinning on memory, and would never notice. */
-static void follow_child(int number)
+/*
+ * A child exits only on failure, and has printed the cause. The parent may be spinning on shared
+ * memory and would never notice, so SIGCHLD ends it.
+ */
+static void on_child_exit(int number)
 {
     (void)number;
     _exit(1);
 }
 
-bool split(void)
+bool fork_peer(void)
 {
     int ends[2];
     pid_t parent = getpid();
-    struct sigaction action = { .sa_handler = follow_child, .sa_flags = SA_NOCLDSTOP };
+    struct sigaction action = { .sa_handler = on_child_exit, .sa_flags = SA_NOCLDSTOP };
     if (child_count == MAX_CHILDREN)
         errx(1, "too many processes");
-    check(sigaction(SIGCHLD, &action, NULL) == 0, "sigaction");
-    check(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "socketpair");
+    check_system(sigaction(SIGCHLD, &action, NULL) == 0, "sigaction");
+    check_system(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0, "socketpair");
 
     pid_t child = fork();
-    check(child >= 0, "fork");
+    check_system(child >= 0, "fork");
     channel = ends[child == 0];
     close(ends[child != 0]);
     if (child)
@@ -94,26 +97,26 @@ bool split(void)
     return child != 0;
 }
 
-bool split_pinned(void)
+bool fork_pinned_peer(void)
 {
-    bool is_client = split();
-    pin(!is_client);
+    bool is_client = fork_peer();
+    pin_to_cpu(!is_client);
     return is_client;
 }
 
-void tell(const void *data, size_t size)
+void send_to_peer(const void *data, size_t size)
 {
-    check(send(channel, data, size, 0) == (ssize_t)size, "send");
+    check_system(send(channel, data, size, 0) == (ssize_t)size, "send");
 }
 
-void hear(void *data, size_t size)
+void receive_from_peer(void *data, size_t size)
 {
     if (recv(channel, data, size, MSG_WAITALL) != (ssize_t)size)
         errx(1, "the other process has ended");
 }
 
-/* Batches grow until a look at the clock costs nothing beside one. Returns the mean time. */
-static double run_for(void (*batch)(uint64_t count), double ns, uint64_t *count)
+/* Returns the mean time of an operation. Batches double until reading the clock is negligible. */
+static double run_batches_for(void (*batch)(uint64_t count), double ns, uint64_t *count)
 {
     double spent = 0;
     uint64_t done = 0;
@@ -133,11 +136,11 @@ double mean_ns(void (*batch)(uint64_t count), double seconds)
 {
     uint64_t count = 1;
     batch(1); /* waits for the other side to start */
-    run_for(batch, seconds * 1e9 / WARM_UP_SHARE, &count);
-    return run_for(batch, seconds * 1e9, &count);
+    run_batches_for(batch, seconds * 1e9 / WARM_UP_SHARE, &count);
+    return run_batches_for(batch, seconds * 1e9, &count);
 }
 
-void finish(double figure)
+void finish_with_figure(double figure)
 {
     printf("%.6g\n", figure);
     end_pair();
@@ -147,9 +150,9 @@ void end_pair(void)
 {
     while (child_count == 0 && channel >= 0)
         pause();
-    check(fflush(stdout) == 0, "standard output");
+    check_system(fflush(stdout) == 0, "standard output");
 
-    /* All stop before any dies, lest one report the death of another. */
+    /* Stop all children before killing any, or one would report the death of another. */
     signal(SIGCHLD, SIG_DFL);
     for (int i = 0; i < child_count; i++) {
         kill(children[i], SIGSTOP);

@@ -25,7 +25,8 @@ ucx_versions() {
     done | paste -sd/
 }
 
-# Their ABIs are stable, so the current libraries serve programs that were built on the system's.
+# Runs a command on the libraries in `peers`. UCX and libfabric have stable ABIs, so a program that
+# was built against the system's older copies still works.
 with_peers() {
     LD_LIBRARY_PATH=$peers/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$@"
 }
@@ -35,7 +36,7 @@ libfabric_version() {
 }
 
 # iterations TRANSPORT TEST SIZE
-# These benchmarks take a count and not a time. This is one that lasts about `duration`.
+# The peers' benchmarks take a count, not a time. Prints a count that lasts about `duration`.
 iterations() {
     awk -v transport="$1" -v test="$2" -v size="$3" -v seconds="$duration" 'BEGIN {
         ns = transport == "tcp" ? 6000 + size / 5 : (test ~ /lat/ ? 200 : 50) + size / 20
@@ -53,8 +54,8 @@ serve() {
     done
 }
 
-# visit COMMAND...: runs the server's client, sets `output`, and sees the server end.
-visit() {
+# run_client COMMAND...: runs the client of `server`, sets `output`, and waits for the server to exit.
+run_client() {
     local status=0
     output=$(taskset -c "${cpus[0]}" "${bounded[@]}" "$@" 2>>"$log") || status=$?
     ((status == 0)) || kill "$server" 2>/dev/null
@@ -62,7 +63,7 @@ visit() {
     return "$status"
 }
 
-# Below the ports that the kernel hands out.
+# A random port below the kernel's ephemeral range.
 pick_port() {
     echo $((20000 + RANDOM % 10000))
 }
@@ -81,7 +82,7 @@ measure_ucx() {
     command=(env UCX_NET_DEVICES=lo "${settings[@]}" "${programs[run % ${#programs[@]}]}" -p "$port" -f
         -t "$name" -s "$3" -n "$count" -w $((count / 6 + 1)))
     serve "$port" "${command[@]}" -c "${cpus[1]}" &&
-        visit "${command[@]}" -c "${cpus[0]}" 127.0.0.1 || return
+        run_client "${command[@]}" -c "${cpus[0]}" 127.0.0.1 || return
     awk -v test="$2" -v size="$3" '/^ *[0-9]/ {
         us = $(NF - 4) >= 10 ? $(NF - 4) : 1e6 / $NF # the larger of time and rate has more digits
         print test ~ /lat/ ? us : test ~ /rate/ ? 1 / us : size / us / 1e3
@@ -94,6 +95,6 @@ measure_libfabric() {
     port=$(pick_port)
     command=(fi_pingpong -p "$1" -e "$endpoint" -S "$3" -I "$(iterations "$@")")
     with_peers serve "$port" "${command[@]}" -B "$port" &&
-        with_peers visit "${command[@]}" -P "$port" 127.0.0.1 || return
+        with_peers run_client "${command[@]}" -P "$port" 127.0.0.1 || return
     awk '/^[0-9]/ { print $(NF - 1) }' <<<"$output"
 }

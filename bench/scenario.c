@@ -29,15 +29,15 @@ struct address {
     char text[WEFT_ADDRESS_SIZE];
 };
 
-/* This process's end. */
+/* This process's end of the measured connection. */
 static weft_context *context;
 static weft_queue *queue;
 static weft_conn *conn;
 static uint64_t in, out;
 
-/* ---- Ways to take an event ---- */
+/* ---- Ways to wait for an event ---- */
 
-static weft_event take_spinning(void)
+static weft_event event_by_spinning(void)
 {
     weft_event event;
     while (must(weft_poll(queue, &event, 1)) == 0)
@@ -46,7 +46,7 @@ static weft_event take_spinning(void)
     return event;
 }
 
-static weft_event take_waiting(void)
+static weft_event event_by_waiting(void)
 {
     weft_event event;
     must(weft_wait(queue, &event, 1, WEFT_FOREVER));
@@ -54,19 +54,19 @@ static weft_event take_waiting(void)
     return event;
 }
 
-static weft_event take_in_event_loop(void)
+static weft_event event_by_event_loop(void)
 {
     struct pollfd readable = { .fd = must(weft_queue_fd(queue)), .events = POLLIN };
     weft_event event;
     while (must(weft_poll(queue, &event, 1)) == 0) {
         must(weft_queue_arm(queue));
-        check(poll(&readable, 1, -1) == 1, "poll");
+        check_system(poll(&readable, 1, -1) == 1, "poll");
     }
     must_succeed(&event);
     return event;
 }
 
-static weft_event (*take)(void) = take_spinning;
+static weft_event (*next_event)(void) = event_by_spinning;
 
 /* ---- Connecting ---- */
 
@@ -81,12 +81,12 @@ static struct address listen_on_loopback(void)
     return address;
 }
 
-/* These two establish `count` connections, and return the last. */
-static weft_conn *answer(int count)
+/* Both functions establish `count` connections, and return the last. */
+static weft_conn *accept_connections(int count)
 {
     weft_conn *accepted = NULL;
     while (count > 0) {
-        weft_event event = take_waiting();
+        weft_event event = event_by_waiting();
         if (event.type == WEFT_REQUEST) {
             must(weft_conn_open(queue, NULL, &accepted));
             must(weft_accept(event.request, accepted, NULL, 0));
@@ -97,44 +97,44 @@ static weft_conn *answer(int count)
     return accepted;
 }
 
-static weft_conn *dial(const struct address *address, int count)
+static weft_conn *dial_connections(const struct address *address, int count)
 {
     weft_conn *dialled = NULL;
     for (int i = 0; i < count; i++)
         must(weft_dial(queue, address->text, &dialled));
     for (int i = 0; i < count; i++)
-        take_waiting();
+        event_by_waiting();
     return dialled;
 }
 
 static bool is_client;
 static struct address server_address;
 
-/* Both sides call it, for more connections on their link. */
-static weft_conn *join(int count)
+/* Opens `count` more connections between the client and the server. Both sides must call it. */
+static weft_conn *add_connections(int count)
 {
-    return is_client ? dial(&server_address, count) : answer(count);
+    return is_client ? dial_connections(&server_address, count) : accept_connections(count);
 }
 
 static void open_server(void)
 {
     must(weft_open(NULL, &context, &queue));
     server_address = listen_on_loopback();
-    tell(&server_address, sizeof server_address);
-    conn = answer(1);
+    send_to_peer(&server_address, sizeof server_address);
+    conn = accept_connections(1);
 }
 
 static void open_client(void)
 {
     must(weft_open(NULL, &context, &queue));
-    conn = dial(&server_address, 1);
+    conn = dial_connections(&server_address, 1);
 }
 
 static void open_pair(void)
 {
-    is_client = split_pinned();
+    is_client = fork_pinned_peer();
     if (is_client) {
-        hear(&server_address, sizeof server_address);
+        receive_from_peer(&server_address, sizeof server_address);
         open_client();
     } else {
         open_server();
@@ -144,30 +144,30 @@ static void open_pair(void)
 /* ---- Ping-pong ---- */
 
 /* The next receive is posted while the message is on its way, as in `weft bench`. */
-static void send_and_take(void)
+static void send_and_receive(void)
 {
     must(weft_send(conn, &out, sizeof out, 0, WEFT_SILENT));
     must(weft_recv(conn, &in, sizeof in, 0));
-    take();
+    next_event();
 }
 
-static void take_first(void)
+static void receive_message(void)
 {
     must(weft_recv(conn, &in, sizeof in, 0));
-    take();
+    next_event();
 }
 
 static void ping(uint64_t count)
 {
     while (count--)
-        send_and_take();
+        send_and_receive();
 }
 
 static _Noreturn void pong(void)
 {
-    take_first();
+    receive_message();
     for (;;)
-        send_and_take();
+        send_and_receive();
 }
 
 static double ping_pong(double seconds)
@@ -177,7 +177,7 @@ static double ping_pong(double seconds)
     return mean_ns(ping, seconds) / 2e3;
 }
 
-static double lone(double seconds)
+static double measure_lone(double seconds)
 {
     open_pair();
     return ping_pong(seconds);
@@ -185,37 +185,40 @@ static double lone(double seconds)
 
 /* ---- Idle connections and peers ---- */
 
-/* Gives this side its idle peers: contexts of one more process, each with a link to here. */
-static void gather_idle_peers(void)
+/* Forks a process that opens IDLE_PEERS contexts, each with one connection to this process. */
+static void connect_idle_peers(void)
 {
     struct address address = listen_on_loopback();
-    if (split()) {
-        answer(IDLE_PEERS);
+    if (fork_peer()) {
+        accept_connections(IDLE_PEERS);
         return;
     }
     struct rlimit files;
-    check(getrlimit(RLIMIT_NOFILE, &files) == 0, "getrlimit");
+    check_system(getrlimit(RLIMIT_NOFILE, &files) == 0, "getrlimit");
     files.rlim_cur = files.rlim_max;
-    check(setrlimit(RLIMIT_NOFILE, &files) == 0, "setrlimit");
+    check_system(setrlimit(RLIMIT_NOFILE, &files) == 0, "setrlimit");
     for (int i = 0; i < IDLE_PEERS; i++) {
         must(weft_open(NULL, &context, &queue));
-        dial(&address, 1);
+        dial_connections(&address, 1);
     }
     for (;;)
         pause();
 }
 
-static double idle(double seconds)
+static double measure_idle(double seconds)
 {
     open_pair();
-    gather_idle_peers();
+    connect_idle_peers();
 
-    /* The server is ready for requests from the client once it has said so. */
+    /*
+     * The client waits until the server has accepted its own idle peers, so that their connection
+     * requests do not mix with the client's.
+     */
     if (is_client)
-        take_first();
+        receive_message();
     else
         must(weft_send(conn, &out, sizeof out, 0, WEFT_SILENT));
-    join(IDLE_CONNECTIONS);
+    add_connections(IDLE_CONNECTIONS);
     return ping_pong(seconds);
 }
 
@@ -231,24 +234,24 @@ static void post_bulk(void)
                    : weft_recv(bulk_conn, bulk_data, BULK_SIZE, 0));
 }
 
-static weft_event take_beside_bulk(void)
+static weft_event event_beside_bulk(void)
 {
     weft_event event;
-    while ((event = take_spinning()).conn == bulk_conn) {
+    while ((event = event_by_spinning()).conn == bulk_conn) {
         bulk_messages++;
         post_bulk();
     }
     return event;
 }
 
-static double bulk(double seconds)
+static double measure_bulk(double seconds)
 {
     open_pair();
-    bulk_conn = join(1);
-    bulk_data = map(BULK_SIZE, MAP_PRIVATE);
+    bulk_conn = add_connections(1);
+    bulk_data = map_populated(BULK_SIZE, MAP_PRIVATE);
     for (int i = 0; i < BULK_WINDOW; i++)
         post_bulk();
-    take = take_beside_bulk;
+    next_event = event_beside_bulk;
     while (is_client && bulk_messages < BULK_WINDOW)
         ping(1);
     return ping_pong(seconds);
@@ -256,39 +259,39 @@ static double bulk(double seconds)
 
 /* ---- Sleeping ---- */
 
-static double event_loop(double seconds)
+static double measure_event_loop(double seconds)
 {
-    take = take_in_event_loop;
-    return lone(seconds);
+    next_event = event_by_event_loop;
+    return measure_lone(seconds);
 }
 
 /*
- * In a plain ping-pong the answer comes while a wait still spins. So each side pauses before it
- * sends, and a message holds the time at which it left, less the time of all flights before it.
- * Returns the time of all flights so far.
+ * In a plain ping-pong the reply comes while weft_wait() still spins. So each side pauses before it
+ * sends, which lets the peer fall asleep. To leave the pauses out, a message carries its send time
+ * minus the transit time of all earlier messages. Returns the total transit time so far.
  */
-static uint64_t pause_and_exchange(uint64_t flown_ns)
+static uint64_t pause_and_exchange(uint64_t transit_ns)
 {
     usleep(PAUSE_US);
-    out = now_ns() - flown_ns;
-    send_and_take();
+    out = now_ns() - transit_ns;
+    send_and_receive();
     return now_ns() - in;
 }
 
-static double sleeping(double seconds)
+static double measure_sleeping(double seconds)
 {
-    uint64_t flown_ns = 0;
-    uint64_t flights = 0;
-    take = take_waiting;
+    uint64_t transit_ns = 0;
+    uint64_t messages = 0;
+    next_event = event_by_waiting;
     open_pair();
     if (!is_client) {
-        take_first();
-        for (flown_ns = now_ns() - in;;)
-            flown_ns = pause_and_exchange(flown_ns);
+        receive_message();
+        for (transit_ns = now_ns() - in;;)
+            transit_ns = pause_and_exchange(transit_ns);
     }
-    for (uint64_t start = now_ns(); (double)(now_ns() - start) < seconds * 1e9; flights += 2)
-        flown_ns = pause_and_exchange(flown_ns);
-    return (double)flown_ns / (double)flights / 1e3;
+    for (uint64_t start = now_ns(); (double)(now_ns() - start) < seconds * 1e9; messages += 2)
+        transit_ns = pause_and_exchange(transit_ns);
+    return (double)transit_ns / (double)messages / 1e3;
 }
 
 /* ---- Reads of a target that polls, sleeps or computes ---- */
@@ -299,103 +302,107 @@ static void read_singly(uint64_t count)
 {
     while (count--) {
         must(weft_read(conn, &in, sizeof in, remote, 0, 0));
-        take();
+        next_event();
     }
 }
 
-/* The memory is registered, since a peer on shm would read allocated memory by itself. */
-static double read_while(void (*occupation)(void), double seconds)
+/*
+ * The region is registered, not allocated: on shm the client would read an allocated region by
+ * direct access, without involving the target.
+ */
+static double read_while(void (*target_activity)(void), double seconds)
 {
     open_pair();
     if (is_client) {
-        hear(&remote, sizeof remote);
+        receive_from_peer(&remote, sizeof remote);
         return mean_ns(read_singly, seconds) / 1e3;
     }
     weft_region *region;
     weft_region_info info = { .size = sizeof info };
     must(weft_region_register(context, &out, sizeof out, WEFT_ALLOW_READ, NULL, &region));
     must(weft_region_query(region, &info));
-    tell(&info.remote, sizeof info.remote);
+    send_to_peer(&info.remote, sizeof info.remote);
     for (;;)
-        occupation();
+        target_activity();
 }
 
-static void polling(void)
+static void target_polls(void)
 {
-    take_spinning();
+    event_by_spinning();
 }
 
-static void resting(void)
+static void target_sleeps(void)
 {
     pause();
 }
 
-static void computing(void)
+static void target_computes(void)
 {
     in++;
 }
 
-static double lone_read(double seconds)
+static double measure_lone_read(double seconds)
 {
-    return read_while(polling, seconds);
+    return read_while(target_polls, seconds);
 }
 
-static double passive_read(double seconds)
+static double measure_passive_read(double seconds)
 {
-    return read_while(resting, seconds);
+    return read_while(target_sleeps, seconds);
 }
 
-static double busy_read(double seconds)
+static double measure_busy_read(double seconds)
 {
-    return read_while(computing, seconds);
+    return read_while(target_computes, seconds);
 }
 
 /* ---- More processes than CPUs ---- */
 
-struct tally {
+struct counter {
     _Alignas(128) _Atomic uint64_t round_trips;
 };
 
-static void start_unpinned_pair(struct tally *tally)
+static void start_unpinned_pair(struct counter *counter)
 {
-    if (!split()) {
+    if (!fork_peer()) {
         open_server();
         pong();
     }
-    hear(&server_address, sizeof server_address);
-    if (!split()) {
+    receive_from_peer(&server_address, sizeof server_address);
+    if (!fork_peer()) {
         open_client();
         for (uint64_t done = 1;; done++) {
-            send_and_take();
-            atomic_store_explicit(&tally->round_trips, done, memory_order_relaxed);
+            send_and_receive();
+            atomic_store_explicit(&counter->round_trips, done, memory_order_relaxed);
         }
     }
-    while (tally->round_trips == 0)
+    while (counter->round_trips == 0)
         usleep(1000);
 }
 
-static uint64_t total(const struct tally *tallies)
+static uint64_t total_round_trips(const struct counter *counters)
 {
     uint64_t sum = 0;
     for (int i = 0; i < CROWD_PAIRS; i++)
-        sum += tallies[i].round_trips;
+        sum += counters[i].round_trips;
     return sum;
 }
 
-/* The mean over the messages of all pairs. This process only watches. */
-static double crowd(double seconds)
+/* The mean over the messages of all pairs. This process only reads their counters. */
+static double measure_crowd(double seconds)
 {
-    struct tally *tallies = map(CROWD_PAIRS * sizeof *tallies, MAP_SHARED);
-    take = take_waiting;
+    struct counter *counters = map_populated(CROWD_PAIRS * sizeof *counters, MAP_SHARED);
+    next_event = event_by_waiting;
     for (int i = 0; i < CROWD_PAIRS; i++)
-        start_unpinned_pair(&tallies[i]);
+        start_unpinned_pair(&counters[i]);
 
-    uint64_t before = total(tallies);
+    uint64_t before = total_round_trips(counters);
     uint64_t start = now_ns();
     do
         usleep((useconds_t)(seconds * 1e6));
-    while (total(tallies) == before);
-    return (double)(now_ns() - start) * CROWD_PAIRS / (double)(total(tallies) - before) / 2e3;
+    while (total_round_trips(counters) == before);
+    return (double)(now_ns() - start) * CROWD_PAIRS /
+           (double)(total_round_trips(counters) - before) / 2e3;
 }
 
 /* clang-format off */
@@ -403,15 +410,15 @@ static const struct scenario {
     const char *name;
     double (*measure)(double seconds);
 } scenarios[] = {
-    { "lone", lone },
-    { "idle", idle },
-    { "bulk", bulk },
-    { "sleeping", sleeping },
-    { "event-loop", event_loop },
-    { "crowd", crowd },
-    { "lone-read", lone_read },
-    { "passive-read", passive_read },
-    { "busy-read", busy_read },
+    { "lone", measure_lone },
+    { "idle", measure_idle },
+    { "bulk", measure_bulk },
+    { "sleeping", measure_sleeping },
+    { "event-loop", measure_event_loop },
+    { "crowd", measure_crowd },
+    { "lone-read", measure_lone_read },
+    { "passive-read", measure_passive_read },
+    { "busy-read", measure_busy_read },
     { 0 },
 };
 /* clang-format on */
@@ -422,7 +429,7 @@ int main(int argc, char **argv)
         errx(2, "usage: scenario NAME SECONDS");
     for (const struct scenario *scenario = scenarios; scenario->name; scenario++) {
         if (strcmp(scenario->name, argv[1]) == 0)
-            finish(scenario->measure(positive(argv[2])));
+            finish_with_figure(scenario->measure(parse_positive(argv[2])));
     }
     errx(2, "there is no scenario '%s'", argv[1]);
 }

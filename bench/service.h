@@ -10,12 +10,12 @@
 
 enum { WORKERS = 3, CLIENTS = 8, MESSAGE_SIZE = 100 };
 
-/* The sockets' side heeds only `transport`. */
+/* The service on sockets uses only `transport`. */
 struct setup {
     const char *transport; /* "tcp", or "shm", which is compared with Unix sockets */
     bool one_context;      /* the workers share a context, with a queue each */
-    bool event_loop;       /* they sleep in poll() on the queue's descriptor, not in weft_wait() */
-    bool posted;           /* they post receives, in place of a pool that lends */
+    bool event_loop;       /* workers sleep in poll() on the queue's fd, not in weft_wait() */
+    bool posted;           /* workers post receives, in place of a lending pool */
 };
 
 /* Where one worker listens. */
@@ -27,14 +27,14 @@ union endpoint {
     };
 };
 
-/* A process is either the server or one client. */
+/* One implementation. A process calls either `serve`, or `connect` and then `call`. */
 struct service {
     const char *name;
     /* Starts the workers, which run until the process ends. */
     void (*serve)(const struct setup *setup, union endpoint endpoints[WORKERS]);
     void (*connect)(const struct setup *setup, const union endpoint *endpoint);
     /* Sends MESSAGE_SIZE bytes, and blocks until as many have come back. */
-    void (*call)(const void *request, void *reply);
+    void (*call)(const void *message, void *reply);
 };
 
 extern const struct service weft_service, socket_service;

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The service on Weft. It keeps to the API of release 0.1.0, so that it can measure that too. */
+/*
+ * The service on Weft. It uses only the API of release 0.1.0, so it can measure that release too.
+ */
 #include "native.h"
 #include "service.h"
 
@@ -25,7 +27,7 @@ static weft_context *open_context(const struct setup *setup)
 
 /* ---- The server ---- */
 
-static void admit(struct worker *worker, weft_request *request)
+static void native_accept(struct worker *worker, weft_request *request)
 {
     weft_conn_options options = { .size = sizeof options, .pool = worker->pool };
     weft_conn *conn;
@@ -36,21 +38,21 @@ static void admit(struct worker *worker, weft_request *request)
     must(weft_accept(request, conn, NULL, 0));
 }
 
-static void answer(struct worker *worker, const weft_event *event)
+static void native_echo(struct worker *worker, const weft_event *event)
 {
     must(weft_send(event->conn, event->data, event->length, 0, WEFT_SILENT | WEFT_COPY));
     must(worker->pool ? weft_pool_release(worker->pool, event->data)
                       : weft_recv(event->conn, event->data, MESSAGE_SIZE, 0));
 }
 
-static void handle(struct worker *worker, const weft_event *events, int count)
+static void handle_events(struct worker *worker, const weft_event *events, int count)
 {
     for (const weft_event *event = events; event < events + count; event++) {
         must_succeed(event);
         if (event->type == WEFT_RECV)
-            answer(worker, event);
+            native_echo(worker, event);
         else if (event->type == WEFT_REQUEST)
-            admit(worker, event->request);
+            native_accept(worker, event->request);
     }
 }
 
@@ -59,7 +61,7 @@ static void *work_in_wait(void *argument)
     struct worker *worker = argument;
     weft_event events[BATCH];
     for (;;)
-        handle(worker, events, must(weft_wait(worker->queue, events, BATCH, WEFT_FOREVER)));
+        handle_events(worker, events, must(weft_wait(worker->queue, events, BATCH, WEFT_FOREVER)));
     return NULL;
 }
 
@@ -69,14 +71,14 @@ static void *work_in_poll(void *argument)
     struct pollfd ready = { .fd = must(weft_queue_fd(worker->queue)), .events = POLLIN };
     weft_event events[BATCH];
     for (;;) {
-        handle(worker, events, must(weft_poll(worker->queue, events, BATCH)));
+        handle_events(worker, events, must(weft_poll(worker->queue, events, BATCH)));
         must(weft_queue_arm(worker->queue));
-        check(poll(&ready, 1, -1) == 1, "poll");
+        check_system(poll(&ready, 1, -1) == 1, "poll");
     }
     return NULL;
 }
 
-static void listen_on(weft_queue *queue, union endpoint *endpoint)
+static void native_listen(weft_queue *queue, union endpoint *endpoint)
 {
     weft_listener *listener;
     weft_listener_info bound = { .size = sizeof bound };
@@ -85,7 +87,7 @@ static void listen_on(weft_queue *queue, union endpoint *endpoint)
     memcpy(endpoint->text, bound.address, sizeof bound.address);
 }
 
-static void serve(const struct setup *setup, union endpoint endpoints[WORKERS])
+static void native_serve(const struct setup *setup, union endpoint endpoints[WORKERS])
 {
     static struct worker workers[WORKERS];
     weft_pool_options lending = { .size = sizeof lending, .lend_size = MESSAGE_SIZE };
@@ -96,7 +98,7 @@ static void serve(const struct setup *setup, union endpoint endpoints[WORKERS])
         must(weft_queue_open(context, NULL, &workers[i].queue));
         if (!setup->posted)
             must(weft_pool_open(context, &lending, &workers[i].pool));
-        listen_on(workers[i].queue, &endpoints[i]);
+        native_listen(workers[i].queue, &endpoints[i]);
         start_thread(setup->event_loop ? work_in_poll : work_in_wait, &workers[i]);
     }
 }
@@ -114,23 +116,23 @@ static weft_event next_event(void)
     return event;
 }
 
-static void connect_to(const struct setup *setup, const union endpoint *endpoint)
+static void native_connect(const struct setup *setup, const union endpoint *endpoint)
 {
     must(weft_queue_open(open_context(setup), NULL, &client_queue));
     must(weft_dial(client_queue, endpoint->text, &client_conn));
     next_event();
 }
 
-static void call(const void *request, void *reply)
+static void native_call(const void *message, void *reply)
 {
     must(weft_recv(client_conn, reply, MESSAGE_SIZE, 0));
-    must(weft_send(client_conn, request, MESSAGE_SIZE, 0, WEFT_SILENT));
+    must(weft_send(client_conn, message, MESSAGE_SIZE, 0, WEFT_SILENT));
     next_event();
 }
 
 const struct service weft_service = {
     .name = "weft",
-    .serve = serve,
-    .connect = connect_to,
-    .call = call,
+    .serve = native_serve,
+    .connect = native_connect,
+    .call = native_call,
 };

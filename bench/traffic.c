@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The ping-pong and the stream, through any library; and Weft as one. */
+/* The ping-pong and the stream through any endpoint, and the endpoint for Weft. */
 #include "traffic.h"
 
 #include "native.h"
@@ -49,7 +49,7 @@ struct endpoint *open_weft(bool dials)
     return &endpoint;
 }
 
-/* ---- Messages. Each line of message n begins with n. ---- */
+/* ---- Messages. Each cache line of message n begins with n. ---- */
 
 static uint64_t scramble(uint64_t n)
 {
@@ -57,45 +57,45 @@ static uint64_t scramble(uint64_t n)
     return n ^ n >> 29;
 }
 
-static size_t size_of(const struct traffic *traffic, uint64_t n)
+static size_t message_size(const struct traffic *traffic, uint64_t n)
 {
     size_t spread = traffic->largest - traffic->smallest;
     return traffic->smallest + (spread ? scramble(n) % (spread + 1) : 0);
 }
 
-static char *slot(char *box, uint64_t index)
+static char *buffer_slot(char *box, uint64_t index)
 {
     return box + (index & (window - 1)) * stride;
 }
 
-static void put(const struct traffic *traffic, uint64_t n)
+static void send_numbered(const struct traffic *traffic, uint64_t n)
 {
     struct endpoint *endpoint = traffic->endpoint;
     while (endpoint->sends - endpoint->sent >= window)
         endpoint->progress(endpoint);
-    char *data = slot(outbox, endpoint->sends++);
-    size_t length = size_of(traffic, n);
+    char *data = buffer_slot(outbox, endpoint->sends++);
+    size_t length = message_size(traffic, n);
     for (size_t at = 0; at < length; at += CACHE_LINE)
         memcpy(data + at, &n, sizeof n);
     endpoint->send(endpoint, data, length);
 }
 
-static void expect(const struct traffic *traffic)
+static void post_receive(const struct traffic *traffic)
 {
     struct endpoint *endpoint = traffic->endpoint;
-    endpoint->receive(endpoint, slot(inbox, endpoint->receives++), traffic->largest);
+    endpoint->receive(endpoint, buffer_slot(inbox, endpoint->receives++), traffic->largest);
 }
 
-/* Takes message n, whose receive is `behind` the next one to be posted. */
-static void take(const struct traffic *traffic, uint64_t n, uint64_t behind)
+/* Waits for message n, and checks its contents. Its receive is the `behind`-th latest posted. */
+static void await_and_check(const struct traffic *traffic, uint64_t n, uint64_t behind)
 {
     struct endpoint *endpoint = traffic->endpoint;
     uint64_t index = endpoint->receives - behind;
     while (endpoint->received <= index)
         endpoint->progress(endpoint);
 
-    const char *data = slot(inbox, index);
-    size_t length = size_of(traffic, n);
+    const char *data = buffer_slot(inbox, index);
+    size_t length = message_size(traffic, n);
     size_t at = 0;
     uint64_t wrong = 0;
     for (uint64_t word; at + sizeof word <= length; at += CACHE_LINE) {
@@ -106,7 +106,7 @@ static void take(const struct traffic *traffic, uint64_t n, uint64_t behind)
         errx(1, "a message of %zu bytes arrived damaged", length);
 }
 
-/* Works for a random time, and returns it. */
+/* Spins for a random time of up to THINK_NS, and returns the nanoseconds spent. */
 static uint64_t think(uint64_t seed)
 {
     uint64_t start = now_ns();
@@ -119,63 +119,63 @@ static uint64_t think(uint64_t seed)
 
 /* ---- Turns ---- */
 
-static uint64_t ping(const struct traffic *traffic, uint64_t count)
+static uint64_t ping_pong_turn(const struct traffic *traffic, uint64_t count)
 {
     uint64_t thought = 0;
     for (uint64_t n = 0; n < count; n++) {
-        expect(traffic);
+        post_receive(traffic);
         if (is_client)
-            put(traffic, n);
-        take(traffic, n, 1);
+            send_numbered(traffic, n);
+        await_and_check(traffic, n, 1);
         if (thinks)
             thought += think(2 * n + is_client);
         if (!is_client)
-            put(traffic, n);
+            send_numbered(traffic, n);
     }
     return thought;
 }
 
-/* A byte comes back when all have arrived. */
-static void stream(const struct traffic *traffic, uint64_t count)
+/* The server replies with one byte when all messages have arrived. */
+static void stream_turn(const struct traffic *traffic, uint64_t count)
 {
     const struct traffic reply = { traffic->endpoint, 1, 1 };
     if (is_client) {
         for (uint64_t n = 0; n < count; n++)
-            put(traffic, n);
-        expect(&reply);
-        take(&reply, count, 1);
+            send_numbered(traffic, n);
+        post_receive(&reply);
+        await_and_check(&reply, count, 1);
         return;
     }
     for (uint64_t n = 0, posted = 0; n < count; n++) {
         for (; posted < count && posted < n + window; posted++)
-            expect(traffic);
-        take(traffic, n, posted - n);
+            post_receive(traffic);
+        await_and_check(traffic, n, posted - n);
     }
-    put(&reply, count);
+    send_numbered(&reply, count);
 }
 
-static void progress(void *state)
+static void progress_endpoint(void *state)
 {
     struct endpoint *endpoint = ((struct traffic *)state)->endpoint;
     endpoint->progress(endpoint);
 }
 
-static uint64_t play(void *state, uint64_t count)
+static uint64_t run_traffic_turn(void *state, uint64_t count)
 {
     const struct traffic *traffic = state;
     uint64_t thought = 0;
     if (is_stream)
-        stream(traffic, count);
+        stream_turn(traffic, count);
     else
-        thought = ping(traffic, count);
+        thought = ping_pong_turn(traffic, count);
     while (traffic->endpoint->sent < traffic->endpoint->sends)
-        progress(state);
+        progress_endpoint(state);
     return thought;
 }
 
 struct contender contender_for(const char *name, struct traffic *traffic)
 {
-    return (struct contender){ name, play, progress, traffic };
+    return (struct contender){ name, run_traffic_turn, progress_endpoint, traffic };
 }
 
 /* ---- Setting up ---- */
@@ -196,10 +196,10 @@ bool start_traffic(const char *test, size_t largest)
     thinks = strcmp(test, "ping-think") == 0;
     if (!is_stream && !thinks && strcmp(test, "ping") != 0)
         errx(2, "there is no test '%s'; choose ping, ping-think or stream", test);
-    is_client = split_for_turns();
+    is_client = fork_for_turns();
     size_t size = MAX_WINDOW * SMALL + LEAST_WINDOW * (largest + CACHE_LINE);
-    outbox = map(size, MAP_PRIVATE);
-    inbox = map(size, MAP_PRIVATE);
+    outbox = map_populated(size, MAP_PRIVATE);
+    inbox = map_populated(size, MAP_PRIVATE);
     return is_client;
 }
 

@@ -10,13 +10,13 @@
 
 enum { MAX_WINDOW = 64 };
 
-/* One end of a connection through some library. Sends end in order, and so do receives. */
+/* One end of a connection through Weft or UCX. Sends complete in order, and so do receives. */
 struct endpoint {
     void (*send)(struct endpoint *endpoint, void *data, size_t length);
     void (*receive)(struct endpoint *endpoint, void *data, size_t length);
     void (*progress)(struct endpoint *endpoint);
-    uint64_t sends, receives; /* posted, with the one that is being posted */
-    uint64_t sent, received;  /* ended; the library's functions count these */
+    uint64_t sends, receives; /* posted, including the one being posted */
+    uint64_t sent, received;  /* completed; the three functions above update these */
 };
 
 struct endpoint *open_weft(bool dials);
@@ -27,15 +27,18 @@ struct traffic {
 };
 
 /*
- * Reads the test: "ping", "ping-think" or "stream". Then it forks, maps buffers for messages of up
- * to `largest` bytes or 64 KiB, and returns true in the client.
+ * Selects the test: "ping", "ping-think" or "stream". Then forks, and maps buffers for messages of
+ * up to `largest` bytes, or 64 KiB if that is more. Returns true in the client.
  */
 bool start_traffic(const char *test, size_t largest);
 
 /* Reads "BYTES" or "BYTES-BYTES". */
 struct traffic parse_sizes(const char *text);
 
-/* Gives all traffic the window and the buffers that suit that size, and says so in the contest. */
+/*
+ * Sets the window and the buffer stride of all traffic to suit `size`, and sets the contest's
+ * `least_count` and `messages` to match.
+ */
 void shape_traffic(size_t size, struct contest *contest);
 
 struct contender contender_for(const char *name, struct traffic *traffic);

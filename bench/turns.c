@@ -7,10 +7,10 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-/* How long a line takes depends on its address, so the distance is a mean over many. */
+/* A cache line's transfer time depends on its address, so the distance is a mean over many. */
 enum { LINES = 64, PROBES = 3, WARM_UP_TURNS = 4 };
 
-/* Processors fetch lines in pairs. */
+/* Aligned to two cache lines, because processors prefetch the adjacent line. */
 struct line {
     _Alignas(2 * CACHE_LINE) _Atomic uint64_t sequence;
     uint64_t value;
@@ -20,23 +20,23 @@ static struct line *ours, *theirs;
 static uint64_t sequence;
 static bool is_client;
 
-bool split_for_turns(void)
+bool fork_for_turns(void)
 {
-    struct line *lines = map(2 * LINES * sizeof *lines, MAP_SHARED);
-    is_client = split_pinned();
+    struct line *lines = map_populated(2 * LINES * sizeof *lines, MAP_SHARED);
+    is_client = fork_pinned_peer();
     ours = lines + (is_client ? 0 : LINES);
     theirs = lines + (is_client ? LINES : 0);
     return is_client;
 }
 
 /* The release orders the value before its sequence number. */
-static void publish(uint64_t value)
+static void publish_value(uint64_t value)
 {
     ours[sequence % LINES].value = value;
     atomic_store_explicit(&ours[sequence % LINES].sequence, sequence, memory_order_release);
 }
 
-static uint64_t await(const struct contender *busy)
+static uint64_t await_peer_value(const struct contender *busy)
 {
     struct line *line = &theirs[sequence % LINES];
     while (atomic_load_explicit(&line->sequence, memory_order_acquire) != sequence) {
@@ -46,56 +46,68 @@ static uint64_t await(const struct contender *busy)
     return line->value;
 }
 
-/* A barrier, which returns the peer's value. */
-static uint64_t swap(uint64_t value, const struct contender *busy)
+/*
+ * A barrier for both processes, which returns the peer's value. While it waits, it drives the
+ * progress of `busy`, if that is not null.
+ */
+static uint64_t swap_with_peer(uint64_t value, const struct contender *busy)
 {
     sequence++;
-    publish(value);
-    return await(busy);
+    publish_value(value);
+    return await_peer_value(busy);
 }
 
-static void bounce_a_line(void)
+static void bounce_cache_line(void)
 {
     sequence++;
     if (is_client)
-        publish(0);
-    await(NULL);
+        publish_value(0);
+    await_peer_value(NULL);
     if (!is_client)
-        publish(0);
+        publish_value(0);
 }
 
-/* The least of a few probes, since an interrupt may lengthen one. */
+/*
+ * The one-way time of a cache line between the two cores. It is the least of a few probes, since an
+ * interrupt may lengthen any one probe.
+ */
 static double distance_us(void)
 {
     double least = INFINITY;
     for (int probe = 0; probe < PROBES; probe++) {
         uint64_t start = now_ns();
         for (int i = 0; i < LINES; i++)
-            bounce_a_line();
+            bounce_cache_line();
         double us = (double)(now_ns() - start) / (2e3 * LINES);
         least = us < least ? us : least;
     }
     return least;
 }
 
-/* Nanoseconds an exchange by the client's clock, which both processes return. */
+/*
+ * Nanoseconds per exchange, by the client's clock; both processes get the same values. `counted`
+ * leaves out the time that the contender asked to subtract.
+ */
 struct timing {
     double whole, counted;
 };
 
 static struct timing take_turn(const struct contender *contender, uint64_t count)
 {
-    swap(0, NULL);
+    swap_with_peer(0, NULL);
     uint64_t start = now_ns();
-    uint64_t uncounted = contender->play(contender->state, count);
+    uint64_t uncounted = contender->run_exchanges(contender->state, count);
     uint64_t own = now_ns() - start;
-    uint64_t peers = swap(own, contender);
-    uncounted += swap(uncounted, NULL);
+    uint64_t peers = swap_with_peer(own, contender);
+    uncounted += swap_with_peer(uncounted, NULL);
     double whole = (double)(is_client ? own : peers);
     return (struct timing){ whole / (double)count, (whole - (double)uncounted) / (double)count };
 }
 
-/* Returns the count that fills a turn. The best pace decides, since a turn may be preempted. */
+/*
+ * Returns the number of exchanges that fill a turn. It goes by the fastest warm-up turn, since the
+ * others may have been preempted.
+ */
 static uint64_t warm_up(const struct contest *contest, const struct contender *contender)
 {
     uint64_t count = contest->least_count;
@@ -110,7 +122,7 @@ static uint64_t warm_up(const struct contest *contest, const struct contender *c
     return count;
 }
 
-void compare(const struct contest *contest)
+void run_contest(const struct contest *contest)
 {
     const struct contender *contenders = contest->contenders;
     uint64_t counts[MAX_CONTENDERS];

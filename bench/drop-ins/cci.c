@@ -10,7 +10,7 @@
 static cci_endpoint_t *endpoint;
 static cci_connection_t *connection;
 
-static cci_event_t *await(cci_event_type_t type)
+static cci_event_t *await_event(cci_event_type_t type)
 {
     cci_event_t *event;
     int status;
@@ -31,17 +31,17 @@ void connect_side(bool is_client)
     MUST(cci_init(CCI_ABI_VERSION, 0, &capabilities));
     MUST(cci_create_endpoint(NULL, 0, &endpoint, NULL));
     if (is_client) {
-        hear(uri, sizeof uri);
+        receive_from_peer(uri, sizeof uri);
         MUST(cci_connect(endpoint, uri, NULL, 0, CCI_CONN_ATTR_RO, NULL, 0, NULL));
-        connection = await(CCI_EVENT_CONNECT)->connect.connection;
+        connection = await_event(CCI_EVENT_CONNECT)->connect.connection;
     } else {
         char *own;
         MUST(cci_get_opt(endpoint, CCI_OPT_ENDPT_URI, &own));
         snprintf(uri, sizeof uri, "%s", own);
         free(own);
-        tell(uri, sizeof uri);
-        MUST(cci_accept(await(CCI_EVENT_CONNECT_REQUEST), NULL));
-        connection = await(CCI_EVENT_ACCEPT)->accept.connection;
+        send_to_peer(uri, sizeof uri);
+        MUST(cci_accept(await_event(CCI_EVENT_CONNECT_REQUEST), NULL));
+        connection = await_event(CCI_EVENT_ACCEPT)->accept.connection;
     }
     MUST(connection == NULL);
 }
@@ -54,7 +54,7 @@ void send_message(uint64_t word)
 uint64_t receive_message(void)
 {
     uint64_t word;
-    cci_event_t *event = await(CCI_EVENT_RECV);
+    cci_event_t *event = await_event(CCI_EVENT_RECV);
     memcpy(&word, event->recv.ptr, sizeof word);
     MUST(cci_return_event(event));
     return word;

@@ -21,7 +21,7 @@ static DAT_EVD_HANDLE new_dispatcher(DAT_EVD_FLAGS flags)
     return dispatcher;
 }
 
-static DAT_EVENT await(DAT_EVD_HANDLE dispatcher, DAT_EVENT_NUMBER number)
+static DAT_EVENT await_event(DAT_EVD_HANDLE dispatcher, DAT_EVENT_NUMBER number)
 {
     DAT_EVENT event;
     DAT_COUNT more;
@@ -41,23 +41,23 @@ static void register_memory(DAT_PZ_HANDLE zone)
     in = (DAT_LMR_TRIPLET){ (uintptr_t)&memory[1], MESSAGE_SIZE, key };
 }
 
-static void dial(void)
+static void dial_server(void)
 {
     struct sockaddr_in server = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
     DAT_CONN_QUAL qualifier;
-    hear(&qualifier, sizeof qualifier);
+    receive_from_peer(&qualifier, sizeof qualifier);
     MUST(dat_ep_connect(endpoint, (DAT_IA_ADDRESS_PTR)&server, qualifier, DAT_TIMEOUT_INFINITE, 0,
                         NULL, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
 }
 
-static void answer(void)
+static void accept_client(void)
 {
     DAT_EVD_HANDLE requests = new_dispatcher(DAT_EVD_CR_FLAG);
     DAT_CONN_QUAL qualifier;
     DAT_PSP_HANDLE service_point;
     MUST(dat_psp_create_any(adapter, &qualifier, requests, DAT_PSP_CONSUMER_FLAG, &service_point));
-    tell(&qualifier, sizeof qualifier);
-    DAT_EVENT request = await(requests, DAT_CONNECTION_REQUEST_EVENT);
+    send_to_peer(&qualifier, sizeof qualifier);
+    DAT_EVENT request = await_event(requests, DAT_CONNECTION_REQUEST_EVENT);
     MUST(dat_cr_accept(request.event_data.cr_arrival_event_data.cr_handle, endpoint, 0, NULL));
 }
 
@@ -73,8 +73,8 @@ void connect_side(bool is_client)
     DAT_EVD_HANDLE changes = new_dispatcher(DAT_EVD_CONNECTION_FLAG);
     completions = new_dispatcher(DAT_EVD_DTO_FLAG);
     MUST(dat_ep_create(adapter, zone, completions, completions, changes, NULL, &endpoint));
-    (is_client ? dial : answer)();
-    await(changes, DAT_CONNECTION_EVENT_ESTABLISHED);
+    (is_client ? dial_server : accept_client)();
+    await_event(changes, DAT_CONNECTION_EVENT_ESTABLISHED);
 }
 
 void send_message(uint64_t word)

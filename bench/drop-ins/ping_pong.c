@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The drop-in that this is linked with against the native API, in turns, in the same ping-pong. */
+/* Compares the drop-in that this file is linked with against the native API, in a ping-pong. */
 #include "ping_pong.h"
 
 #include "../native.h"
@@ -32,7 +32,7 @@ static uint64_t receive_natively(void)
     return in;
 }
 
-static uint64_t play(void *state, uint64_t count)
+static uint64_t ping_pong_turn(void *state, uint64_t count)
 {
     const struct api *api = state;
     for (uint64_t n = 1; n <= count; n++) {
@@ -53,15 +53,16 @@ int main(int argc, char **argv)
     struct api native = { send_natively, receive_natively };
     struct contest contest = {
         .label = "8",
-        .rounds = RUN_ROUNDS,
-        .turn_seconds = positive(argv[1]) / TURNS_A_DURATION,
+        .rounds = CONTEST_ROUNDS,
+        .turn_seconds = parse_positive(argv[1]) / TURNS_PER_DURATION,
         .least_count = 1,
         .messages = 2,
-        .contenders = { { "weft", play, .state = &drop_in }, { "lone", play, .state = &native } },
+        .contenders = { { "weft", ping_pong_turn, .state = &drop_in },
+                        { "lone", ping_pong_turn, .state = &native } },
     };
-    is_client = split_for_turns();
+    is_client = fork_for_turns();
     connect_side(is_client);
     conn = connect_native(is_client, &queue);
-    compare(&contest);
+    run_contest(&contest);
     end_pair();
 }

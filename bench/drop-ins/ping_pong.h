@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * One end of an 8-byte ping-pong, as each drop-in's file provides it. Like the native one,
- * each spins, and asks for no completion of its sends.
+ * One end of an 8-byte ping-pong. Each drop-in has a file that implements these functions. Like the
+ * native version, they busy-poll and ask for no send completions.
  */
 #ifndef WEFT_BENCH_PING_PONG_H
 #define WEFT_BENCH_PING_PONG_H
@@ -10,7 +10,7 @@
 
 enum { MESSAGE_SIZE = sizeof(uint64_t) };
 
-/* Connects the two sides, over loopback. The server uses tell() for its address. */
+/* Connects the two sides over loopback. The server passes its address with send_to_peer(). */
 void connect_side(bool is_client);
 
 void send_message(uint64_t word);

@@ -31,7 +31,7 @@ void connect_side(bool is_client)
         pscom_open_socket(0, 0, PSCOM_RANK_UNDEFINED, PSCOM_SOCK_FLAG_INTER_JOB);
     MUST(socket == NULL);
     if (is_client) {
-        hear(address, sizeof address);
+        receive_from_peer(address, sizeof address);
         connection = pscom_open_connection(socket);
         MUST(pscom_connect(connection, address, PSCOM_RANK_UNDEFINED, PSCOM_CON_FLAG_DIRECT));
     } else {
@@ -41,7 +41,7 @@ void connect_side(bool is_client)
         MUST(pscom_socket_get_ep_str(socket, &own));
         snprintf(address, sizeof address, "%s", own);
         pscom_socket_free_ep_str(own);
-        tell(address, sizeof address);
+        send_to_peer(address, sizeof address);
         while (!connection)
             pscom_wait_any();
     }

@@ -13,15 +13,19 @@ static struct rpma_mr_local *region;
 static struct rpma_conn *conn;
 static struct rpma_cq *cq;
 
-/* The API cannot report a chosen port. A bound socket holds one, and lets a listener share it. */
+/*
+ * librpma cannot report which port a listener got for port 0. So bind a socket to reserve a port,
+ * with SO_REUSEADDR so that the listener can bind it too.
+ */
 static unsigned reserve_port(void)
 {
     struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
     int fd = socket(AF_INET, SOCK_STREAM, 0);
-    check(fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
-              setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
-              getsockname(fd, (struct sockaddr *)&address, &(socklen_t){ sizeof address }) == 0,
-          "cannot reserve a port");
+    check_system(fd >= 0 && bind(fd, (struct sockaddr *)&address, sizeof address) == 0 &&
+                     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) == 0 &&
+                     getsockname(fd, (struct sockaddr *)&address, &(socklen_t){ sizeof address }) ==
+                         0,
+                 "cannot reserve a port");
     return ntohs(address.sin_port);
 }
 
@@ -30,14 +34,14 @@ static struct rpma_conn_req *get_request(struct rpma_peer *peer, bool is_client)
     struct rpma_conn_req *request;
     char port[8] = "";
     if (is_client) {
-        hear(port, sizeof port);
+        receive_from_peer(port, sizeof port);
         MUST(rpma_conn_req_new(peer, LOOPBACK, port, NULL, &request));
         return request;
     }
     struct rpma_ep *listener;
     snprintf(port, sizeof port, "%u", reserve_port());
     MUST(rpma_ep_listen(peer, LOOPBACK, port, &listener));
-    tell(port, sizeof port);
+    send_to_peer(port, sizeof port);
     MUST(rpma_ep_next_conn_req(listener, NULL, &request));
     return request;
 }

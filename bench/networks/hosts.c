@@ -15,7 +15,7 @@ struct path parse_path(const char *name)
     int end = 0;
     if (sscanf(name, "%15[0-9.]ms-%15[0-9.]Mbit%n", ms, mbit, &end) != 2 || !end || name[end])
         errx(2, "'%s' is not a path; write its round trip and rate as in 10ms-1000Mbit", name);
-    return (struct path){ positive(ms), positive(mbit) };
+    return (struct path){ parse_positive(ms), parse_positive(mbit) };
 }
 
 static void enter_new_namespace(void)
@@ -28,7 +28,7 @@ int make_hosts(const struct path *path)
 {
     enter_new_namespace();
     int far = open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC);
-    check(far >= 0, "/proc/self/ns/net");
+    check_system(far >= 0, "/proc/self/ns/net");
     enter_new_namespace();
     if (path_open(path, far) == 0)
         return far;

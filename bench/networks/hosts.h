@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Two new network namespaces with a path between them, for a program that runs alone. */
+/* Sets up two new network namespaces, "near" and "far", joined by a path (see path.h). */
 #ifndef WEFT_BENCH_HOSTS_H
 #define WEFT_BENCH_HOSTS_H
 

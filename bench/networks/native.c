@@ -17,7 +17,7 @@ static weft_context *context;
 static weft_queue *queue;
 static weft_conn *conn; /* the one that is measured */
 static weft_remote remote;
-static uint64_t ended; /* operations of `conn` that no step has counted yet */
+static uint64_t completions; /* on `conn`, not yet counted by a step */
 
 /* ---- Connecting ---- */
 
@@ -26,7 +26,7 @@ struct offer {
     weft_remote remote;
 };
 
-static void listen_and_tell(void)
+static void listen_and_send_offer(void)
 {
     char address[WEFT_ADDRESS_SIZE];
     weft_listener *listener;
@@ -40,11 +40,11 @@ static void listen_and_tell(void)
                               NULL, &region));
     must(weft_region_query(region, &info));
     offer.remote = info.remote;
-    tell(&offer, sizeof offer);
+    send_to_peer(&offer, sizeof offer);
 }
 
-/* The server passes no address, and accepts. */
-static weft_conn *establish(const char *address)
+/* Dials `address` or, if that is null, accepts the next connection request. */
+static weft_conn *open_connection(const char *address)
 {
     weft_conn_options options = { .size = sizeof options, .depth = DEPTH };
     weft_conn *opened;
@@ -63,9 +63,9 @@ static weft_conn *establish(const char *address)
     }
 }
 
-/* ---- Streams: each operation that ends is posted again ---- */
+/* ---- Streams: each operation that completes is posted again ---- */
 
-static void post(weft_conn *on, int type, size_t size)
+static void post_one(weft_conn *on, int type, size_t size)
 {
     weft_buffer buffer = { .data = job->memory, .length = size };
     weft_op op = { .type = (uint32_t)type, .buffers = &buffer, .count = 1 };
@@ -77,10 +77,10 @@ static void post(weft_conn *on, int type, size_t size)
 static void start_stream(int type)
 {
     for (size_t i = 0; i < DEPTH && (i < 2 || i * job->size < STREAM_BYTES); i++)
-        post(conn, type, job->size);
+        post_one(conn, type, job->size);
 }
 
-static void take_events(void)
+static void handle_completions(void)
 {
     weft_event events[EVENT_BATCH];
     int count = must(weft_wait(queue, events, EVENT_BATCH, WEFT_FOREVER));
@@ -88,17 +88,17 @@ static void take_events(void)
         must_succeed(event);
         if (event->type >= WEFT_REQUEST)
             continue;
-        ended += event->conn == conn;
+        completions += event->conn == conn;
         if (event->conn != conn || is_stream(job->test))
-            post(event->conn, event->type, event->length);
+            post_one(event->conn, event->type, event->length);
     }
 }
 
-static void await_one(void)
+static void await_completion(void)
 {
-    while (ended == 0)
-        take_events();
-    ended--;
+    while (completions == 0)
+        handle_completions();
+    completions--;
 }
 
 /* ---- One transfer at a time ---- */
@@ -106,10 +106,10 @@ static void await_one(void)
 static void read_once(void)
 {
     must(weft_read(conn, job->memory + BULK_SIZE, job->size, remote, 0, 0));
-    await_one();
+    await_completion();
 }
 
-static void move_blocks(void)
+static void native_move_blocks(void)
 {
     static weft_buffer buffers[BLOCKS];
     static weft_op ops[BLOCKS];
@@ -126,53 +126,56 @@ static void move_blocks(void)
     }
     for (int posted = 0; posted < BLOCKS;)
         posted += must(weft_post(conn, ops + posted, BLOCKS - posted));
-    await_one();
+    await_completion();
 }
 
 /* ---- The two sides ---- */
 
-static _Noreturn void serve(void)
+static _Noreturn void native_serve(void)
 {
-    listen_and_tell();
-    conn = establish(NULL);
+    listen_and_send_offer();
+    conn = open_connection(NULL);
     for (int i = 0; i < BULK_CONNECTIONS && job->test == BESIDE_BULK; i++)
-        establish(NULL);
+        open_connection(NULL);
     if (job->test == SEND)
         start_stream(WEFT_SEND);
     for (;;)
-        take_events();
+        handle_completions();
 }
 
-static void start_bulk(const char *address)
+static void native_start_bulk(const char *address)
 {
     for (int i = 0; i < BULK_CONNECTIONS; i++) {
-        weft_conn *bulk = establish(address);
+        weft_conn *bulk = open_connection(address);
         for (int j = 0; j < BULK_WRITES; j++)
-            post(bulk, WEFT_WRITE, BULK_SIZE);
+            post_one(bulk, WEFT_WRITE, BULK_SIZE);
     }
 }
 
-/* The client receives the messages, since a send ends before it has crossed. */
+/*
+ * In the SEND test the client, which measures, is the receiver: a send completes before its bytes
+ * have crossed the path.
+ */
 step_fn *start_weft(const struct job *given)
 {
     job = given;
     must(weft_open(NULL, &context, &queue));
     if (!job->is_client)
-        serve();
+        native_serve();
 
     struct offer offer;
-    hear(&offer, sizeof offer);
+    receive_from_peer(&offer, sizeof offer);
     remote = offer.remote;
-    conn = establish(offer.bound.address);
+    conn = open_connection(offer.bound.address);
     switch (job->test) {
     case PULL:
     case PUSH:
-        return move_blocks;
+        return native_move_blocks;
     case BESIDE_BULK:
-        start_bulk(offer.bound.address);
+        native_start_bulk(offer.bound.address);
         return read_once;
     default:
         start_stream(job->test == WRITE ? WEFT_WRITE : job->test == READ ? WEFT_READ : WEFT_RECV);
-        return await_one;
+        return await_completion;
     }
 }

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Measures one side of a row of `networks`. Both processes sleep while they wait, which leaves CPU
- * time for the path and makes their own CPU time a fair figure.
+ * Measures one test through Weft, plain sockets or OpenSSL, for the `networks` rows of rows.txt.
+ * Both processes sleep while they wait. That leaves CPU time for the threads of the simulated path,
+ * and makes the processes' own CPU time a fair figure.
  *
  *     network weft|sockets|openssl loopback|PATH TEST BYTES[-BYTES] SECONDS
  *
- * It prints GB/s, then for one step the microseconds that pass and those of both sides' CPU time.
+ * It prints three numbers: GB/s, the microseconds of one step (see network.h), and the microseconds
+ * of CPU time that both sides spend on one step.
  */
 #include "network.h"
 
@@ -24,7 +26,7 @@ enum {
     /* Slow start takes ten round trips to reach 10 MB, and BBR three more to notice. */
     WARM_UP_ROUND_TRIPS = 14,
     TIMED_ROUND_TRIPS = 8,
-    BULK_PATIENCE = 3, /* queues take this many times longer to fill */
+    BULK_SLOWDOWN = 3, /* beside-bulk runs this many times longer, to fill the queues */
     GAP = 4 * KIB,     /* between blocks, so that no two can be merged */
 };
 
@@ -70,7 +72,7 @@ static void scatter_blocks(struct job *job, size_t smallest, size_t largest)
         job->size += job->blocks[i].iov_len;
     }
     job->length = job->size + (size_t)BLOCKS * GAP;
-    char *at = job->memory = map(job->length, MAP_PRIVATE);
+    char *at = job->memory = map_populated(job->length, MAP_PRIVATE);
     for (size_t i = 0; i < BLOCKS; i++) {
         struct iovec block = { at, job->blocks[i].iov_len };
         size_t other = (size_t)nrand48(seed) % (i + 1);
@@ -88,7 +90,7 @@ static void make_memory(struct job *job, size_t smallest, size_t largest)
     }
     job->size = largest;
     job->length = job->size + BULK_SIZE;
-    job->memory = map(job->length, MAP_PRIVATE);
+    job->memory = map_populated(job->length, MAP_PRIVATE);
 }
 
 static double cpu_ns(pid_t process)
@@ -96,7 +98,7 @@ static double cpu_ns(pid_t process)
     clockid_t clock;
     struct timespec time;
     errno = clock_getcpuclockid(process, &clock);
-    check(errno == 0 && clock_gettime(clock, &time) == 0, "reading a CPU clock");
+    check_system(errno == 0 && clock_gettime(clock, &time) == 0, "reading a CPU clock");
     return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
 }
 
@@ -118,11 +120,11 @@ static double step_for(step_fn *step, double seconds)
 }
 
 /* The clock starts and stops amid the traffic, so neither ramp-up nor draining is in the figure. */
-static void measure(const struct job *job, step_fn *step, pid_t server, double round_trip,
-                    double seconds)
+static void measure_steps(const struct job *job, step_fn *step, pid_t server, double round_trip,
+                          double seconds)
 {
     if (job->test == BESIDE_BULK) {
-        round_trip *= BULK_PATIENCE;
+        round_trip *= BULK_SLOWDOWN;
         usleep((useconds_t)(WARM_UP_ROUND_TRIPS * round_trip * 1e6)); /* bulk flows by itself */
     } else {
         step_for(step, larger(seconds / 2, WARM_UP_ROUND_TRIPS * round_trip));
@@ -143,9 +145,9 @@ int main(int argc, char **argv)
     job.test = parse_test(argv[3]);
     start_fn *start = parse_side(argv[1], job.test);
     char *rest = argv[4];
-    size_t smallest = (size_t)positive(strsep(&rest, "-"));
-    size_t largest = rest ? (size_t)positive(rest) : smallest;
-    double seconds = positive(argv[5]);
+    size_t smallest = (size_t)parse_positive(strsep(&rest, "-"));
+    size_t largest = rest ? (size_t)parse_positive(rest) : smallest;
+    double seconds = parse_positive(argv[5]);
     if (smallest == 0 || largest < smallest)
         errx(2, "%s", usage);
 
@@ -154,15 +156,15 @@ int main(int argc, char **argv)
     struct path path = job.is_loopback ? (struct path){ 0 } : parse_path(argv[2]);
     int far = job.is_loopback ? -1 : make_hosts(&path);
 
-    job.is_client = split_pinned();
+    job.is_client = fork_pinned_peer();
     pid_t server = getpid();
     if (job.is_client) {
-        hear(&server, sizeof server);
+        receive_from_peer(&server, sizeof server);
     } else {
-        check(job.is_loopback || setns(far, CLONE_NEWNET) == 0, "setns");
-        tell(&server, sizeof server);
+        check_system(job.is_loopback || setns(far, CLONE_NEWNET) == 0, "setns");
+        send_to_peer(&server, sizeof server);
     }
     make_memory(&job, smallest, largest);
-    measure(&job, start(&job), server, path.round_trip_ms / 1e3, seconds);
+    measure_steps(&job, start(&job), server, path.round_trip_ms / 1e3, seconds);
     end_pair();
 }

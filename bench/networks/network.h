@@ -20,7 +20,7 @@ struct job {
     enum test test;
     bool is_client;
     bool is_loopback;
-    const char *server; /* its numeric address */
+    const char *server; /* the server's numeric address */
     size_t size;        /* of one operation; for PULL and PUSH, of all blocks together */
     char *memory;
     size_t length;               /* of the memory */
@@ -28,15 +28,16 @@ struct job {
 };
 
 /*
- * Connects the two processes. In the server it then serves for ever. In the client it returns the
- * step, which waits until `size` more bytes have crossed. Streams and bulk go on between steps.
+ * Each start function connects the two processes. In the server it then serves for ever. In the
+ * client it returns the step function, which blocks until `size` more bytes have crossed. Streams
+ * and bulk traffic keep flowing between steps.
  */
 typedef void step_fn(void);
 step_fn *start_weft(const struct job *given);
 step_fn *start_sockets(const struct job *given);
 step_fn *start_openssl(const struct job *given); /* for SEND only */
 
-/* A connected TCP socket that blocks. Both processes call it. */
+/* Returns a connected, blocking TCP socket. Both processes must call it. */
 int connect_socket(const struct job *given);
 
 #endif

@@ -24,18 +24,18 @@ int main(int argc, char **argv)
     struct path path = parse_path(argv[1]);
     char far[64];
     snprintf(far, sizeof far, "/proc/%d/fd/%d", getpid(), make_hosts(&path));
-    check(setenv("FAR_NAMESPACE", far, 1) == 0 && setenv("FAR_ADDRESS", PATH_FAR, 1) == 0,
-          "setenv");
+    check_system(setenv("FAR_NAMESPACE", far, 1) == 0 && setenv("FAR_ADDRESS", PATH_FAR, 1) == 0,
+                 "setenv");
 
     int status;
     pid_t child = fork();
-    check(child >= 0, "fork");
+    check_system(child >= 0, "fork");
     if (child == 0) {
         /* The path ends with this process, and would leave the command stranded. */
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         execvp(argv[2], argv + 2);
         err(127, "%s", argv[2]);
     }
-    check(waitpid(child, &status, 0) == child, "waitpid");
+    check_system(waitpid(child, &status, 0) == child, "waitpid");
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }

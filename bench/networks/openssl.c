@@ -33,7 +33,7 @@ static unsigned client_key(SSL *session, const char *hint, char *identity, unsig
     return server_key(session, hint, key, room);
 }
 
-static void receive(void)
+static void ssl_receive(void)
 {
     for (size_t done = 0, length; done < job->size; done += length)
         check_ssl(SSL_read_ex(ssl, job->memory + done, job->size - done, &length), "SSL_read");
@@ -54,7 +54,7 @@ step_fn *start_openssl(const struct job *given)
     check_ssl(ssl && SSL_set_fd(ssl, connect_socket(job)), "SSL_new");
     check_ssl((job->is_client ? SSL_connect : SSL_accept)(ssl) == 1, "the handshake");
     if (job->is_client)
-        return receive;
+        return ssl_receive;
     for (size_t length;;)
         check_ssl(SSL_write_ex(ssl, job->memory, job->size, &length), "SSL_write");
 }

@@ -44,20 +44,20 @@ struct direction {
 
 /* ---- Carrying packets ---- */
 
-static int64_t now(void)
+static int64_t monotonic_ns(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
     return (int64_t)time.tv_sec * SECOND_NS + time.tv_nsec;
 }
 
-static void take_packet(struct direction *direction)
+static void enqueue_packet(struct direction *direction)
 {
     char bytes[MAX_PACKET];
     ssize_t length = read(direction->from, bytes, sizeof bytes);
     if (length < 0)
         err(1, "reading from the path's device");
-    int64_t time = now();
+    int64_t time = monotonic_ns();
     if (direction->busy_until < time)
         direction->busy_until = time;
     if (direction->busy_until - time > QUEUE_NS)
@@ -73,11 +73,11 @@ static void take_packet(struct direction *direction)
     STAILQ_INSERT_TAIL(&direction->in_flight, packet, next);
 }
 
-/* Returns the nanoseconds until the next packet is due. */
+/* Delivers the packets that are due. Returns the nanoseconds until the next is due. */
 static int64_t deliver_packets(struct direction *direction)
 {
     for (struct packet *packet; (packet = STAILQ_FIRST(&direction->in_flight));) {
-        int64_t left = packet->due - now();
+        int64_t left = packet->due - monotonic_ns();
         if (left > 0)
             return left;
         /* EIO: the device is down, and loses the packet as a real one would. */
@@ -89,22 +89,22 @@ static int64_t deliver_packets(struct direction *direction)
     return SECOND_NS;
 }
 
-static void *carry(void *argument)
+static void *forward_packets(void *argument)
 {
     struct direction *direction = argument;
     struct pollfd device = { .fd = direction->from, .events = POLLIN };
-    /* The default slack would add 50 us to each delay. */
+    /* The default timer slack would add 50 us to each delay. */
     prctl(PR_SET_TIMERSLACK, 1);
     for (;;) {
         int64_t ns = deliver_packets(direction);
         struct timespec timeout = { ns / SECOND_NS, ns % SECOND_NS };
         if (ppoll(&device, 1, &timeout, NULL) > 0)
-            take_packet(direction);
+            enqueue_packet(direction);
     }
     return NULL;
 }
 
-static int start_carrying(const struct path *path, int from, int to)
+static int start_forwarding(const struct path *path, int from, int to)
 {
     struct direction *direction = malloc(sizeof *direction);
     if (!direction)
@@ -117,7 +117,7 @@ static int start_carrying(const struct path *path, int from, int to)
     };
     STAILQ_INIT(&direction->in_flight);
     pthread_t thread;
-    errno = pthread_create(&thread, NULL, carry, direction);
+    errno = pthread_create(&thread, NULL, forward_packets, direction);
     if (errno == 0)
         return pthread_detach(thread);
     free(direction);
@@ -126,7 +126,7 @@ static int start_carrying(const struct path *path, int from, int to)
 
 /* ---- The devices ---- */
 
-static int bring_up(const char *address)
+static int bring_device_up(const char *address)
 {
     struct ifreq name = { .ifr_name = PATH_DEVICE };
     struct ifreq queue = { .ifr_name = PATH_DEVICE, .ifr_qlen = DEVICE_QUEUE };
@@ -159,7 +159,7 @@ static int open_device(const char *address)
     if (fd < 0)
         return -1;
     if (ioctl(fd, TUNSETIFF, &request) == 0 &&
-        ioctl(fd, TUNSETOFFLOAD, TUN_F_CSUM | TUN_F_TSO4) == 0 && bring_up(address) == 0)
+        ioctl(fd, TUNSETOFFLOAD, TUN_F_CSUM | TUN_F_TSO4) == 0 && bring_device_up(address) == 0)
         return fd;
     close(fd);
     return -1;
@@ -190,9 +190,9 @@ int path_open(const struct path *path, int far)
         close(near_end);
         return -1;
     }
-    if (start_carrying(path, near_end, far_end) < 0)
+    if (start_forwarding(path, near_end, far_end) < 0)
         return -1;
-    return start_carrying(path, far_end, near_end);
+    return start_forwarding(path, far_end, near_end);
 }
 
 bool path_is_denied(int error)

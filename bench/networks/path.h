@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A network path with a delay and a rate, between two network namespaces. Each end is a tun device,
- * and threads of this process hold every packet back, so TCP sees a real round trip. Unlike netem,
- * which many kernels lack, that also keeps the bottleneck's queue out of the sender's sight.
+ * A simulated network path with a delay and a rate, between two network namespaces. Each end is a
+ * tun device, and threads of this process delay every packet, so TCP sees a real round trip. Unlike
+ * netem, which many kernels lack, this keeps the bottleneck's queue outside the sender's network
+ * stack, as on a real network.
  *
  * Functions return -1 on failure, with the cause in errno.
  */

@@ -9,19 +9,20 @@
 #include <unistd.h>
 
 static const struct job *job;
-static int measured;
+static int measured_fd;
 
 static int open_socket(const struct job *given)
 {
     static const char reno[] = "reno";
     int fd = socket(AF_INET, SOCK_STREAM, 0);
-    check(fd >= 0, "socket");
+    check_system(fd >= 0, "socket");
     /* A stream does best with Nagle's algorithm. */
     int no_delay = !is_stream(given->test);
-    check(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &no_delay, sizeof no_delay) == 0, "TCP_NODELAY");
-    /* As Weft does: within a host, pacing only costs time. */
+    check_system(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &no_delay, sizeof no_delay) == 0,
+                 "TCP_NODELAY");
+    /* Use Reno on loopback, as Weft does: within a host, pacing only costs time. */
     if (given->is_loopback)
-        check(setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, reno, sizeof reno) == 0, "Reno");
+        check_system(setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, reno, sizeof reno) == 0, "Reno");
     return fd;
 }
 
@@ -32,15 +33,15 @@ int connect_socket(const struct job *given)
     socklen_t length = sizeof name;
     int fd = open_socket(given);
     if (given->is_client) {
-        hear(&name, sizeof name);
-        check(connect(fd, address, length) == 0, "connect");
+        receive_from_peer(&name, sizeof name);
+        check_system(connect(fd, address, length) == 0, "connect");
         return fd;
     }
-    check(bind(fd, address, length) == 0 && listen(fd, 1) == 0, "listen");
-    check(getsockname(fd, address, &length) == 0, "getsockname");
-    tell(&name, sizeof name);
+    check_system(bind(fd, address, length) == 0 && listen(fd, 1) == 0, "listen");
+    check_system(getsockname(fd, address, &length) == 0, "getsockname");
+    send_to_peer(&name, sizeof name);
     int accepted = accept(fd, NULL, NULL);
-    check(accepted >= 0, "accept");
+    check_system(accepted >= 0, "accept");
     close(fd);
     return accepted;
 }
@@ -49,12 +50,12 @@ int connect_socket(const struct job *given)
 
 typedef ssize_t vector_fn(int fd, const struct iovec *vector, int count);
 
-/* Moves all bytes of the vector, and uses it up. */
+/* Moves all bytes of the vector. Modifies the vector as it goes. */
 static void move_all(vector_fn *move, int fd, struct iovec *vector, int count)
 {
     while (count > 0) {
         ssize_t moved = move(fd, vector, count < IOV_MAX ? count : IOV_MAX);
-        check(moved > 0, "the socket");
+        check_system(moved > 0, "the socket");
         for (; count > 0 && (size_t)moved >= vector->iov_len; vector++, count--)
             moved -= (ssize_t)vector->iov_len;
         if (count > 0)
@@ -68,34 +69,33 @@ static void move_bytes(vector_fn *move, int fd, size_t size)
     move_all(move, fd, &(struct iovec){ job->memory, size }, 1);
 }
 
-static void move_blocks(vector_fn *move)
+static void socket_move_blocks(vector_fn *move)
 {
     static struct iovec left[BLOCKS];
     memcpy(left, job->blocks, sizeof left);
-    move_all(move, measured, left, BLOCKS);
+    move_all(move, measured_fd, left, BLOCKS);
 }
 
-/* One step, at either side. Whatever the test, a stream flows to the client, which has the clock.
- */
-static void step(void)
+/* One step, on either side. Every stream test flows towards the client, which measures. */
+static void socket_step(void)
 {
     vector_fn *outward = job->is_client ? writev : readv;
     vector_fn *inward = job->is_client ? readv : writev;
     switch (job->test) {
     case PULL:
-        move_bytes(outward, measured, 1);
-        move_blocks(inward);
+        move_bytes(outward, measured_fd, 1);
+        socket_move_blocks(inward);
         break;
     case PUSH:
-        move_blocks(outward);
-        move_bytes(inward, measured, 1);
+        socket_move_blocks(outward);
+        move_bytes(inward, measured_fd, 1);
         break;
     case BESIDE_BULK:
-        move_bytes(outward, measured, 1);
-        move_bytes(inward, measured, job->size);
+        move_bytes(outward, measured_fd, 1);
+        move_bytes(inward, measured_fd, job->size);
         break;
     default:
-        move_bytes(inward, measured, job->size);
+        move_bytes(inward, measured_fd, job->size);
     }
 }
 
@@ -106,7 +106,7 @@ static void *move_bulk(void *fd)
     return NULL;
 }
 
-static void start_bulk(void)
+static void socket_start_bulk(void)
 {
     static int fds[BULK_CONNECTIONS];
     for (int i = 0; i < BULK_CONNECTIONS; i++)
@@ -118,11 +118,11 @@ static void start_bulk(void)
 step_fn *start_sockets(const struct job *given)
 {
     job = given;
-    measured = connect_socket(job);
+    measured_fd = connect_socket(job);
     if (job->test == BESIDE_BULK)
-        start_bulk();
+        socket_start_bulk();
     if (job->is_client)
-        return step;
+        return socket_step;
     for (;;)
-        step();
+        socket_step();
 }

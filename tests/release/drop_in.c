@@ -16,14 +16,14 @@ enum { ROUND_TRIPS = 100 };
 
 static int fifo;
 
-void tell(const void *data, size_t size)
+void send_to_peer(const void *data, size_t size)
 {
-    check(write(fifo, data, size) == (ssize_t)size, "write");
+    check_system(write(fifo, data, size) == (ssize_t)size, "write");
 }
 
-void hear(void *data, size_t size)
+void receive_from_peer(void *data, size_t size)
 {
-    check(read(fifo, data, size) == (ssize_t)size, "read");
+    check_system(read(fifo, data, size) == (ssize_t)size, "read");
 }
 
 int main(int argc, char **argv)
@@ -31,7 +31,7 @@ int main(int argc, char **argv)
     MUST(argc != 3);
     bool is_client = strcmp(argv[1], "client") == 0;
     fifo = open(argv[2], O_RDWR);
-    check(fifo >= 0, argv[2]);
+    check_system(fifo >= 0, argv[2]);
     connect_side(is_client);
     for (uint64_t i = 1; i <= ROUND_TRIPS; i++) {
         uint64_t word = i * UINT64_C(0x9e3779b97f4a7c15);
