@@ -44,8 +44,8 @@ bool address_format(const struct sockaddr_storage *address, char text[WEFT_ADDRE
     return true;
 }
 
-/* Binding or connecting a datagram socket consults the kernel's tables and nothing else. */
-static bool probe(const struct sockaddr_storage *address, bool local)
+/* Binds or connects a datagram socket: that checks the kernel's tables and sends no packet. */
+static bool probe_address(const struct sockaddr_storage *address, bool local)
 {
     const struct sockaddr *target = (const struct sockaddr *)address;
     int fd = socket(address->ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -61,12 +61,12 @@ static bool probe(const struct sockaddr_storage *address, bool local)
 
 bool address_is_local(const struct sockaddr_storage *address)
 {
-    return probe(address, true);
+    return probe_address(address, true);
 }
 
 bool address_has_route(const struct sockaddr_storage *address)
 {
-    return probe(address, false);
+    return probe_address(address, false);
 }
 
 bool address_find_source(struct sockaddr_storage *address)

@@ -8,19 +8,19 @@
 #include <weft.h>
 
 /*
- * Looks up a host and, unless it is null, a port or service. A name with addresses of both
- * families gives its IPv4 one. May block. Returns 0 or an error for gai_strerror().
+ * Resolves a host and, unless `port` is null, a port or service. IPv4 is preferred if the name has
+ * addresses of both families. May block. Returns 0 or an error for gai_strerror().
  */
 int address_resolve(const char *host, const char *port, struct sockaddr_storage *address);
 
 /* Writes "host:port" or "[v6]:port"; false unless the address is IPv4 or IPv6. */
 bool address_format(const struct sockaddr_storage *address, char text[WEFT_ADDRESS_SIZE]);
 
-/* Both ask the kernel and send nothing. If they return false, errno says why. */
+/* Neither check sends a packet. On false, errno has the reason. */
 bool address_is_local(const struct sockaddr_storage *address);
 bool address_has_route(const struct sockaddr_storage *address);
 
-/* Replaces a peer's address by the one that this host would reach it from. */
+/* Replaces a peer's address by the local source address of the route to that peer. */
 bool address_find_source(struct sockaddr_storage *address);
 
 #endif

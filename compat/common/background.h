@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What a drop-in needs to work behind the program's back: a clock, and threads of its own. */
+/* Helpers for a drop-in's timeouts and background threads. */
 #ifndef COMPAT_BACKGROUND_H
 #define COMPAT_BACKGROUND_H
 
@@ -19,22 +19,22 @@ static inline int64_t monotonic_us(void)
 }
 
 /*
- * As pthread_create(), for a thread that leaves all signals to the program's. It gets a modest
- * stack if the default is smaller, or is more than can be mapped or locked.
+ * As pthread_create(), but the thread blocks all signals, so that only the program's threads handle
+ * them. It gets a 512 KiB stack if the default is smaller, or is too large to map or lock.
  */
 static inline int background_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
-    const size_t modest = (size_t)512 << 10;
+    const size_t fallback_size = (size_t)512 << 10;
     size_t size = 0;
     pthread_attr_t attributes;
     sigset_t all, before;
 
     pthread_attr_init(&attributes);
     pthread_attr_getstacksize(&attributes, &size);
-    pthread_attr_setstacksize(&attributes, modest);
+    pthread_attr_setstacksize(&attributes, fallback_size);
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = pthread_create(thread, size > modest ? NULL : &attributes, run, argument);
+    int error = pthread_create(thread, size > fallback_size ? NULL : &attributes, run, argument);
     if (error == EAGAIN)
         error = pthread_create(thread, &attributes, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);

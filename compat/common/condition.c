@@ -1,8 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The condition variable: waiters sleep on a queue of its own, and a signal interrupts that. */
+/*
+ * The condition variable. A waiter blocks in weft_wait() on an empty queue, and condition_signal()
+ * interrupts that wait.
+ */
 #include "condition.h"
 
-/* On the waiter's stack, so that it can learn of a close without touching the condition. */
+/*
+ * Lives on the waiter's stack, so the waiter can see `closed` after the condition has been freed.
+ */
 struct condition_waiter {
     LIST_ENTRY(condition_waiter) member;
     bool closed;
@@ -40,10 +45,9 @@ int condition_wait(struct condition *condition, weft_context *context, int64_t t
 
 void condition_close(struct condition *condition)
 {
-    struct condition_waiter *waiter = NULL;
-
-    LIST_FOREACH(waiter, &condition->waiters, member)
-    waiter->closed = true;
+    for (struct condition_waiter *waiter = LIST_FIRST(&condition->waiters); waiter;
+         waiter = LIST_NEXT(waiter, member))
+        waiter->closed = true;
     if (condition->queue)
         weft_queue_close(condition->queue);
     *condition = (struct condition){ .interruptible = condition->interruptible };

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Chooses among this host's addresses. */
+/* Selects one of this host's interface addresses. */
 #include "interface.h"
 
 #include <arpa/inet.h>
@@ -17,8 +17,11 @@ static struct in_addr ipv4_of(const struct sockaddr *address)
     return ((const struct sockaddr_in *)(const void *)address)->sin_addr;
 }
 
-/* How well an address fits the name; 0 if not at all. A link's carrier may still be on its way. */
-static int fit(const struct ifaddrs *entry, struct in_addr address, const char *name)
+/*
+ * Scores an address against the name given to interface_address(); 0 is no match. With an empty
+ * name, an interface that is up but has no carrier yet still qualifies, below a running one.
+ */
+static int score_address(const struct ifaddrs *entry, struct in_addr address, const char *name)
 {
     struct in_addr named;
 
@@ -43,7 +46,7 @@ bool interface_address(const char *name, struct in_addr *address)
         if (!is_ipv4(entry))
             continue;
         struct in_addr candidate = ipv4_of(entry->ifa_addr);
-        int score = fit(entry, candidate, name);
+        int score = score_address(entry, candidate, name);
         if (score > best) {
             best = score;
             *address = candidate;

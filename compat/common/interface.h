@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The address by which this host names itself to peers, for APIs that hand one out. */
+/* Finds the local address to advertise to peers, for APIs that expose such an address. */
 #ifndef COMPAT_INTERFACE_H
 #define COMPAT_INTERFACE_H
 

@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Weft refuses a post on a connection that is closing, where an adapter takes it and flushes it. So
- * a drop-in keeps an event for it, and reports that after those of the earlier operations.
+ * A late post is an operation posted on a connection that is closing. An RDMA adapter accepts it
+ * and completes it with a flush error, whereas Weft refuses it with WEFT_E_CLOSED. To behave like
+ * the adapter, a drop-in queues a failed completion for the post, and reports that completion after
+ * the completions of all earlier operations.
  */
 #ifndef COMPAT_LATE_POST_H
 #define COMPAT_LATE_POST_H
@@ -18,7 +20,7 @@ static inline weft_event late_post_event(const weft_op *op)
                          .id = op->id };
 }
 
-/* Appends its event to a ring of weft_event. False if memory is short. */
+/* Appends the operation's failed completion to a ring of weft_event. False if out of memory. */
 static inline bool late_post_keep(struct ring *late_posts, const weft_op *op)
 {
     weft_event *event = ring_push(late_posts);

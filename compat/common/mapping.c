@@ -16,7 +16,7 @@ bool mapping_allows(const void *data, size_t length, bool writing)
     if (!maps)
         return true;
 
-    /* Lines begin with "from-to rw", in rising order. */
+    /* Each line begins with "from-to rw", and the lines are sorted by address. */
     char *line = NULL;
     size_t capacity = 0;
     while (unchecked < end && getline(&line, &capacity, maps) > 0) {

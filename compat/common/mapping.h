@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Checks memory for local access, as pinning it does. Weft checks it only for peers' rights. */
+/*
+ * Checks that memory is accessible locally, as an adapter's registration does by pinning it. Weft's
+ * own registration checks only the access that is granted to peers.
+ */
 #ifndef COMPAT_MAPPING_H
 #define COMPAT_MAPPING_H
 
@@ -7,8 +10,8 @@
 #include <stddef.h>
 
 /*
- * Whether all the bytes are mapped readable and, if asked, writable. Touches none of them, and
- * takes tens of microseconds. Without /proc it cannot tell, and returns true.
+ * Whether the whole range is mapped readable, and also writable if `writing`. Does not touch the
+ * memory, and takes tens of microseconds. Returns true if /proc is not available.
  */
 bool mapping_allows(const void *data, size_t length, bool writing);
 

@@ -22,7 +22,10 @@ static bool file_holds_name(const char *path, const char *name)
     return has_line && strcmp(line, name) == 0;
 }
 
-/* A RoCE port names its interface. That is the only trace of a software device. */
+/*
+ * A RoCE port's GID table names its network interface. A software device, such as Soft-RoCE, can be
+ * found in no other way.
+ */
 static bool find_by_port(const char *interface, char name[RDMA_DEVICE_NAME_SIZE])
 {
     glob_t ports;
@@ -40,7 +43,10 @@ static bool find_by_port(const char *interface, char name[RDMA_DEVICE_NAME_SIZE]
     return found;
 }
 
-/* What follows `prefix` in the first path below the interface's folder that begins so. */
+/*
+ * Finds the first path that matches /sys/class/net/<interface>/<prefix>*, and writes the part that
+ * the star matched to `rest`.
+ */
 static bool find_entry(const char *interface, const char *prefix, char rest[RDMA_DEVICE_NAME_SIZE])
 {
     char pattern[128];
@@ -58,7 +64,7 @@ bool rdma_device_of(const char *interface, char name[RDMA_DEVICE_NAME_SIZE])
 {
     char at[RDMA_DEVICE_NAME_SIZE];
 
-    /* An address label such as "eth0:1" is no interface; a VLAN or a bond lies on another. */
+    /* Strip an address label ("eth0:1"), then descend from a VLAN or bond to its lower device. */
     snprintf(at, sizeof at, "%.*s", (int)strcspn(interface, ":"), interface);
     while (!find_by_port(at, name) && !find_entry(at, "device/infiniband/", name))
         if (!find_entry(at, "lower_", at))

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Which RDMA device serves a network interface. It reads sysfs, and so needs no libibverbs. */
+/* Maps a network interface to its RDMA device, through sysfs and without libibverbs. */
 #ifndef COMPAT_RDMA_DEVICE_H
 #define COMPAT_RDMA_DEVICE_H
 
@@ -7,7 +7,7 @@
 
 enum { RDMA_DEVICE_NAME_SIZE = 64 };
 
-/* False if the interface has none. */
+/* False if the interface has no RDMA device. */
 bool rdma_device_of(const char *interface, char name[RDMA_DEVICE_NAME_SIZE]);
 
 #endif

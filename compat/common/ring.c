@@ -22,7 +22,7 @@ bool ring_reserve(struct ring *ring, size_t total)
     if (!slots)
         return false;
 
-    /* Entries that had wrapped round move behind the others; the size has at least doubled. */
+    /* Move the wrapped entries to follow the old end. They fit: the capacity at least doubled. */
     if (ring->first + ring->count > ring->capacity) {
         size_t wrapped = ring->first + ring->count - ring->capacity;
         memcpy(slots + ring->capacity * ring->entry_size, slots, wrapped * ring->entry_size);

@@ -23,7 +23,7 @@ bool ring_reserve(struct ring *ring, size_t total);
 /* Frees the memory and leaves the ring empty and usable. */
 void ring_free(struct ring *ring);
 
-/* The entry that has `index` older ones before it. */
+/* The entry at `index`, where 0 is the oldest. */
 static inline void *ring_at(const struct ring *ring, size_t index)
 {
     return ring->slots + ((ring->first + index) & (ring->capacity - 1)) * ring->entry_size;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Creates, reads and changes settings. */
+/* Creates, reads and changes configuration objects. */
 #include "cfg.h"
 
 #include "log.h"
@@ -19,7 +19,7 @@ const struct rpma_conn_cfg default_conn_cfg = {
     .cq_size = 10,
 };
 
-/* Most of the API's 30 functions for settings differ only in their names. */
+/* Most of the API's 30 configuration functions differ only in their names. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names */
 
 #define DEFINE_NEW_AND_DELETE(kind, pointer)                                                       \

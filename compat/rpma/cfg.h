@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The three kinds of settings. Their fields are atomic because threads may share one object. */
+/* The API's configuration objects. Fields are atomic because threads may share one object. */
 #ifndef RPMA_CFG_H
 #define RPMA_CFG_H
 

@@ -48,8 +48,9 @@ bool channel_must_block(struct channel *channel)
 }
 
 /*
- * librpma waits in read(), which the kernel restarts after a handler with SA_RESTART. Which signal
- * ended our wait is unknown, so it resumes only if every handler that could have run has the flag.
+ * librpma waits in read(), which the kernel restarts after a handler with SA_RESTART. Weft does not
+ * report which signal interrupted a wait, so the wait resumes only if every installed handler has
+ * SA_RESTART. Handlers of faults cannot have interrupted it, and do not count.
  */
 static bool handlers_ask_for_restart(void)
 {
@@ -96,7 +97,7 @@ int channel_await(struct channel *channel)
     return RPMA_E_NO_EVENT;
 }
 
-void channel_outwait(struct channel *channel, const bool *done)
+void channel_wait_until(struct channel *channel, const bool *done)
 {
     int status = 0;
 

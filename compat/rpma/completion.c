@@ -5,8 +5,11 @@
 #include "mr.h"
 
 #include <arpa/inet.h>
+#include <string.h>
 
-/* What an InfiniBand adapter reports for the same fault. */
+unsigned char mr_bad_buffer;
+
+/* The status that an InfiniBand adapter reports for the same fault. */
 static enum ibv_wc_status failure_status(const struct rpma_conn *conn, const weft_event *event)
 {
     bool is_receive = event->type == WEFT_RECV;
@@ -36,7 +39,7 @@ static enum ibv_wc_status failure_status(const struct rpma_conn *conn, const wef
     }
 }
 
-static void complete(struct rpma_conn *conn, const weft_event *event)
+static void push_completion(struct rpma_conn *conn, const weft_event *event)
 {
     /* Programs expect the opcodes of librpma's own emulation of flush and atomic write. */
     static const enum ibv_wc_opcode opcodes[] = {
@@ -70,14 +73,14 @@ static void complete(struct rpma_conn *conn, const weft_event *event)
     }
 }
 
-/* Only after Weft's final event, so that they follow everything that was posted before them. */
+/* Call only after WEFT_CLOSED, so that late posts complete after all earlier operations. */
 static void complete_late_posts(struct rpma_conn *conn)
 {
     if (conn->late_posts.count == 0)
         return;
     while (conn->late_posts.count)
-        complete(conn, ring_pop(&conn->late_posts));
-    /* A failed operation flushes the receives, which the other side's disconnect left posted. */
+        push_completion(conn, ring_pop(&conn->late_posts));
+    /* A remote disconnect leaves receives posted; on an adapter, this failure flushes them. */
     weft_disconnect(conn->native);
 }
 
@@ -117,8 +120,16 @@ static enum rpma_conn_event final_event(const struct rpma_conn *conn, int status
     }
 }
 
-/* Room for both of a connection's events was reserved when it was opened. */
-static void raise_event(struct rpma_conn *conn, enum rpma_conn_event event)
+void conn_store_private_data(struct rpma_conn *conn, const void *data, size_t length)
+{
+    /* A peer that uses Weft's own API can send more than the 255 bytes that `len` can express. */
+    conn->private_length = length < UINT8_MAX ? (uint8_t)length : UINT8_MAX;
+    if (length)
+        memcpy(conn->private_data, data, conn->private_length);
+}
+
+/* Cannot fail: conn_open() reserved room for both of a connection's events. */
+static void raise_conn_event(struct rpma_conn *conn, enum rpma_conn_event event)
 {
     *(enum rpma_conn_event *)channel_push(&conn->events) = event;
 }
@@ -131,13 +142,13 @@ void conn_handle_event(const weft_event *event, void *unused)
     if (event->type == WEFT_CONNECTED) {
         conn->established = true;
         if (event->length)
-            conn_keep_private_data(conn, event->data, event->length);
-        raise_event(conn, RPMA_CONN_ESTABLISHED);
+            conn_store_private_data(conn, event->data, event->length);
+        raise_conn_event(conn, RPMA_CONN_ESTABLISHED);
     } else if (event->type == WEFT_CLOSED) {
         conn->closed = true;
         complete_late_posts(conn);
-        raise_event(conn, final_event(conn, event->status));
+        raise_conn_event(conn, final_event(conn, event->status));
     } else {
-        complete(conn, event);
+        push_completion(conn, event);
     }
 }

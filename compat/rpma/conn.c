@@ -5,10 +5,9 @@
 #include "srq.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum {
-    EVENTS_IN_A_LIFE = 2, /* established, closed */
+    EVENTS_PER_CONN = 2, /* established, closed */
     SMALLEST_DEPTH = 1024,
     QP_NUM_LIMIT = 1 << 24,
 };
@@ -22,7 +21,7 @@ static uint32_t next_qp_num(void)
 }
 
 /* The caller holds the lock. */
-static void destroy(struct rpma_conn *conn)
+static void conn_destroy(struct rpma_conn *conn)
 {
     if (conn->native)
         weft_conn_close(conn->native);
@@ -31,12 +30,12 @@ static void destroy(struct rpma_conn *conn)
     if (conn->rcq)
         cq_destroy(conn->rcq);
     if (conn->srq)
-        srq_release(conn->srq);
+        srq_unref(conn->srq);
     ring_free(&conn->late_posts);
     free(conn);
 }
 
-static int open_queues(struct rpma_conn *conn, const struct rpma_conn_cfg *cfg)
+static int conn_open_queues(struct rpma_conn *conn, const struct rpma_conn_cfg *cfg)
 {
     struct rpma_srq *srq = cfg->srq;
     struct rpma_cq *srq_rcq = srq ? srq->rcq : NULL;
@@ -48,7 +47,7 @@ static int open_queues(struct rpma_conn *conn, const struct rpma_conn_cfg *cfg)
     if (srq && srq->peer != conn->peer)
         return FAIL(RPMA_E_PROVIDER, "the shared receive queue belongs to another peer");
     if (srq) {
-        srq->holders++;
+        srq->refs++;
         conn->srq = srq;
     }
     if (cfg->rcq_size && !srq_rcq)
@@ -56,7 +55,7 @@ static int open_queues(struct rpma_conn *conn, const struct rpma_conn_cfg *cfg)
     conn->recv_cq = srq_rcq ? srq_rcq : conn->rcq ? conn->rcq : &conn->cq;
 
     channel_init(&conn->events, conn->peer, RING_OF(enum rpma_conn_event));
-    if (!ring_reserve(&conn->events.events, EVENTS_IN_A_LIFE) || cq_init(&conn->cq, conn->peer) ||
+    if (!ring_reserve(&conn->events.events, EVENTS_PER_CONN) || cq_init(&conn->cq, conn->peer) ||
         (conn->rcq && cq_init(conn->rcq, conn->peer)))
         return RPMA_E_NOMEM;
     if (shared)
@@ -64,7 +63,7 @@ static int open_queues(struct rpma_conn *conn, const struct rpma_conn_cfg *cfg)
     return 0;
 }
 
-static int open_native(struct rpma_conn *conn, uint32_t sq_size)
+static int conn_open_native(struct rpma_conn *conn, uint32_t sq_size)
 {
     const weft_conn_options options = {
         .size = sizeof options,
@@ -92,13 +91,13 @@ int conn_open(struct rpma_peer *peer, const struct rpma_conn_cfg *cfg, struct rp
     conn->qp_num = next_qp_num();
     conn->late_posts = RING_OF(weft_event);
     request->timeout_ms = cfg->timeout_ms;
-    error = open_queues(conn, cfg);
+    error = conn_open_queues(conn, cfg);
     if (!error)
-        error = open_native(conn, cfg->sq_size);
+        error = conn_open_native(conn, cfg->sq_size);
     if (error) {
-        destroy(conn);
+        conn_destroy(conn);
     } else {
-        peer_hold(peer);
+        peer_ref(peer);
         *req = request;
     }
     peer_unlock(peer);
@@ -113,7 +112,7 @@ int rpma_conn_disconnect(struct rpma_conn *conn)
     if (error)
         return error;
 
-    /* What has happened so far must be reported as it was, not as the effect of this call. */
+    /* Poll first, so that earlier failures are not reported as flushed by this disconnect. */
     peer_progress(conn->peer);
     conn->disconnected = true;
     int status = weft_disconnect(conn->native);
@@ -136,16 +135,16 @@ int rpma_conn_delete(struct rpma_conn **conn_ptr)
     int error = peer_lock(peer);
     if (error)
         return error;
-    /* The last send must arrive. Weft aborts a disconnect that stalls, which bounds this wait. */
+    /* Let posted sends arrive. The wait is bounded: Weft aborts a disconnect that stalls. */
     if (conn->disconnected && conn->established)
-        channel_outwait(&conn->events, &conn->closed);
-    destroy(conn);
+        channel_wait_until(&conn->events, &conn->closed);
+    conn_destroy(conn);
     peer_unlock(peer);
-    peer_release(peer);
+    peer_unref(peer);
     return 0;
 }
 
-/* librpma's events carry no cause, so the log gives it. The caller holds the lock. */
+/* Logs the cause of an event, which librpma's API cannot report. The caller holds the lock. */
 static void log_event(const struct rpma_conn *conn, enum rpma_conn_event event)
 {
     weft_conn_info info = { .size = sizeof info };
@@ -200,14 +199,6 @@ int rpma_conn_get_compl_fd(const struct rpma_conn *conn, int *fd)
     if (!conn || !fd)
         return RPMA_E_INVAL;
     return conn->cq.shared ? rpma_cq_get_fd(&conn->cq, fd) : RPMA_E_NOT_SHARED_CHNL;
-}
-
-void conn_keep_private_data(struct rpma_conn *conn, const void *data, size_t length)
-{
-    /* A native program can send more than the API can describe. */
-    conn->private_length = length < UINT8_MAX ? (uint8_t)length : UINT8_MAX;
-    if (length)
-        memcpy(conn->private_data, data, conn->private_length);
 }
 
 int rpma_conn_get_private_data(const struct rpma_conn *conn, struct rpma_conn_private_data *pdata)

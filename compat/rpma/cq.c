@@ -5,8 +5,8 @@
 #include <sched.h>
 
 enum {
-    QUEUES_ON_A_CHANNEL = 2,
-    EMPTY_POLLS_BEFORE_YIELD = 256, /* several round trips to another processor */
+    CQS_PER_CHANNEL = 2,
+    EMPTY_POLLS_BEFORE_YIELD = 256, /* lasts several round trips between cores */
 };
 
 int cq_init(struct rpma_cq *cq, struct rpma_peer *peer)
@@ -18,8 +18,8 @@ int cq_init(struct rpma_cq *cq, struct rpma_peer *peer)
         .channel = &cq->own_channel,
     };
     channel_init(cq->channel, peer, RING_OF(struct rpma_cq *));
-    /* A queue has one event pending at most, so announcing cannot fail. */
-    return ring_reserve(&cq->channel->events, QUEUES_ON_A_CHANNEL) ? 0 : RPMA_E_NOMEM;
+    /* Each queue has at most one event pending, so with this room cq_raise_event() cannot fail. */
+    return ring_reserve(&cq->channel->events, CQS_PER_CHANNEL) ? 0 : RPMA_E_NOMEM;
 }
 
 void cq_share_channel(struct rpma_cq *cq, struct rpma_cq *sibling)
@@ -38,23 +38,24 @@ void cq_destroy(struct rpma_cq *cq)
     ring_free(&cq->entries);
 }
 
-void cq_announce(struct rpma_cq *cq)
+void cq_raise_event(struct rpma_cq *cq)
 {
     cq->armed = false;
     *(struct rpma_cq **)channel_push(cq->channel) = cq;
 }
 
 /*
- * An adapter completes a send microseconds before the reply comes, and programs that take one entry
- * for each wait rely on that gap. Here both often arrive together and raise one event. So a wait
- * that would block announces such an entry, just as if it had arrived a moment later.
+ * On an adapter, a send completes microseconds before the reply arrives, so each raises its own
+ * event, and some programs take just one completion per wait. Here both often arrive together and
+ * raise a single event. To keep such programs from hanging, a wait that would block raises an event
+ * for a completion that had none.
  */
-static bool announce_late(struct rpma_cq *cq)
+static bool raise_missed_event(struct rpma_cq *cq)
 {
-    if (!cq || cq->unannounced == 0)
+    if (!cq || cq->without_event == 0)
         return false;
-    cq->unannounced--;
-    cq_announce(cq);
+    cq->without_event--;
+    cq_raise_event(cq);
     return true;
 }
 
@@ -64,8 +65,8 @@ int cq_wait(struct rpma_cq *cq, struct rpma_cq **ready)
 
     if (peer_lock(cq->peer))
         return RPMA_E_NO_COMPLETION;
-    if (channel_must_block(channel) && !announce_late(cq) && !announce_late(cq->sibling) &&
-        channel_block(channel))
+    if (channel_must_block(channel) && !raise_missed_event(cq) &&
+        !raise_missed_event(cq->sibling) && channel_block(channel))
         return RPMA_E_NO_COMPLETION;
 
     struct rpma_cq **event = channel_pop(channel);
@@ -90,8 +91,9 @@ int rpma_cq_get_fd(const struct rpma_cq *cq, int *fd)
 }
 
 /*
- * Programs spin on a queue as if an adapter did the work, but the other side may need this very
- * processor. With more than one, yielding would only hand the time to unrelated work.
+ * Programs busy-poll a queue because an adapter needs no CPU. Here the remote process may need the
+ * very core that polls, so a process confined to one core yields now and then. With more cores, a
+ * yield would only give the time to unrelated work.
  */
 static bool should_yield(struct rpma_peer *peer, int count)
 {
@@ -115,8 +117,8 @@ int rpma_cq_get_wc(struct rpma_cq *cq, int num_entries, struct ibv_wc *wc, int *
     int count = 0;
     while (count < num_entries && cq->entries.count)
         wc[count++] = *(struct ibv_wc *)ring_pop(&cq->entries);
-    if (cq->unannounced > cq->entries.count)
-        cq->unannounced = cq->entries.count;
+    if (cq->without_event > cq->entries.count)
+        cq->without_event = cq->entries.count;
     bool overrun = cq->overrun;
     bool yields = should_yield(peer, count);
     peer_unlock(peer);

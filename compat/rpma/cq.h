@@ -1,34 +1,40 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Completion queues, with the one-shot events of verbs. The peer's lock guards them. */
+/* Completion queues, with one-shot completion events as in verbs. */
 #ifndef RPMA_CQ_H
 #define RPMA_CQ_H
 
 #include "channel.h"
 
+/*
+ * A completion queue is embedded in a connection or an SRQ, and lives as long as its owner. Weft's
+ * handler appends work completions, and rpma_cq_get_wc() removes them. A queue starts armed. A
+ * completion on an armed queue raises an event on the channel and disarms the queue; the wait that
+ * takes the event arms it again. All access is under the peer's lock.
+ */
 struct rpma_cq {
     struct rpma_peer *peer;
     struct ring entries;     /* struct ibv_wc */
-    size_t unannounced;      /* entries that came while the queue was not armed */
+    size_t without_event;    /* entries that arrived while the queue was not armed */
     bool armed;              /* the next entry raises an event */
-    bool overrun;            /* an entry was lost for want of memory */
-    bool shared;             /* its channel serves a whole connection */
-    struct rpma_cq *sibling; /* the other queue on its channel, if this one owns that */
-    struct channel *channel; /* of struct rpma_cq *: its own, or the main queue's */
+    bool overrun;            /* an entry was lost: out of memory */
+    bool shared;             /* uses the connection's shared completion channel */
+    struct rpma_cq *sibling; /* the receive CQ that shares this queue's channel, or null */
+    struct channel *channel; /* `own_channel`, or the main CQ's; events are rpma_cq pointers */
     struct channel own_channel;
 };
 
 int cq_init(struct rpma_cq *cq, struct rpma_peer *peer);
 
-/* Makes `cq` own a connection's shared channel, which `sibling` uses too unless it is null. */
+/* Makes the channel of `cq` the connection's shared channel. `sibling` may be null. */
 void cq_share_channel(struct rpma_cq *cq, struct rpma_cq *sibling);
 
 void cq_destroy(struct rpma_cq *cq);
 
-/* Takes the lock itself, and waits for an event of the queue or its sibling. */
+/* Waits for an event of the queue or its sibling, and rearms `*ready`. Takes the lock itself. */
 int cq_wait(struct rpma_cq *cq, struct rpma_cq **ready);
 
-/* Raises the queue's event, and disarms it. */
-void cq_announce(struct rpma_cq *cq);
+/* Raises a completion event, and disarms the queue. */
+void cq_raise_event(struct rpma_cq *cq);
 
 /* Appends an entry for the caller to fill in; null if memory is short. */
 static inline struct ibv_wc *cq_push(struct rpma_cq *cq)
@@ -38,9 +44,9 @@ static inline struct ibv_wc *cq_push(struct rpma_cq *cq)
     if (!entry)
         cq->overrun = true;
     if (cq->armed)
-        cq_announce(cq);
+        cq_raise_event(cq);
     else
-        cq->unannounced++;
+        cq->without_event++;
     return entry;
 }
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The stand-in for an RDMA device. Weft chooses transports itself, so the context only has to
- * remember which device an address is on, and answer the queries that libibverbs makes through
- * public structs.
+ * A stand-in ibv_context, for hosts with or without an RDMA device. Weft chooses transports itself,
+ * so the context only records which device serves an address, and answers the queries that the
+ * inline functions of libibverbs make through its function table.
  */
 #include "device.h"
 
@@ -18,8 +18,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The caller's struct may be older or newer than ours. */
-static int answer(void *to, size_t to_size, const void *from, size_t from_size)
+/* The caller may have been built with a shorter or longer version of the attribute struct. */
+static int copy_attributes(void *to, size_t to_size, const void *from, size_t from_size)
 {
     memset(to, 0, to_size);
     memcpy(to, from, to_size < from_size ? to_size : from_size);
@@ -51,7 +51,7 @@ static int query_device(struct ibv_context *context, const struct ibv_query_devi
 
     (void)context;
     (void)input;
-    return answer(attr, attr_size, &device, sizeof device);
+    return copy_attributes(attr, attr_size, &device, sizeof device);
 }
 
 static int query_port(struct ibv_context *context, uint8_t number, struct ibv_port_attr *attr,
@@ -66,7 +66,7 @@ static int query_port(struct ibv_context *context, uint8_t number, struct ibv_po
     };
 
     (void)context;
-    return number == 1 ? answer(attr, attr_size, &port, sizeof port) : EINVAL;
+    return number == 1 ? copy_attributes(attr, attr_size, &port, sizeof port) : EINVAL;
 }
 
 static struct ibv_device stand_in_device = {
@@ -75,7 +75,7 @@ static struct ibv_device stand_in_device = {
     .name = "weft",
 };
 
-/* One for each RDMA device that has been asked for. As in librpma, it lasts with the process. */
+/* A stand-in context. There is one per RDMA device and, as in librpma, it is never freed. */
 struct stand_in {
     struct stand_in *next;
     char adapter[RDMA_DEVICE_NAME_SIZE]; /* empty leaves the choice to Weft */
@@ -93,7 +93,7 @@ static const struct verbs_context stand_in_verbs = {
                  .abi_compat = __VERBS_ABI_IS_EXTENDED },
 };
 
-/* Null if memory has run out. */
+/* Finds or creates the context for a device. Null if out of memory. */
 static struct stand_in *stand_in_for(const char adapter[RDMA_DEVICE_NAME_SIZE])
 {
     static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -112,7 +112,8 @@ static struct stand_in *stand_in_for(const char adapter[RDMA_DEVICE_NAME_SIZE])
     return found;
 }
 
-static int resolve(const char *host, const char *port, bool local, struct sockaddr_storage *address)
+static int resolve_and_check(const char *host, const char *port, bool local,
+                             struct sockaddr_storage *address)
 {
     int error = address_resolve(host, port, address);
     if (error)
@@ -126,7 +127,10 @@ static int resolve(const char *host, const char *port, bool local, struct sockad
     return 0;
 }
 
-/* Leaves `adapter` as it is if the user has chosen a device, or if none serves the address. */
+/*
+ * Finds the RDMA device that serves an address. Leaves `adapter` unchanged if there is no such
+ * device, or if WEFT_DEVICE is set.
+ */
 static void find_adapter(struct sockaddr_storage *address, bool local,
                          char adapter[RDMA_DEVICE_NAME_SIZE])
 {
@@ -151,7 +155,7 @@ int rpma_utils_get_ibv_context(const char *addr, enum rpma_util_ibv_context_type
 
     struct sockaddr_storage address;
     char adapter[RDMA_DEVICE_NAME_SIZE] = "";
-    int error = resolve(addr, NULL, local, &address);
+    int error = resolve_and_check(addr, NULL, local, &address);
     if (error)
         return error;
     find_adapter(&address, local, adapter);
@@ -191,7 +195,7 @@ int device_find_address(const char *host, const char *port, bool local,
                         char text[WEFT_ADDRESS_SIZE])
 {
     struct sockaddr_storage address;
-    int error = resolve(host, port, local, &address);
+    int error = resolve_and_check(host, port, local, &address);
     if (!error && !address_format(&address, text))
         return FAIL(RPMA_E_PROVIDER, "%s is neither IPv4 nor IPv6", host);
     return error;

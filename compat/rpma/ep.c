@@ -1,10 +1,15 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* An endpoint is a Weft listener and the requests that the program has yet to take. */
+/* Endpoints: listening, and handing connection requests to the program. */
 #include "conn.h"
 #include "device.h"
 
 #include <stdlib.h>
 
+/*
+ * An endpoint is a Weft listener, with a channel of the connection requests that the program has
+ * not taken yet. It lives from rpma_ep_listen() to rpma_ep_shutdown(), and holds a reference to its
+ * peer. The peer's lock guards the channel.
+ */
 struct rpma_ep {
     struct rpma_peer *peer;
     weft_queue *queue;
@@ -64,7 +69,7 @@ int rpma_ep_listen(struct rpma_peer *peer, const char *addr, const char *port,
         free(ep);
         return error;
     }
-    peer_hold(peer);
+    peer_ref(peer);
     peer->endpoints++;
     *ep_ptr = ep;
     return 0;
@@ -92,7 +97,7 @@ int rpma_ep_shutdown(struct rpma_ep **ep_ptr)
 
     free(ep);
     peer->endpoints--;
-    peer_release(peer);
+    peer_unref(peer);
     return 0;
 }
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The log: its thresholds, and the program's function or the default. */
+/* Filters log messages by threshold, and passes them to the program's function or to syslog. */
 #include "log.h"
 
 #include <errno.h>
@@ -34,7 +34,7 @@ static void log_by_default(enum rpma_log_level level, const char *message)
 {
     if (level <= thresholds[RPMA_LOG_THRESHOLD_AUX])
         fprintf(stderr, "rpma[%d]: %s: %s\n", gettid(), levels[level].name, message);
-    /* No openlog(): the name and options of the log are the program's. */
+    /* No openlog(): the syslog name and options belong to the program. */
     syslog(LOG_LOCAL7 | levels[level].priority, "rpma: %s: %s", levels[level].name, message);
 }
 

@@ -14,10 +14,10 @@ __attribute__((cold, format(printf, 5, 6))) void log_message(enum rpma_log_level
 #define LOG(level, ...)                                                                            \
     log_message(RPMA_LOG_LEVEL_##level, __FILE__, __LINE__, __func__, __VA_ARGS__)
 
-/* Logs an error, and has the value `code`. */
+/* Logs an error, and evaluates to `code`. */
 #define FAIL(code, ...) (LOG(ERROR, __VA_ARGS__), (code))
 
-/* The same for the Weft call that has just failed with `status`. */
+/* FAIL() for a Weft call that has just returned `status`. */
 #define FAIL_NATIVE(status)                                                                        \
     FAIL((status) == WEFT_E_NO_MEMORY ? RPMA_E_NOMEM : RPMA_E_PROVIDER, "%s", weft_last_error())
 

@@ -10,15 +10,16 @@
 
 enum { FLUSH_TYPES = RPMA_MR_USAGE_FLUSH_TYPE_VISIBILITY | RPMA_MR_USAGE_FLUSH_TYPE_PERSISTENT };
 
-/* Little-endian. Stock librpma reads it, and programs leave no room for more. */
+/*
+ * A region descriptor on the wire, little-endian. The layout is stock librpma's, and cannot grow:
+ * programs reserve exactly this size.
+ */
 struct __attribute__((packed)) descriptor {
     uint64_t address;
     uint64_t size;
     uint32_t key;
     uint8_t usage;
 };
-
-unsigned char mr_bad_buffer;
 
 static uint32_t rights_for(int usage)
 {
@@ -61,7 +62,7 @@ int rpma_mr_reg(struct rpma_peer *peer, void *ptr, size_t size, int usage,
     if (!peer || !ptr || !size || !mr_ptr || !usage || (usage & ~MR_ANY_USAGE))
         return RPMA_E_INVAL;
     bool writing = usage & MR_LOCALLY_WRITABLE;
-    /* Weft checks the memory for the rights of peers, and more quickly. */
+    /* Weft's registration checks the mapping for the remote rights, faster than /proc can. */
     bool weft_checks = rights_for(usage) & (writing ? WEFT_ALLOW_WRITE : WEFT_ALLOW_READ);
     if (!weft_checks && !mapping_allows(ptr, size, writing))
         return FAIL(RPMA_E_PROVIDER, "cannot register %zu bytes at %p: not all are mapped for %s",
@@ -76,7 +77,7 @@ int rpma_mr_reg(struct rpma_peer *peer, void *ptr, size_t size, int usage,
         free(mr);
         return error;
     }
-    peer_hold(peer);
+    peer_ref(peer);
     *mr_ptr = mr;
     return 0;
 }
@@ -92,7 +93,7 @@ int rpma_mr_dereg(struct rpma_mr_local **mr_ptr)
     *mr_ptr = NULL;
     int status = weft_region_close(mr->region);
     int error = status < 0 ? FAIL_NATIVE(status) : 0;
-    peer_release(mr->peer);
+    peer_unref(mr->peer);
     free(mr);
     return error;
 }
@@ -115,7 +116,7 @@ int rpma_mr_get_size(const struct rpma_mr_local *mr, size_t *size)
 
 int rpma_mr_advise(struct rpma_mr_local *mr, size_t offset, size_t len, int advice, uint32_t flags)
 {
-    /* The advice is about an adapter's page tables; the processor's need none. */
+    /* The advice concerns an adapter's page tables, so it has no effect here. */
     (void)advice;
     (void)flags;
     return mr && mr_holds(mr, offset, len) ? 0 : RPMA_E_INVAL;

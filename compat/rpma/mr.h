@@ -5,6 +5,10 @@
 
 #include "peer.h"
 
+/*
+ * A registered region. It is constant from rpma_mr_reg() to rpma_mr_dereg(), so any thread may read
+ * it without a lock. It holds a reference to its peer.
+ */
 struct rpma_mr_local {
     struct rpma_peer *peer;
     weft_region *region;
@@ -27,9 +31,10 @@ enum {
 };
 
 /*
- * An adapter accepts an operation with a bad local buffer and fails it in its turn. For the same
- * effect, such an operation is replaced by one that Weft is bound to fail, on this byte. The
- * event's `data` then tells it from a true failure of that kind.
+ * An adapter accepts an operation with an invalid local buffer, and fails it in order with the
+ * other operations. To match that, the drop-in posts a substitute that Weft is certain to fail,
+ * with this byte as its buffer. completion.c, which defines the byte, recognises the address in the
+ * event's `data` and reports IBV_WC_LOC_PROT_ERR.
  */
 extern unsigned char mr_bad_buffer;
 
@@ -39,9 +44,10 @@ static inline bool mr_holds(const struct rpma_mr_local *mr, size_t offset, size_
 }
 
 /*
- * Describes part of a region, or gives mr_bad_buffer with no length unless the part exists, belongs
- * to `peer` and has one of the `usage` bits. As on an adapter, lengths are cut to 32 bits and an
- * empty part, whose region may be null, is not checked.
+ * Returns the buffer for a range of a region. If the range is out of bounds, or the region belongs
+ * to another peer or has none of the `usage` bits, returns mr_bad_buffer with length 0. As on an
+ * adapter, the length is truncated to 32 bits, and an empty range is not checked; `mr` may then be
+ * null.
  */
 static inline weft_buffer mr_buffer(const struct rpma_mr_local *mr, size_t offset, size_t len,
                                     const struct rpma_peer *peer, int usage)
@@ -55,7 +61,7 @@ static inline weft_buffer mr_buffer(const struct rpma_mr_local *mr, size_t offse
     return (weft_buffer){ .data = mr->data + offset, .length = length, .region = mr->region };
 }
 
-/* A null region gives the address that an empty operation uses. */
+/* The remote address at `offset`. Empty operations have a null region, and get address 0. */
 static inline weft_remote mr_remote_at(const struct rpma_mr_remote *mr, size_t offset)
 {
     if (!mr)

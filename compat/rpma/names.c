@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The names of errors and events. Scripts match them, so they are values of the API. */
+/* The texts for errors and events. They equal librpma's, because scripts match on them. */
 #include <librpma.h>
 
 const char *rpma_err_2str(int ret)

@@ -8,14 +8,14 @@
 #include <sched.h>
 #include <stdlib.h>
 
-void peer_hold(struct rpma_peer *peer)
+void peer_ref(struct rpma_peer *peer)
 {
-    peer->holders++;
+    peer->refs++;
 }
 
-void peer_release(struct rpma_peer *peer)
+void peer_unref(struct rpma_peer *peer)
 {
-    if (--peer->holders == 0) {
+    if (--peer->refs == 0) {
         weft_close(peer->context);
         free(peer);
     }
@@ -35,7 +35,7 @@ int rpma_peer_new(struct ibv_context *ibv_ctx, struct rpma_peer **peer_ptr)
     struct rpma_peer *peer = calloc(1, sizeof *peer);
     if (!peer)
         return RPMA_E_NOMEM;
-    peer_hold(peer);
+    peer_ref(peer);
     peer->has_one_processor = has_one_processor();
 
     const weft_options settings = { .size = sizeof settings, .device = device_name(ibv_ctx) };
@@ -45,7 +45,7 @@ int rpma_peer_new(struct ibv_context *ibv_ctx, struct rpma_peer **peer_ptr)
         status = weft_queue_open(peer->context, &options, &peer->queue);
     if (status < 0) {
         int error = FAIL_NATIVE(status);
-        peer_release(peer);
+        peer_unref(peer);
         return error;
     }
     *peer_ptr = peer;
@@ -60,9 +60,9 @@ int rpma_peer_delete(struct rpma_peer **peer_ptr)
     if (!peer)
         return 0;
 
-    bool in_use = peer->holders > 1 + peer->endpoints;
+    bool in_use = peer->refs > 1 + peer->endpoints;
     *peer_ptr = NULL;
-    peer_release(peer);
+    peer_unref(peer);
     if (in_use)
         return FAIL(RPMA_E_PROVIDER,
                     "the peer still has regions, connections or shared receive queues; "

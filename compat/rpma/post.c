@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Posts operations. A post that Weft accepts touches no state here, and takes no lock of ours. */
+/*
+ * Posts operations. The fast path is a single weft_post(): it changes no state of the drop-in, and
+ * does not call peer_lock().
+ */
 #include "background.h"
 #include "conn.h"
 #include "mr.h"
@@ -9,41 +12,43 @@
 
 enum {
     SIGNALLED = RPMA_F_COMPLETION_ALWAYS & ~RPMA_F_COMPLETION_ON_ERROR,
-    ROOM_PAUSE_US = 20,
-    ROOM_PATIENCE_US = 1000 * 1000,
+    FULL_QUEUE_RETRY_US = 20,
+    FULL_QUEUE_TIMEOUT_US = 1000 * 1000,
 };
 
 /*
- * Only a program that overruns its own sq_size gets here, as Soft-RoCE lets it with unsignalled
- * operations. It is slowed to the connection's pace, and refused only while nothing moves.
+ * Retries a post on a full send queue. Only a program that exceeds its own sq_size gets here, which
+ * Soft-RoCE tolerates for unsignalled operations. The post fails if no slot frees up before the
+ * timeout. After such a failure, further posts do not wait until one retry has succeeded.
  */
-static int post_when_room(struct rpma_conn *conn, const weft_op *op)
+static int retry_on_full_queue(struct rpma_conn *conn, const weft_op *op)
 {
-    int64_t deadline = monotonic_us() + (conn->stalled ? 0 : ROOM_PATIENCE_US);
+    int64_t deadline = monotonic_us() + (conn->stalled ? 0 : FULL_QUEUE_TIMEOUT_US);
 
     peer_progress(conn->peer);
     int status = weft_post(conn->native, op, 1);
     while (status == WEFT_E_AGAIN && monotonic_us() < deadline) {
-        weft_wait(conn->peer->queue, NULL, 0, ROOM_PAUSE_US);
+        weft_wait(conn->peer->queue, NULL, 0, FULL_QUEUE_RETRY_US);
         status = weft_post(conn->native, op, 1);
     }
     conn->stalled = status == WEFT_E_AGAIN;
     return status;
 }
 
-__attribute__((noinline)) static int recover(struct rpma_conn *conn, const weft_op *op, int status)
+__attribute__((noinline)) static int handle_post_error(struct rpma_conn *conn, const weft_op *op,
+                                                       int status)
 {
     if (status == WEFT_E_AGAIN)
-        status = post_when_room(conn, op);
+        status = retry_on_full_queue(conn, op);
     if (status == WEFT_E_CLOSED)
         return conn_fail_late_post(conn, op);
     return status < 0 ? FAIL_NATIVE(status) : 0;
 }
 
-static inline int post(struct rpma_conn *conn, const weft_op *op)
+static inline int post_op(struct rpma_conn *conn, const weft_op *op)
 {
     int status = weft_post(conn->native, op, 1);
-    return status < 0 ? recover(conn, op, status) : 0;
+    return status < 0 ? handle_post_error(conn, op, status) : 0;
 }
 
 static inline weft_op new_op(enum weft_type type, int flags, const void *op_context)
@@ -56,49 +61,52 @@ static inline weft_op new_op(enum weft_type type, int flags, const void *op_cont
 }
 
 /* Posts a send, write or read of part of a local region. */
-static inline int transfer(struct rpma_conn *conn, weft_op *op, const struct rpma_mr_local *mr,
-                           size_t offset, size_t len)
+static inline int post_with_buffer(struct rpma_conn *conn, weft_op *op,
+                                   const struct rpma_mr_local *mr, size_t offset, size_t len)
 {
     int usage = op->type == WEFT_READ ? MR_LOCALLY_WRITABLE : MR_ANY_USAGE;
     weft_buffer buffer = mr_buffer(mr, offset, len, conn->peer, usage);
 
     if (buffer.data == &mr_bad_buffer) {
-        /* No region holds address 0, so this write fails in its turn and changes nothing. */
+        /*
+         * Substitute a write to address 0. No region covers it, so it fails in order, harmlessly.
+         */
         buffer.length = sizeof mr_bad_buffer;
         *op = (weft_op){ .type = WEFT_WRITE, .id = op->id };
     }
     op->buffers = &buffer;
     op->count = buffer.data != NULL;
-    int error = post(conn, op);
+    int error = post_op(conn, op);
     op->buffers = NULL; /* the caller's struct outlives `buffer` */
     return error;
 }
 
-/* A region may be missing only from an operation that is wholly empty. */
-static bool names_buffer(const void *mr, size_t offset, size_t len)
+/* A region may be null only if offset and length are both 0. */
+static bool is_valid_buffer_argument(const void *mr, size_t offset, size_t len)
 {
     return mr || (offset == 0 && len == 0);
 }
 
-static inline int access_remote(struct rpma_conn *conn, weft_op *op, int flags,
-                                const struct rpma_mr_local *local, size_t local_offset,
-                                const struct rpma_mr_remote *remote, size_t remote_offset,
-                                size_t len)
+static inline int post_remote_access(struct rpma_conn *conn, weft_op *op, int flags,
+                                     const struct rpma_mr_local *local, size_t local_offset,
+                                     const struct rpma_mr_remote *remote, size_t remote_offset,
+                                     size_t len)
 {
-    if (!conn || !flags || !local != !remote || !names_buffer(local, local_offset, len) ||
-        !names_buffer(remote, remote_offset, len))
+    if (!conn || !flags || !local != !remote ||
+        !is_valid_buffer_argument(local, local_offset, len) ||
+        !is_valid_buffer_argument(remote, remote_offset, len))
         return RPMA_E_INVAL;
     op->remote = mr_remote_at(remote, remote_offset);
-    return transfer(conn, op, local, local_offset, len);
+    return post_with_buffer(conn, op, local, local_offset, len);
 }
 
-static inline int send_message(struct rpma_conn *conn, weft_op *op, int flags,
-                               const struct rpma_mr_local *src, size_t offset, size_t len)
+static inline int post_send(struct rpma_conn *conn, weft_op *op, int flags,
+                            const struct rpma_mr_local *src, size_t offset, size_t len)
 {
-    if (!conn || !flags || !names_buffer(src, offset, len))
+    if (!conn || !flags || !is_valid_buffer_argument(src, offset, len))
         return RPMA_E_INVAL;
     op->flags |= WEFT_DELIVERED;
-    return transfer(conn, op, src, offset, len);
+    return post_with_buffer(conn, op, src, offset, len);
 }
 
 static inline void add_immediate(weft_op *op, uint32_t imm)
@@ -112,7 +120,7 @@ int rpma_read(struct rpma_conn *conn, struct rpma_mr_local *dst, size_t dst_offs
               const void *op_context)
 {
     weft_op op = new_op(WEFT_READ, flags, op_context);
-    return access_remote(conn, &op, flags, dst, dst_offset, src, src_offset, len);
+    return post_remote_access(conn, &op, flags, dst, dst_offset, src, src_offset, len);
 }
 
 int rpma_write(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t dst_offset,
@@ -120,7 +128,7 @@ int rpma_write(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t dst_of
                const void *op_context)
 {
     weft_op op = new_op(WEFT_WRITE, flags, op_context);
-    return access_remote(conn, &op, flags, src, src_offset, dst, dst_offset, len);
+    return post_remote_access(conn, &op, flags, src, src_offset, dst, dst_offset, len);
 }
 
 int rpma_write_with_imm(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t dst_offset,
@@ -129,14 +137,14 @@ int rpma_write_with_imm(struct rpma_conn *conn, struct rpma_mr_remote *dst, size
 {
     weft_op op = new_op(WEFT_WRITE, flags, op_context);
     add_immediate(&op, imm);
-    return access_remote(conn, &op, flags, src, src_offset, dst, dst_offset, len);
+    return post_remote_access(conn, &op, flags, src, src_offset, dst, dst_offset, len);
 }
 
 int rpma_send(struct rpma_conn *conn, const struct rpma_mr_local *src, size_t offset, size_t len,
               int flags, const void *op_context)
 {
     weft_op op = new_op(WEFT_SEND, flags, op_context);
-    return send_message(conn, &op, flags, src, offset, len);
+    return post_send(conn, &op, flags, src, offset, len);
 }
 
 int rpma_send_with_imm(struct rpma_conn *conn, const struct rpma_mr_local *src, size_t offset,
@@ -144,7 +152,7 @@ int rpma_send_with_imm(struct rpma_conn *conn, const struct rpma_mr_local *src, 
 {
     weft_op op = new_op(WEFT_SEND, flags, op_context);
     add_immediate(&op, imm);
-    return send_message(conn, &op, flags, src, offset, len);
+    return post_send(conn, &op, flags, src, offset, len);
 }
 
 int rpma_atomic_write(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t dst_offset,
@@ -160,13 +168,13 @@ int rpma_atomic_write(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t
     if (op.remote.address % RPMA_ATOMIC_WRITE_ALIGNMENT == 0) {
         memcpy(&op.operand, src, sizeof op.operand);
     } else {
-        /* librpma checks only the offset; in a region that is not aligned, it is a plain write. */
+        /* librpma checks only the offset's alignment. In an unaligned region, do a plain write. */
         op.type = WEFT_WRITE;
         op.flags |= WEFT_COPY;
         op.buffers = &unaligned;
         op.count = 1;
     }
-    return post(conn, &op);
+    return post_op(conn, &op);
 }
 
 int rpma_flush(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t dst_offset, size_t len,
@@ -191,10 +199,10 @@ int rpma_flush(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t dst_of
         return FAIL(RPMA_E_NOSUPP, "the target must register this region with "
                                    "RPMA_MR_USAGE_FLUSH_TYPE_VISIBILITY");
     }
-    return post(conn, &op);
+    return post_op(conn, &op);
 }
 
-/* A bad buffer has no length, so the message that comes to it fails as too long. */
+/* mr_bad_buffer has length 0, so a message that meets such a receive fails as too long. */
 static inline weft_op new_receive(const weft_buffer *buffer, const void *op_context)
 {
     return (weft_op){
@@ -208,18 +216,18 @@ static inline weft_op new_receive(const weft_buffer *buffer, const void *op_cont
 int rpma_recv(struct rpma_conn *conn, struct rpma_mr_local *dst, size_t offset, size_t len,
               const void *op_context)
 {
-    if (!conn || !names_buffer(dst, offset, len))
+    if (!conn || !is_valid_buffer_argument(dst, offset, len))
         return RPMA_E_INVAL;
 
     weft_buffer buffer = mr_buffer(dst, offset, len, conn->peer, MR_LOCALLY_WRITABLE);
     weft_op op = new_receive(&buffer, op_context);
-    return post(conn, &op);
+    return post_op(conn, &op);
 }
 
 int rpma_srq_recv(struct rpma_srq *srq, struct rpma_mr_local *dst, size_t offset, size_t len,
                   const void *op_context)
 {
-    if (!srq || !names_buffer(dst, offset, len))
+    if (!srq || !is_valid_buffer_argument(dst, offset, len))
         return RPMA_E_INVAL;
 
     weft_buffer buffer = mr_buffer(dst, offset, len, srq->peer, MR_LOCALLY_WRITABLE);

@@ -3,7 +3,7 @@
 #include "conn.h"
 #include "device.h"
 
-/* A server may be busy with another client; rdma_cm waits about as long for its answer. */
+/* A server may be busy with another client for this long; rdma_cm has a similar timeout. */
 enum { SHORTEST_TIMEOUT_MS = 60 * 1000 };
 
 int rpma_conn_req_new(struct rpma_peer *peer, const char *addr, const char *port,
@@ -30,7 +30,7 @@ int request_from_event(struct rpma_peer *peer, const weft_event *event,
         return error;
     }
     (*req_ptr)->incoming = event->request;
-    conn_keep_private_data(&(*req_ptr)->conn, event->data, event->length);
+    conn_store_private_data(&(*req_ptr)->conn, event->data, event->length);
     return 0;
 }
 
@@ -49,7 +49,7 @@ int rpma_conn_req_delete(struct rpma_conn_req **req_ptr)
     return rpma_conn_delete(&conn);
 }
 
-static int send_or_accept(struct rpma_conn_req *req, const void *data, size_t length)
+static int connect_or_accept(struct rpma_conn_req *req, const void *data, size_t length)
 {
     int64_t timeout_ms =
         req->timeout_ms > SHORTEST_TIMEOUT_MS ? req->timeout_ms : SHORTEST_TIMEOUT_MS;
@@ -74,9 +74,9 @@ int rpma_conn_req_connect(struct rpma_conn_req **req_ptr,
 
     int error = RPMA_E_INVAL;
     if (conn_ptr && !pdata)
-        error = send_or_accept(req, NULL, 0);
+        error = connect_or_accept(req, NULL, 0);
     else if (conn_ptr && pdata->ptr && pdata->len)
-        error = send_or_accept(req, pdata->ptr, pdata->len);
+        error = connect_or_accept(req, pdata->ptr, pdata->len);
     if (error) {
         rpma_conn_req_delete(req_ptr);
         return error;

@@ -6,9 +6,9 @@
 
 #include <stdlib.h>
 
-void srq_release(struct rpma_srq *srq)
+void srq_unref(struct rpma_srq *srq)
 {
-    if (--srq->holders)
+    if (--srq->refs)
         return;
     if (srq->pool)
         weft_pool_close(srq->pool);
@@ -17,7 +17,7 @@ void srq_release(struct rpma_srq *srq)
     free(srq);
 }
 
-static int open_queues(struct rpma_srq *srq, const struct rpma_srq_cfg *cfg)
+static int srq_open_queues(struct rpma_srq *srq, const struct rpma_srq_cfg *cfg)
 {
     int status = weft_pool_open(srq->peer->context, NULL, &srq->pool);
     if (status < 0)
@@ -36,13 +36,13 @@ int rpma_srq_new(struct rpma_peer *peer, struct rpma_srq_cfg *cfg, struct rpma_s
     if (!srq)
         return RPMA_E_NOMEM;
 
-    *srq = (struct rpma_srq){ .peer = peer, .holders = 1 };
-    int error = open_queues(srq, cfg ? cfg : &default_srq_cfg);
+    *srq = (struct rpma_srq){ .peer = peer, .refs = 1 };
+    int error = srq_open_queues(srq, cfg ? cfg : &default_srq_cfg);
     if (error) {
-        srq_release(srq);
+        srq_unref(srq);
         return error;
     }
-    peer_hold(peer);
+    peer_ref(peer);
     *srq_ptr = srq;
     return 0;
 }
@@ -60,12 +60,12 @@ int rpma_srq_delete(struct rpma_srq **srq_ptr)
     int error = peer_lock(peer);
     if (error)
         return error;
-    if (srq->holders > 1)
+    if (srq->refs > 1)
         error = FAIL(RPMA_E_PROVIDER, "connections still use the shared receive queue; "
                                       "it lasts until they are deleted");
-    srq_release(srq);
+    srq_unref(srq);
     peer_unlock(peer);
-    peer_release(peer);
+    peer_unref(peer);
     return error;
 }
 

@@ -6,8 +6,8 @@
  * allows it. A function that frees an object takes the address of its pointer, clears the pointer,
  * and succeeds if it was null already. Every function is thread-safe.
  *
- * Descriptors belong to the library: poll them, but do not read or close them. Setting O_NONBLOCK
- * on one makes the function that takes its events return at once when there is none.
+ * File descriptors belong to the library: poll them, but do not read or close them. With O_NONBLOCK
+ * set on a descriptor, the function that takes its events returns at once if there is no event.
  */
 #ifndef LIBRPMA_H
 #define LIBRPMA_H 1
@@ -56,24 +56,27 @@ enum rpma_util_ibv_context_type {
     RPMA_UTIL_IBV_CONTEXT_REMOTE /* this host has a route to the address */
 };
 
-/* Gives a context for rpma_peer_new(). It stands in for a device; never close it. */
+/* Gives a context for rpma_peer_new(). It is a stand-in for a real device's; never close it. */
 int rpma_utils_get_ibv_context(const char *addr, enum rpma_util_ibv_context_type type,
                                struct ibv_context **ibv_ctx_ptr);
 
-/* 1 for the stand-in; for a context that the program opened, what its device says. */
+/* Gives 1 for a stand-in context. For a context that the program opened, queries the device. */
 int rpma_utils_ibv_context_is_odp_capable(struct ibv_context *ibv_ctx, int *is_odp_capable);
 
 /*
  * A peer owns regions, endpoints and connections, and has a thread that serves remote access. A
- * context from ibv_open_device() selects the RDMA device, in place of WEFT_DEVICE. One from
- * rpma_utils_get_ibv_context() selects that of its address, unless WEFT_DEVICE is set.
+ * context from ibv_open_device() selects the RDMA device, in place of WEFT_DEVICE. A context from
+ * rpma_utils_get_ibv_context() selects the device of its address, unless WEFT_DEVICE is set.
  */
 int rpma_peer_new(struct ibv_context *ibv_ctx, struct rpma_peer **peer_ptr);
 
 /* RPMA_E_PROVIDER if regions, connections or shared receive queues remain; they keep working. */
 int rpma_peer_delete(struct rpma_peer **peer_ptr);
 
-/* What a target tells initiators about itself. Direct write to pmem is off by default. */
+/*
+ * A peer configuration tells initiators whether a target supports direct write to pmem. The default
+ * is that it does not.
+ */
 int rpma_peer_cfg_new(struct rpma_peer_cfg **pcfg_ptr);
 int rpma_peer_cfg_delete(struct rpma_peer_cfg **pcfg_ptr);
 int rpma_peer_cfg_set_direct_write_to_pmem(struct rpma_peer_cfg *pcfg, bool supported);
@@ -107,7 +110,7 @@ int rpma_mr_get_size(const struct rpma_mr_local *mr, size_t *size);
 /* Checks the range; the advice itself has no effect. */
 int rpma_mr_advise(struct rpma_mr_local *mr, size_t offset, size_t len, int advice, uint32_t flags);
 
-/* A descriptor is what the other side needs to reach a region, in a form fit for the network. */
+/* A descriptor is a region's address, size and key, serialised for sending to the other side. */
 int rpma_mr_get_descriptor_size(const struct rpma_mr_local *mr, size_t *desc_size);
 int rpma_mr_get_descriptor(const struct rpma_mr_local *mr, void *desc);
 int rpma_mr_remote_from_descriptor(const void *desc, size_t desc_size,
@@ -166,15 +169,15 @@ int rpma_conn_cfg_get_compl_channel(const struct rpma_conn_cfg *cfg, bool *share
 int rpma_conn_cfg_set_srq(struct rpma_conn_cfg *cfg, struct rpma_srq *srq);
 int rpma_conn_cfg_get_srq(const struct rpma_conn_cfg *cfg, struct rpma_srq **srq);
 
-/* A request waits this long for its answer, and at least a minute. */
+/* How long a connection request waits for the other side. Less than a minute counts as a minute. */
 int rpma_conn_cfg_set_timeout(struct rpma_conn_cfg *cfg, int timeout_ms);
 int rpma_conn_cfg_get_timeout(const struct rpma_conn_cfg *cfg, int *timeout_ms);
 
 /* ---- Making connections ---- */
 
 /*
- * When received, it lives as long as its connection. Over verbs it is padded with zeroes, which
- * `len` counts; otherwise `ptr` is null if none was sent.
+ * Received private data stay valid as long as their connection. Over verbs they are padded with
+ * zeroes, which `len` includes. Over other transports, `ptr` is null if no data were sent.
  */
 struct rpma_conn_private_data {
     void *ptr;
@@ -187,7 +190,10 @@ int rpma_ep_listen(struct rpma_peer *peer, const char *addr, const char *port,
 /* Rejects the requests that have not been taken. Connections live on. */
 int rpma_ep_shutdown(struct rpma_ep **ep_ptr);
 
-/* Waits for an incoming request, or gives RPMA_E_NO_EVENT. A null `cfg` means the defaults. */
+/*
+ * Waits for an incoming request; gives RPMA_E_NO_EVENT instead if the descriptor is non-blocking. A
+ * null `cfg` means the defaults.
+ */
 int rpma_ep_next_conn_req(struct rpma_ep *ep, const struct rpma_conn_cfg *cfg,
                           struct rpma_conn_req **req_ptr);
 int rpma_ep_get_fd(const struct rpma_ep *ep, int *fd);
@@ -226,7 +232,7 @@ enum rpma_conn_event {
 
 const char *rpma_utils_conn_event_2str(enum rpma_conn_event conn_event);
 
-/* Waits for an event, or gives RPMA_E_NO_EVENT. */
+/* Waits for an event; gives RPMA_E_NO_EVENT instead if the descriptor is non-blocking. */
 int rpma_conn_next_event(struct rpma_conn *conn, enum rpma_conn_event *event);
 int rpma_conn_get_event_fd(const struct rpma_conn *conn, int *fd);
 
@@ -235,13 +241,13 @@ int rpma_conn_get_private_data(const struct rpma_conn *conn, struct rpma_conn_pr
 /* The `qp_num` of the connection's completions. */
 int rpma_conn_get_qp_num(const struct rpma_conn *conn, uint32_t *qp_num);
 
-/* A persistent flush needs settings with direct write to pmem to have been applied. */
+/* Before a persistent flush, apply a peer configuration that has direct write to pmem. */
 int rpma_conn_apply_remote_peer_cfg(struct rpma_conn *conn, const struct rpma_peer_cfg *pcfg);
 
-/* Closes once what was sent has arrived. Unused receives complete with IBV_WC_WR_FLUSH_ERR. */
+/* Closes after posted sends have arrived. Unused receives complete with IBV_WC_WR_FLUSH_ERR. */
 int rpma_conn_disconnect(struct rpma_conn *conn);
 
-/* Lets a disconnect that is under way finish first. */
+/* If a disconnect is in progress, waits for it to finish first. */
 int rpma_conn_delete(struct rpma_conn **conn_ptr);
 
 /* ---- Operations ---- */
@@ -262,7 +268,7 @@ int rpma_write(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t dst_of
                const struct rpma_mr_local *src, size_t src_offset, size_t len, int flags,
                const void *op_context);
 
-/* Uses up one of the target's receives, whose `imm_data` is `imm` in network byte order. */
+/* Also consumes a receive at the target, whose `imm_data` is `imm` in network byte order. */
 int rpma_write_with_imm(struct rpma_conn *conn, struct rpma_mr_remote *dst, size_t dst_offset,
                         const struct rpma_mr_local *src, size_t src_offset, size_t len, int flags,
                         uint32_t imm, const void *op_context);
@@ -298,7 +304,7 @@ int rpma_recv(struct rpma_conn *conn, struct rpma_mr_local *dst, size_t offset, 
 
 int rpma_conn_get_cq(const struct rpma_conn *conn, struct rpma_cq **cq_ptr);
 
-/* Gives null if the connection has no completion queue for receives alone. */
+/* Gives null if the connection has no separate completion queue for receives. */
 int rpma_conn_get_rcq(const struct rpma_conn *conn, struct rpma_cq **rcq_ptr);
 
 /*
@@ -308,9 +314,10 @@ int rpma_conn_get_rcq(const struct rpma_conn *conn, struct rpma_cq **rcq_ptr);
 int rpma_cq_get_wc(struct rpma_cq *cq, int num_entries, struct ibv_wc *wc, int *num_entries_got);
 
 /*
- * Waits for a completion event, or gives RPMA_E_NO_COMPLETION. One event can stand for several
- * completions, and for ones that were taken already: after a wait, take all that there are.
- * RPMA_E_SHARED_CHANNEL if the connection's channel is shared.
+ * Waits for a completion event. Gives RPMA_E_NO_COMPLETION if the wait fails, or if the descriptor
+ * is non-blocking and has no event. One event can stand for several completions, including ones
+ * already taken, so drain the queue after each wait. RPMA_E_SHARED_CHANNEL if the connection's
+ * channel is shared.
  */
 int rpma_cq_wait(struct rpma_cq *cq);
 int rpma_cq_get_fd(const struct rpma_cq *cq, int *fd);
@@ -345,11 +352,11 @@ enum rpma_log_threshold {
 int rpma_log_set_threshold(enum rpma_log_threshold threshold, enum rpma_log_level level);
 int rpma_log_get_threshold(enum rpma_log_threshold threshold, enum rpma_log_level *level);
 
-/* Takes a printf format, and runs on the thread whose call has something to say. */
+/* Takes a printf format. Runs on the thread whose call logs the message. */
 typedef void rpma_log_function(enum rpma_log_level level, const char *file_name, const int line_no,
                                const char *function_name, const char *message_format, ...);
 
-#define RPMA_LOG_USE_DEFAULT_FUNCTION (NULL) /* which writes to syslog */
+#define RPMA_LOG_USE_DEFAULT_FUNCTION (NULL) /* logs to syslog */
 
 int rpma_log_set_function(rpma_log_function *log_function);
 
