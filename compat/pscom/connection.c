@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The life of a connection, from opening to freeing. handshake.c does the connecting. */
+/*
+ * Creates, ends and frees connections. Any layer above may end a connection, so ending only fails
+ * requests and frees buffers; it starts no I/O.
+ */
 #include "connection.h"
 
 #include <errno.h>
 #include <stdlib.h>
 
 #include "log.h"
-#include "settings.h"
 
 struct connection *connection_create(struct sock *sock)
 {
@@ -17,14 +19,14 @@ struct connection *connection_create(struct sock *sock)
     if (!con)
         return NULL;
     con->id = ++last_id;
-    con->holds = 1;
+    con->refs = 1;
     con->public.socket = &sock->public;
     con->public.state = PSCOM_CON_STATE_CLOSED;
     con->public.userdata_size = user_size;
     TAILQ_INIT(&con->backlog);
     TAILQ_INIT(&con->sending);
-    TAILQ_INIT(&con->asking);
-    TAILQ_INIT(&con->audience.receives);
+    TAILQ_INIT(&con->awaiting_response);
+    TAILQ_INIT(&con->recv_queue.receives);
     TAILQ_INIT(&con->unexpected);
     TAILQ_INIT(&con->input.matched);
     STAILQ_INIT(&con->input.arriving);
@@ -45,29 +47,29 @@ pscom_connection_t *pscom_open_connection(pscom_socket_t *socket)
     return con ? &con->public : NULL;
 }
 
-pscom_con_info_t connection_local_info(const struct connection *con)
+/* Fails the messages in flight, whose buffers Weft no longer uses. Whole parked messages stay. */
+static void stop_receiving(struct connection *con)
 {
-    pscom_con_info_t info = { 0 };
+    struct input *input = &con->input;
+    struct message *last = TAILQ_LAST(&input->parked, messages);
 
-    if (con->public.socket)
-        info = con->public.socket->local_con_info;
-    info.id = (void *)(uintptr_t)con->id;
-    return info;
-}
-
-/* Closing waits until the peer has read everything; pscom_close_socket() sets the limit. */
-int connection_attach(struct connection *con, bool may_use_adapter)
-{
-    weft_conn_options options = { .size = sizeof options,
-                                  .user = con,
-                                  .close_timeout_us = WEFT_FOREVER };
-
-    connection_detach(con);
-    int status = may_use_adapter ? inbox_start(con) : arrival_open_pool();
-    if (status < 0)
-        return status;
-    options.pool = may_use_adapter ? NULL : library.pool;
-    return weft_conn_open(library.queue, &options, &con->conn);
+    if (last && last->split) {
+        parked_remove(last);
+        message_destroy(last);
+    }
+    split_data_end(con, false);
+    request_fail_all(&input->matched);
+    while (!STAILQ_EMPTY(&input->arriving))
+        message_end(arriving_pop(input), false);
+    input->staged_bytes = 0;
+    input->unplaced_length = 0;
+    input->has_data_buffer = false;
+    input->throttled = false;
+    if (input->bounce)
+        free(input->bounce->scratch);
+    free(input->bounce);
+    input->bounce = NULL;
+    blocked_update(con);
 }
 
 void connection_detach(struct connection *con)
@@ -75,24 +77,12 @@ void connection_detach(struct connection *con)
     if (con->conn)
         weft_conn_close(con->conn);
     con->conn = NULL;
-    input_stop(con);
-}
-
-void connection_establish(struct connection *con, pscom_con_type_t type, const char *how)
-{
-    con->phase = PHASE_OPEN;
-    con->public.type = type;
-    con->public.state = con->released ? PSCOM_CON_STATE_CLOSING : PSCOM_CON_STATE_RW;
-    log_line(settings.log_connections ? LOG_ALWAYS : LOG_INFO, "%s %s via %s", how,
-             pscom_con_str(&con->public), pscom_con_type_str(type));
-    library_announce();
-    input_listen(con);
-    send_backlog(con);
+    stop_receiving(con);
 }
 
 /* ---- Callbacks ---- */
 
-static void report_accept(struct task *task)
+static void call_con_accept(struct task *task)
 {
     struct connection *con = OWNER_OF(task, struct connection, accept_task);
     pscom_socket_t *socket = con->released ? NULL : con->public.socket;
@@ -105,12 +95,12 @@ static void report_accept(struct task *task)
     }
 }
 
-void connection_offer(struct connection *con)
+void connection_report_accept(struct connection *con)
 {
-    library_defer(&con->accept_task, report_accept);
+    library_defer(&con->accept_task, call_con_accept);
 }
 
-static void report_error(struct task *task)
+static void call_con_error(struct task *task)
 {
     struct connection *con = OWNER_OF(task, struct connection, error_task);
     pscom_socket_t *socket = con->released ? NULL : con->public.socket;
@@ -126,35 +116,31 @@ static void report_error(struct task *task)
 
 /* ---- Ending ---- */
 
-static void leave_list(struct connection *con)
+void connection_unref(struct connection *con)
 {
-    struct sock *sock = sock_of(con->public.socket);
-    struct connections *list = sock ? &sock->connections : &library.orphans;
-    TAILQ_REMOVE(list, con, link);
-}
-
-void connection_drop(struct connection *con)
-{
-    if (--con->holds == 0)
+    if (--con->refs == 0)
         free(con);
 }
 
-static void drop_programs_hold(struct task *task)
+/* A thread that polls without the lock may hold events that point to the connection. */
+static void drop_program_reference(struct task *task)
 {
     if (library.polling)
         STAILQ_INSERT_TAIL(&library.after_poll, task, link);
     else
-        connection_drop(OWNER_OF(task, struct connection, release_task));
+        connection_unref(OWNER_OF(task, struct connection, release_task));
 }
 
-/* As a task, so that the callbacks of its last requests still find it. */
-static void retire(struct connection *con)
+void connection_retire(struct connection *con)
 {
-    leave_list(con);
-    library_defer(&con->release_task, drop_programs_hold);
+    struct sock *sock = sock_of(con->public.socket);
+    struct connections *list = sock ? &sock->connections : &library.orphans;
+
+    TAILQ_REMOVE(list, con, link);
+    library_defer(&con->release_task, drop_program_reference);
 }
 
-static void stop_sending(struct connection *con)
+static void detach_and_fail_sends(struct connection *con)
 {
     connection_detach(con);
     request_fail_all(&con->sending);
@@ -169,14 +155,14 @@ void connection_end(struct connection *con, pscom_op_t operation, pscom_err_t er
     con->public.state = PSCOM_CON_STATE_CLOSED;
     con->failed_operation = operation;
     con->error = error;
-    stop_sending(con);
-    input_drop_parked(con);
-    request_fail_all(&con->audience.receives);
-    request_fail_all(&con->asking);
+    detach_and_fail_sends(con);
+    parked_drop_all(con);
+    request_fail_all(&con->recv_queue.receives);
+    request_fail_all(&con->awaiting_response);
     if (con->released)
-        retire(con);
+        connection_retire(con);
     else
-        library_defer(&con->error_task, report_error);
+        library_defer(&con->error_task, call_con_error);
 }
 
 static void log_failure(struct connection *con, enum log_level level, const char *why)
@@ -192,9 +178,9 @@ void connection_break(struct connection *con, const char *why)
     connection_end(con, PSCOM_OP_RW, PSCOM_ERR_IOERROR);
 }
 
-void connection_on_closed(struct connection *con, int status)
+void connection_mark_lost(struct connection *con, int status)
 {
-    /* An abort is a close that left messages unread, which is in order here. */
+    /* WEFT_E_ABORTED means that the peer closed with messages unread, which pscom allows. */
     bool orderly = status == WEFT_OK || status == WEFT_E_ABORTED;
     weft_conn_info info = { .size = sizeof info };
 
@@ -202,48 +188,7 @@ void connection_on_closed(struct connection *con, int status)
         log_failure(con, con->released ? LOG_INFO : LOG_ERROR, info.reason);
     con->phase = PHASE_LOST;
     con->error = orderly ? PSCOM_ERR_EOF : PSCOM_ERR_IOERROR;
-    stop_sending(con);
-    input_unpark(con);
-}
-
-void connection_release(struct connection *con)
-{
-    if (con->released)
-        return;
-    con->released = true;
-    input_drop_parked(con);
-    input_drop_unexpected(con);
-    request_fail_all(&con->audience.receives);
-    library_announce();
-
-    bool has_work = con->conn && (con->phase == PHASE_OPEN || !TAILQ_EMPTY(&con->backlog));
-    if (con->phase == PHASE_ENDED) {
-        retire(con);
-    } else if (!has_work) {
-        connection_end(con, PSCOM_OP_READ, PSCOM_ERR_EOF);
-    } else {
-        con->public.state = PSCOM_CON_STATE_CLOSING;
-        input_listen(con);
-        send_backlog(con);
-    }
-}
-
-void connection_orphan(struct connection *con)
-{
-    input_drop_unexpected(con);
-    request_fail_all(&con->audience.receives);
-    leave_list(con);
-    con->public.socket = NULL;
-    TAILQ_INSERT_TAIL(&library.orphans, con, link);
-}
-
-void pscom_close_connection(pscom_connection_t *connection)
-{
-    if (!connection)
-        return;
-    library_lock();
-    connection_release(connection_of(connection));
-    library_leave();
+    detach_and_fail_sends(con);
 }
 
 pscom_connection_t *pscom_get_next_connection(pscom_socket_t *socket, pscom_connection_t *con)

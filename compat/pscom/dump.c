@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Reports on the library's state, for people. */
+/* The pscom_dump_*() functions, which print the library's state for debugging. */
 #include <inttypes.h>
 
 #include "connection.h"
@@ -28,7 +28,7 @@ static void dump_connection(FILE *out, struct connection *con)
             pscom_con_type_str(con->public.type), pscom_con_state_str(con->public.state));
     fprintf(out, "    %zu sends, %zu receives, %zu remote reads, %zu unreceived messages\n",
             count_requests(&con->backlog) + count_requests(&con->sending),
-            count_requests(&con->audience.receives), count_requests(&con->asking),
+            count_requests(&con->recv_queue.receives), count_requests(&con->awaiting_response),
             count_messages(&con->unexpected) + count_messages(&con->input.parked));
     if (con->conn && weft_conn_query(con->conn, &info) == 0 && *info.why)
         fprintf(out, "    %s: %s\n", info.transport, info.why);
@@ -60,7 +60,7 @@ void pscom_dump_info(FILE *out)
         fprintf(out, "socket %s: %s, %zu receives from any source\n",
                 pscom_con_info_str(&sock->public.local_con_info),
                 sock->accepting ? "listening" : "not listening",
-                count_requests(&sock->audience.receives));
+                count_requests(&sock->recv_queue.receives));
         for (struct connection *con = TAILQ_FIRST(&sock->connections); con;
              con = TAILQ_NEXT(con, link))
             dump_connection(out, con);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Endpoint strings, and the hosts and ports in them. */
+/* Parses and formats endpoint strings, host names and ports. */
 #include "endpoint.h"
 
 #include <arpa/inet.h>
@@ -9,7 +9,7 @@
 
 #include "address.h"
 
-static int invalid(void)
+static int fail_invalid(void)
 {
     errno = EINVAL;
     return -1;
@@ -23,13 +23,13 @@ int pscom_atoport(const char *service, const char *proto)
     long number = strtol(service ? service : "", &end, 0);
 
     if (!*end)
-        return number >= 0 && number <= UINT16_MAX ? htons((uint16_t)number) : invalid();
+        return number >= 0 && number <= UINT16_MAX ? htons((uint16_t)number) : fail_invalid();
 
     struct servent entry, *found = NULL;
     char strings[1024];
     if (proto)
         getservbyname_r(service, proto, &entry, strings, sizeof strings, &found);
-    return found ? found->s_port : invalid();
+    return found ? found->s_port : fail_invalid();
 }
 
 int pscom_atoaddr(const char *address, struct in_addr *addr)
@@ -38,7 +38,7 @@ int pscom_atoaddr(const char *address, struct in_addr *addr)
 
     if (!addr || address_resolve(address ? address : "127.0.0.1", NULL, &found) != 0 ||
         found.ss_family != AF_INET)
-        return invalid();
+        return fail_invalid();
     *addr = ((struct sockaddr_in *)&found)->sin_addr;
     return 0;
 }
@@ -50,7 +50,7 @@ int pscom_ascii_to_sockaddr_in(const char *host, const char *port, const char *p
     int number = host && port && protocol ? pscom_atoport(port, protocol) : -1;
 
     if (number < 0 || pscom_atoaddr(host, &result.sin_addr) < 0)
-        return invalid();
+        return fail_invalid();
     result.sin_port = (in_port_t)number;
     if (addr)
         *addr = result;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The API's helpers that read and write a descriptor in full. */
+/* pscom_readall() and pscom_writeall(), which repeat a read or write until it is complete. */
 #include <errno.h>
 #include <poll.h>
 #include <pscom.h>

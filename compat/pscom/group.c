@@ -13,7 +13,7 @@ struct PSCOM_group {
 
 enum { MAX_CHILDREN = 32 };
 
-static pscom_group_t *find(struct sock *sock, uint32_t id)
+static pscom_group_t *find_group(struct sock *sock, uint32_t id)
 {
     pscom_group_t *group = LIST_FIRST(&sock->groups);
     while (group && group->id != id)
@@ -45,7 +45,7 @@ pscom_group_t *pscom_group_open(pscom_socket_t *socket, uint32_t group_id, uint3
     memcpy(group->members, connections, members);
 
     library_lock();
-    bool unique = !find(sock_of(socket), group_id);
+    bool unique = !find_group(sock_of(socket), group_id);
     if (unique)
         LIST_INSERT_HEAD(&sock_of(socket)->groups, group, link);
     library_unlock();
@@ -76,7 +76,7 @@ void group_detach_all(struct sock *sock)
 pscom_group_t *pscom_group_find(pscom_socket_t *socket, uint32_t group_id)
 {
     library_lock();
-    pscom_group_t *group = socket ? find(sock_of(socket), group_id) : NULL;
+    pscom_group_t *group = socket ? find_group(sock_of(socket), group_id) : NULL;
     library_unlock();
     return group;
 }
@@ -97,8 +97,10 @@ static int is_for_group(pscom_request_t *request, pscom_connection_t *connection
     return header->xheader_len >= sizeof *sent && sent->group_id == request->xheader.bcast.group_id;
 }
 
-/* A request like `model`, for the member that is `distance` ranks further on. Null after a log
- * line. */
+/*
+ * Creates a copy of `model` for the member `distance` ranks after this one, modulo the group's
+ * size. Logs and returns null if out of memory.
+ */
 static struct request *create_step(const pscom_group_t *group, const pscom_request_t *model,
                                    uint64_t distance)
 {
@@ -121,7 +123,7 @@ static struct request *send_step(const pscom_group_t *group, const pscom_request
     return step;
 }
 
-/* Returns the state bits that tell of a failure. */
+/* Waits for a step and frees it. Returns its ERROR and TRUNCATED bits. */
 static pscom_req_state_t end_step(struct request *step)
 {
     if (!step)
@@ -133,14 +135,17 @@ static pscom_req_state_t end_step(struct request *step)
     return bits;
 }
 
-/* Receives into `model`. A member passes on another's failure, so that nobody waits for ever. */
+/*
+ * Receives into `model` from the member `distance` ranks before this one. A nonzero bcast_arg1
+ * reports a failure to the following members, so that none waits for ever.
+ */
 static pscom_req_state_t receive_step(const pscom_group_t *group, pscom_request_t *model,
                                       uint64_t distance, enum message_type type)
 {
     struct request *step = create_step(group, model, group->size - distance);
 
     if (step) {
-        match_post(step, type);
+        receive_post(step, type);
         request_wait(step);
         model->header = step->public.header;
         memcpy(&model->xheader, &step->public.xheader, model->xheader_len);
@@ -153,7 +158,7 @@ static pscom_req_state_t receive_step(const pscom_group_t *group, pscom_request_
 
 /* ---- Broadcast ---- */
 
-static pscom_req_state_t broadcast(const pscom_group_t *group, pscom_request_t *request)
+static pscom_req_state_t broadcast_down_tree(const pscom_group_t *group, pscom_request_t *request)
 {
     uint32_t root = request->xheader.bcast.bcast_root;
     uint64_t place = ((uint64_t)group->rank + group->size - root) % group->size;
@@ -161,7 +166,10 @@ static pscom_req_state_t broadcast(const pscom_group_t *group, pscom_request_t *
     size_t count = 0;
     pscom_req_state_t bits = 0;
 
-    /* The lowest bit of a member's place is the distance to its parent; its children are nearer. */
+    /*
+     * `place` is the rank relative to the root. Its lowest set bit is the distance to the parent,
+     * and each lower power of two is the distance to a child.
+     */
     uint64_t reach = place ? place & -place : UINT64_C(1) << MAX_CHILDREN;
     size_t room = request->data_len;
     request->xheader.bcast.bcast_arg1 = 0;
@@ -188,18 +196,18 @@ static bool can_broadcast(const pscom_group_t *group, const pscom_request_t *req
     return false;
 }
 
-/* False if it was refused. */
+/* False if the request was refused. */
 static bool run_broadcast(const pscom_group_t *group, struct request *request)
 {
     pscom_request_t *public = &request->public;
 
     request_set_state(request, PSCOM_REQ_STATE_RECV_REQUEST | PSCOM_REQ_STATE_POSTED);
-    if (!can_broadcast(group, public) || !request_is_sound(request)) {
-        public->connection = NULL; /* a broadcast has none, so this one may be stale */
-        refuse(request);
+    if (!can_broadcast(group, public) || !request_is_valid(request)) {
+        public->connection = NULL; /* unused by a broadcast, so it may be stale */
+        refuse_request(request);
         return false;
     }
-    pscom_req_state_t bits = broadcast(group, public);
+    pscom_req_state_t bits = broadcast_down_tree(group, public);
     if (bits)
         log_line(LOG_ERROR,
                  "a broadcast in group %u failed: a member has gone, or has too short a "
@@ -233,14 +241,14 @@ void pscom_bcast(pscom_group_t *group, unsigned bcast_root, void *xheader, size_
     public->xheader.bcast.bcast_root = bcast_root;
     public->data = data;
     public->data_len = data_len;
-    copy(user, xheader, length);
+    copy_bytes(user, xheader, length);
 
     library_lock();
     if (!run_broadcast(group, request))
-        refusal_escalate(); /* the program cannot see this request */
+        refusal_escalate(); /* the request is internal, so its error is invisible */
     library_leave();
     if (group && bcast_root != group->rank)
-        copy(xheader, user, length);
+        copy_bytes(xheader, user, length);
     request_destroy(request);
 }
 

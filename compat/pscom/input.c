@@ -1,113 +1,50 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A connection's messages once they have arrived: parking, and landing the data of split ones. */
+/*
+ * Handles completed receives: parks messages, delivers them to requests, and posts the buffers for
+ * the data of split messages.
+ */
 #include <stdlib.h>
 
 #include "connection.h"
-#include "settings.h"
 
-/* Like a socket's buffer, this keeps the last words of a peer that dies. */
-enum { MAX_PARKED_BYTES = 256 * 1024 };
-
-static bool is_waiting(const struct audience *audience)
+void input_schedule_retry(struct connection *con)
 {
-    return !TAILQ_EMPTY(&audience->receives) || audience->probes;
-}
-
-bool input_is_wanted(struct connection *con)
-{
-    return is_waiting(&con->audience) || is_waiting(&sock_of(con->public.socket)->audience) ||
-           is_waiting(&library.audience) || !TAILQ_EMPTY(&con->asking) ||
-           settings.unexpected_receives;
-}
-
-static void set_waiting(struct connection *con, bool waiting)
-{
-    if (waiting && !con->input.waiting)
-        TAILQ_INSERT_TAIL(&library.waiting, con, waiting_link);
-    else if (!waiting && con->input.waiting)
-        TAILQ_REMOVE(&library.waiting, con, waiting_link);
-    con->input.waiting = waiting;
-}
-
-/* Whether an unexpected message has no buffer for its data yet. */
-static bool lacks_buffer(const struct input *input)
-{
-    return input->stage == DATA_DUE && input->message && input->message->queued;
-}
-
-static void update_waiting(struct connection *con)
-{
-    set_waiting(con, !TAILQ_EMPTY(&con->input.parked) || lacks_buffer(&con->input));
-}
-
-void input_wanted(struct connection *con)
-{
-    if (!con->input.waiting)
+    if (!con->input.blocked)
         return;
-    library.review_waiting = true;
-    library_announce();
+    library.retry_blocked = true;
+    library_notify();
 }
 
-/* If so, the next message waits for the next progress: the callback may still change memory. */
-static bool has_callback(const pscom_header_net_t *header)
+void input_resume(struct connection *con)
 {
-    return header->msg_type > MESSAGE_ANSWER;
-}
-
-/* ---- Receiving ---- */
-
-bool input_is_full(const struct input *input)
-{
-    return input->parked_bytes + input->undecided_bytes >= MAX_PARKED_BYTES;
-}
-
-void input_listen(struct connection *con)
-{
-    if (con->input.inboxes) {
-        inbox_listen(con);
-    } else if (con->input.held_up && !input_is_full(&con->input)) {
-        con->input.held_up = false;
-        __atomic_store_n(&library.ask_again, true, __ATOMIC_RELAXED);
-        library_announce();
+    if (con->input.bounce) {
+        bounce_refill(con);
+    } else if (con->input.throttled && !input_is_full(&con->input)) {
+        con->input.throttled = false;
+        __atomic_store_n(&library.retry_placement, true, __ATOMIC_RELAXED);
+        library_notify();
     }
-}
-
-void input_on_receive(struct connection *con, const weft_event *event)
-{
-    if (event->status != WEFT_OK)
-        return; /* the final event follows */
-    if (con->input.inboxes)
-        inbox_on_receive(con, event);
-    else
-        arrival_end(con, event->id);
 }
 
 /* ---- The data of a split message ---- */
 
-/* They land from now on, even if the program makes no further call. */
-static NOINLINE void post_data(struct connection *con, void *data, size_t room)
+/* Gives Weft the buffer for a split message's data, which then arrive without any further call. */
+static NOINLINE void post_split_data(struct connection *con, void *data, size_t room)
 {
     struct input *input = &con->input;
 
-    input->stage = DATA_LANDING;
-    update_waiting(con);
-    if (input->inboxes) {
-        inbox_post_data(con, data, room);
+    input->stage = DATA_IN_FLIGHT;
+    blocked_update(con);
+    if (input->bounce) {
+        bounce_post_data(con, data, room);
         return;
     }
-    input->target = (weft_buffer){ .data = data, .length = room };
-    __atomic_store_n(&input->has_target, true, __ATOMIC_RELEASE); /* publishes `target` */
+    input->data_buffer = (weft_buffer){ .data = data, .length = room };
+    __atomic_store_n(&input->has_data_buffer, true, __ATOMIC_RELEASE); /* publishes `data_buffer` */
     if (library.matching)
-        __atomic_store_n(&library.ask_again, true, __ATOMIC_RELAXED);
+        __atomic_store_n(&library.retry_placement, true, __ATOMIC_RELAXED);
     else
         weft_pool_post(library.pool, NULL, 0);
-}
-
-void input_land(struct connection *con, struct request *request)
-{
-    con->input.message = NULL;
-    con->input.request = request;
-    post_data(con, request->public.data, request->public.data_len);
 }
 
 static void buffer_unexpected(struct connection *con)
@@ -116,64 +53,65 @@ static void buffer_unexpected(struct connection *con)
 
     message->data = malloc(con->input.length);
     if (message->data)
-        post_data(con, message->data, con->input.length);
+        post_split_data(con, message->data, con->input.length);
     else
         connection_break(con, "no memory for a message that has no receive");
 }
 
-void input_end_data(struct connection *con, bool arrived)
-{
-    struct input *input = &con->input;
+/* ---- Delivering messages ---- */
 
-    if (input->request) {
-        library.review_waiting |= has_callback(&input->request->public.header);
-        request_complete(input->request, arrived ? 0 : PSCOM_REQ_STATE_ERROR);
+void input_deliver(struct request *request, struct connection *con,
+                   const pscom_header_net_t *header, const void *data)
+{
+    if (data) {
+        request_deliver(request, con, header, data);
+        return;
     }
-    if (input->message)
-        message_end(input->message, arrived);
-    input->stage = DATA_NONE;
-    input->request = NULL;
-    input->message = NULL;
+    request_begin_receive(request, con, header);
+    con->input.message = NULL;
+    con->input.request = request;
+    post_split_data(con, request->public.data, request->public.data_len);
 }
 
-/* ---- Passing messages on ---- */
-
-static struct request *take_asker(struct connection *con)
+static struct request *take_requester(struct connection *con)
 {
-    struct request *asker = TAILQ_FIRST(&con->asking);
-    if (asker)
-        TAILQ_REMOVE(&con->asking, asker, link);
+    struct request *requester = TAILQ_FIRST(&con->awaiting_response);
+    if (requester)
+        TAILQ_REMOVE(&con->awaiting_response, requester, link);
     else
         connection_break(con, "the peer sent an answer that nothing asked for");
-    return asker;
+    return requester;
 }
 
-/* True if the message is dealt with; otherwise it is unexpected. */
-static bool deliver(struct connection *con, pscom_header_net_t *header, const void *data)
+/* False if no receive matches the message, which is then unexpected. */
+static bool route_message(struct connection *con, pscom_header_net_t *header, const void *data)
 {
-    bool matched = header->msg_type < MESSAGE_ANSWER;
-    struct request *request = matched                              ? match_arrival(con, header)
-                              : header->msg_type == MESSAGE_ANSWER ? take_asker(con)
-                                                                   : target_accept(con, header);
+    bool matched = header->msg_type < MESSAGE_RESPONSE;
+    struct request *request = matched ? match_find_receive(con, header)
+                              : header->msg_type == MESSAGE_RESPONSE ? take_requester(con)
+                                                                     : target_accept(con, header);
     if (request)
-        match_deliver(request, con, header, data);
+        input_deliver(request, con, header, data);
     return request || !matched;
 }
 
-/* Its data get a buffer only with the next progress: a receive may follow a probe before that. */
+/*
+ * The data of a split message get a buffer only at the next progress. If a probe sees the message
+ * and a receive follows before then, the data go straight to that receive.
+ */
 static NOINLINE void queue_unexpected(struct connection *con, struct message *message)
 {
-    match_queue(message);
+    unexpected_append(message);
     if (!message->split)
         return;
     con->input.message = message;
-    update_waiting(con);
-    input_wanted(con);
+    blocked_update(con);
+    input_schedule_retry(con);
 }
 
 void input_loop_back(struct connection *con, pscom_header_net_t *header, const void *data)
 {
-    if (deliver(con, header, data))
+    if (route_message(con, header, data))
         return;
     struct message *message = message_allocate(con, header, false);
     if (!message) {
@@ -183,66 +121,40 @@ void input_loop_back(struct connection *con, pscom_header_net_t *header, const v
     memcpy(xheader_of(&message->header), xheader_of(header), header->xheader_len);
     memcpy(message->data, data, header->data_len);
     message->complete = true;
-    match_queue(message);
-}
-
-static void park_remove(struct message *message)
-{
-    struct input *input = &message->con->input;
-    TAILQ_REMOVE(&input->parked, message, link);
-    input->parked_bytes -= message->size;
-}
-
-void input_take(struct connection *con, struct message *message)
-{
-    struct input *input = &con->input;
-
-    message->complete = !message->split;
-    if (message->split) {
-        input->stage = DATA_DUE;
-        input->length = message->header.data_len;
-    }
-    TAILQ_INSERT_TAIL(&input->parked, message, link);
-    input->parked_bytes += message->size;
-    set_waiting(con, true);
-    if (con->released) {
-        input_drop_parked(con);
-        input_listen(con);
-    } else if (!library.review_waiting) { /* otherwise a callback may have to run first */
-        input_unpark(con);
-    }
+    unexpected_append(message);
 }
 
 void input_unpark(struct connection *con)
 {
     struct message *message = NULL;
 
-    while ((message = TAILQ_FIRST(&con->input.parked)) && input_is_wanted(con)) {
-        bool pause = has_callback(&message->header);
-        park_remove(message);
-        if (deliver(con, &message->header, message->data))
+    while ((message = TAILQ_FIRST(&con->input.parked)) && match_is_wanted(con)) {
+        /* An RMA callback may change memory, so the next message waits until it has run. */
+        bool pause = is_rma_command(&message->header);
+        parked_remove(message);
+        if (route_message(con, &message->header, message->data))
             message_destroy(message);
         else
             queue_unexpected(con, message);
         if (pause) {
-            input_wanted(con);
+            input_schedule_retry(con);
             break;
         }
     }
-    update_waiting(con);
-    input_listen(con);
+    blocked_update(con);
+    input_resume(con);
     if (con->phase == PHASE_LOST && TAILQ_EMPTY(&con->input.parked))
         connection_end(con, PSCOM_OP_READ, con->error);
 }
 
-void input_review_waiting(void)
+void input_retry_blocked(void)
 {
     struct connection *next = NULL;
 
-    library.review_waiting = false;
-    for (struct connection *con = TAILQ_FIRST(&library.waiting); con; con = next) {
-        next = TAILQ_NEXT(con, waiting_link);
-        if (lacks_buffer(&con->input))
+    library.retry_blocked = false;
+    for (struct connection *con = TAILQ_FIRST(&library.blocked); con; con = next) {
+        next = TAILQ_NEXT(con, blocked_link);
+        if (input_lacks_buffer(&con->input))
             buffer_unexpected(con);
         else
             input_unpark(con);
@@ -253,42 +165,94 @@ void input_review_waiting(void)
 
 void input_drop_parked(struct connection *con)
 {
-    bool data_due = false;
-
-    for (struct message *message = NULL; (message = TAILQ_FIRST(&con->input.parked));) {
-        data_due = message->split;
-        park_remove(message);
-        message_destroy(message);
-    }
-    update_waiting(con);
-    if (data_due)
-        post_data(con, NULL, 0);
+    if (parked_drop_all(con))
+        post_split_data(con, NULL, 0);
 }
 
 void input_drop_unexpected(struct connection *con)
 {
-    bool data_due = lacks_buffer(&con->input);
+    bool needs_buffer = input_lacks_buffer(&con->input);
 
     for (struct message *message = NULL; (message = TAILQ_FIRST(&con->unexpected));) {
-        match_unqueue(message);
+        unexpected_remove(message);
         if (message->complete) /* otherwise message_end() frees it */
             message_destroy(message);
     }
-    if (data_due)
-        post_data(con, NULL, 0);
+    if (needs_buffer)
+        post_split_data(con, NULL, 0);
 }
 
-void input_stop(struct connection *con)
+/* ---- Events from Weft ---- */
+
+/* Parks a staged message that has arrived, and delivers it at once if a receive is waiting. */
+static void park_staged(struct connection *con, struct message *message)
 {
     struct input *input = &con->input;
-    struct message *last = TAILQ_LAST(&input->parked, messages);
 
-    if (last && last->split) {
-        park_remove(last);
-        message_destroy(last);
+    message->complete = !message->split;
+    if (message->split) {
+        input->stage = DATA_NEEDS_BUFFER;
+        input->length = message->header.data_len;
     }
-    input_end_data(con, false);
-    arrival_stop(con);
-    inbox_stop(con);
-    update_waiting(con);
+    parked_append(message);
+    if (con->released) {
+        input_drop_parked(con);
+        input_resume(con);
+    } else if (!library.retry_blocked) { /* otherwise an RMA callback may have to run first */
+        input_unpark(con);
+    }
+}
+
+static NOINLINE void complete_unmatched(struct connection *con, enum destination destination)
+{
+    struct input *input = &con->input;
+
+    if (destination == TO_STAGED) {
+        struct message *message = arriving_pop(input);
+        input->staged_bytes -= message->size;
+        park_staged(con, message);
+    } else if (destination == TO_UNEXPECTED) {
+        message_end(arriving_pop(input), true);
+    } else if (destination == TO_DATA_BUFFER) {
+        split_data_end(con, true);
+    } else if (destination == DROPPED_MALFORMED) {
+        connection_break(con, "the peer sent a malformed message");
+    } else if (destination == DROPPED_NO_MEMORY) {
+        connection_break(con, "no memory for a message that has no receive");
+    }
+}
+
+/* Completes a Weft message whose bytes are in place. `id` is its enum destination. */
+static void complete_placed(struct connection *con, uint64_t id)
+{
+    struct request *request = TAILQ_FIRST(&con->input.matched);
+
+    if (UNLIKELY(id != TO_REQUEST)) {
+        complete_unmatched(con, (enum destination)id);
+        return;
+    }
+    TAILQ_REMOVE(&con->input.matched, request, link);
+    request_complete(request, 0);
+}
+
+static NOINLINE void complete_bounced(struct connection *con, const weft_event *event)
+{
+    complete_placed(con, bounce_unpack(con, event));
+    bounce_refill(con);
+}
+
+void input_on_receive(struct connection *con, const weft_event *event)
+{
+    if (event->status != WEFT_OK)
+        return; /* WEFT_CLOSED follows, and fails the receive */
+    if (con->input.bounce)
+        complete_bounced(con, event);
+    else
+        complete_placed(con, event->id);
+}
+
+void input_on_closed(struct connection *con, int status)
+{
+    connection_mark_lost(con, status);
+    input_unpark(con);
 }

@@ -1,15 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Starting and ending the library, and running its tasks. */
+/* The library's global state, its Weft context, and its queue of tasks. */
 #include "library.h"
 
-#include <stdlib.h>
-#include <time.h>
-
 #include "log.h"
-#include "settings.h"
 #include "transport.h"
 
-/* Deeper calls leave their tasks to an outer one, so a chain of callbacks cannot fill the stack. */
+/*
+ * Calls nested deeper leave their tasks to an outer call, so callbacks cannot overflow the stack.
+ */
 enum { MAX_NESTING = 16 };
 
 struct library library;
@@ -36,16 +34,16 @@ void library_run_tasks(void)
     thread->nesting++;
     for (struct task *task = NULL; (task = STAILQ_FIRST(&library.tasks));) {
         STAILQ_REMOVE_HEAD(&library.tasks, link);
-        library.tasks_claimed = !STAILQ_EMPTY(&library.tasks);
+        library.older_tasks_queued = !STAILQ_EMPTY(&library.tasks);
         task->run(task);
-        library_announce(); /* only now: what a thread waits for is often the callback's doing */
+        library_notify(); /* after the callback: a thread often waits for what it sets */
     }
     thread->nesting--;
 }
 
 void library_run_own_tasks(void)
 {
-    if (!library.tasks_claimed && !library.matching && library_thread()->nesting < MAX_NESTING)
+    if (!library.older_tasks_queued && !library.matching && library_thread()->nesting < MAX_NESTING)
         library_run_tasks();
 }
 
@@ -56,76 +54,19 @@ bool library_in_task(void)
 
 /* ---- Life cycle ---- */
 
-/* Also for the child of a fork(), which must leave its parent's connections alone. */
-static void start_afresh(void)
+void library_reset(void)
 {
     library = (struct library){ .threaded = library.threaded,
                                 .mutex = PTHREAD_MUTEX_INITIALIZER,
                                 .wake_up = PTHREAD_COND_INITIALIZER };
     STAILQ_INIT(&library.tasks);
     STAILQ_INIT(&library.after_poll);
-    TAILQ_INIT(&library.audience.receives);
+    TAILQ_INIT(&library.recv_queue.receives);
     TAILQ_INIT(&library.unexpected);
-    TAILQ_INIT(&library.waiting);
+    TAILQ_INIT(&library.blocked);
     TAILQ_INIT(&library.sockets);
-    TAILQ_INIT(&library.callers);
+    TAILQ_INIT(&library.conn_requests);
     TAILQ_INIT(&library.orphans);
-}
-
-/* It is not if the program exits from inside recv_accept or default_recv. */
-static bool lock_is_available(void)
-{
-    struct timespec limit;
-    clock_gettime(CLOCK_REALTIME, &limit);
-    limit.tv_sec++;
-    if (pthread_mutex_timedlock(&library.mutex, &limit) != 0)
-        return false;
-    pthread_mutex_unlock(&library.mutex);
-    return true;
-}
-
-static void finish(void)
-{
-    if (!lock_is_available() || library.matching)
-        return;
-    pscom_close_socket(NULL);
-    library_lock();
-    if (library.context)
-        weft_close(library.context);
-    library.context = NULL;
-    library.queue = NULL;
-    library.pool = NULL;
-    library_unlock();
-}
-
-static void initialise(void)
-{
-    start_afresh();
-    settings_load();
-    pthread_atfork(NULL, NULL, start_afresh);
-    atexit(finish);
-}
-
-pscom_err_t pscom_init(int pscom_version)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    if (pscom_version < PSCOM_VERSION - PSCOM_ABI_VERSION_MINOR || pscom_version > PSCOM_VERSION) {
-        log_line(LOG_ALWAYS,
-                 "the program was built for ABI 0x%04x, but this library has 0x%04x; build it "
-                 "against pscom 6.0 without CUDA",
-                 (unsigned)pscom_version, PSCOM_VERSION);
-        return PSCOM_ERR_UNSUPPORTED_VERSION;
-    }
-    pthread_once(&once, initialise);
-    return PSCOM_SUCCESS;
-}
-
-pscom_err_t pscom_init_thread(int pscom_version)
-{
-    if (!library.threaded)
-        library.threaded = true;
-    return pscom_init(pscom_version);
 }
 
 bool library_start(void)
@@ -144,9 +85,4 @@ bool library_start(void)
                  : "",
              weft_last_error());
     return false;
-}
-
-int pscom_is_cuda_enabled(void)
-{
-    return 0;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The log. */
+/* Writes log lines to stderr, or to the file in PSP_DEBUG_OUT. */
 #include "log.h"
 
 #include <errno.h>
@@ -11,7 +11,7 @@
 #include <weft.h>
 
 static _Atomic int threshold = LOG_ERROR;
-static _Atomic uint64_t packed_name; /* a socket's name is eight bytes */
+static _Atomic uint64_t packed_name; /* a socket's 8-byte name, as one atomic word */
 static int log_fd = STDERR_FILENO;
 
 void pscom_set_debug(int level)

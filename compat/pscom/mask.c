@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The mask of the types that a socket's connections may have. */
+/* A socket's mask of the connection types that it allows. */
 #include <stdlib.h>
 
 #include "connection.h"

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Taking Weft's events, and the calls that wait. */
+/* Progress: polls or waits for Weft's events and dispatches them. Also the API's waiting calls. */
 #include <sched.h>
 #include <time.h>
 
@@ -10,28 +10,29 @@
 enum { EVENT_BATCH = 32 };
 
 /*
- * Programs loop on pscom_wait_any() for things that it cannot see: the time, a signal, or another
- * thread's MPI_Grequest_complete(). So it returns even without news, ever more rarely while idle.
+ * Programs loop on pscom_wait_any() for conditions that the library cannot see: a time, a signal,
+ * or another thread's MPI_Grequest_complete(). So its sleep has a timeout, which grows while the
+ * library stays idle.
  */
-enum { FIRST_NAP = 10 * MILLISECOND, LONGEST_NAP = SECOND, IDLE_TIME_PER_NAP = 8 };
+enum { MIN_IDLE_SLEEP = 10 * MILLISECOND, MAX_IDLE_SLEEP = SECOND, IDLE_SLEEP_DIVISOR = 8 };
 
 /* For PSP_SCHED_YIELD. */
 enum {
-    YIELD_TIME = 1 * MILLISECOND, /* then a wait sleeps, though a wake-up costs many yields */
-    SLOW_YIELD = 1 * MILLISECOND, /* somebody kept the core for a time slice */
-    BACK_OFF_FACTOR = 20,         /* so slow yields take a twentieth of the time at most */
+    YIELD_TIME = 1 * MILLISECOND, /* a wait yields for this long, then sleeps */
+    SLOW_YIELD = 1 * MILLISECOND, /* a yield this long lost a whole time slice */
+    BACK_OFF_FACTOR = 20,         /* slow yields then take 1/20 of the time at most */
     MAX_BACK_OFF = 200 * MILLISECOND,
-    SHORT_NAP = 200, /* of a poll, in place of a yield */
+    POLL_SLEEP = 200, /* how long a poll sleeps in place of a yield */
 };
 
-static void dispatch(const weft_event *event)
+static void dispatch_event(const weft_event *event)
 {
     struct connection *con = event->user;
 
     if (event->type == WEFT_REQUEST)
         handshake_on_request(event);
     else if (UNLIKELY(event->conn != con->conn))
-        return; /* closed since the event was taken */
+        return; /* the Weft connection was closed after this event was polled */
     else if (LIKELY(event->type == WEFT_RECV))
         input_on_receive(con, event);
     else if (event->type == WEFT_SEND)
@@ -41,10 +42,10 @@ static void dispatch(const weft_event *event)
     else if (con->phase == PHASE_DIALLING)
         handshake_on_failure(con, event);
     else
-        connection_on_closed(con, event->status);
+        input_on_closed(con, event->status);
 }
 
-/* Ends early with any news, or when the polling thread leaves its post. */
+/* Sleeps while another thread polls, until library_notify() or the end of that poll. */
 static NOINLINE void sleep_beside_poller(int64_t timeout)
 {
     library.sleepers++;
@@ -59,8 +60,9 @@ static NOINLINE void sleep_beside_poller(int64_t timeout)
 }
 
 /*
- * Yields, unless the caller should sleep instead. A process that computes keeps a core that is
- * yielded to it for a whole time slice, but loses it to one that wakes up. Needs no lock.
+ * Yields the core, or returns false if the caller should sleep instead. Yielding to a CPU-bound
+ * process loses a whole time slice, whereas a thread that wakes from sleep preempts that process.
+ * So a slow yield starts a back-off. Needs no lock.
  */
 static bool try_yield(void)
 {
@@ -76,13 +78,13 @@ static bool try_yield(void)
     return true;
 }
 
-/* weft_wait() spins without yielding, which keeps the awaited rank off a shared core. */
+/* weft_wait() spins without yielding, which would starve a peer that shares this core. */
 static NOINLINE int wait_yielding(weft_queue *queue, weft_event *events, int max, int64_t timeout)
 {
     int64_t began = monotonic_us(), spent = 0;
 
     for (;; spent = monotonic_us() - began) {
-        int count = weft_wait(queue, events, max, 0); /* a poll that sees interrupts */
+        int count = weft_wait(queue, events, max, 0); /* unlike weft_poll(), reports interrupts */
         if (count)
             return count;
         if (spent >= YIELD_TIME || !try_yield())
@@ -138,7 +140,7 @@ static int handle_events(int max, int64_t timeout)
     int count = take_events(events, max, timeout);
 
     for (int i = 0; i < count; i++)
-        dispatch(&events[i]);
+        dispatch_event(&events[i]);
     return count;
 }
 
@@ -147,46 +149,47 @@ void progress_begin_wait(void)
     if (!library_in_task())
         return;
     handle_events(EVENT_BATCH, 0);
-    library.tasks_claimed = !STAILQ_EMPTY(&library.tasks);
+    library.older_tasks_queued = !STAILQ_EMPTY(&library.tasks);
 }
 
-static int64_t shorter(int64_t timeout, int64_t other)
+static int64_t shorter_timeout(int64_t timeout, int64_t other)
 {
     return timeout == WEFT_FOREVER || (other != WEFT_FOREVER && other < timeout) ? other : timeout;
 }
 
-static FLATTEN bool advance(int max, int64_t timeout)
+static FLATTEN bool progress_step(int max, int64_t timeout)
 {
-    uint64_t news = library.news;
+    uint64_t generation = library.generation;
 
-    if (UNLIKELY(library.review_waiting))
-        input_review_waiting();
-    if (UNLIKELY(__atomic_load_n(&library.ask_again, __ATOMIC_RELAXED)))
-        arrival_ask_again();
-    if (UNLIKELY(!TAILQ_EMPTY(&library.callers)))
-        timeout = shorter(timeout, handshake_review_callers());
-    if (library.news != news || !STAILQ_EMPTY(&library.tasks))
+    if (UNLIKELY(library.retry_blocked))
+        input_retry_blocked();
+    if (UNLIKELY(__atomic_load_n(&library.retry_placement, __ATOMIC_RELAXED)))
+        placement_retry();
+    if (UNLIKELY(!TAILQ_EMPTY(&library.conn_requests)))
+        timeout = shorter_timeout(timeout, handshake_retry_pending());
+    if (library.generation != generation || !STAILQ_EMPTY(&library.tasks))
         timeout = 0;
 
     int count = handle_events(max, timeout);
     if (!STAILQ_EMPTY(&library.tasks))
         library_run_tasks();
 
-    bool worked = count > 0 || library.news != news;
-    if (!worked && library.heed_by)
-        refusal_review();
+    bool worked = count > 0 || library.generation != generation;
+    if (!worked && library.acknowledge_by)
+        refusal_check_deadline();
     return worked;
 }
 
 bool progress(int64_t timeout)
 {
-    return advance(EVENT_BATCH, timeout);
+    return progress_step(EVENT_BATCH, timeout);
 }
 
 /*
- * A short send on shm has its event already, and Weft hands out one event without polling. That
- * poll would delay the program's next receive, and steal the line that the peer writes its reply
- * in. Other transports need it to flush.
+ * A short send on shm has completed by the time it is waited for, and a request for one event lets
+ * Weft return that completion without polling the connections. Polling would delay the program's
+ * next receive, and steal the cache line that the peer writes its reply to. Other transports need
+ * the poll, to flush.
  */
 static bool is_shm_send(const pscom_request_t *request)
 {
@@ -200,17 +203,17 @@ void request_wait(struct request *request)
     progress_begin_wait();
     for (int max = is_shm_send(&request->public) ? 1 : EVENT_BATCH;
          !pscom_req_is_done(&request->public); max = EVENT_BATCH)
-        advance(max, WEFT_FOREVER);
+        progress_step(max, WEFT_FOREVER);
 }
 
 static NOINLINE bool yield_after_poll(void)
 {
-    uint64_t news = library.news;
+    uint64_t generation = library.generation;
 
     library_unlock();
     bool yielded = try_yield();
     library_lock();
-    return library.news != news || (!yielded && progress(SHORT_NAP));
+    return library.generation != generation || (!yielded && progress(POLL_SLEEP));
 }
 
 bool progress_poll(void)
@@ -231,11 +234,16 @@ void pscom_wait_any(void)
     struct per_thread *thread = library_thread();
 
     library_lock();
-    int64_t nap = pscom_min(FIRST_NAP + thread->idle_time / IDLE_TIME_PER_NAP, LONGEST_NAP);
-    /* The caller tests a flag and then calls, so it must not sleep through news in between. */
-    progress(library.news == thread->news_seen ? nap : 0);
-    thread->idle_time = library.news == thread->news_seen ? thread->idle_time + nap : 0;
-    thread->news_seen = library.news;
+    int64_t timeout =
+        pscom_min(MIN_IDLE_SLEEP + thread->idle_time / IDLE_SLEEP_DIVISOR, MAX_IDLE_SLEEP);
+    /*
+     * Do not sleep if anything completed since the last call: the program may have tested its
+     * condition just before that.
+     */
+    progress(library.generation == thread->seen_generation ? timeout : 0);
+    thread->idle_time =
+        library.generation == thread->seen_generation ? thread->idle_time + timeout : 0;
+    thread->seen_generation = library.generation;
     library_unlock();
 }
 
@@ -250,4 +258,19 @@ void pscom_wait_all(pscom_request_t **requests)
 {
     for (; *requests; requests++)
         pscom_wait(*requests);
+}
+
+void pscom_flush(pscom_connection_t *connection)
+{
+    struct connection *con = connection_of(connection);
+
+    if (!con)
+        return;
+    library_lock();
+    con->refs++;
+    progress_begin_wait();
+    while (!TAILQ_EMPTY(&con->backlog) || !TAILQ_EMPTY(&con->sending))
+        progress(WEFT_FOREVER);
+    connection_unref(con);
+    library_unlock();
 }

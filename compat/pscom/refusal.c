@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * What follows when the library refuses a request. The original mostly asserts, so programs do not
- * look for the error, and their peers would wait for ever for the missing message. A program that
- * has a con_error handles failures itself; any other is aborted, as by the original. Ending its
- * connections would not do: MPI ignores those errors in MPI_Win_unlock() and MPI_Win_free(), and
- * then hangs, or exits with 0 and data lost.
+ * Handles invalid requests. The original pscom mostly asserts, so programs do not check for these
+ * errors, and their peers would wait for ever for the missing message.
+ *
+ * A program that has set con_error is trusted to handle failures. Any other program is aborted
+ * where it might miss the error, as the original would do. Ending its connections is not enough:
+ * MPI ignores those errors in MPI_Win_unlock() and MPI_Win_free(), and then hangs, or exits with 0
+ * after losing data.
  */
 #include <stdlib.h>
 
@@ -12,8 +14,8 @@
 #include "connection.h"
 #include "log.h"
 
-/* How long a program has to take back a put or get that was refused without a callback. */
-enum { GRACE = 2 * SECOND };
+/* How long a program has to free or repost a put or get that was refused silently. */
+enum { ACKNOWLEDGE_TIME = 2 * SECOND };
 
 static bool program_handles_errors(void)
 {
@@ -33,18 +35,28 @@ void refusal_escalate(void)
     abort();
 }
 
-/* Without a callback, only the state tells the program of the end, and so of the error. */
+bool request_may_post(pscom_request_t *request, const char *call)
+{
+    if (request_is_idle(request, call))
+        return true;
+    library_lock();
+    refusal_escalate();
+    library_unlock();
+    return false;
+}
+
+/* Whether the request has no callback, so that the program must read its state and sees ERROR. */
 static bool is_polled(const struct request *request)
 {
-    if (request->asker)
-        request = request->asker;
+    if (request->requester)
+        request = request->requester;
     return !request->finish && !request->public.ops.io_done;
 }
 
-void refuse(struct request *request)
+void refuse_request(struct request *request)
 {
     struct connection *con = connection_of(request->public.connection);
-    bool has_no_owner = request->finish && !request->asker; /* that of pscom_send(), for one */
+    bool has_no_owner = request->finish && !request->requester; /* internal, as in pscom_send() */
 
     if (!is_polled(request))
         refusal_escalate();
@@ -60,24 +72,18 @@ void refuse_silently(struct request *request)
     request_mark(request, PSCOM_REQ_STATE_ERROR);
     if (!request->public.ops.io_done || program_handles_errors())
         return;
-    request->unheeded = true;
-    __atomic_add_fetch(&library.unheeded, 1, __ATOMIC_RELAXED);
-    library.heed_by = monotonic_us() + GRACE;
+    request->unacknowledged = true;
+    __atomic_add_fetch(&library.unacknowledged, 1, __ATOMIC_RELAXED);
+    library.acknowledge_by = monotonic_us() + ACKNOWLEDGE_TIME;
 }
 
-void refusal_heed(struct request *request)
+void refusal_check_deadline(void)
 {
-    request->unheeded = false;
-    __atomic_sub_fetch(&library.unheeded, 1, __ATOMIC_RELAXED);
-}
+    bool unacknowledged = __atomic_load_n(&library.unacknowledged, __ATOMIC_RELAXED);
 
-void refusal_review(void)
-{
-    bool unheeded = __atomic_load_n(&library.unheeded, __ATOMIC_RELAXED);
-
-    if (unheeded && monotonic_us() < library.heed_by)
+    if (unacknowledged && monotonic_us() < library.acknowledge_by)
         return;
-    library.heed_by = 0;
-    if (unheeded)
+    library.acknowledge_by = 0;
+    if (unacknowledged)
         refusal_escalate();
 }

@@ -1,15 +1,10 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Registering memory, and making keys. */
+/* The table of registered regions, in which the target of an RMA operation looks up a key. */
 #include "region.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/random.h>
-
-#include "connection.h"
-#include "log.h"
-
-#define KEY_MAGIC UINT64_C(0x3179656b74666577) /* "weftkey1" */
 
 enum { SLOT_BITS = 20, MAX_SLOTS = 1 << SLOT_BITS, FIRST_SLOTS = 16 };
 
@@ -42,7 +37,7 @@ static bool grow_table(void)
     return true;
 }
 
-static bool enter(struct PSCOM_memh *region)
+bool region_insert(struct PSCOM_memh *region)
 {
     uintptr_t secret = 0;
 
@@ -56,27 +51,12 @@ static bool enter(struct PSCOM_memh *region)
     return true;
 }
 
-pscom_err_t pscom_mem_register(pscom_socket_t *socket, void *addr, size_t length,
-                               pscom_memh_t *memh)
+void region_remove(const struct PSCOM_memh *region)
 {
-    if (!memh)
-        return PSCOM_ERR_INVALID;
-    *memh = NULL;
-    struct PSCOM_memh *region = calloc(1, sizeof *region);
-    if (!region)
-        return PSCOM_ERR_STDERROR;
-    region->key = (struct PSCOM_rkey){ KEY_MAGIC, .start = (uintptr_t)addr, .length = length };
+    size_t slot = region->key.token % MAX_SLOTS;
 
-    library_lock();
-    pscom_err_t result = PSCOM_ERR_INVALID;
-    if ((socket || socket_of_job()) && (addr || !length))
-        result = enter(region) ? PSCOM_SUCCESS : PSCOM_ERR_STDERROR;
-    library_unlock();
-    if (result == PSCOM_SUCCESS)
-        *memh = region;
-    else
-        free(region);
-    return result;
+    table.slots[slot] = NULL;
+    table.search_from = pscom_min(table.search_from, slot);
 }
 
 void region_hold(struct request *request, struct PSCOM_memh *region)
@@ -89,79 +69,4 @@ void region_release(struct request *request)
 {
     request->region->users--;
     request->region = NULL;
-}
-
-pscom_err_t pscom_mem_deregister(pscom_memh_t memh)
-{
-    if (!memh)
-        return PSCOM_SUCCESS;
-    size_t slot = memh->key.token % MAX_SLOTS;
-
-    library_lock();
-    while (memh->users)
-        progress(WEFT_FOREVER);
-    table.slots[slot] = NULL;
-    table.search_from = pscom_min(table.search_from, slot);
-    library_unlock();
-    free(memh);
-    return PSCOM_SUCCESS;
-}
-
-void pscom_register_rma_callbacks(void (*target_callback)(pscom_request_t *req), pscom_memh_t memh,
-                                  pscom_rma_op_t rma_op)
-{
-    if (!memh || (unsigned)rma_op >= PSCOM_RMA_OP_COUNT)
-        return;
-    library_lock();
-    memh->callbacks[rma_op] = target_callback;
-    library_unlock();
-}
-
-/* ---- Keys ---- */
-
-static struct PSCOM_rkey *copy_key(const void *key)
-{
-    struct PSCOM_rkey *duplicate = malloc(sizeof *duplicate);
-    return duplicate ? memcpy(duplicate, key, sizeof *duplicate) : NULL;
-}
-
-pscom_err_t pscom_rkey_buffer_pack(void **rkeybuf, size_t *bufsize, pscom_memh_t memh)
-{
-    if (!rkeybuf || !bufsize)
-        return PSCOM_ERR_INVALID;
-    *rkeybuf = memh ? copy_key(&memh->key) : NULL;
-    *bufsize = *rkeybuf ? sizeof memh->key : 0;
-    return *rkeybuf ? PSCOM_SUCCESS : memh ? PSCOM_ERR_STDERROR : PSCOM_ERR_INVALID;
-}
-
-void pscom_rkey_buffer_release(void *rkey_buffer)
-{
-    free(rkey_buffer);
-}
-
-pscom_err_t pscom_rkey_generate(pscom_connection_t *connection, void *rkeybuf, size_t bufsize,
-                                pscom_rkey_t *rkey)
-{
-    static const uint64_t magic = KEY_MAGIC;
-
-    (void)connection; /* a key is the same on all */
-    if (!rkey)
-        return PSCOM_ERR_INVALID;
-    *rkey = NULL;
-    if (!rkeybuf || !bufsize)
-        return PSCOM_SUCCESS;
-    if (bufsize != sizeof **rkey || memcmp(rkeybuf, &magic, sizeof magic) != 0) {
-        log_line(LOG_ERROR,
-                 "pscom_rkey_generate() takes what pscom_rkey_buffer_pack() made, whole");
-        errno = EPROTO;
-        return PSCOM_ERR_STDERROR;
-    }
-    *rkey = copy_key(rkeybuf);
-    return *rkey ? PSCOM_SUCCESS : PSCOM_ERR_STDERROR;
-}
-
-pscom_err_t pscom_rkey_destroy(pscom_rkey_t rkey)
-{
-    free(rkey);
-    return PSCOM_SUCCESS;
 }

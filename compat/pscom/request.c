@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The life of a request: making, ending and cancelling it. */
+/* Creates, fills, completes and cancels requests. */
 #include "request.h"
 
 #include <errno.h>
@@ -7,15 +7,19 @@
 
 #include "connection.h"
 #include "log.h"
+#include "region.h"
 
-/* MPI frees a request and makes another between each arrival and its reply, so one is kept. */
+/*
+ * MPI frees one request and creates another between each arrival and its reply, so the last freed
+ * request is cached if it is small.
+ */
 #ifdef __SANITIZE_ADDRESS__
-enum { MAX_RECYCLED_SIZE = 0 }; /* it would hide a use after free */
+enum { MAX_RECYCLED_SIZE = 0 }; /* the cache would hide a use after free */
 #else
 enum { MAX_RECYCLED_SIZE = 1024 };
 #endif
 
-static struct request *allocate(size_t size)
+static struct request *allocate_request(size_t size)
 {
     struct request *spare = library.spare_request;
 
@@ -34,10 +38,10 @@ pscom_request_t *pscom_request_create(size_t max_xheader_len, size_t user_size)
     size_t room = pscom_max((max_xheader_len + 7) & ~(size_t)7, sizeof(pscom_xheader_t));
     size_t size = sizeof(struct request) - sizeof(pscom_xheader_t) + room;
     size_t total = size + user_size;
-    struct request *request = allocate(total);
+    struct request *request = allocate_request(total);
     if (!request)
         return NULL;
-    /* MPI makes one for each message, and an initialiser would become x86's slow `rep stos`. */
+    /* A struct initialiser would compile to x86's slow `rep stos`, once per MPI message. */
     memset(request, 0, size);
     request->recyclable_size = total <= MAX_RECYCLED_SIZE ? (uint32_t)total : 0;
     request->public.state = PSCOM_REQ_STATE_DONE;
@@ -72,26 +76,23 @@ void request_destroy(struct request *request)
         free(older);
 }
 
+/* The program is freeing or reposting a silently refused request, so it has seen the error. */
+static COLD void acknowledge_refusal(struct request *request)
+{
+    request->unacknowledged = false;
+    __atomic_sub_fetch(&library.unacknowledged, 1, __ATOMIC_RELAXED);
+}
+
 bool request_is_idle(pscom_request_t *request, const char *call)
 {
     if (LIKELY(request && pscom_req_is_done(request))) {
-        if (request_of(request)->unheeded)
-            refusal_heed(request_of(request));
+        if (request_of(request)->unacknowledged)
+            acknowledge_refusal(request_of(request));
         return true;
     }
     log_line(LOG_ALWAYS, "%s() was ignored: %s", call,
              request ? "the request is still in use; wait for it or cancel it first"
                      : "the request is null");
-    return false;
-}
-
-bool request_may_post(pscom_request_t *request, const char *call)
-{
-    if (request_is_idle(request, call))
-        return true;
-    library_lock();
-    refusal_escalate();
-    library_unlock();
     return false;
 }
 
@@ -101,7 +102,7 @@ void pscom_request_free(pscom_request_t *request)
         request_destroy(request_of(request));
 }
 
-bool request_is_sound(const struct request *request)
+bool request_is_valid(const struct request *request)
 {
     const pscom_request_t *public = &request->public;
     size_t room = pscom_min(public->max_xheader_len, (size_t)MAX_XHEADER);
@@ -119,9 +120,48 @@ bool request_is_sound(const struct request *request)
     return false;
 }
 
-/* ---- Ending ---- */
+/* ---- Receiving a message ---- */
 
-static void report(struct task *task)
+void request_copy_headers(struct request *request, struct connection *con,
+                          const pscom_header_net_t *header)
+{
+    pscom_request_t *public = &request->public;
+    size_t room = pscom_min(public->xheader_len, public->max_xheader_len);
+
+    public->connection = &con->public;
+    public->header = *header;
+    copy_bytes(&public->xheader, xheader_of(header), pscom_min(room, (size_t)header->xheader_len));
+    if (header->data_len > public->data_len)
+        request_mark(request, PSCOM_REQ_STATE_TRUNCATED);
+}
+
+void request_begin_receive(struct request *request, struct connection *con,
+                           const pscom_header_net_t *header)
+{
+    pscom_request_t *public = &request->public;
+
+    /* Checked here and not at posting, because recv_accept may provide the buffer. */
+    if (!public->data && public->data_len && header->data_len) {
+        log_line(LOG_ERROR, "a receive dropped its message: its data are null");
+        public->data_len = 0;
+    }
+    request_copy_headers(request, con, header);
+    request_mark(request, PSCOM_REQ_STATE_IO_STARTED);
+}
+
+void request_deliver(struct request *request, struct connection *con,
+                     const pscom_header_net_t *header, const void *data)
+{
+    pscom_request_t *public = &request->public;
+
+    request_begin_receive(request, con, header);
+    copy_bytes(public->data, data, pscom_min(public->data_len, (size_t)header->data_len));
+    request_complete(request, 0);
+}
+
+/* ---- Completing ---- */
+
+static void run_completion_callback(struct task *task)
 {
     struct request *request = OWNER_OF(task, struct request, task);
     void (*finish)(struct request *) = request->finish;
@@ -144,10 +184,10 @@ void request_complete(struct request *request, pscom_req_state_t bits)
         region_release(request);
     if (request->finish || request->public.ops.io_done) {
         request_mark(request, bits | PSCOM_REQ_STATE_IO_DONE);
-        library_defer(&request->task, report);
+        library_defer(&request->task, run_completion_callback);
     } else {
         request_mark(request, bits | PSCOM_REQ_STATE_IO_DONE | PSCOM_REQ_STATE_DONE);
-        library_announce();
+        library_notify();
     }
 }
 
@@ -161,14 +201,14 @@ void request_fail_all(struct requests *list)
 
 void request_fail(struct request *request)
 {
-    if (request->asker)
-        request_complete(request->asker, PSCOM_REQ_STATE_ERROR);
+    if (request->requester)
+        request_complete(request->requester, PSCOM_REQ_STATE_ERROR);
     request_complete(request, PSCOM_REQ_STATE_ERROR);
 }
 
 /* ---- Cancelling ---- */
 
-static int cancel(pscom_request_t *public, pscom_req_state_t kinds)
+static int cancel_request(pscom_request_t *public, pscom_req_state_t kinds)
 {
     if (!public)
         return 0;
@@ -186,15 +226,15 @@ static int cancel(pscom_request_t *public, pscom_req_state_t kinds)
 
 int pscom_cancel_send(pscom_request_t *request)
 {
-    return cancel(request, PSCOM_REQ_STATE_SEND_REQUEST);
+    return cancel_request(request, PSCOM_REQ_STATE_SEND_REQUEST);
 }
 
 int pscom_cancel_recv(pscom_request_t *request)
 {
-    return cancel(request, PSCOM_REQ_STATE_RECV_REQUEST);
+    return cancel_request(request, PSCOM_REQ_STATE_RECV_REQUEST);
 }
 
 int pscom_cancel(pscom_request_t *request)
 {
-    return cancel(request, PSCOM_REQ_STATE_SEND_REQUEST | PSCOM_REQ_STATE_RECV_REQUEST);
+    return cancel_request(request, PSCOM_REQ_STATE_SEND_REQUEST | PSCOM_REQ_STATE_RECV_REQUEST);
 }

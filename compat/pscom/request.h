@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Requests, the program's and the library's own, and the messages that they carry. */
+/* Requests, and the wire format of the messages that they carry. */
 #ifndef PSCOM_REQUEST_H
 #define PSCOM_REQUEST_H
 
@@ -10,7 +10,7 @@ enum message_type {
     MESSAGE_USER,
     MESSAGE_BCAST,
     MESSAGE_BARRIER,
-    MESSAGE_ANSWER, /* the data for the oldest remote operation that has not had any */
+    MESSAGE_RESPONSE, /* the result of the oldest RMA operation that still awaits a response */
     MESSAGE_RAW_WRITE,
     MESSAGE_RAW_READ,
     MESSAGE_RMA, /* plus a pscom_rma_op_t */
@@ -18,10 +18,18 @@ enum message_type {
 };
 
 /*
- * On the wire, a message with little data is one Weft message: the xheader, then the data. A
- * longer one is split in three: the header with the xheader; an empty filler, which uses up the
- * spare inbox of a peer that has inboxes; and the data alone, which wait until the peer knows where
- * they belong. The first part has this immediate.
+ * The wire format. A message with up to MAX_UNSPLIT_DATA bytes of data is one Weft message: the
+ * xheader, then the data. A longer message is split into three Weft messages:
+ *
+ * 1. The header and the xheader.
+ *
+ * 2. An empty filler. A receiver with bounce buffers has two posted; the filler consumes the
+ * second, so that the data cannot arrive in it.
+ *
+ * 3. The data, which wait in Weft until the receiver has chosen their buffer.
+ *
+ * "First part" means an unsplit message, or part 1 of a split one. Only first parts have an
+ * immediate value, with the fields below.
  */
 enum {
     WIRE_TYPE_MASK = 0xff,
@@ -33,20 +41,31 @@ enum {
     MAX_FIRST_PART = MAX_XHEADER + MAX_UNSPLIT_DATA,
 };
 
+/*
+ * The library's side of a pscom_request_t. The program creates and frees most requests. Internal
+ * requests, which the library creates for pscom_send() and RMA, have a `finish` function that frees
+ * them.
+ *
+ * While its state has DONE, a request belongs to the program, and needs no lock. From posting to
+ * request_complete() it belongs to the library, under the lock, and is in at most one list: a
+ * receive queue or `input.matched`; `backlog` or `sending`; or `awaiting_response`.
+ * request_complete() sets DONE at once if there is no callback, and otherwise queues a task that
+ * sets DONE and runs the callback.
+ */
 struct request {
     TAILQ_ENTRY(request) link;
-    struct requests *cancel_from; /* its list, until it starts */
-    uint64_t order;               /* of a posted receive among all */
+    struct requests *cancel_from; /* the list to cancel it from; null once I/O has started */
+    uint64_t order;               /* sequence number among all posted receives */
     uint8_t wants;                /* the message_type that a receive matches */
-    uint8_t parts_posted;         /* of a split send */
-    bool unheeded;                /* refused without its io_done, and not freed or posted since */
-    uint32_t recyclable_size;     /* of its allocation if that is small, otherwise 0 */
+    uint8_t parts_posted;         /* parts of a split send that Weft has accepted */
+    bool unacknowledged;          /* hit refuse_silently(); not freed or reposted since */
+    uint32_t recyclable_size;     /* allocation size, or 0 if too large to recycle */
     struct task task;
 
-    /* For the library's own requests. */
-    void (*finish)(struct request *request); /* in place of io_done, with the lock */
-    struct request *asker;                   /* gets the answer to this message */
-    struct PSCOM_memh *region;               /* held open, because `data` lies in it */
+    /* For internal requests. */
+    void (*finish)(struct request *request); /* replaces io_done; runs with the lock */
+    struct request *requester;               /* receives the response to this message */
+    struct PSCOM_memh *region;               /* contains `data`; see region_hold() */
 
     pscom_request_t public; /* last: the xheader and the user's bytes extend it */
 };
@@ -61,7 +80,9 @@ static inline void *xheader_of(const pscom_header_net_t *header)
     return (char *)header + sizeof *header;
 }
 
-/* Stored as one word: a load of it after narrower stores would wait for the store buffer to drain.
+/*
+ * Stores the header as one word. After narrower stores, a load of the whole header would miss store
+ * forwarding and stall.
  */
 static inline void header_set(pscom_header_net_t *header, size_t xheader_length, unsigned type,
                               size_t data_length)
@@ -74,8 +95,14 @@ static inline void header_set(pscom_header_net_t *header, size_t xheader_length,
     memcpy(header, &word, sizeof word);
 }
 
+/* Whether the message is an RMA operation for this side to serve, raw reads and writes included. */
+static inline bool is_rma_command(const pscom_header_net_t *header)
+{
+    return header->msg_type > MESSAGE_RESPONSE;
+}
+
 /* memcpy(), except that empty buffers may be null. */
-static inline void copy(void *to, const void *from, size_t length)
+static inline void copy_bytes(void *to, const void *from, size_t length)
 {
     if (length)
         memcpy(to, from, length);
@@ -92,44 +119,58 @@ static inline void request_mark(struct request *request, pscom_req_state_t bits)
     request_set_state(request, request->public.state | bits);
 }
 
-/* These three need no lock. Null after a log line. The xheader may be null. */
+/*
+ * Creates an internal request; `xheader` may be null. Logs and returns null if out of memory. Needs
+ * no lock, and neither does request_destroy().
+ */
 struct request *request_create(const void *xheader, size_t xheader_length, size_t user_size);
 void request_destroy(struct request *request);
-bool request_is_idle(pscom_request_t *request, const char *call); /* logs it if not */
 
-/* request_is_idle() for a call that would post it, which is refused if not. Without the lock. */
-bool request_may_post(pscom_request_t *request, const char *call);
+/* Whether the request is DONE. If not, logs that `call` was ignored. Needs no lock. */
+bool request_is_idle(pscom_request_t *request, const char *call);
 
-/* Whether its lengths and buffer can be used. Logs it if not. */
-bool request_is_sound(const struct request *request);
+/* Whether the request's lengths and buffer are valid. Logs the reason if not. */
+bool request_is_valid(const struct request *request);
 
-/* Ends a request that is in no list, adding `bits` to its state. */
+/* Copies a message's source, header and xheader to a receive or probe, and checks its length. */
+void request_copy_headers(struct request *request, struct connection *con,
+                          const pscom_header_net_t *header);
+
+/* Starts a receive on its matched message: copies the headers, and sets IO_STARTED. */
+void request_begin_receive(struct request *request, struct connection *con,
+                           const pscom_header_net_t *header);
+
+/* Copies a whole message, whose data are at `data`, to a receive, and completes the receive. */
+void request_deliver(struct request *request, struct connection *con,
+                     const pscom_header_net_t *header, const void *data);
+
+/* Completes a request that is in no list, and adds `bits` to its state. */
 void request_complete(struct request *request, pscom_req_state_t bits);
 
-/* Ends it with ERROR, and its asker too. */
+/* Completes the request with ERROR, and also its `requester`, if any. */
 COLD void request_fail(struct request *request);
 void request_fail_all(struct requests *list);
 
-/* ---- progress.c ---- */
-
-void request_wait(struct request *request);
-
 /* ---- refusal.c ---- */
 
-/* Ends a request that cannot be carried out, so that neither side goes on waiting. */
-COLD void refuse(struct request *request);
+/* request_is_idle() for a posting call: also escalates a refusal. Call it without the lock. */
+bool request_may_post(pscom_request_t *request, const char *call);
 
-/* Aborts the process, unless the program handles failures. */
+/* Fails an invalid request, and makes sure that neither side keeps waiting for its message. */
+COLD void refuse_request(struct request *request);
+
+/* Aborts the process, unless the program has a con_error callback or no open socket. */
 COLD void refusal_escalate(void);
 
-/* Only sets ERROR, as the API demands for a put or get outside its region. */
+/* Only sets ERROR and runs no callback, as the API demands for a put or get outside its region. */
 void refuse_silently(struct request *request);
 
-/* The program has taken an unheeded request back. Needs no lock. */
-COLD void refusal_heed(struct request *request);
+/* Called by an idle poll. Escalates if a silent refusal is unacknowledged past its deadline. */
+void refusal_check_deadline(void);
 
-/* For a poll that found nothing: escalates if the program may be waiting for an unheeded request.
- */
-void refusal_review(void);
+/* ---- progress.c ---- */
+
+/* Makes progress until the request is DONE. */
+void request_wait(struct request *request);
 
 #endif

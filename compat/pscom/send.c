@@ -1,17 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Sending messages. */
+/*
+ * Sends messages. A short send on an open connection goes straight to Weft. Other sends pass
+ * through the connection's backlog, which keeps their order while the connection is being dialled
+ * or Weft's send queue is full.
+ */
 #include "connection.h"
 #include "log.h"
 
 enum {
     /*
-     * Sends stay in the backlog, where they can be cancelled, only behind one of this length. All
-     * others go to Weft at once, and so leave even if the program makes no further call.
+     * Behind a send of this length, later sends stay in the backlog, where they can be cancelled.
+     * Otherwise sends go to Weft at once, so they leave even if the program makes no further call.
      */
     BULK = 256 * 1024,
 };
 
-/* Only the last part of a message reports its end, and has an id. */
+/* The id of a message's last part. Other parts are unsignalled, and complete only on failure. */
 enum { LAST_PART = 1 };
 
 static uint32_t immediate_of(const pscom_header_net_t *header)
@@ -33,7 +37,7 @@ static int post_whole(struct connection *con, pscom_request_t *request)
     return weft_post(con->conn, &op, 1);
 }
 
-/* If Weft takes only some parts, the next attempt goes on from there. */
+/* If Weft accepts only some of the parts, the next attempt resumes at `parts_posted`. */
 static int post_split(struct connection *con, struct request *request)
 {
     pscom_request_t *public = &request->public;
@@ -60,7 +64,7 @@ static int post_split(struct connection *con, struct request *request)
     return 0;
 }
 
-static bool peer_would_serve(struct connection *con, const struct request *request)
+static bool peer_allows_send(struct connection *con, const struct request *request)
 {
     unsigned type = request->public.header.msg_type;
 
@@ -74,20 +78,20 @@ static bool peer_would_serve(struct connection *con, const struct request *reque
     return false;
 }
 
-static void note_started(struct connection *con, struct request *request)
+static void mark_send_started(struct connection *con, struct request *request)
 {
     request_mark(request, PSCOM_REQ_STATE_IO_STARTED);
     request->cancel_from = NULL;
-    if (!request->asker)
+    if (!request->requester)
         return;
-    TAILQ_INSERT_TAIL(&con->asking, request->asker, link);
-    request->asker = NULL;
-    input_wanted(con);
+    TAILQ_INSERT_TAIL(&con->awaiting_response, request->requester, link);
+    request->requester = NULL;
+    input_schedule_retry(con);
 }
 
-static void note_sending(struct connection *con, struct request *request)
+static void add_to_sending(struct connection *con, struct request *request)
 {
-    note_started(con, request);
+    mark_send_started(con, request);
     con->sending_bulk = request->public.data_len >= BULK;
     TAILQ_INSERT_TAIL(&con->sending, request, link);
 }
@@ -95,9 +99,9 @@ static void note_sending(struct connection *con, struct request *request)
 /* False if the request must stay in the backlog, or the connection has ended. */
 static bool start_oldest(struct connection *con, struct request *request)
 {
-    if (!peer_would_serve(con, request)) {
+    if (!peer_allows_send(con, request)) {
         TAILQ_REMOVE(&con->backlog, request, link);
-        refuse(request);
+        refuse_request(request);
         return con->phase == PHASE_OPEN;
     }
     int status = request->public.data_len <= MAX_UNSPLIT_DATA ? post_whole(con, &request->public)
@@ -112,7 +116,7 @@ static bool start_oldest(struct connection *con, struct request *request)
     if (status < 0)
         request_fail(request);
     else
-        note_sending(con, request);
+        add_to_sending(con, request);
     return true;
 }
 
@@ -140,23 +144,23 @@ void send_on_completion(struct connection *con, const weft_event *event)
         send_backlog(con);
 }
 
-static NOINLINE void loop_back(struct connection *con, struct request *request)
+static NOINLINE void send_loopback(struct connection *con, struct request *request)
 {
     pscom_request_t *public = &request->public;
 
-    if (!peer_would_serve(con, request)) {
-        refuse(request);
+    if (!peer_allows_send(con, request)) {
+        refuse_request(request);
         return;
     }
-    note_started(con, request);
+    mark_send_started(con, request);
     input_loop_back(con, &public->header, public->data_len ? public->data : "");
     request_complete(request, con->phase == PHASE_OPEN ? 0 : PSCOM_REQ_STATE_ERROR);
 }
 
-static void resume(struct connection *con)
+static void dial_or_send_backlog(struct connection *con)
 {
     if (con->phase == PHASE_IDLE)
-        handshake_dial(con);
+        dial_start(con);
     else
         send_backlog(con);
 }
@@ -165,27 +169,30 @@ static void resume_as_task(struct task *task)
 {
     struct connection *con = OWNER_OF(task, struct connection, send_task);
 
-    con->send_task_due = false;
+    con->send_task_queued = false;
     if (!TAILQ_EMPTY(&con->backlog))
-        resume(con);
+        dial_or_send_backlog(con);
 }
 
-/* Weft takes no post while it asks where a message goes. */
+/*
+ * Defers the send to a task: a matching callback may run inside Weft's place function, where
+ * posting is not allowed.
+ */
 static COLD void resume_after_matching(struct connection *con)
 {
-    if (!con->send_task_due)
+    if (!con->send_task_queued)
         library_defer(&con->send_task, resume_as_task);
-    con->send_task_due = true;
+    con->send_task_queued = true;
 }
 
-/* False if the request must go through the backlog, which also deals with Weft's errors. */
-static bool start_at_once(struct connection *con, struct request *request)
+/* The fast path. False if the send must go through the backlog, which also handles errors. */
+static bool try_send_now(struct connection *con, struct request *request)
 {
     if (UNLIKELY(con->phase != PHASE_OPEN || !TAILQ_EMPTY(&con->backlog) || con->sending_bulk ||
                  request->public.data_len > MAX_UNSPLIT_DATA ||
                  post_whole(con, &request->public) < 0))
         return false;
-    note_sending(con, request);
+    add_to_sending(con, request);
     return true;
 }
 
@@ -197,8 +204,8 @@ void send_post(struct request *request, enum message_type type)
     request_set_state(request, PSCOM_REQ_STATE_SEND_REQUEST | PSCOM_REQ_STATE_POSTED);
     if (!con)
         log_line(LOG_ERROR, "a send failed: its connection is null");
-    if (!con || !request_is_sound(request)) {
-        refuse(request);
+    if (!con || !request_is_valid(request)) {
+        refuse_request(request);
         return;
     }
     if (!connection_can_receive(con) || con->phase == PHASE_LOST) {
@@ -207,10 +214,10 @@ void send_post(struct request *request, enum message_type type)
     }
     header_set(&public->header, public->xheader_len, type, public->data_len);
     if (con->public.type == PSCOM_CON_TYPE_LOOP) {
-        loop_back(con, request);
+        send_loopback(con, request);
         return;
     }
-    if (type == MESSAGE_USER && !library.matching && start_at_once(con, request))
+    if (type == MESSAGE_USER && !library.matching && try_send_now(con, request))
         return;
     request->parts_posted = 0;
     request->cancel_from = &con->backlog;
@@ -218,12 +225,12 @@ void send_post(struct request *request, enum message_type type)
     if (library.matching)
         resume_after_matching(con);
     else
-        resume(con);
+        dial_or_send_backlog(con);
 }
 
 /* ---- The API ---- */
 
-static void submit(struct request *request)
+static void post_user_send(struct request *request)
 {
     library_lock();
     send_post(request, MESSAGE_USER);
@@ -233,7 +240,7 @@ static void submit(struct request *request)
 FLATTEN void pscom_post_send(pscom_request_t *request)
 {
     if (request_may_post(request, __func__))
-        submit(request_of(request));
+        post_user_send(request_of(request));
 }
 
 void pscom_send(pscom_connection_t *connection, void *xheader, size_t xheader_len, void *data,
@@ -242,7 +249,7 @@ void pscom_send(pscom_connection_t *connection, void *xheader, size_t xheader_le
     struct request *request = request_create(xheader, xheader_len, data ? data_len : 0);
 
     if (!request) {
-        /* There is no other way to tell either side that a message is missing. */
+        /* pscom_send() returns nothing, so only a broken connection can report the loss. */
         library_lock();
         if (connection)
             connection_break(connection_of(connection), "no memory for the copy of a message");
@@ -254,29 +261,29 @@ void pscom_send(pscom_connection_t *connection, void *xheader, size_t xheader_le
     if (data)
         request->public.data = memcpy(request->public.user, data, data_len);
     request->finish = request_destroy;
-    submit(request);
+    post_user_send(request);
 }
 
-struct notice {
+struct inplace_callback {
     void (*io_done)(pscom_req_state_t state, void *priv);
     void *priv;
 };
 
-static void give_notice(pscom_request_t *request)
+static void run_inplace_callback(pscom_request_t *request)
 {
-    struct notice notice = *(struct notice *)request->user;
+    struct inplace_callback callback = *(struct inplace_callback *)request->user;
     pscom_req_state_t state = request->state;
 
     pscom_request_free(request);
-    if (notice.io_done)
-        notice.io_done(state, notice.priv);
+    if (callback.io_done)
+        callback.io_done(state, callback.priv);
 }
 
 void pscom_send_inplace(pscom_connection_t *connection, void *xheader, size_t xheader_len,
                         void *data, size_t data_len,
                         void (*io_done)(pscom_req_state_t state, void *priv), void *priv)
 {
-    struct request *request = request_create(xheader, xheader_len, sizeof(struct notice));
+    struct request *request = request_create(xheader, xheader_len, sizeof(struct inplace_callback));
 
     if (!request) {
         library_lock();
@@ -288,22 +295,7 @@ void pscom_send_inplace(pscom_connection_t *connection, void *xheader, size_t xh
         return;
     }
     pscom_req_prepare(&request->public, connection, data, data_len, NULL, xheader_len);
-    *(struct notice *)request->public.user = (struct notice){ io_done, priv };
-    request->public.ops.io_done = give_notice;
-    submit(request);
-}
-
-void pscom_flush(pscom_connection_t *connection)
-{
-    struct connection *con = connection_of(connection);
-
-    if (!con)
-        return;
-    library_lock();
-    con->holds++;
-    progress_begin_wait();
-    while (!TAILQ_EMPTY(&con->backlog) || !TAILQ_EMPTY(&con->sending))
-        progress(WEFT_FOREVER);
-    connection_drop(con);
-    library_unlock();
+    *(struct inplace_callback *)request->public.user = (struct inplace_callback){ io_done, priv };
+    request->public.ops.io_done = run_inplace_callback;
+    post_user_send(request);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Reading the environment, for the library and for its users. */
+/* Reads environment variables: the library's settings, and the API's pscom_env_* helpers. */
 #include "settings.h"
 
 #include <limits.h>
@@ -50,7 +50,7 @@ static void load_times(void)
     attempts = pscom_min(pscom_max(attempts, 1), MAX_ATTEMPTS);
     spacing *= MILLISECOND;
     settings.redial_time = (attempts - 1) * pscom_min(spacing, SECOND);
-    settings.answer_time = attempts * spacing;
+    settings.accept_timeout = attempts * spacing;
     settings.shutdown_limit = shutdown ? shutdown * SECOND : WEFT_FOREVER;
 }
 

@@ -11,16 +11,19 @@ struct settings {
     bool unexpected_receives; /* match messages even if nobody waits for any */
     bool sched_yield;
     bool raw_rma;           /* serve pscom_post_rma_write() and pscom_post_rma_read() */
-    int64_t redial_time;    /* while nothing listens */
-    int64_t answer_time;    /* for which a request to connect may wait to be wanted */
-    int64_t shutdown_limit; /* without progress; or WEFT_FOREVER */
+    int64_t redial_time;    /* how long to retry a connect while nothing listens */
+    int64_t accept_timeout; /* how long a connection request may wait to be accepted */
+    int64_t shutdown_limit; /* how long closing may make no progress; or WEFT_FOREVER */
 };
 
 extern struct settings settings;
 
 void settings_load(void);
 
-/* The value of a variable, or `fallback` if it is unset or, with a log line, no count. */
+/*
+ * The value of a variable, or `fallback` if it is unset. A value that is not a number from 0 up is
+ * logged, and also gives `fallback`.
+ */
 int settings_number(const char *name, int fallback);
 
 #endif

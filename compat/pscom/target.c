@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Remote memory, at the target. A put lands as it arrives. Everything else happens in a task, right
- * before its callback, so operations take effect, and are answered, in the order of their arrival.
+ * The target side of RMA. A put is written to the region as it arrives. Every other operation is
+ * served in a task, right before its callback, so operations take effect and get their responses in
+ * the order of arrival.
  */
 #include "connection.h"
 #include "region.h"
 #include "settings.h"
 
-/* What an operation's xheader names. */
+/* The memory that an RMA operation accesses, decoded from its xheader. */
 struct access {
     pscom_rma_op_t operation;
     void *address;
@@ -49,8 +50,11 @@ static bool is_well_formed(const pscom_header_net_t *header)
     }
 }
 
-/* The origin has checked the range too, so a failure here is not an ordinary one. */
-static struct PSCOM_memh *authorise(struct connection *con, const struct access *access)
+/*
+ * Returns the region, or breaks the connection. The origin checks the range too, so a failure here
+ * means a stale key or a faulty peer.
+ */
+static struct PSCOM_memh *authorise_access(struct connection *con, const struct access *access)
 {
     struct PSCOM_memh *region = region_find(*access->token);
 
@@ -64,8 +68,8 @@ static struct PSCOM_memh *authorise(struct connection *con, const struct access 
 
 /* ---- Tasks ---- */
 
-/* Ends a request whose header is the origin's. */
-static void call_back(struct request *request)
+/* Runs the region's callback for a served operation, and frees the request. */
+static void run_target_callback(struct request *request)
 {
     struct access access = access_of(&request->public.header);
     struct PSCOM_memh *region = region_find(*access.token);
@@ -80,105 +84,113 @@ static void call_back(struct request *request)
     request_destroy(request);
 }
 
-/* An answer to `question`, with `room` bytes of its own; null if it broke the connection. */
-static struct request *create_answer(const struct request *question, size_t room)
+/*
+ * Creates the response to `command`, with `room` user bytes. If out of memory, breaks the
+ * connection and returns null.
+ */
+static struct request *create_response(const struct request *command, size_t room)
 {
-    struct request *answer = request_create(NULL, 0, room);
+    struct request *response = request_create(NULL, 0, room);
 
-    if (!answer) {
-        connection_break(connection_of(question->public.connection), "no memory for an answer");
+    if (!response) {
+        connection_break(connection_of(command->public.connection), "no memory for an answer");
         return NULL;
     }
-    answer->public.connection = question->public.connection;
-    answer->finish = request_destroy;
-    return answer;
+    response->public.connection = command->public.connection;
+    response->finish = request_destroy;
+    return response;
 }
 
-static void after_get(struct request *answer)
+static void finish_get(struct request *response)
 {
-    struct request *question = *(struct request **)answer->public.user;
+    struct request *command = *(struct request **)response->public.user;
 
-    request_mark(question, answer->public.state & PSCOM_REQ_STATE_ERROR);
-    request_destroy(answer);
-    call_back(question);
+    request_mark(command, response->public.state & PSCOM_REQ_STATE_ERROR);
+    request_destroy(response);
+    run_target_callback(command);
 }
 
-/* The data leave straight from the region, so the callback waits until they have. */
-static void serve_get(struct request *question, const struct access *access,
+/* The data are sent straight from the region, so the callback runs after the send completes. */
+static void serve_get(struct request *command, const struct access *access,
                       struct PSCOM_memh *region)
 {
-    struct request *answer = create_answer(question, sizeof(struct request *));
+    struct request *response = create_response(command, sizeof(struct request *));
 
-    if (!answer) {
-        request_destroy(question);
+    if (!response) {
+        request_destroy(command);
         return;
     }
-    *(struct request **)answer->public.user = question;
-    answer->public.data = question->public.data = access->address;
-    answer->public.data_len = question->public.data_len = access->length;
-    answer->finish = after_get;
-    region_hold(answer, region);
-    send_post(answer, MESSAGE_ANSWER);
+    *(struct request **)response->public.user = command;
+    response->public.data = command->public.data = access->address;
+    response->public.data_len = command->public.data_len = access->length;
+    response->finish = finish_get;
+    region_hold(response, region);
+    send_post(response, MESSAGE_RESPONSE);
 }
 
-static void serve_update(struct request *question, const struct access *access)
+/* Serves an operation that returns the old value. The program's callback does any arithmetic. */
+static void serve_update(struct request *command, const struct access *access)
 {
-    struct request *answer = create_answer(question, access->length);
-    const char *operands = question->public.data;
+    struct request *response = create_response(command, access->length);
+    const char *operands = command->public.data;
 
-    if (!answer) {
-        request_destroy(question);
+    if (!response) {
+        request_destroy(command);
         return;
     }
-    answer->public.data = answer->public.user;
-    answer->public.data_len = access->length;
-    copy(answer->public.data, access->address, access->length);
+    response->public.data = response->public.user;
+    response->public.data_len = access->length;
+    copy_bytes(response->public.data, access->address, access->length);
     if (access->operation == PSCOM_RMA_COMPARE_AND_SWAP &&
-        memcmp(answer->public.data, operands, access->length) == 0)
-        copy(access->address, operands + access->length, access->length);
-    send_post(answer, MESSAGE_ANSWER);
-    call_back(question);
+        memcmp(response->public.data, operands, access->length) == 0)
+        copy_bytes(access->address, operands + access->length, access->length);
+    send_post(response, MESSAGE_RESPONSE);
+    run_target_callback(command);
 }
 
-static void serve(struct request *request)
+static void serve_rma(struct request *request)
 {
     struct access access = access_of(&request->public.header);
     struct PSCOM_memh *region = NULL;
 
     /* An earlier callback may have deregistered the region. */
     if (pscom_req_successful(&request->public))
-        region = authorise(connection_of(request->public.connection), &access);
+        region = authorise_access(connection_of(request->public.connection), &access);
     if (!region)
         request_destroy(request);
     else if (access.operation == PSCOM_RMA_ACCUMULATE)
-        call_back(request);
+        run_target_callback(request);
     else if (access.operation == PSCOM_RMA_GET)
         serve_get(request, &access, region);
     else
         serve_update(request, &access);
 }
 
-static void serve_raw_read(struct request *question)
+static void serve_raw_read(struct request *command)
 {
-    struct request *answer = create_answer(question, 0);
+    struct request *response = create_response(command, 0);
 
-    if (answer) {
-        answer->public.data = question->public.xheader.rma_read.src;
-        answer->public.data_len = question->public.xheader.rma_read.src_len;
-        /* The origin takes answers in order, so none may be left out. */
-        if (request_is_sound(answer)) {
-            send_post(answer, MESSAGE_ANSWER);
+    if (response) {
+        response->public.data = command->public.xheader.rma_read.src;
+        response->public.data_len = command->public.xheader.rma_read.src_len;
+        /* The origin matches responses by their order, so none may be skipped. */
+        if (request_is_valid(response)) {
+            send_post(response, MESSAGE_RESPONSE);
         } else {
-            connection_break(connection_of(answer->public.connection), "a raw read is impossible");
-            request_destroy(answer);
+            connection_break(connection_of(response->public.connection),
+                             "a raw read is impossible");
+            request_destroy(response);
         }
     }
-    request_destroy(question);
+    request_destroy(command);
 }
 
 /* ---- Arrival ---- */
 
-/* The data go to `place` or, if that is null, to a buffer of the request's own. */
+/*
+ * Creates the request that receives an operation. The data go to `place` or, if that is null, to a
+ * buffer inside the request.
+ */
 static struct request *create_passive(struct connection *con, const pscom_header_net_t *header,
                                       void *place, void (*finish)(struct request *))
 {
@@ -210,12 +222,12 @@ struct request *target_accept(struct connection *con, const pscom_header_net_t *
         return create_passive(con, header, NULL, serve_raw_read);
 
     struct access access = access_of(header);
-    struct PSCOM_memh *region = authorise(con, &access);
+    struct PSCOM_memh *region = authorise_access(con, &access);
     if (!region)
         return NULL;
     if (access.operation != PSCOM_RMA_PUT)
-        return create_passive(con, header, NULL, serve);
-    struct request *request = create_passive(con, header, access.address, call_back);
+        return create_passive(con, header, NULL, serve_rma);
+    struct request *request = create_passive(con, header, access.address, run_target_callback);
     if (request)
         region_hold(request, region);
     return request;

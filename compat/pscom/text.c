@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Names and descriptions. Their wording is pscom's, because scripts and test logs match on it. */
+/* Texts for states, errors and connections. They equal pscom's, because scripts match on them. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -130,7 +130,8 @@ const char *pscom_req_state_str(pscom_req_state_t state)
 
 /* ---- Connections ---- */
 
-static const char *describe(const pscom_con_info_t *info, const char *gap, char text[INFO_TEXT])
+static const char *describe_con_info(const pscom_con_info_t *info, const char *gap,
+                                     char text[INFO_TEXT])
 {
     char host[WEFT_ADDRESS_SIZE];
 
@@ -143,12 +144,12 @@ static const char *describe(const pscom_con_info_t *info, const char *gap, char 
 
 const char *pscom_con_info_str(pscom_con_info_t *con_info)
 {
-    /* Programs pass two of these to one printf(). */
+    /* Two buffers in turn, because programs pass two results to one printf(). */
     static _Thread_local char texts[2][INFO_TEXT];
     static _Thread_local bool turn;
 
     turn = !turn;
-    return describe(con_info, " ", texts[turn]);
+    return describe_con_info(con_info, " ", texts[turn]);
 }
 
 const char *pscom_con_info_str2(pscom_con_info_t *con_info1, pscom_con_info_t *con_info2)
@@ -156,8 +157,8 @@ const char *pscom_con_info_str2(pscom_con_info_t *con_info1, pscom_con_info_t *c
     static _Thread_local char text[2 * INFO_TEXT + sizeof " to "];
     char from[INFO_TEXT], to[INFO_TEXT];
 
-    snprintf(text, sizeof text, "%s to %s", describe(con_info1, "", from),
-             describe(con_info2, "", to));
+    snprintf(text, sizeof text, "%s to %s", describe_con_info(con_info1, "", from),
+             describe_con_info(con_info2, "", to));
     return text;
 }
 
@@ -169,7 +170,7 @@ const char *pscom_con_str(pscom_connection_t *connection)
 
 /* ---- Bytes ---- */
 
-static pthread_key_t dump_key; /* the thread's latest dump */
+static pthread_key_t dump_key; /* holds each thread's latest pscom_dumpstr() result */
 
 static void create_dump_key(void)
 {

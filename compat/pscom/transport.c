@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The table of transports, and the lists that Weft takes. */
+/* Maps Weft's transports to pscom's connection types, and its connect errors to errno values. */
 #include "transport.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -14,7 +15,7 @@ static const struct transport {
     const char *name;
     pscom_con_type_t type;
     const char *setting;
-    int priority; /* unless the setting gives one; 0 is off */
+    int priority; /* the default; 0 is off */
 } transports[] = {
     [SHM] = { "shm", PSCOM_CON_TYPE_SHM, "PSP_SHM", 1 },
     [VERBS] = { "verbs", PSCOM_CON_TYPE_OPENIB, "PSP_OPENIB", 1 },
@@ -22,9 +23,9 @@ static const struct transport {
     [TCP] = { "tcp", PSCOM_CON_TYPE_TCP, "PSP_TCP", 1 },
 };
 
-static int set_priorities[TRANSPORTS]; /* as transport_settings() has found them */
+static int set_priorities[TRANSPORTS]; /* stored by transport_settings() */
 
-/* Highest priority first. Uses the priorities up. */
+/* Writes the names, highest priority first, and zeroes `priorities` on the way. */
 static const char *write_list(int priorities[TRANSPORTS], char list[TRANSPORT_LIST_SIZE])
 {
     char *end = list;
@@ -74,14 +75,17 @@ static bool is_allowed(size_t transport, uint64_t mask)
     return set_priorities[transport] && mask & TYPE_BIT(transports[transport].type);
 }
 
-/* TCP must be there for a neighbour that shm cannot reach, such as one in a container. */
+/*
+ * Whether a peer on this node can be reached without an adapter. That takes TCP as a fallback,
+ * because shm may not reach a peer in a container.
+ */
 static bool neighbours_use_shm(uint64_t mask)
 {
     return is_allowed(SHM, mask) && is_allowed(TCP, mask) &&
            set_priorities[SHM] >= set_priorities[VERBS] && !getenv("WEFT_TRANSPORT");
 }
 
-/* No adapter opens without that folder. Asking Weft would load every transport's library. */
+/* Tests for /dev/infiniband, because asking Weft would load every transport's library. */
 bool transport_may_be_adapter(uint64_t mask, bool same_node)
 {
     return is_allowed(VERBS, mask) && !(same_node && neighbours_use_shm(mask)) &&
@@ -93,5 +97,33 @@ pscom_con_type_t transport_type(const char *name)
     for (size_t i = 0; i < TRANSPORTS; i++)
         if (strcmp(name, transports[i].name) == 0)
             return transports[i].type;
-    return PSCOM_CON_TYPE_TCP; /* with encryption, under whatever name */
+    return PSCOM_CON_TYPE_TCP; /* such as the encrypted TCP transport */
+}
+
+int transport_errno(int status)
+{
+    switch (status) {
+    case WEFT_E_IN_USE:
+        return EADDRINUSE;
+    case WEFT_E_ADDRESS:
+        return EINVAL;
+    case WEFT_E_NO_MEMORY:
+        return ENOMEM;
+    case WEFT_E_NO_FILES:
+        return EMFILE;
+    case WEFT_E_REFUSED:
+    case WEFT_E_DENIED:
+    case WEFT_E_REJECTED:
+        return ECONNREFUSED;
+    case WEFT_E_UNREACHABLE:
+        return EHOSTUNREACH;
+    case WEFT_E_TIMEOUT:
+        return ETIMEDOUT;
+    case WEFT_E_NO_TRANSPORT:
+        return ENOPROTOOPT;
+    case WEFT_E_PROTOCOL:
+        return EPROTO;
+    default:
+        return EIO;
+    }
 }

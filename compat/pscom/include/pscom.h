@@ -2,17 +2,17 @@
 /*
  * The pscom 6.0 API (ABI 5.0), as Weft implements it.
  *
- * Requests end, and callbacks run, only inside calls. After pscom_init_thread() any thread may
- * call. recv_accept and default_recv then run under the library's lock, and may call nothing but
- * pscom_request_create() and pscom_request_free(); without threads they may also post and cancel
- * requests. All other callbacks may make any call. Callbacks run in order, and posting a request
- * from one never starts another that was due before.
+ * Requests complete, and callbacks run, only inside calls to the library. After pscom_init_thread()
+ * any thread may call. recv_accept and default_recv then run under the library's lock, and may call
+ * nothing but pscom_request_create() and pscom_request_free(); without threads they may also post
+ * and cancel requests. All other callbacks may make any call. Callbacks run in order: when a
+ * callback posts a request, no callback that was already queued runs inside that call.
  *
- * A wrong request is refused, and ends with ERROR. If no socket has a con_error, its connection
- * ends too, or the process is aborted where the program might not notice.
+ * An invalid request is refused, and completes with ERROR. If no socket has a con_error, the
+ * request's connection ends too, or the process is aborted where the program might miss the error.
  *
- * A program can give types to the open ends of the structs by defining these before it includes
- * this file: PSCOM_XHEADER_USER_TYPE, PSCOM_XHEADER_RMA_<operation>_USER_TYPE,
+ * A program can give types to the user fields at the ends of the structs by defining these macros
+ * before it includes this file: PSCOM_XHEADER_USER_TYPE, PSCOM_XHEADER_RMA_<operation>_USER_TYPE,
  * PSCOM_SOCKET_USERDATA_TYPE and PSCOM_CONNECTION_USERDATA_TYPE.
  */
 #ifndef _PSCOM_H_
@@ -91,7 +91,7 @@ typedef enum PSCOM_con_state {
     PSCOM_CON_STATE_CLOSE_WAIT = 0x400,
 } pscom_con_state_t;
 
-/* Weft gives NONE, LOOP, ONDEMAND, and TCP, SHM, OPENIB or UCP for its transports. */
+/* The drop-in reports NONE, LOOP or ONDEMAND, or its transport as TCP, SHM, OPENIB or UCP. */
 typedef enum PSCOM_con_type {
     PSCOM_CON_TYPE_NONE = 0,
     PSCOM_CON_TYPE_LOOP = 1,
@@ -241,7 +241,7 @@ typedef struct PSCOM_xheader_rma_read {
     uint64_t src_len;
 } pscom_xheader_rma_read_t;
 
-/* Weft has no use for the next three. */
+/* The next three types are unused, and exist for source compatibility. */
 typedef struct PSCOM_xheader_rma_get_answer {
     void *id;
     void *req;
@@ -258,7 +258,7 @@ typedef struct PSCOM_xheader_rendezvous_fin {
 typedef struct PSCOM_xheader_bcast {
     uint32_t group_id;
     uint32_t bcast_root;
-    uint32_t bcast_arg1, bcast_arg2; /* the library's */
+    uint32_t bcast_arg1, bcast_arg2; /* reserved for the library */
     char user[0];
 } pscom_xheader_bcast_t;
 
@@ -282,7 +282,7 @@ typedef union PSCOM_xheader {
 #endif
 } pscom_xheader_t;
 
-/* The lengths as they were sent. */
+/* A message's header, with the lengths that the sender gave. */
 typedef struct PSCOM_header_net {
     uint16_t xheader_len;
     uint8_t msg_type;
@@ -301,10 +301,10 @@ typedef struct PSCOM_rkey *pscom_rkey_t;
 
 struct PSCOM_request {
     pscom_req_state_t state;
-    size_t xheader_len, data_len; /* of a receive: the room; `header` tells what came */
+    size_t xheader_len, data_len; /* of a receive: buffer sizes; `header` has the sent lengths */
     void *data;
     pscom_connection_t *connection; /* null: receive from any connection of `socket` */
-    pscom_socket_t *socket;         /* null as well: of any socket */
+    pscom_socket_t *socket;         /* if also null: receive from any socket */
     struct PSCOM_request_rma {
         void *origin_addr;
         void *target_addr;
@@ -313,7 +313,7 @@ struct PSCOM_request {
         pscom_rkey_t rkey;
     } rma;
     struct PSCOM_request_ops {
-        /* Nonzero takes the message, as does a null function. It may set `data` and `data_len`. */
+        /* Returns nonzero to take the message; null takes any. May set `data` and `data_len`. */
         int (*recv_accept)(pscom_request_t *request, pscom_connection_t *connection,
                            pscom_header_net_t *header_net);
         /* Runs once DONE is set. It may free the request or post it again. */
@@ -383,7 +383,7 @@ struct PSCOM_connection {
 
 /* ---- Starting ---- */
 
-/* Pass PSCOM_VERSION. Both may be repeated. All sockets are closed when the process exits. */
+/* Pass PSCOM_VERSION. Both may be called repeatedly. Process exit closes all sockets. */
 pscom_err_t pscom_init(int pscom_version);
 pscom_err_t pscom_init_thread(int pscom_version);
 
@@ -396,15 +396,15 @@ int pscom_is_cuda_enabled(void);
 pscom_socket_t *pscom_open_socket(size_t userdata_size, size_t connection_userdata_size,
                                   int local_rank, uint64_t socket_flags);
 
-/* Closes its connections and waits until their sends have left. Null closes every socket. */
+/* Closes the socket's connections, and waits for their sends. Null closes every socket. */
 void pscom_close_socket(pscom_socket_t *socket);
 
 void pscom_socket_set_name(pscom_socket_t *socket, const char *name);
 
-/* On all interfaces. PSCOM_ERR_ALREADY while it listens on another port. */
+/* Listens on all interfaces. PSCOM_ERR_ALREADY if the socket listens on another port. */
 pscom_err_t pscom_listen(pscom_socket_t *socket, int portno);
 
-/* Stopping and suspending keep the port, and hold up direct connections only. */
+/* Stopping and suspending keep the port. They delay DIRECT connections, but not ONDEMAND ones. */
 void pscom_stop_listen(pscom_socket_t *socket);
 void pscom_suspend_listen(pscom_socket_t *socket);
 void pscom_resume_listen(pscom_socket_t *socket);
@@ -429,18 +429,18 @@ void pscom_con_type_mask_restore(pscom_socket_t *socket, void *con_type_mask_bac
 pscom_connection_t *pscom_open_connection(pscom_socket_t *socket);
 
 /*
- * Connects to "host:port[@name]"; null, or the socket's own address, makes a loop. DIRECT waits for
- * the peer, which gets con_accept. ONDEMAND needs a socket that has a port, and returns at once:
- * the peer makes the same call, the two are paired by their sockets' names, and the first send
- * dials.
+ * Connects to "host:port[@name]". Null, or the socket's own address, makes a loopback connection.
+ * DIRECT waits until the peer accepts, and the peer gets con_accept. ONDEMAND needs a socket that
+ * has a port, and returns at once: the peer makes the same call, the two ends are paired by their
+ * sockets' names, and the first send connects them.
  */
 pscom_err_t pscom_connect(pscom_connection_t *connection, const char *ep_str, int dest_rank,
                           uint64_t connection_flags);
 
-/* Waits until all its sends have left. */
+/* Waits until all sends on the connection have completed. */
 void pscom_flush(pscom_connection_t *connection);
 
-/* Gives up the connection. Posted sends go out; receives fail; unread messages are dropped. */
+/* Releases the connection. Posted sends go out; receives fail; unread messages are dropped. */
 void pscom_close_connection(pscom_connection_t *connection);
 
 /* The open connection after `con`, or the first if that is null. Null at the end. */
@@ -448,14 +448,14 @@ pscom_connection_t *pscom_get_next_connection(pscom_socket_t *socket, pscom_conn
 
 /* ---- Messages ---- */
 
-/* The request is DONE, and its xheader_len is max_xheader_len. Null if memory is short. */
+/* A new request is DONE, and its xheader_len is max_xheader_len. Null if out of memory. */
 pscom_request_t *pscom_request_create(size_t max_xheader_len, size_t user_size);
 void pscom_request_free(pscom_request_t *request);
 
 #define PSCOM_REQUEST_CREATE()                                                                     \
     pscom_request_create(sizeof(PSCOM_XHEADER_USER_TYPE), sizeof(struct PSCOM_req_user))
 
-/* With a null `xheader`, the request's stays as it is. */
+/* With a null `xheader`, the request keeps its current xheader. */
 static inline pscom_request_t *pscom_req_prepare(pscom_request_t *req,
                                                  pscom_connection_t *connection, void *data,
                                                  size_t data_len, void *xheader, size_t xheader_len)
@@ -498,11 +498,14 @@ static inline pscom_err_t pscom_recv_any(pscom_socket_t *socket, void *xheader, 
     return pscom_recv(NULL, socket, xheader, xheader_len, data, data_len);
 }
 
-/* They match as a receive does, but fill in only the headers and `connection`. 1 if one matched. */
+/*
+ * Probes match as a receive does, but leave the message queued, and fill in only the headers and
+ * `connection`. pscom_iprobe() returns 1 if a message matched; pscom_probe() waits for one.
+ */
 int pscom_iprobe(pscom_request_t *request);
 void pscom_probe(pscom_request_t *request);
 
-/* 1 if the request had not started, and has now ended as CANCELED; else 0. */
+/* Return 1 if the request had not started and is now CANCELED, and 0 otherwise. */
 int pscom_cancel(pscom_request_t *request);
 int pscom_cancel_send(pscom_request_t *request);
 int pscom_cancel_recv(pscom_request_t *request);
@@ -510,10 +513,10 @@ int pscom_cancel_recv(pscom_request_t *request);
 void pscom_wait(pscom_request_t *request);
 void pscom_wait_all(pscom_request_t **requests); /* ends with a null pointer */
 
-/* Does the pending work, and returns 1 if there was any. */
+/* Makes progress without blocking. Returns 1 if anything happened. */
 int pscom_test_any(void);
 
-/* The same, but may sleep if nothing has happened since this thread last called it. */
+/* Makes progress, and may sleep if nothing has happened since this thread's last call. */
 void pscom_wait_any(void);
 
 static inline int pscom_req_state_is_done(pscom_req_state_t state)
@@ -527,7 +530,7 @@ static inline int pscom_req_state_successful(pscom_req_state_t state)
            !(state & PSCOM_REQ_STATE_CANCELED) && !(state & PSCOM_REQ_STATE_TRUNCATED);
 }
 
-/* Acquire: another thread may have ended the request, and what it received is then in place. */
+/* Acquire: if another thread completed the request, the received data are then visible. */
 static inline int pscom_req_is_done(pscom_request_t *req)
 {
     return pscom_req_state_is_done(__atomic_load_n(&req->state, __ATOMIC_ACQUIRE));
@@ -557,10 +560,13 @@ pscom_err_t pscom_rkey_generate(pscom_connection_t *connection, void *rkeybuf, s
 pscom_err_t pscom_rkey_destroy(pscom_rkey_t rkey);
 
 /*
- * They use `connection`, `data_len` and `rma`. A request without io_done is freed when it ends. A
- * put or get outside the region only gets ERROR set: it is not freed, and no callback runs. Free or
- * repost one that has an io_done within 2 s, or it counts as a refusal that went unnoticed.
- * Arithmetic is left to the target's callback, which runs after the old value has been taken.
+ * RMA operations use the request's `connection`, `data_len` and `rma`. A request without io_done is
+ * freed when it completes. Arithmetic is left to the target's callback, which runs after the old
+ * value has been read.
+ *
+ * A put or get outside the region only gets ERROR set: it is not freed, and no callback runs. If
+ * such a request has an io_done, free or repost it within 2 s. Otherwise the library takes the
+ * error to have been missed, and aborts unless a socket has a con_error.
  */
 void pscom_post_rma_put(pscom_request_t *request);
 void pscom_post_rma_get(pscom_request_t *request);
@@ -588,7 +594,7 @@ uint32_t pscom_group_get_id(pscom_group_t *group);
 void pscom_bcast(pscom_group_t *group, unsigned bcast_root, void *xheader, size_t xheader_len,
                  void *data, size_t data_len);
 
-/* The same, and it waits too; `socket` and xheader.bcast name the group and the root. */
+/* As pscom_bcast(), and also blocks. `socket` and xheader.bcast name the group and the root. */
 void pscom_post_bcast(pscom_request_t *request);
 
 void pscom_barrier(pscom_group_t *group);
@@ -617,14 +623,14 @@ void pscom_set_debug(int level);
 extern char *(*pscom_env_get)(const char *name);
 extern int (*pscom_env_set)(const char *name, const char *value, int overwrite);
 
-/* They leave `*val` alone if the variable is unset. Strings are allocated; a dir ends in '/'. */
+/* Each leaves `*val` alone if the variable is unset. Strings are allocated; a dir ends in '/'. */
 void pscom_env_get_int(int *val, const char *name);
 void pscom_env_get_uint(unsigned int *val, const char *name);
 void pscom_env_get_size_t(size_t *val, const char *name);
 void pscom_env_get_str(char **val, const char *name);
 void pscom_env_get_dir(char **val, const char *name);
 
-/* `count`, less at the end of the file, or -1. */
+/* Return `count`, or fewer bytes at the end of the file, or -1 on error. */
 ssize_t pscom_readall(int fd, void *buf, size_t count);
 ssize_t pscom_writeall(int fd, const void *buf, size_t count);
 
