@@ -91,7 +91,7 @@ struct input {
     bool throttled; /* a message waits in Weft because too much is parked */
 
     /* The data of the current split message go to `request` or `message`, or are discarded. */
-    enum { DATA_NONE, DATA_NEEDS_BUFFER, DATA_IN_FLIGHT } stage;
+    enum { DATA_NONE, DATA_NEEDS_BUFFER, DATA_IN_FLIGHT } data_state;
     size_t length;
     struct request *request;
     struct message *message;
@@ -193,7 +193,7 @@ static inline bool input_is_full(const struct input *input)
 /* Whether an unexpected split message has no buffer for its data yet. */
 static inline bool input_lacks_buffer(const struct input *input)
 {
-    return input->stage == DATA_NEEDS_BUFFER && input->message && input->message->queued;
+    return input->data_state == DATA_NEEDS_BUFFER && input->message && input->message->queued;
 }
 
 /* ---- message.c ---- */
@@ -279,7 +279,7 @@ struct message *match_find_unexpected(struct request *request);
 /* Opens library.pool if there is none. Returns a weft_status. */
 int placement_open_pool(void);
 
-/* Makes Weft call the place function again for the messages that are waiting. */
+/* Makes Weft call the place callback again for the messages that are waiting. */
 NOINLINE void placement_retry(void);
 
 /*

@@ -193,7 +193,7 @@ void handshake_on_request(const weft_event *event)
 {
     weft_conn_info info = { .size = sizeof info };
     struct conn_request *incoming = malloc(sizeof *incoming);
-    struct sock *sock = find_socket(event->user); /* another thread may have closed it */
+    struct sock *sock = find_socket(event->user); /* another thread may have closed the socket */
 
     if (!incoming || !sock || !hello_read(event, &incoming->hello)) {
         weft_reject(event->request, NULL, 0);

@@ -33,7 +33,7 @@ static NOINLINE void post_split_data(struct connection *con, void *data, size_t 
 {
     struct input *input = &con->input;
 
-    input->stage = DATA_IN_FLIGHT;
+    input->data_state = DATA_IN_FLIGHT;
     blocked_update(con);
     if (input->bounce) {
         bounce_post_data(con, data, room);
@@ -191,7 +191,7 @@ static void park_staged(struct connection *con, struct message *message)
 
     message->complete = !message->split;
     if (message->split) {
-        input->stage = DATA_NEEDS_BUFFER;
+        input->data_state = DATA_NEEDS_BUFFER;
         input->length = message->header.data_len;
     }
     parked_append(message);

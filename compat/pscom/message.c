@@ -69,7 +69,7 @@ void split_data_end(struct connection *con, bool arrived)
     }
     if (input->message)
         message_end(input->message, arrived);
-    input->stage = DATA_NONE;
+    input->data_state = DATA_NONE;
     input->request = NULL;
     input->message = NULL;
 }
@@ -117,9 +117,11 @@ void parked_remove(struct message *message)
 
 bool parked_drop_all(struct connection *con)
 {
+    struct message *next = NULL;
     bool was_split = false;
 
-    for (struct message *message = NULL; (message = TAILQ_FIRST(&con->input.parked));) {
+    for (struct message *message = TAILQ_FIRST(&con->input.parked); message; message = next) {
+        next = TAILQ_NEXT(message, link);
         was_split = message->split;
         parked_remove(message);
         message_destroy(message);

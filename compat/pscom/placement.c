@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Chooses the buffers for each Weft message as it arrives, in the place function of a Weft pool. A
+ * Chooses the buffers for each Weft message as it arrives, in the place callback of a Weft pool. A
  * message that matches a posted receive goes straight into the program's buffer.
  *
- * Matching runs the program's callbacks, so only a thread that is polling inside a pscom call may
- * place a first part. On any other thread, such as Weft's background thread, the part waits in Weft
- * until the next poll. The data of a split message need no matching, so any thread places them.
+ * A "first part" is a whole short message, or the header of a long one that is split from its data.
+ * Matching a first part runs the program's callbacks, so only a thread that is polling inside a
+ * pscom call may place it. On any other thread, such as Weft's background thread, the part waits in
+ * Weft until the next poll. The data of a split message need no matching, so any thread places
+ * them.
  */
 #include "connection.h"
 
@@ -128,7 +130,7 @@ static int place_by_matching(struct connection *con, weft_placement *part,
 }
 
 /*
- * Whether a first part can be matched inside the place function, where calls to Weft are not
+ * Whether a first part can be matched inside the place callback, where calls to Weft are not
  * allowed. If not, the part is staged in a struct message and matched after its completion.
  */
 static bool can_match_now(struct connection *con, const weft_placement *part,

@@ -186,10 +186,10 @@ bool progress(int64_t timeout)
 }
 
 /*
- * A short send on shm has completed by the time it is waited for, and a request for one event lets
- * Weft return that completion without polling the connections. Polling would delay the program's
- * next receive, and steal the cache line that the peer writes its reply to. Other transports need
- * the poll, to flush.
+ * A short send on shm has completed by the time it is waited for, and asking for just one event
+ * lets Weft return that completion without polling the connections. Polling would delay the
+ * program's next receive, and steal the cache line that the peer writes its reply to. Other
+ * transports need the poll, to flush.
  */
 static bool is_shm_send(const pscom_request_t *request)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Posts receives, and probes. */
+/* The API's receives and probes. */
 #include "connection.h"
 
 static NOINLINE void take_unexpected(struct request *request, struct message *message)

@@ -11,7 +11,7 @@ enum { SLOT_BITS = 20, MAX_SLOTS = 1 << SLOT_BITS, FIRST_SLOTS = 16 };
 static struct {
     struct PSCOM_memh **slots;
     size_t capacity;
-    size_t search_from; /* all slots below are taken */
+    size_t search_from; /* every slot below this index is in use */
 } table;
 
 struct PSCOM_memh *region_find(const void *token)

@@ -82,7 +82,7 @@ pscom_err_t pscom_rkey_generate(pscom_connection_t *connection, void *rkeybuf, s
 {
     static const uint64_t magic = KEY_MAGIC;
 
-    (void)connection; /* a key is the same on all */
+    (void)connection; /* a key is valid on every connection */
     if (!rkey)
         return PSCOM_ERR_INVALID;
     *rkey = NULL;

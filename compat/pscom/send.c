@@ -175,7 +175,7 @@ static void resume_as_task(struct task *task)
 }
 
 /*
- * Defers the send to a task: a matching callback may run inside Weft's place function, where
+ * Defers the send to a task: a matching callback may run inside Weft's place callback, where
  * posting is not allowed.
  */
 static COLD void resume_after_matching(struct connection *con)

@@ -42,7 +42,7 @@ static void answer_each(void)
 static void a_message_that_has_a_receive_is_not_buffered(void)
 {
     if (UNDER_SANITIZER || expected_type() == PSCOM_CON_TYPE_OPENIB)
-        skip_because("a sanitizer hides the heap, and an adapter needs inboxes");
+        skip_because("a sanitizer hides the heap, and an adapter needs bounce buffers");
     pair_up(answer_each, DIRECT);
     for (uint32_t i = 0; i < ROUNDS; i++) {
         pscom_request_t *request = new_request(here.con, i, UNSPLIT);
@@ -161,7 +161,7 @@ static void the_last_words_of_a_peer_outlast_an_absence(void)
 
 /* ---- On a host with an adapter ---- */
 
-/* A dialler then receives through inboxes, whichever transport it gets. */
+/* A dialler then receives through bounce buffers, whichever transport it gets. */
 static void feign_an_adapter(void)
 {
     if (expected_type() == PSCOM_CON_TYPE_OPENIB)
@@ -172,13 +172,13 @@ static void feign_an_adapter(void)
     assert_int_equal(mkdir("/dev/shm", 0777), 0);
 }
 
-static void inboxes_match_in_the_same_way(void)
+static void bounce_buffers_match_in_the_same_way(void)
 {
     feign_an_adapter();
     messages_are_matched_once_in_order_and_only_inside_calls();
 }
 
-static void inboxes_let_data_land_without_a_further_call(void)
+static void bounce_buffers_let_data_land_without_a_further_call(void)
 {
     feign_an_adapter();
     data_that_have_a_receive_land_without_a_further_call();
@@ -198,7 +198,7 @@ static size_t heap_for_a_dial(void)
     return after.uordblks + after.hblkhd - before.uordblks - before.hblkhd;
 }
 
-static void a_dial_within_the_node_needs_no_inboxes(void)
+static void a_dial_within_the_node_needs_no_bounce_buffers(void)
 {
     if (UNDER_SANITIZER)
         skip_because("a sanitizer hides the heap");
@@ -368,9 +368,9 @@ int main(void)
         ISOLATED_TEST(so_they_are_with_threads),
         ISOLATED_TEST(data_that_have_a_receive_land_without_a_further_call),
         ISOLATED_TEST(the_last_words_of_a_peer_outlast_an_absence),
-        ISOLATED_TEST(inboxes_match_in_the_same_way),
-        ISOLATED_TEST(inboxes_let_data_land_without_a_further_call),
-        ISOLATED_TEST(a_dial_within_the_node_needs_no_inboxes),
+        ISOLATED_TEST(bounce_buffers_match_in_the_same_way),
+        ISOLATED_TEST(bounce_buffers_let_data_land_without_a_further_call),
+        ISOLATED_TEST(a_dial_within_the_node_needs_no_bounce_buffers),
         ISOLATED_TEST(without_threads_default_recv_can_post_and_cancel),
         ISOLATED_TEST(recv_accept_can_exit),
         ISOLATED_TEST(a_malformed_message_ends_its_connection),
