@@ -3,7 +3,8 @@
 #   make                        build into build/; installs nothing
 #   make run                    build, then show Weft at work
 #   make test [ONLY=REGEX]      build and run the tests, or those whose names match
-#   make test-rdma [ONLY=REGEX] the same for the tests of verbs, in a guest with Soft-RoCE;
+#   make test-asan, test-tsan   the tests that CI runs under each sanitizer
+#   make test-rdma [ONLY=REGEX] the tests of verbs, in a guest with Soft-RoCE;
 #                               KERNEL=6.12 boots that series of Linux in place of Debian's default
 #   make test-device DEVICE=NAME  the conformance suite, and weft bench beside perftest, on hardware
 #   make test-release           today's code against the first release, built from the history
@@ -18,19 +19,18 @@
 #   make clean
 #
 # All but make, install and clean first install the packages that they lack (scripts/packages.txt).
-# WERROR=ON makes warnings errors. SANITIZE=address,undefined or SANITIZE=thread builds with
-# sanitizers, into a directory of its own.
+# WERROR=ON makes warnings errors, until WERROR=OFF. SANITIZE=address,undefined or SANITIZE=thread
+# builds with sanitizers, into a directory of its own.
 
 comma := ,
 BUILD ?= build$(if $(SANITIZE),-$(subst $(comma),-,$(SANITIZE)))
 PREFIX ?= /usr/local
-WERROR ?= OFF
 STATIC ?= OFF
 FUZZ_SECONDS ?= 900
 JOBS ?= $(shell nproc)
 
 MAKEFLAGS += --no-print-directory
-configure = cmake -S . -B '$(BUILD)' --log-level=NOTICE -DWEFT_WERROR=$(WERROR) \
+configure = cmake -S . -B '$(BUILD)' --log-level=NOTICE $(if $(WERROR),-DWEFT_WERROR=$(WERROR)) \
 	-DWEFT_SANITIZE=$(SANITIZE) -DWEFT_STATIC=$(STATIC) $(CMAKE_FLAGS)
 compile = cmake --build '$(BUILD)' --parallel $(JOBS)
 # A regular expression may hold a $, which make must not expand.
@@ -41,7 +41,7 @@ endif
 only = $(if $(ONLY),--tests-regex '$(ONLY)')
 
 .PHONY: all run build-tests test test-rdma test-release test-aarch64 bench lint install deb clean
-.PHONY: test-device check-install check-abi record-abi fuzz fuzz-short
+.PHONY: test-asan test-tsan test-device check-install check-abi record-abi fuzz fuzz-short
 .NOTPARALLEL:
 
 all:
@@ -59,8 +59,14 @@ build-tests:
 	@$(configure) -DWEFT_TESTS=ON
 	@$(compile)
 
-test: build-tests
-	@scripts/run-tests '$(BUILD)' --parallel $(JOBS) --label-exclude rdma $(only)
+test-asan: override SANITIZE = address,undefined
+test-asan: left_out = |no-asan
+test-tsan: override SANITIZE = thread
+test-tsan: left_out = |no-tsan
+# Four slots for each core; see cmake/TestSchedule.cmake.
+test test-asan test-tsan: build-tests
+	@scripts/run-tests '$(BUILD)' --parallel $$((4 * $(JOBS))) --no-label-summary \
+		--label-exclude 'rdma$(left_out)' $(only)
 
 test-rdma: build-tests
 	@scripts/packages install rdma device

@@ -3,6 +3,7 @@
 enable_testing()
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+include(${CMAKE_CURRENT_LIST_DIR}/TestSchedule.cmake)
 
 if(CMAKE_CROSSCOMPILING_EMULATOR)
   add_compile_definitions(UNDER_QEMU=true)
@@ -20,6 +21,7 @@ function(weft_add_test_command name)
     SKIP_RETURN_CODE 77
     ENVIRONMENT "WEFT_BUILD_DIR=${PROJECT_BINARY_DIR};WEFT_BUILD_SANITIZE=${WEFT_SANITIZE}")
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT UCX_NET_DEVICES=lo)
+  weft_schedule_test(${name})
 endfunction()
 
 # weft_needs_rdma(NAME...)

@@ -36,7 +36,7 @@ weft_add_test(conformance-trim trim.c LIBRARIES conformance_fixture ${CMAKE_DL_L
 
 # Each takes 5 GiB of memory.
 list(TRANSFORM WEFT_NATIVE_TEST_TRANSPORTS PREPEND conformance-scale. OUTPUT_VARIABLE scale_tests)
-set_tests_properties(${scale_tests} PROPERTIES RESOURCE_LOCK memory COST 10)
+set_tests_properties(${scale_tests} PROPERTIES RESOURCE_LOCK memory)
 
 # These tests choose their own transports.
 weft_add_test(conformance-settings settings.c LIBRARIES conformance_fixture)
