@@ -14,7 +14,9 @@ add_library(weft SHARED
   core/wakeup.c
   stats/inspect.c stats/snapshot.c stats/socket.c
   pipe/shm/bootstrap.c pipe/shm/bulk_copy.c pipe/shm/doorbell.c pipe/shm/idle.c pipe/shm/shm.c
-  pipe/shm/v1.c pipe/tcp/gather.c pipe/tcp/socket.c pipe/tcp/tcp.c
+  pipe/shm/v1.c
+  pipe/tcp/gather.c pipe/tcp/idle.c pipe/tcp/poll.c pipe/tcp/rx.c pipe/tcp/socket.c pipe/tcp/tcp.c
+  pipe/tcp/tx.c
   link/channel.c link/close.c link/coalesce.c link/completion.c link/control.c link/credit.c
   link/direct.c link/drain.c link/fault.c link/initiator.c link/link.c link/reply.c link/rx.c
   link/service.c link/setup/accept.c link/setup/dial.c link/setup/handshake.c link/setup/race.c

@@ -22,8 +22,8 @@ static bool is_shortage(int status)
 static void drop_candidate(struct link *link)
 {
     struct handshake *handshake = link->handshake;
-    if (link->dialler && handshake->kind && handshake->kind->tidy)
-        handshake->kind->tidy(&link->context->settings, &handshake->question);
+    if (link->dialler && handshake->kind && handshake->kind->clean_up)
+        handshake->kind->clean_up(&link->context->settings, &handshake->question);
     if (handshake->candidate)
         handshake->candidate->ops->close(handshake->candidate);
     handshake->candidate = NULL;
@@ -63,8 +63,8 @@ static int become_ready(struct link *link)
     link->route->transport = handshake->candidate || !handshake->wrapper ? handshake->kind->name
                                                                          : handshake->wrapper->name;
     if (handshake->candidate) {
-        if (handshake->candidate->ops->keep)
-            handshake->candidate->ops->keep(handshake->candidate, link->pipe);
+        if (handshake->candidate->ops->keep_initial)
+            handshake->candidate->ops->keep_initial(handshake->candidate, link->pipe);
         else
             link->pipe->ops->close(link->pipe);
         link->pipe = handshake->candidate;

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Copying long chunks into memory that another core reads. Between cores that share a cache,
- * ordinary stores are twice as fast as those that bypass it. Between others, each line must first
- * be taken from the reader, and bypassing is nearly three times as fast. Schedulers and hypervisors
- * move a process from one case to the other unannounced, so now and then both ways are timed.
+ * Copies long chunks into memory that another core will read, with ordinary or non-temporal stores.
+ * If the two cores share a cache, ordinary stores are twice as fast. If not, an ordinary store must
+ * first take each line from the reader, and non-temporal stores are nearly three times as fast. A
+ * scheduler or hypervisor can move a process at any time, so both methods are timed periodically.
  */
 #pragma once
 
@@ -11,12 +11,14 @@
 
 enum { BULK_COPY_FROM = 4 * KIB };
 
-/* Ready when zeroed. */
+/* The choice of method for one ring. The initial state is all zeroes. */
 struct bulk_copier {
     unsigned copies;
-    int votes;    /* for bypassing, of late */
-    int64_t cost; /* of the usual way, just before a trial of the other */
+    int votes;    /* recent trials; above 0 selects non-temporal stores */
+    int64_t cost; /* of the selected method, measured just before a trial of the other */
 };
 
-/* A later release store orders the bytes, as after memcpy(). `length` is BULK_COPY_FROM or more. */
+/*
+ * `length` is at least BULK_COPY_FROM. As with memcpy(), a later release store publishes the bytes.
+ */
 void bulk_copy(struct bulk_copier *copier, uint8_t *to, const uint8_t *from, size_t length);

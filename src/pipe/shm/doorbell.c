@@ -1,16 +1,21 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Waking the reader of a shm pipe.
+ * Waking the reader of a shm ring.
  *
- * A writer publishes and then reads the reader's state; a reader that wants to sleep stores
- * READER_ASLEEP and then looks at the ring. Each needs a full fence between its two steps, or both
- * could miss the other. A busy reader takes the writer's fence on itself: it says READER_FENCELESS,
- * and pays with barrier_processes() when it next sleeps. With one that sleeps often, both fence.
+ * The writer stores a mark and then loads the reader's state. A reader that wants to sleep stores
+ * READER_ASLEEP and then loads the mark. Each side needs a full fence between its store and its
+ * load, or both could miss the other's store. A busy reader saves the writer that fence: it
+ * publishes READER_FENCELESS, and calls barrier_processes() (membarrier) before it next sleeps.
+ * While a reader sleeps often, both sides use ordinary fences.
  *
- * The doorbell is a byte on the socket. A reader whose threads sleep for messages also hands out a
- * *message doorbell*, which costs less and can wake just them. That is an eventfd which counts
- * down: the writer reads it, and the reader waits for the edge of EPOLLOUT. The peer could make a
- * write block, but not a read with RWF_NOWAIT.
+ * There are two doorbells:
+ * - The *socket doorbell* is one byte on the Unix socket. It always works.
+ * - The *message doorbell* is an eventfd that the reader passes to the writer once its program's
+ *   threads sleep for messages. It is cheaper, and can wake just those threads. It serves only for
+ *   *plain messages*: sends that need no action from the reader until its program polls.
+ *
+ * The eventfd is used backwards: the writer rings by reading it, and the reader waits for an edge
+ * of EPOLLOUT. A hostile peer could make a write block, but not a read with RWF_NOWAIT.
  */
 #include <fcntl.h>
 #include <sys/epoll.h>
@@ -25,20 +30,23 @@
 
 /* ---- The writer ---- */
 
-/* A doorbell that does not fit the socket is not missed: those before it are still unread. */
+/* A send that fails on a full socket loses no wake-up, because earlier doorbells are unread. */
 NOINLINE void shm_wake_peer(struct shm *shm)
 {
     _Atomic uint32_t *shared = &shm->writer.ring->reader_state;
     shm->has_sent_work = false;
-    barrier_full(); /* orders what was published before the look at the reader's state */
+    /* Orders the published marks before the load of the state; pairs with shm_arm(). */
+    barrier_full();
     uint32_t state = LOAD_RELAXED(*shared);
-    /* If the state changes meanwhile, the reader looks at the ring after that. */
+    /*
+     * If the exchange fails, the reader has changed its state, and will check the ring afterwards.
+     */
     if (state >= READER_ASLEEP && atomic_compare_exchange_strong(shared, &state, READER_AWAKE))
         shm_send(shm, "", SHM_DOORBELL_LENGTH, -1);
 }
 
-/* The system call is made bare, since libc's falls back on one that blocks. */
-static bool ring_for_messages(int fd)
+/* A raw system call, because libc's preadv2() can fall back to a call that blocks. */
+static bool ring_message_doorbell(int fd)
 {
     eventfd_t count = 0;
     struct iovec buffer = { &count, sizeof count };
@@ -50,18 +58,23 @@ NOINLINE void shm_wake_peer_after_posts(struct shm *shm)
     _Atomic uint32_t *shared = &shm->writer.ring->reader_state;
     uint32_t asleep = READER_ASLEEP;
     if (!shm->has_sent_work && shm->peer_doorbell >= 0) {
-        barrier_full(); /* as above */
+        /* Orders the published marks before the load of the state; pairs with shm_arm(). */
+        barrier_full();
         if (LOAD_RELAXED(*shared) != READER_ASLEEP ||
             !atomic_compare_exchange_strong(shared, &asleep, READER_NOTIFIED) ||
-            ring_for_messages(shm->peer_doorbell))
+            ring_message_doorbell(shm->peer_doorbell))
             return;
-        fd_close(&shm->peer_doorbell); /* before Linux 5.8, or the peer has spoilt it */
+        /* The kernel is older than 5.8, or the peer has tampered with the eventfd. */
+        fd_close(&shm->peer_doorbell);
     }
     shm_wake_peer(shm);
 }
 
-/* A doorbell only saves time, so it is kept only while most descriptors are free. */
-static int keep_if_plentiful(int fd)
+/*
+ * A message doorbell is only an optimisation. So this closes `fd`, and returns -1, unless most of
+ * the process's descriptors are still free.
+ */
+static int keep_if_fds_plentiful(int fd)
 {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || (rlim_t)fd >= limit.rlim_cur / 4)
@@ -72,11 +85,15 @@ static int keep_if_plentiful(int fd)
 void shm_take_doorbell(struct shm *shm, int fd)
 {
     fd_close(&shm->peer_doorbell);
-    shm->peer_doorbell = keep_if_plentiful(FD_OPEN(fcntl(fd, F_DUPFD_CLOEXEC, 0)));
+    shm->peer_doorbell = keep_if_fds_plentiful(FD_OPEN(fcntl(fd, F_DUPFD_CLOEXEC, 0)));
 }
 
 /* ---- The reader ---- */
 
+/*
+ * Asks for a doorbell. Returns true if the loop must call barrier_processes() before it checks the
+ * ring, because the writer has not been fencing.
+ */
 bool shm_arm(struct source *source)
 {
     struct shm *shm = shm_of(pipe_of(source));
@@ -86,26 +103,26 @@ bool shm_arm(struct source *source)
     shm->fenceless = false;
     shm->chunks_read = 0;
     STORE_RELAXED(shm->reader.ring->reader_state, READER_ASLEEP);
-    barrier_full(); /* before the look at the ring that follows arming */
+    barrier_full(); /* Orders the store of the state before the loop's next load of the mark. */
     return was_fenceless;
 }
 
-static void on_doorbell(struct watch *watch, uint32_t events)
+static void shm_on_doorbell(struct watch *watch, uint32_t events)
 {
     (void)events;
     pipe_schedule(&CONTAINER_OF(watch, struct shm, doorbell)->pipe);
 }
 
-/* Without it, the socket serves. */
-static void hand_out_doorbell(struct shm *shm)
+/* Creates this side's message doorbell. If that fails, the peer goes on using the socket. */
+static void send_message_doorbell(struct shm *shm)
 {
-    const uint8_t note[SHM_DOORBELL_NOTE_LENGTH] = { 0 };
+    const uint8_t message[SHM_DOORBELL_FD_LENGTH] = { 0 };
     struct watch *doorbell = &shm->doorbell;
-    int fd = keep_if_plentiful(FD_OPEN(eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK | EFD_CLOEXEC)));
-    *doorbell = (struct watch){ .fd = fd, .ready = on_doorbell };
+    int fd = keep_if_fds_plentiful(FD_OPEN(eventfd(0, EFD_SEMAPHORE | EFD_NONBLOCK | EFD_CLOEXEC)));
+    *doorbell = (struct watch){ .fd = fd, .ready = shm_on_doorbell };
     if (fd >= 0 && (eventfd_write(fd, INT64_MAX) < 0 ||
                     loop_watch(shm->pipe.host.loop, doorbell, EPOLLOUT | EPOLLET) < 0 ||
-                    !shm_send(shm, note, sizeof note, fd)))
+                    !shm_send(shm, message, sizeof message, fd)))
         loop_close_watch(shm->pipe.host.loop, doorbell);
 }
 
@@ -116,7 +133,7 @@ void shm_move(struct source *source, struct wait_set *first, struct wait_set *on
     if (!shm->pipe.open)
         return;
     if ((first || only) && shm->doorbell.fd < 0 && pipe_is_shm(&shm->pipe))
-        hand_out_doorbell(shm);
+        send_message_doorbell(shm);
     int status = loop_move_watch(loop, &shm->socket, first, WAKE_HOME_FIRST);
     if (status == 0)
         status = only ? loop_move_watch(loop, &shm->doorbell, only, WAKE_HOME_ONLY)

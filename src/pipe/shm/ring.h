@@ -1,13 +1,20 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * One direction of a shm pipe: one writer and one reader, who do not trust each other.
+ * One direction of a shm pipe: a single-producer, single-consumer ring in shared memory. Neither
+ * side trusts the other.
  *
- * A chunk takes one run of cache lines. The run begins with a 4-byte mark, which is stored last and
- * holds the lap's tag and the chunk's length. The chunk lies at the run's end, so a payload of
- * whole lines is aligned whatever its header, and a short chunk shares one line with its mark.
+ * Each chunk takes one *entry*, a whole number of consecutive cache lines:
  *
- * The reader polls the first word of the line behind the last run. Payload of an earlier lap lies
- * there, and might look like a mark. So the writer checks that word before it publishes a run.
+ *      | mark | padding | chunk |
+ *
+ * The 4-byte *mark* is stored last, and publishes the entry. It holds the chunk's length and the
+ * *tag* of the current lap (one pass through the ring). The chunk ends where the entry ends, so a
+ * payload of whole lines is aligned whatever its header's size, and a short chunk shares one line
+ * with its mark.
+ *
+ * There is no producer index. The reader polls the word where the next mark will be, until that
+ * word has the current tag. The word may hold payload of an earlier lap that looks like a mark, so
+ * the writer checks it, and overwrites it if need be, before it publishes the preceding entry.
  */
 #pragma once
 
@@ -17,29 +24,30 @@
 enum {
     RING_BYTES = 576 * KIB,
     RING_MAX_CHUNK = 128 * KIB,
-    RING_FREE_STEP = 32 * KIB,   /* the reader publishes its position about this often */
-    RING_AHEAD = KIB,            /* how far a writer that streams fetches lines in advance */
-    RING_SHORT_CHUNK = 2 * KIB,  /* for longer ones, the CPU's own prefetcher does as well */
-    RING_APART = 2 * CACHE_LINE, /* CPUs fetch lines in pairs */
-    RING_LAP = 1 << 18,          /* a mark's lower bits are the length; 0 there ends the lap */
+    RING_FREE_STEP = 32 * KIB,        /* the reader publishes `freed` after about this many bytes */
+    RING_PREFETCH_DISTANCE = KIB,     /* how far ahead a streaming writer prefetches */
+    RING_SHORT_CHUNK = 2 * KIB,       /* longer chunks are left to the CPU's own prefetcher */
+    RING_SEPARATION = 2 * CACHE_LINE, /* against false sharing: CPUs fetch lines in pairs */
+    RING_LAP = 1 << 18,               /* a mark's lowest tag bit; the length is below it */
 };
 
+/* The shared memory of one direction. The layout is part of the wire protocol. */
 struct ring {
-    _Alignas(RING_APART) _Atomic uint64_t freed;        /* the reader's position, over all laps */
-    _Alignas(RING_APART) _Atomic uint32_t reader_state; /* see shm_doorbell.c */
-    _Alignas(RING_APART) _Atomic uint32_t starved;      /* the writer waits for room */
-    _Alignas(RING_APART) struct direct_status status;   /* the writer's */
+    _Alignas(RING_SEPARATION) _Atomic uint64_t freed; /* the reader's position, over all laps */
+    _Alignas(RING_SEPARATION) _Atomic uint32_t reader_state; /* an enum reader_state */
+    _Alignas(RING_SEPARATION) _Atomic uint32_t starved;      /* the writer waits for room */
+    _Alignas(RING_SEPARATION) struct direct_status status;   /* published by the writer */
     _Alignas(4 * KIB) uint8_t bytes[RING_BYTES];
 };
 
-/* The writer's or the reader's own state, which the other cannot touch. */
+/* The private state of a ring's writer or reader. */
 struct ring_end {
-    uint8_t *at;    /* where the next run begins */
-    uint8_t *limit; /* a run that ends here or beyond needs the slow path */
-    uint32_t tag;
-    bool is_streaming; /* a writer has published, and nothing has come the other way since */
+    uint8_t *at;       /* where the next entry begins */
+    uint8_t *limit;    /* an entry that ends here or beyond needs the slow path */
+    uint32_t tag;      /* of the current lap */
+    bool is_streaming; /* writer only: it has published since it last received a chunk */
     struct ring *ring;
-    uint64_t lap_start; /* the position of `bytes` in this lap */
+    uint64_t lap_start; /* the position at which the current lap began */
 };
 
 /* The tags start above 0, so that new, zeroed memory holds no mark. */
@@ -48,7 +56,7 @@ static inline struct ring_end ring_end_at_start(struct ring *ring)
     return (struct ring_end){ ring->bytes, ring->bytes, RING_LAP, .ring = ring };
 }
 
-/* Over all laps. */
+/* The number of bytes that this end has passed, over all laps. */
 static inline uint64_t ring_position(const struct ring_end *end)
 {
     return end->lap_start + (size_t)(end->at - end->ring->bytes);
@@ -66,54 +74,65 @@ static ALWAYS_INLINE _Atomic uint32_t *ring_mark_at(uint8_t *line)
     return (_Atomic uint32_t *)(void *)line;
 }
 
-static ALWAYS_INLINE size_t ring_run_size(size_t length)
+static ALWAYS_INLINE size_t ring_entry_size(size_t length)
 {
     return round_up(sizeof(uint32_t) + length, CACHE_LINE);
 }
 
-/* Whether the next run, for a chunk of `length` bytes, and one more line lie before the limit. */
+/* True if the entry for a chunk of `length` bytes, and the line after it, fit within the limit. */
 static ALWAYS_INLINE bool ring_within_limit(const struct ring_end *end, size_t length)
 {
-    return (uintptr_t)end->at + ring_run_size(length) < (uintptr_t)end->limit;
+    return (uintptr_t)end->at + ring_entry_size(length) < (uintptr_t)end->limit;
 }
 
+/* True if the entry for a chunk of `length` bytes, and the line after it, fit in this lap. */
 static inline bool ring_within_lap(const struct ring_end *end, size_t length)
 {
-    return (size_t)(end->at - end->ring->bytes) + ring_run_size(length) < RING_BYTES;
+    return (size_t)(end->at - end->ring->bytes) + ring_entry_size(length) < RING_BYTES;
 }
 
 static ALWAYS_INLINE uint8_t *ring_next_chunk(const struct ring_end *end, size_t length)
 {
-    return end->at + ring_run_size(length) - length;
+    return end->at + ring_entry_size(length) - length;
 }
 
-/* ---- The writer. A reader that lies about `freed` only garbles what it reads itself. ---- */
+/* ---- The writer ---- */
 
+/*
+ * The limit always stays inside the ring, so a reader that falsifies `freed` corrupts only its own
+ * input.
+ */
 static inline void ring_update_limit(struct ring_end *writer)
 {
-    /* Acquire: the reader is done with those bytes before they are written again. */
+    /*
+     * Acquire, paired with ring_free(): the reader's loads precede the stores that reuse the space.
+     */
     int64_t room = (int64_t)(LOAD_ACQUIRE(writer->ring->freed) + RING_BYTES - writer->lap_start);
     writer->limit = writer->ring->bytes + (room < 0 ? 0 : min_size((size_t)room, RING_BYTES));
 }
 
-/* Publishes the chunk that has been written at `chunk`, the place that ring_next_chunk() gave. */
+/* Publishes a chunk that has been written at `chunk`, the address from ring_next_chunk(). */
 static ALWAYS_INLINE void ring_publish(struct ring_end *writer, uint8_t *chunk, size_t length)
 {
-    uint8_t *run = writer->at, *next = chunk + length;
+    uint8_t *entry = writer->at, *next = chunk + length;
     uint32_t tag = writer->tag;
+    /* Old payload in the place of the next mark must not have this lap's tag. */
     if (UNLIKELY((LOAD_RELAXED(*ring_mark_at(next)) ^ tag) < RING_LAP))
         STORE_RELAXED(*ring_mark_at(next), ~tag);
-    /* Release: the chunk, the word behind it and any direct write are there when the mark is. */
-    STORE_RELEASE(*ring_mark_at(run), tag | (uint32_t)length);
+    /*
+     * Release, paired with ring_peek(): a reader that sees the mark also sees the chunk, the store
+     * above, and any earlier direct write.
+     */
+    STORE_RELEASE(*ring_mark_at(entry), tag | (uint32_t)length);
     writer->at = next;
-    if (writer->is_streaming && length <= RING_AHEAD + CACHE_LINE)
+    if (writer->is_streaming && length <= RING_PREFETCH_DISTANCE + CACHE_LINE)
         do
-            prefetch_for_writing(run + RING_AHEAD);
-        while ((run += CACHE_LINE) != next);
+            prefetch_for_writing(entry + RING_PREFETCH_DISTANCE);
+        while ((entry += CACHE_LINE) != next);
     writer->is_streaming = true;
 }
 
-/* A chunk of `length` bytes has come the other way: fetches the lines for a reply of that size. */
+/* Called when a chunk of `length` bytes arrives: prefetches the lines for a reply of that size. */
 static ALWAYS_INLINE void ring_prepare_reply(struct ring_end *writer, size_t length)
 {
     writer->is_streaming = false;
@@ -123,7 +142,11 @@ static ALWAYS_INLINE void ring_prepare_reply(struct ring_end *writer, size_t len
         prefetch_for_writing(writer->at + at);
 }
 
-/* A lap's first line holds a mark of the lap before, so it needs no check. */
+/*
+ * Publishes a mark of length 0, which sends the reader back to the ring's start. The word there is
+ * a mark of the previous lap, never payload, so it needs no check. The release store orders the
+ * writer's earlier stores before the mark.
+ */
 static inline void ring_publish_end_of_lap(struct ring_end *writer)
 {
     STORE_RELEASE(*ring_mark_at(writer->at), writer->tag);
@@ -132,24 +155,33 @@ static inline void ring_publish_end_of_lap(struct ring_end *writer)
 
 /* ---- The reader ---- */
 
-/* The length in the next mark, unchecked; RING_LAP or more if there is no mark yet. */
+/*
+ * Returns the length in the next mark, not validated, or RING_LAP or more if nothing is published.
+ * Acquire, paired with ring_publish(): the chunk is read after its mark.
+ */
 static ALWAYS_INLINE size_t ring_peek(const struct ring_end *reader)
 {
     return LOAD_ACQUIRE(*ring_mark_at(reader->at)) ^ reader->tag;
 }
 
-/* Lets the misses on the next chunk's lines overlap the work on its header. */
+/*
+ * Prefetches the rest of the next entry, so that its cache misses overlap the work on its header.
+ */
 static ALWAYS_INLINE void ring_prefetch(const struct ring_end *reader, size_t length)
 {
-    if (UNLIKELY(ring_run_size(length) > CACHE_LINE) && length <= RING_SHORT_CHUNK)
-        for (size_t at = CACHE_LINE; at < ring_run_size(length); at += CACHE_LINE)
+    if (UNLIKELY(ring_entry_size(length) > CACHE_LINE) && length <= RING_SHORT_CHUNK)
+        for (size_t at = CACHE_LINE; at < ring_entry_size(length); at += CACHE_LINE)
             __builtin_prefetch(reader->at + at);
 }
 
-/* Gives the writer all before `at`. That is rare, to keep the line out of the writer's way. */
+/*
+ * Returns the space before `at` to the writer. Calls are rare, because each takes the cache line of
+ * `freed` from the writer.
+ */
 static inline void ring_free(struct ring_end *reader)
 {
     size_t offset = (size_t)(reader->at - reader->ring->bytes);
     reader->limit = reader->ring->bytes + min_size(offset + RING_FREE_STEP, RING_BYTES);
+    /* Release: all loads from the freed space are done before the writer can overwrite it. */
     STORE_RELEASE(reader->ring->freed, reader->lap_start + offset);
 }

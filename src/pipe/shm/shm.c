@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Running a shm pipe: its socket, and the slow paths of its rings. */
+/* The shm pipe's socket, its slots (the slow paths of the rings), and its life cycle. */
 #include "pipe/shm/shm.h"
 
 #include <errno.h>
@@ -57,21 +57,25 @@ ssize_t shm_receive(struct shm *shm, void *message, size_t size, int *fd)
     return length;
 }
 
-/* A doorbell ends the reading, to keep a wake-up short, where epoll will report what is left. */
-static void on_socket(struct watch *watch, uint32_t events)
+/*
+ * Reads the socket's messages. A level-triggered watch stops at the first doorbell, to keep the
+ * wake-up short, since epoll will report any further messages. A watch that has a home in a wait
+ * set is edge-triggered there, so it reads on.
+ */
+static void shm_on_socket(struct watch *watch, uint32_t events)
 {
-    enum { MAX_NOTES = 64 };
+    enum { MAX_MESSAGES = 64 };
     struct shm *shm = CONTAINER_OF(watch, struct shm, socket);
     ssize_t length = PIPE_MAX_SHARE, last = watch->home ? 0 : SHM_DOORBELL_LENGTH;
     (void)events;
-    for (int count = 0; count < MAX_NOTES && length > last; count++) {
-        uint8_t note[PIPE_MAX_SHARE];
+    for (int count = 0; count < MAX_MESSAGES && length > last; count++) {
+        uint8_t message[PIPE_MAX_SHARE];
         int fd = -1;
-        length = shm_receive(shm, note, sizeof note, &fd);
-        if (length == SHM_DOORBELL_NOTE_LENGTH)
+        length = shm_receive(shm, message, sizeof message, &fd);
+        if (length == SHM_DOORBELL_FD_LENGTH)
             shm_take_doorbell(shm, fd);
-        else if (length > SHM_DOORBELL_NOTE_LENGTH)
-            shm->pipe.host.on_share(shm->pipe.host.owner, note, (size_t)length, fd);
+        else if (length > SHM_DOORBELL_FD_LENGTH)
+            shm->pipe.host.on_share(shm->pipe.host.owner, message, (size_t)length, fd);
         if (fd >= 0)
             close(fd);
     }
@@ -82,9 +86,9 @@ static void on_socket(struct watch *watch, uint32_t events)
     pipe_schedule(&shm->pipe);
 }
 
-static bool share(struct pipe *pipe, const void *note, size_t length, int fd)
+static bool shm_share(struct pipe *pipe, const void *message, size_t length, int fd)
 {
-    return shm_send(shm_of(pipe), note, length, fd);
+    return shm_send(shm_of(pipe), message, length, fd);
 }
 
 /* ---- Output ---- */
@@ -94,11 +98,16 @@ void shm_ask_for_room(struct shm *shm)
     if (LOAD_RELAXED(shm->writer.ring->starved))
         return;
     STORE_RELAXED(shm->writer.ring->starved, 1);
-    barrier_full(); /* the reader either sees the flag, or its freeing is seen by the next look */
-    shm_wake_peer(shm); /* plain messages may have filled the ring without waking its engine */
+    /*
+     * Orders the store of `starved` before the caller's load of `freed`. Paired with
+     * shm_announce_room(): either the reader sees the flag, or the writer sees the freed space.
+     */
+    barrier_full();
+    /* Plain messages may have filled the ring without waking the reader's engine. */
+    shm_wake_peer(shm);
 }
 
-static void make_room(struct shm *shm, size_t size)
+static void shm_make_room(struct shm *shm, size_t size)
 {
     struct ring_end *writer = &shm->writer;
     if (!ring_within_lap(writer, size)) {
@@ -110,17 +119,17 @@ static void make_room(struct shm *shm, size_t size)
         shm_ask_for_room(shm);
         ring_update_limit(writer);
     }
-    shm_watch_use(shm, writer, size);
+    shm_track_use(shm, writer, size);
 }
 
-static uint8_t *reserve(struct pipe *pipe, size_t size)
+static uint8_t *shm_reserve(struct pipe *pipe, size_t size)
 {
     if (!ring_within_limit(&shm_of(pipe)->writer, size))
-        make_room(shm_of(pipe), size);
+        shm_make_room(shm_of(pipe), size);
     return shm_reserve_fast(pipe, size);
 }
 
-static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length)
+static void shm_commit(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length)
 {
     uint8_t *chunk = ring_next_chunk(&shm_of(pipe)->writer, filled + tail_length);
     shm_commit_fast(pipe, chunk, filled, tail, tail_length);
@@ -128,7 +137,7 @@ static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t ta
         shm_wake_peer(shm_of(pipe));
 }
 
-/* The ring outlives this process. */
+/* Always true: the peer can read committed chunks even after this process has exited. */
 bool shm_drained(struct pipe *pipe)
 {
     (void)pipe;
@@ -140,35 +149,41 @@ bool shm_drained(struct pipe *pipe)
 void shm_announce_room(struct shm *shm)
 {
     _Atomic uint32_t *starved = &shm->reader.ring->starved;
-    barrier_full(); /* pairs with the one in shm_ask_for_room() */
+    /* Orders the store of `freed` before the load of `starved`; pairs with shm_ask_for_room(). */
+    barrier_full();
     if (LOAD_RELAXED(*starved) && atomic_exchange(starved, 0))
         shm_wake_peer(shm);
 }
 
-static void free_room(struct shm *shm, size_t next_length)
+/* The reader's slow path: publishes its position, and goes fenceless if it has been busy. */
+static void shm_free_room(struct shm *shm, size_t next_length)
 {
     ring_free(&shm->reader);
-    shm_watch_use(shm, &shm->reader, next_length);
+    shm_track_use(shm, &shm->reader, next_length);
     shm_announce_room(shm);
     if (shm->can_go_fenceless && !shm->fenceless && shm->chunks_read >= CHUNKS_TO_GO_FENCELESS &&
         barrier_enable_processes()) {
         shm->fenceless = true;
         STORE_RELAXED(shm->reader.ring->reader_state, READER_FENCELESS);
-        pipe_schedule(&shm->pipe); /* it is not armed any more */
+        /* The new state cancels any doorbell, so the source must be armed again before a sleep. */
+        pipe_schedule(&shm->pipe);
     }
 }
 
-bool shm_no_input(struct shm *shm, bool garbled)
+bool shm_no_input(struct shm *shm, bool corrupt)
 {
-    if (garbled)
+    if (corrupt)
         pipe_fail(&shm->pipe, FAIL(WEFT_E_PROTOCOL, "the peer has garbled the shared ring"));
     else if (shm->hung_up)
         pipe_fail(&shm->pipe, fail_with(WEFT_E_PEER_DIED));
     return false;
 }
 
-/* What belongs together is in one chunk, so none may be needed while another is half used. */
-static bool fill(struct pipe *pipe, size_t need)
+/*
+ * Offers one chunk at a time. `need` never spans two chunks, so being asked for more while `in` is
+ * not empty means that the peer wrote a truncated frame.
+ */
+static bool shm_fill(struct pipe *pipe, size_t need)
 {
     struct shm *shm = shm_of(pipe);
     struct ring_end *reader = &shm->reader;
@@ -177,14 +192,14 @@ static bool fill(struct pipe *pipe, size_t need)
     size_t length = ring_peek(reader);
     if (length == 0) {
         ring_begin_lap(reader);
-        free_room(shm, 0);
+        shm_free_room(shm, 0);
         length = ring_peek(reader);
     }
     bool is_there = length < RING_LAP;
     if (!is_there || length < need || !ring_within_lap(reader, length))
         return shm_no_input(shm, is_there);
     if (!ring_within_limit(reader, length))
-        free_room(shm, length);
+        shm_free_room(shm, length);
     pipe->in = ring_next_chunk(reader, length);
     pipe->in_length = length;
     shm_skip(pipe, pipe->in, length);
@@ -196,7 +211,7 @@ static bool fill(struct pipe *pipe, size_t need)
 void shm_close(struct pipe *pipe)
 {
     struct shm *shm = shm_of(pipe);
-    shm_end_meeting(shm);
+    shm_end_bootstrap(shm);
     loop_remove_source(pipe->host.loop, &pipe->source);
     loop_close_watch(pipe->host.loop, &shm->socket);
     loop_close_watch(pipe->host.loop, &shm->doorbell);
@@ -208,15 +223,15 @@ void shm_close(struct pipe *pipe)
 }
 
 const struct pipe_ops shm_ops = {
-    .reserve = reserve,
-    .commit = commit,
+    .reserve = shm_reserve,
+    .commit = shm_commit,
     .drained = shm_drained,
-    .fill = fill,
-    .share = share,
+    .fill = shm_fill,
+    .share = shm_share,
     .close = shm_close,
 };
 
-static const struct pipe_ops unopened_ops = { .close = shm_close };
+static const struct pipe_ops shm_unopened_ops = { .close = shm_close };
 
 struct shm *shm_create(const struct pipe_host *host)
 {
@@ -224,7 +239,7 @@ struct shm *shm_create(const struct pipe_host *host)
     if (!shm)
         return NULL;
     *shm = (struct shm){
-        .pipe = { .ops = &unopened_ops,
+        .pipe = { .ops = &shm_unopened_ops,
                   .max_payload = SHM_MAX_PAYLOAD,
                   .source = { .in_memory = true,
                               .serve = host->serve,
@@ -259,7 +274,7 @@ int shm_open_rings(struct shm *shm, int memfd, bool dialler, bool fenceless)
     shm->pipe.ops = shm->pipe.host.version == 1 ? &shm_v1_ops : &shm_ops;
     shm->pipe.own_status = &shm->writer.ring->status;
     shm->pipe.peer_status = &shm->reader.ring->status;
-    shm->socket.ready = on_socket;
+    shm->socket.ready = shm_on_socket;
     shm->pipe.same_user = is_same_user(shm->socket.fd);
     shm->pipe.open = true;
     pipe_schedule(&shm->pipe);

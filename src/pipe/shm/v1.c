@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The ring's layout in wire version 1, for peers of release 0.1. Each chunk takes one slot, whose
- * first word holds its number and length. A short chunk lies in the slot, and a longer one in a
- * bulk area, at a place that both sides work out from the lengths alone.
+ * The shm data path in wire version 1, for peers of release 0.1. Each chunk takes one slot, whose
+ * first word (the mark) holds the chunk's sequence number and length. A short chunk is stored in
+ * the slot. A longer chunk goes into a bulk area, at an address that both sides compute from the
+ * lengths of the chunks so far.
  */
 #include "pipe/shm/shm.h"
 
@@ -23,8 +24,8 @@ static struct layout *layout_of(struct ring *ring)
     return (struct layout *)(void *)ring->bytes;
 }
 
-/* A long chunk takes whole lines, and never wraps round the bulk area. */
-static struct v1_position after(struct v1_position at, size_t length)
+/* The position after a chunk of `length` bytes. A long chunk takes whole lines, and never wraps. */
+static struct v1_position position_after(struct v1_position at, size_t length)
 {
     if (length > INLINE && at.bulk % BULK + length > BULK)
         at.bulk = (uint32_t)round_up(at.bulk, BULK);
@@ -34,42 +35,44 @@ static struct v1_position after(struct v1_position at, size_t length)
     return at;
 }
 
-static uint8_t *place(struct ring *ring, struct v1_position at, size_t length)
+static uint8_t *chunk_address(struct ring *ring, struct v1_position at, size_t length)
 {
     if (length <= INLINE)
         return layout_of(ring)->slots[at.slots % SLOTS].bytes;
-    return layout_of(ring)->bulk + (after(at, length).bulk - length) % BULK;
+    return layout_of(ring)->bulk + (position_after(at, length).bulk - length) % BULK;
 }
 
-static bool has_room(const struct shm *shm, size_t size)
+static bool shm_v1_has_room(const struct shm *shm, size_t size)
 {
-    /* Acquire: the reader is done with those bytes before they are written again. */
+    /* Acquire: the reader's loads precede the stores that reuse the space. */
     uint64_t freed = LOAD_ACQUIRE(shm->writer.ring->freed);
-    struct v1_position end = after(shm->v1_written, size);
+    struct v1_position end = position_after(shm->v1_written, size);
     return end.slots - (uint32_t)(freed >> 32) <= SLOTS && end.bulk - (uint32_t)freed <= BULK;
 }
 
-static uint8_t *reserve(struct pipe *pipe, size_t size)
+static uint8_t *shm_v1_reserve(struct pipe *pipe, size_t size)
 {
     struct shm *shm = shm_of(pipe);
-    if (!has_room(shm, size))
+    if (!shm_v1_has_room(shm, size))
         shm_ask_for_room(shm);
-    return has_room(shm, size) ? place(shm->writer.ring, shm->v1_written, size) : NULL;
+    return shm_v1_has_room(shm, size) ? chunk_address(shm->writer.ring, shm->v1_written, size)
+                                      : NULL;
 }
 
-static void commit(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length)
+static void shm_v1_commit(struct pipe *pipe, size_t filled, const void *tail, size_t tail_length)
 {
     struct shm *shm = shm_of(pipe);
     struct slot *slot = &layout_of(shm->writer.ring)->slots[shm->v1_written.slots % SLOTS];
     size_t length = filled + tail_length;
-    copy_bytes(place(shm->writer.ring, shm->v1_written, length) + filled, tail, tail_length);
-    shm->v1_written = after(shm->v1_written, length);
-    /* Release: the chunk, and any direct write before it, is there when the mark is. */
+    copy_bytes(chunk_address(shm->writer.ring, shm->v1_written, length) + filled, tail,
+               tail_length);
+    shm->v1_written = position_after(shm->v1_written, length);
+    /* Release: a reader that sees the mark also sees the chunk and any earlier direct write. */
     STORE_RELEASE(slot->mark, (uint64_t)shm->v1_written.slots << 32 | length);
     shm_wake_peer(shm);
 }
 
-static bool fill(struct pipe *pipe, size_t need)
+static bool shm_v1_fill(struct pipe *pipe, size_t need)
 {
     struct shm *shm = shm_of(pipe);
     struct ring *ring = shm->reader.ring;
@@ -78,24 +81,26 @@ static bool fill(struct pipe *pipe, size_t need)
     if (pipe->in_length)
         return shm_no_input(shm, true);
     if (LOAD_RELAXED(ring->freed) != position) {
+        /* Release: all loads from the freed space are done before the writer can overwrite it. */
         STORE_RELEASE(ring->freed, position);
         shm_announce_room(shm);
     }
+    /* Acquire: the chunk is read after its mark. */
     uint64_t mark = LOAD_ACQUIRE(layout_of(ring)->slots[at.slots % SLOTS].mark);
     size_t length = (uint32_t)mark;
     bool is_there = mark >> 32 == (uint32_t)(at.slots + 1);
     if (!is_there || length < need || length > RING_MAX_CHUNK)
         return shm_no_input(shm, is_there);
-    pipe->in = place(ring, at, length);
+    pipe->in = chunk_address(ring, at, length);
     pipe->in_length = length;
-    shm->v1_read = after(at, length);
+    shm->v1_read = position_after(at, length);
     return true;
 }
 
 const struct pipe_ops shm_v1_ops = {
-    .reserve = reserve,
-    .commit = commit,
+    .reserve = shm_v1_reserve,
+    .commit = shm_v1_commit,
     .drained = shm_drained,
-    .fill = fill,
+    .fill = shm_v1_fill,
     .close = shm_close,
 };

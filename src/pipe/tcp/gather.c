@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Walking the buffer and its loans. */
+/* Listing, advancing and flattening the tcp pipe's output queue. */
 #include "pipe/tcp/gather.h"
 
 #include <string.h>
@@ -40,18 +40,20 @@ void gather_advance(struct gather *gather, size_t length)
     gather->start += length;
 }
 
-/* From the back, since each run of the buffer moves up by the loans before it. */
+/*
+ * Works backwards, because each segment of the buffer moves up by the size of the loans before it.
+ */
 void gather_reclaim(struct gather *gather)
 {
-    size_t run_end = gather->end;
+    size_t segment_end = gather->end;
     gather->end += gather->lent;
     while (gather->last > gather->first) {
         const struct gather_loan *loan = &gather->loans[--gather->last];
-        uint8_t *run = gather->bytes + loan->at;
-        memmove(run + gather->lent, run, run_end - loan->at);
+        uint8_t *segment = gather->bytes + loan->at;
+        memmove(segment + gather->lent, segment, segment_end - loan->at);
         gather->lent -= loan->length;
-        memcpy(run + gather->lent, loan->data, loan->length);
-        run_end = loan->at;
+        memcpy(segment + gather->lent, loan->data, loan->length);
+        segment_end = loan->at;
     }
     gather->first = gather->last = 0;
 }

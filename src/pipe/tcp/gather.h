@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Output that waits for one system call: bytes in a buffer, and between them payloads that are
- * lent, and stay in the program's memory.
+ * The tcp pipe's output queue, which one system call sends. It is a buffer of copied bytes, and a
+ * list of *loans*: payloads that stay in the program's memory, each with its place in the buffer.
  */
 #pragma once
 
@@ -12,21 +12,21 @@
 enum {
     GATHER_MAX_LOANS = 256,
     GATHER_MAX_PARTS = 2 * GATHER_MAX_LOANS + 1,
-    GATHER_CAPACITY =
-        2 * MIB + 4 * KIB, /* of all that is added between two times that it is empty */
+    /* The most that may be added, loans included, before the queue has been empty again. */
+    GATHER_CAPACITY = 2 * MIB + 4 * KIB,
 };
 
 struct gather_loan {
-    size_t at; /* it goes before this byte of the buffer */
+    size_t at; /* the loan is sent before this offset in `bytes` */
     const uint8_t *data;
     size_t length;
 };
 
-/* Empty if all before `loans` is zero. */
+/* To initialise a queue, zero the fields before `loans`. */
 struct gather {
-    size_t start, end;  /* in `bytes` */
-    size_t first, last; /* in `loans`, likewise */
-    size_t lent;        /* bytes */
+    size_t start, end;  /* the unsent range of `bytes` */
+    size_t first, last; /* the unsent range of `loans`; `last` is exclusive */
+    size_t lent;        /* the unsent bytes in loans */
     struct gather_loan loans[GATHER_MAX_LOANS];
     uint8_t bytes[GATHER_CAPACITY];
 };
@@ -36,18 +36,18 @@ static inline size_t gather_length(const struct gather *gather)
     return gather->end - gather->start + gather->lent;
 }
 
-/* Adds a payload that is not empty. `last` must be below GATHER_MAX_LOANS. */
+/* Appends a loan. `length` must not be 0, and `last` must be below GATHER_MAX_LOANS. */
 static inline void gather_lend(struct gather *gather, const void *data, size_t length)
 {
     gather->loans[gather->last++] = (struct gather_loan){ gather->end, data, length };
     gather->lent += length;
 }
 
-/* Lists all that waits, in order, and returns the number of parts. */
+/* Describes the whole queue as iovecs, and returns their number. */
 size_t gather_list(struct gather *gather, struct iovec parts[GATHER_MAX_PARTS]);
 
-/* The first `length` bytes have left. */
+/* Removes the first `length` bytes, which have been sent. */
 void gather_advance(struct gather *gather, size_t length);
 
-/* Copies what is lent into the buffer. */
+/* Copies all loans into the buffer, so that their memory is no longer needed. */
 void gather_reclaim(struct gather *gather);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* TCP sockets. */
+/* The system calls and socket options of TCP. */
 #include "pipe/tcp/socket.h"
 
 #include <errno.h>
@@ -19,13 +19,13 @@
 
 enum { MAX_KEEPALIVE_S = 32767, MAX_RTO_S = 120 };
 
-static void set_option(int fd, int level, int name, int64_t value)
+static void set_socket_option(int fd, int level, int name, int64_t value)
 {
     int narrow = (int)value;
     setsockopt(fd, level, name, &narrow, sizeof narrow);
 }
 
-static int open_socket(const union endpoint *endpoint)
+static int open_tcp_socket(const union endpoint *endpoint)
 {
     return FD_OPEN(socket(endpoint->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
@@ -56,25 +56,25 @@ static int listen_error(const union endpoint *endpoint, bool shared)
     }
 }
 
-/* Port 0 is bound unshared, so that the kernel cannot pick a port that others share already. */
+/* Port 0 is bound without SO_REUSEPORT, so that the kernel cannot pick a port that others share. */
 static bool bind_to(int fd, const union endpoint *endpoint, bool shared)
 {
-    set_option(fd, SOL_SOCKET, SO_REUSEPORT, shared && endpoint_port(endpoint));
+    set_socket_option(fd, SOL_SOCKET, SO_REUSEPORT, shared && endpoint_port(endpoint));
     if (bind(fd, &endpoint->any, endpoint_size(endpoint)) < 0)
         return false;
-    set_option(fd, SOL_SOCKET, SO_REUSEPORT, shared);
+    set_socket_option(fd, SOL_SOCKET, SO_REUSEPORT, shared);
     return true;
 }
 
 static int listen_at(const union endpoint *endpoint, bool shared, union endpoint *bound)
 {
     socklen_t size = sizeof *bound;
-    int fd = open_socket(endpoint);
+    int fd = open_tcp_socket(endpoint);
     if (fd < 0)
         return listen_error(endpoint, shared);
-    set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    set_socket_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     if (endpoint->any.sa_family == AF_INET6)
-        set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+        set_socket_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
     if (!bind_to(fd, endpoint, shared) || listen(fd, SOMAXCONN) < 0 ||
         getsockname(fd, &bound->any, &size) < 0) {
         fd_close(&fd);
@@ -85,7 +85,9 @@ static int listen_at(const union endpoint *endpoint, bool shared, union endpoint
 
 int socket_listen(const struct endpoints *choices, bool shared, union endpoint *bound)
 {
-    /* Only an address that this host lacks is passed over: a port in use must not be hidden. */
+    /*
+     * Go on to the next address only if this host lacks the last: a port in use must be reported.
+     */
     int result = WEFT_E_ADDRESS;
     for (size_t i = 0; i < choices->count && result == WEFT_E_ADDRESS; i++)
         result = listen_at(&choices->at[i], shared, bound);
@@ -94,10 +96,10 @@ int socket_listen(const struct endpoints *choices, bool shared, union endpoint *
 
 int socket_connect(const union endpoint *to)
 {
-    int fd = open_socket(to);
+    int fd = open_tcp_socket(to);
     if (fd >= 0) {
-        /* Or what remains of this connection would keep a listener off its port for a minute. */
-        set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+        /* Otherwise this socket's TIME_WAIT would keep a listener off its port for a minute. */
+        set_socket_option(fd, SOL_SOCKET, SO_REUSEADDR, 1);
         if (connect(fd, &to->any, endpoint_size(to)) < 0 && errno != EINPROGRESS)
             fd_close(&fd);
     }
@@ -111,7 +113,7 @@ int socket_accept(int listener)
         return fd;
     if (errno == EAGAIN || errno == EINTR || errno == ECONNABORTED)
         return fail_with(WEFT_E_AGAIN);
-    /* The kernel looks for a free descriptor before it looks for a caller. */
+    /* accept() reports a shortage of descriptors even if no connection is pending. */
     struct pollfd callers = { .fd = listener, .events = POLLIN };
     int status = fail_errno("accept a connection");
     return poll(&callers, 1, 0) == 0 ? fail_with(WEFT_E_AGAIN) : status;
@@ -130,22 +132,22 @@ void socket_tune(int fd, int64_t peer_timeout)
     int64_t limit = peer_timeout * 7 / 8 / SECOND;
     int64_t idle = clamp(limit / 2, 1, MAX_KEEPALIVE_S);
     int64_t interval = clamp(limit / 8, 1, MAX_KEEPALIVE_S);
-    set_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    set_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, idle);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
-    set_option(fd, IPPROTO_TCP, TCP_KEEPCNT, clamp((limit - idle) / interval, 1, INT8_MAX));
-    /* Keeps the probes of a full window frequent, where the kernel allows it. */
-    set_option(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, clamp(limit / 4, 1, MAX_RTO_S) * 1000);
+    set_socket_option(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    set_socket_option(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    set_socket_option(fd, IPPROTO_TCP, TCP_KEEPIDLE, idle);
+    set_socket_option(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
+    set_socket_option(fd, IPPROTO_TCP, TCP_KEEPCNT, clamp((limit - idle) / interval, 1, INT8_MAX));
+    /* Keeps zero-window probes frequent, on kernels that have this option. */
+    set_socket_option(fd, IPPROTO_TCP, TCP_RTO_MAX_MS, clamp(limit / 4, 1, MAX_RTO_S) * 1000);
 }
 
 void socket_tune_for_one_host(int fd)
 {
-    static const char plainest[] = "reno"; /* always built in, and allowed to anyone */
-    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, plainest, sizeof plainest);
+    static const char cheapest[] = "reno"; /* always built in, and allowed to anyone */
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, cheapest, sizeof cheapest);
 }
 
-static struct tcp_info read_info(int fd)
+static struct tcp_info read_tcp_info(int fd)
 {
     struct tcp_info info = { 0 };
     socklen_t size = sizeof info;
@@ -153,16 +155,16 @@ static struct tcp_info read_info(int fd)
     return info;
 }
 
-size_t socket_pace(int fd, int64_t time)
+size_t socket_bytes_in(int fd, int64_t time)
 {
-    struct tcp_info info = read_info(fd);
+    struct tcp_info info = read_tcp_info(fd);
     size_t window = (size_t)info.tcpi_snd_cwnd * info.tcpi_snd_mss;
     return info.tcpi_rtt ? window * (size_t)time / info.tcpi_rtt : SIZE_MAX;
 }
 
 void socket_limit_unsent(int fd, size_t bytes)
 {
-    set_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, (int64_t)bytes);
+    set_socket_option(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, (int64_t)bytes);
 }
 
 int socket_connect_error(int error, const union endpoint *to)
@@ -212,7 +214,7 @@ size_t socket_backlog(int fd)
 
 int64_t socket_silence(int fd)
 {
-    struct tcp_info info = read_info(fd);
+    struct tcp_info info = read_tcp_info(fd);
     if (!info.tcpi_retransmits && !info.tcpi_probes)
         return 0;
     return (int64_t)min_size(info.tcpi_last_ack_recv, info.tcpi_last_data_recv) * MILLISECOND;

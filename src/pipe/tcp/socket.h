@@ -1,29 +1,34 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* TCP sockets: opening them, and telling when the host at the other end has fallen silent. */
+/*
+ * TCP sockets: opening and tuning them, reading the kernel's statistics, and naming their errors.
+ */
 #pragma once
 
 #include "base/address.h"
 
-/* Each returns a non-blocking descriptor. `shared` is as in weft_listen_options. */
+/* Both return a non-blocking descriptor, or an error. `shared` is as in weft_listen_options. */
 int socket_listen(const struct endpoints *choices, bool shared, union endpoint *bound);
 int socket_connect(const union endpoint *to);
 
-/* Returns WEFT_E_AGAIN if nobody is there. Also serves Unix sockets. */
+/* Returns a descriptor, or WEFT_E_AGAIN if no connection is pending. Works for Unix sockets too. */
 int socket_accept(int listener);
 
-/* Turns off Nagle's algorithm, and has the kernel give up on an idle, silent host in time. */
+/* Disables Nagle's algorithm, and sets keepalive to detect a silent host within `peer_timeout`. */
 void socket_tune(int fd, int64_t peer_timeout);
 
-/* Within a host nothing is congested, so the system's congestion control would only cost time. */
+/* Selects the cheapest congestion control, since there is no congestion within one host. */
 void socket_tune_for_one_host(int fd);
 
-/* How many bytes the kernel would send in `time`, at its present pace. */
-size_t socket_pace(int fd, int64_t time);
+/* The bytes that the kernel would send in `time` microseconds, at one congestion window per RTT. */
+size_t socket_bytes_in(int fd, int64_t time);
 
-/* The kernel takes no more while it has `bytes` that it has not begun to send. */
+/* Sets TCP_NOTSENT_LOWAT: the kernel accepts no more while it holds `bytes` of unsent data. */
 void socket_limit_unsent(int fd, size_t bytes);
 
-/* The error for `error` from connect(), or from a connected socket (0 at its end). */
+/*
+ * Record and return Weft's error for an errno value: from connect(), or from a connected socket,
+ * where 0 stands for the end of the stream.
+ */
 int socket_connect_error(int error, const union endpoint *to);
 int socket_broken_error(int error);
 
@@ -31,7 +36,7 @@ int socket_broken_error(int error);
 size_t socket_backlog(int fd);
 
 /*
- * For how long the peer's kernel has been silent, if it has left a retransmission or a probe
- * unanswered; otherwise 0. A stopped process is not silent: its kernel still answers.
+ * Returns how long the peer's kernel has been silent, if a retransmission or a probe is unanswered;
+ * otherwise 0. A stopped process does not count as silent, because its kernel still answers.
  */
 int64_t socket_silence(int fd);

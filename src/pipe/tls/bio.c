@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The wire's BIO. Only OpenSSL's own socket BIO can give keys to the kernel, so one may be chained
- * behind this one, and then gets every control command. Bytes still go to the wire until the kernel
- * has a key. From then on OpenSSL writes only alerts and changes of keys, to the socket.
+ * A BIO on top of a struct session_io. Only OpenSSL's own socket BIO can install keys in the
+ * kernel. So for kTLS a socket BIO is chained behind this BIO, which forwards control commands to
+ * it. Output goes to the session_io until the kernel has a key. After that OpenSSL writes only
+ * alerts and key updates, and they go to the socket.
  */
 #include "pipe/tls/bio.h"
 
@@ -12,7 +13,7 @@
 
 #include "pipe/tls/record.h"
 
-enum { ALERT_SIZE = 2 }; /* any message of the handshake is longer */
+enum { ALERT_SIZE = 2 }; /* every handshake message is longer */
 
 static bool is_offloaded(BIO *bio)
 {
@@ -26,8 +27,8 @@ static void withdraw_socket(BIO *bio)
 }
 
 /*
- * Not through OpenSSL's socket BIO, which omits MSG_NOSIGNAL. Blocking SIGPIPE meanwhile would not
- * do, since the kernel can raise it later, when it tries the record again.
+ * Bypasses OpenSSL's socket BIO, which omits MSG_NOSIGNAL. Blocking SIGPIPE during the call would
+ * not be enough, because the kernel can raise the signal later, when it retries the record.
  */
 static ssize_t send_control_record(int fd, const char *bytes, size_t length)
 {
@@ -45,15 +46,17 @@ static ssize_t send_control_record(int fd, const char *bytes, size_t length)
 }
 
 /*
- * A broken socket swallows the record, since after a failed write OpenSSL would not decrypt what
- * the peer had sent. The wire reports the break after that input. A full socket swallows an alert,
- * whose retry would hide the failure that it tells of.
+ * Reports success for a dropped record in two cases:
+ * - The socket is broken. After a failed write, OpenSSL would refuse to decrypt the input that has
+ *   already arrived. The tcp pipe reports the failure after that input.
+ * - The socket is full, and the record is an alert. Asking for a retry would hide the error that
+ *   caused the alert.
  */
 static int write_control_record(BIO *bio, const char *bytes, size_t length, size_t *written)
 {
-    const struct session_wire *wire = BIO_get_data(bio);
+    const struct session_io *io = BIO_get_data(bio);
     BIO_clear_retry_flags(bio);
-    if (send_control_record(wire->socket, bytes, length) < 0 && errno == EAGAIN &&
+    if (send_control_record(io->socket, bytes, length) < 0 && errno == EAGAIN &&
         length != ALERT_SIZE) {
         BIO_set_retry_write(bio);
         return 0;
@@ -62,34 +65,37 @@ static int write_control_record(BIO *bio, const char *bytes, size_t length, size
     return 1;
 }
 
-static int write_bytes(BIO *bio, const char *bytes, size_t length, size_t *written)
+static int bio_write(BIO *bio, const char *bytes, size_t length, size_t *written)
 {
-    struct session_wire *wire = BIO_get_data(bio);
+    struct session_io *io = BIO_get_data(bio);
     if (is_offloaded(bio))
         return write_control_record(bio, bytes, length, written);
-    *written = wire->put(wire, bytes, length);
+    *written = io->put(io, bytes, length);
     return *written > 0;
 }
 
-static int read_bytes(BIO *bio, char *bytes, size_t size, size_t *length)
+static int bio_read(BIO *bio, char *bytes, size_t size, size_t *length)
 {
-    struct session_wire *wire = BIO_get_data(bio);
+    struct session_io *io = BIO_get_data(bio);
     BIO_clear_retry_flags(bio);
-    *length = wire->get(wire, bytes, size);
+    *length = io->get(io, bytes, size);
     if (!*length)
         BIO_set_retry_read(bio);
     return *length > 0;
 }
 
-/* OpenSSL flushes just before it gives a key. Bytes still in the wire would be encrypted twice. */
-static long control(BIO *bio, int command, long number, void *pointer)
+/*
+ * OpenSSL flushes just before it installs a key in the kernel. The kernel would encrypt any bytes
+ * still queued in the session_io a second time, so an incomplete flush withdraws the socket.
+ */
+static long bio_control(BIO *bio, int command, long number, void *pointer)
 {
-    struct session_wire *wire = BIO_get_data(bio);
+    struct session_io *io = BIO_get_data(bio);
     if (!BIO_next(bio))
         return command == BIO_CTRL_FLUSH;
     if (command != BIO_CTRL_FLUSH)
         return BIO_ctrl(BIO_next(bio), command, number, pointer);
-    if (!is_offloaded(bio) && !wire->flush(wire))
+    if (!is_offloaded(bio) && !io->flush(io))
         withdraw_socket(bio);
     return 1;
 }
@@ -98,18 +104,18 @@ BIO_METHOD *bio_make_method(void)
 {
     BIO_METHOD *method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "weft");
     if (method) {
-        BIO_meth_set_write_ex(method, write_bytes);
-        BIO_meth_set_read_ex(method, read_bytes);
-        BIO_meth_set_ctrl(method, control);
+        BIO_meth_set_write_ex(method, bio_write);
+        BIO_meth_set_read_ex(method, bio_read);
+        BIO_meth_set_ctrl(method, bio_control);
     }
     return method;
 }
 
-BIO *bio_open(const BIO_METHOD *method, struct session_wire *wire)
+BIO *bio_open(const BIO_METHOD *method, struct session_io *io)
 {
     BIO *bio = BIO_new(method);
     if (bio) {
-        BIO_set_data(bio, wire);
+        BIO_set_data(bio, io);
         BIO_set_init(bio, 1);
     }
     return bio;
@@ -117,8 +123,8 @@ BIO *bio_open(const BIO_METHOD *method, struct session_wire *wire)
 
 bool bio_offer_socket(BIO *bio)
 {
-    const struct session_wire *wire = BIO_get_data(bio);
-    BIO_set_next(bio, BIO_new_socket(wire->socket, BIO_NOCLOSE));
+    const struct session_io *io = BIO_get_data(bio);
+    BIO_set_next(bio, BIO_new_socket(io->socket, BIO_NOCLOSE));
     return BIO_next(bio) != NULL;
 }
 

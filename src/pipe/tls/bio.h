@@ -1,17 +1,19 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A session's wire as a BIO, which is OpenSSL's interface to a stream. */
+/* Adapts a struct session_io to a BIO, OpenSSL's stream interface. */
 #pragma once
 
 #include <openssl/bio.h>
 
-#include "pipe/tls/wire.h"
+#include "pipe/tls/io.h"
 
-/* Both give null if memory is short. */
+/* Both return null if memory is short. */
 BIO_METHOD *bio_make_method(void);
-BIO *bio_open(const BIO_METHOD *method, struct session_wire *wire);
+BIO *bio_open(const BIO_METHOD *method, struct session_io *io);
 
-/* Before the handshake: lets OpenSSL give its sending key to the wire's socket. */
+/* Before the handshake: allows OpenSSL to install its sending key in the socket (kTLS). */
 bool bio_offer_socket(BIO *bio);
 
-/* After it: whether OpenSSL has done so. If not, it never will. */
+/*
+ * After the handshake: returns whether OpenSSL has installed the key. If not, withdraws the offer.
+ */
 bool bio_settle_offload(BIO *bio);

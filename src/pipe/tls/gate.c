@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Keeping OpenSSL's users clear of fork() and exit(). */
+/* The lock that keeps calls into OpenSSL from overlapping fork() and exit(). */
 #include "pipe/tls/gate.h"
 
 #include <openssl/crypto.h>
@@ -12,47 +12,47 @@
 static pthread_rwlock_t gate = OPEN_GATE;
 static bool cleaned_up;
 
-static void shut(void)
+static void gate_lock(void)
 {
     pthread_rwlock_wrlock(&gate);
 }
 
-static void reopen(void)
+static void gate_unlock(void)
 {
     pthread_rwlock_unlock(&gate);
 }
 
-/* The lock knows its writer by a thread id, which the child does not have. */
-static void reopen_in_child(void)
+/* The child cannot unlock: the lock records its writer's thread id, which differs in the child. */
+static void gate_reset_in_child(void)
 {
     gate = (pthread_rwlock_t)OPEN_GATE;
 }
 
-__attribute__((constructor)) static void watch_for_fork(void)
+__attribute__((constructor)) static void install_gate_fork_hooks(void)
 {
-    pthread_atfork(shut, reopen, reopen_in_child);
+    pthread_atfork(gate_lock, gate_unlock, gate_reset_in_child);
 }
 
-static void shut_for_good(void)
+static void gate_close_permanently(void)
 {
-    shut();
+    gate_lock();
     cleaned_up = true;
-    reopen();
+    gate_unlock();
 }
 
 #if OPENSSL_VERSION_MAJOR < 4
 
 bool gate_watch_for_clean_up(void)
 {
-    return OPENSSL_atexit(shut_for_good);
+    return OPENSSL_atexit(gate_close_permanently);
 }
 
 #else
 
-/* OpenSSL 4 cleans up only in its own destructor, which runs after those of its dependants. */
-__attribute__((destructor)) static void shut_before_clean_up(void)
+/* OpenSSL 4 cleans up only in its own destructor, which runs after this module's destructor. */
+__attribute__((destructor)) static void gate_close_before_clean_up(void)
 {
-    shut_for_good();
+    gate_close_permanently();
 }
 
 bool gate_watch_for_clean_up(void)

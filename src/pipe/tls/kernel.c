@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A socket cannot take encryption back from the kernel, and a link outlives many traffic keys. So
- * both OpenSSL and the kernel must be able to change the kernel's key. OpenSSL 3.0 would announce a
- * new key and leave the kernel with the old one, and Linux before 6.14 refuses a second key.
+ * Checking for kTLS. A socket cannot leave kTLS again, and a link outlives many traffic keys, so
+ * both OpenSSL and the kernel must support key updates. OpenSSL 3.0 would announce a new key and
+ * leave the old one in the kernel, and Linux before 6.14 refuses a second key.
  */
 #include "pipe/tls/kernel.h"
 
@@ -14,9 +14,11 @@
 #include "base/error.h"
 #include "base/fd.h"
 
-#define OLDEST_OPENSSL 0x30500000UL /* the first long-term release that passes new keys on */
+#define OLDEST_OPENSSL 0x30500000UL /* the first LTS release that updates kTLS keys */
 
-/* It exists once the module is loaded, and counts changes of keys if the kernel allows them. */
+/*
+ * The file exists once the tls module is loaded. It has the counter if key updates are supported.
+ */
 #define COUNTERS "/proc/net/tls_stat"
 #define KEY_CHANGE_COUNTER "TlsTxRekeyOk"
 
@@ -26,7 +28,7 @@ enum { OPENSSL_HAS_KTLS = false };
 enum { OPENSSL_HAS_KTLS = true };
 #endif
 
-static const char *kernels_obstacle(void)
+static const char *why_kernel_lacks_ktls(void)
 {
     char counters[2 * KIB] = "";
     int fd = FD_OPEN(open(COUNTERS, O_RDONLY | O_CLOEXEC));
@@ -39,22 +41,22 @@ static const char *kernels_obstacle(void)
     return NULL;
 }
 
-static const char *obstacle(void)
+static const char *why_no_ktls(void)
 {
     if (!OPENSSL_HAS_KTLS)
         return "it was built without kernel TLS; build Weft with one that has 'enable-ktls'";
     if (OpenSSL_version_num() < OLDEST_OPENSSL)
         return "leaving that to the kernel needs OpenSSL 3.5 and Linux 6.14";
-    return kernels_obstacle();
+    return why_kernel_lacks_ktls();
 }
 
 bool kernel_can_encrypt(void)
 {
-    return !obstacle();
+    return !why_no_ktls();
 }
 
 int kernel_check(void)
 {
-    const char *cause = obstacle();
+    const char *cause = why_no_ktls();
     return cause ? FAIL(WEFT_E_UNSUPPORTED, "OpenSSL encrypts, since %s", cause) : 0;
 }

@@ -6,5 +6,5 @@
 
 bool kernel_can_encrypt(void);
 
-/* The same as a status, with the cause and the remedy. */
+/* Like kernel_can_encrypt(), but returns 0, or an error with the cause and the remedy. */
 int kernel_check(void);

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The output of a tls pipe whose kernel encrypts. */
+/* The output of a tls pipe when the kernel encrypts (kTLS). */
 #pragma once
 
 #include "pipe/tls/tls.h"
 
-/* For the moment when the handshake is over, and the session is offloaded. */
+/* Switches the pipe's output slots to kTLS. Called when an offloaded session's handshake ends. */
 void offload_begin(struct tls *tls);

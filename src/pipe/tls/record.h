@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Types of TLS record. libweft must know without the module how a TLS stream begins. */
+/* TLS record types. They let libweft recognise a TLS stream without loading the tls module. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Setting up a ucx pipe. The listener offers a random token and its worker's address. The dialler
- * says hello through UCX, with the token and its own address, and the listener says hello back. So
- * the pipe opens only if UCX really carries messages both ways.
+ * The bootstrap of a ucx pipe. The listener offers a random token and its worker's address. The
+ * dialler sends a hello through UCX, with the token and its own address, and the listener answers
+ * with a hello. So the pipe opens only if UCX carries messages in both directions.
  */
 #include <string.h>
 
@@ -11,18 +11,20 @@
 #include "base/module.h"
 #include "pipe/ucx/ucx.h"
 
-/* Leaves the dialler time for its next choice, within the limits of a handshake and a connect. */
-#define MEETING_TIMEOUT (5 * SECOND)
+/*
+ * Short enough that the dialler can try its next transport before the handshake or connect expires.
+ */
+#define BOOTSTRAP_TIMEOUT (5 * SECOND)
 
-static ucs_status_t on_hello(void *argument, const void *header_bytes, size_t header_length,
-                             void *data, size_t length, const ucp_am_recv_param_t *param)
+static ucs_status_t ucx_on_hello(void *argument, const void *header_bytes, size_t header_length,
+                                 void *data, size_t length, const ucp_am_recv_param_t *param)
 {
     struct ucx *ucx = argument;
     struct ucx_header header;
-    if (!ucx_admits(ucx, header_bytes, header_length, param, &header) || ucx->greeted ||
+    if (!ucx_accepts_message(ucx, header_bytes, header_length, param, &header) || ucx->has_hello ||
         length > sizeof ucx->peer_address)
         return UCS_OK;
-    ucx->greeted = true;
+    ucx->has_hello = true;
     if (!ucx->dialler && length) {
         memcpy(ucx->peer_address, data, length);
         ucx->peer_address_length = length;
@@ -30,7 +32,7 @@ static ucs_status_t on_hello(void *argument, const void *header_bytes, size_t he
     return UCS_OK;
 }
 
-static int say_hello(struct ucx *ucx)
+static int ucx_send_hello(struct ucx *ucx)
 {
     int status = ucx_connect(ucx);
     if (status < 0)
@@ -39,15 +41,16 @@ static int say_hello(struct ucx *ucx)
     ucs_status_ptr_t request = ucx_send(ucx, UCX_HELLO, &ucx->hello, ucx->worker->address,
                                         ucx->dialler ? ucx->worker->address_length : 0);
     if (request)
-        ucp_request_free(request); /* it goes on, and its failure is the endpoint's */
+        /* The send continues; a failure would reach the endpoint's error handler. */
+        ucp_request_free(request);
     return 0;
 }
 
-void ucx_meet(struct ucx *ucx)
+void ucx_advance_bootstrap(struct ucx *ucx)
 {
-    if (!ucx->greeted || ucx->pipe.status)
+    if (!ucx->has_hello || ucx->pipe.status)
         return;
-    int status = ucx->dialler ? 0 : say_hello(ucx);
+    int status = ucx->dialler ? 0 : ucx_send_hello(ucx);
     if (status < 0)
         pipe_fail(&ucx->pipe, status);
     ucx->pipe.open = !ucx->pipe.status;
@@ -55,35 +58,36 @@ void ucx_meet(struct ucx *ucx)
     pipe_schedule(&ucx->pipe);
 }
 
-static void expire(struct timer *timer)
+static void ucx_on_bootstrap_timeout(struct timer *timer)
 {
     pipe_fail(&CONTAINER_OF(timer, struct ucx, deadline)->pipe,
               FAIL(WEFT_E_TIMEOUT, "nothing came back through UCX; check the firewall, and "
                                    "UCX_NET_DEVICES on both sides"));
 }
 
-static void on_worker_open(void *owner, int status)
+static void ucx_on_worker_open(void *owner, int status)
 {
     struct ucx *ucx = owner;
     if (status == 0)
-        status = ucx_handle(ucx, UCX_HELLO, on_hello);
+        status = ucx_set_handler(ucx, UCX_HELLO, ucx_on_hello);
     if (status == 0)
         status = ucx_start(ucx);
     if (status == 0 && ucx->dialler) {
-        loop_start_timer(ucx->pipe.host.loop, &ucx->deadline, MEETING_TIMEOUT, expire);
-        status = say_hello(ucx);
+        loop_start_timer(ucx->pipe.host.loop, &ucx->deadline, BOOTSTRAP_TIMEOUT,
+                         ucx_on_bootstrap_timeout);
+        status = ucx_send_hello(ucx);
     }
     if (status < 0)
         pipe_fail(&ucx->pipe, status);
     pipe_schedule(&ucx->pipe);
 }
 
-static int begin_meeting(const struct pipe_host *host, uint64_t token, struct pipe **pipe)
+static int ucx_begin_bootstrap(const struct pipe_host *host, uint64_t token, struct pipe **pipe)
 {
     struct ucx *ucx = ucx_create(host, token);
     if (!ucx)
         return fail_with(WEFT_E_NO_MEMORY);
-    int status = worker_open(host->jobs, on_worker_open, ucx, &ucx->worker);
+    int status = worker_open(host->jobs, ucx_on_worker_open, ucx, &ucx->worker);
     if (status < 0)
         ucx->pipe.ops->close(&ucx->pipe);
     else
@@ -93,17 +97,17 @@ static int begin_meeting(const struct pipe_host *host, uint64_t token, struct pi
 
 /* ---- The listener ---- */
 
-static int offer(const struct pipe_host *host, const struct pipe_blob *question,
-                 struct pipe_blob *out, struct pipe **pipe)
+static int ucx_offer(const struct pipe_host *host, const struct pipe_blob *question,
+                     struct pipe_blob *out, struct pipe **pipe)
 {
     uint64_t token = 0;
     (void)question;
     (void)out;
     int status = random_bytes(&token, sizeof token);
-    return status < 0 ? status : begin_meeting(host, token, pipe);
+    return status < 0 ? status : ucx_begin_bootstrap(host, token, pipe);
 }
 
-static bool finish_offer(struct pipe *pipe, struct pipe_blob *out)
+static bool ucx_finish_offer(struct pipe *pipe, struct pipe_blob *out)
 {
     const struct ucx *ucx = ucx_of(pipe);
     if (!ucx->started)
@@ -116,13 +120,13 @@ static bool finish_offer(struct pipe *pipe, struct pipe_blob *out)
 
 /* ---- The dialler ---- */
 
-static int join(const struct pipe_host *host, const struct pipe_blob *given, struct pipe **pipe)
+static int ucx_join(const struct pipe_host *host, const struct pipe_blob *given, struct pipe **pipe)
 {
     uint64_t token = 0;
     if (given->length <= sizeof token)
         return FAIL(WEFT_E_PROTOCOL, "the offer is too short");
     memcpy(&token, given->bytes, sizeof token);
-    int status = begin_meeting(host, token, pipe);
+    int status = ucx_begin_bootstrap(host, token, pipe);
     if (status < 0)
         return status;
     struct ucx *ucx = ucx_of(*pipe);
@@ -132,7 +136,7 @@ static int join(const struct pipe_host *host, const struct pipe_blob *given, str
     return 0;
 }
 
-static int check(const struct settings *settings)
+static int ucx_check(const struct settings *settings)
 {
     (void)settings;
     return worker_check();
@@ -141,10 +145,10 @@ static int check(const struct settings *settings)
 static const struct pipe_kind ucx_kind = {
     .name = "ucx",
     .summary = "UCP active messages, on any network that UCX drives",
-    .check = check,
-    .offer = offer,
-    .finish_offer = finish_offer,
-    .join = join,
+    .check = ucx_check,
+    .offer = ucx_offer,
+    .finish_offer = ucx_finish_offer,
+    .join = ucx_join,
 };
 
 DEFINE_MODULE(ucx_kind);

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Keeps UCX's libraries from taking over the process as they load.
+ * Keeps UCX's libraries from installing signal handlers, memory hooks and a thread as they load.
  *
- * The constructor of libucs reads the environment and acts on it at once, so no call of UCX's API
- * comes in time; and changing the environment would race with the program's threads. But between
- * reading and acting, that constructor calls ucm_set_global_opts() in libucm. When this module is
- * what loads UCX, the loader finds the definition below first. A program that has loaded UCX by
- * itself keeps its own settings.
+ * The constructor of libucs reads the environment and acts on it at once, before any call of UCX's
+ * API is possible. Changing the environment would race with the program's threads. But between
+ * reading and acting, that constructor calls ucm_set_global_opts() in libucm, so this file
+ * interposes that function. The interposition works only if this module is what loads UCX: a
+ * program that has loaded UCX itself keeps its own settings.
  */
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -17,14 +17,16 @@
 
 WEFT_API void ucm_set_global_opts(const ucm_global_config_t *ucm_opts)
 {
-    /* The caller's variable, changed in place: a copy would fix its size, which grows with UCX. */
+    /*
+     * Modify the caller's struct in place. A copy would compile in its size, which grows with UCX.
+     */
     ucm_global_config_t *memory = (ucm_global_config_t *)ucm_opts;
 
-    ucs_global_opts_set_value("HANDLE_ERRORS", "none"); /* handlers for SIGSEGV and its kin */
-    ucs_global_opts_set_value("DEBUG_SIGNO", "0");      /* one for SIGHUP */
-    memory->enable_events = 0;                          /* hooks in mmap() and malloc() */
+    ucs_global_opts_set_value("HANDLE_ERRORS", "none"); /* no handlers for SIGSEGV and the like */
+    ucs_global_opts_set_value("DEBUG_SIGNO", "0");      /* no handler for SIGHUP */
+    memory->enable_events = 0;                          /* no hooks in mmap() and malloc() */
 
-    if (!getenv("UCX_VFS_ENABLE")) /* a thread that waits for a monitoring daemon */
+    if (!getenv("UCX_VFS_ENABLE")) /* VFS starts a thread that waits for a monitoring daemon */
         ucs_global_opts_set_value("VFS_ENABLE", "no");
     if (!getenv("UCX_LOG_LEVEL"))
         ucs_global_opts_set_value("LOG_LEVEL", "fatal");
