@@ -4,3 +4,4 @@ weft_add_test_command(docs.programs ${CMAKE_CURRENT_SOURCE_DIR}/programs.sh ${CM
                       ${options})
 
 weft_add_test_command(docs.messages ${CMAKE_CURRENT_SOURCE_DIR}/messages.sh)
+weft_add_test_command(docs.architecture ${CMAKE_CURRENT_SOURCE_DIR}/architecture.sh)

@@ -1,3 +1,3 @@
-foreach(script abi completion includes manual summary)
+foreach(script abi completion includes manual order summary)
   weft_add_test_command(packaging.${script} ${CMAKE_CURRENT_SOURCE_DIR}/${script}.sh)
 endforeach()

@@ -7,34 +7,28 @@
  * Each line is what one read gave, in hex, behind "<" if the dialler sent it and ">" if the
  * listener did.
  */
+#include "relay.h"
 #include "scene.h"
-
-#include <poll.h>
-#include <sys/socket.h>
 
 enum { NEWEST_VERSION_AT = 6 }; /* in a hello */
 
 static const char *path;
 static uint8_t version;
+static FILE *file;
 
-/* False at the end of what `from` sends. */
-static bool pass_on(int from, int to, char direction, FILE *file, size_t *passed)
+static void record_piece(enum relay_side from, uint8_t *bytes, size_t length)
 {
-    uint8_t bytes[32768];
-    ssize_t length = read(from, bytes, sizeof(bytes));
-    if (length <= 0) {
-        shutdown(to, SHUT_WR);
-        return false;
-    }
-    if (*passed <= NEWEST_VERSION_AT && NEWEST_VERSION_AT < *passed + (size_t)length)
-        bytes[NEWEST_VERSION_AT - *passed] = version;
-    *passed += (size_t)length;
-    fprintf(file, "%c ", direction);
-    for (ssize_t i = 0; i < length; i++)
+    static size_t passed[2];
+    if (passed[from] <= NEWEST_VERSION_AT && NEWEST_VERSION_AT < passed[from] + length)
+        bytes[NEWEST_VERSION_AT - passed[from]] = version;
+    passed[from] += length;
+
+    flockfile(file); /* each direction has a thread */
+    fputs(from == RELAY_DIALLER ? "< " : "> ", file);
+    for (size_t i = 0; i < length; i++)
         fprintf(file, "%02x", bytes[i]);
     fputc('\n', file);
-    send(to, bytes, (size_t)length, MSG_NOSIGNAL); /* the last frame may find its reader gone */
-    return true;
+    funlockfile(file);
 }
 
 static void the_scene_plays_through_a_relay(void)
@@ -42,18 +36,12 @@ static void the_scene_plays_through_a_relay(void)
     struct peer *listener, *dialler;
     int to_listener = scene_start_listener(&listener);
     int to_dialler = scene_start_dialler(&dialler);
-    FILE *file = fopen(path, "w");
+    file = fopen(path, "w");
     assert_non_null(file);
 
-    struct pollfd ends[] = { { to_dialler, POLLIN }, { to_listener, POLLIN } };
-    size_t passed[2] = { 0 };
-    while (ends[0].fd >= 0 || ends[1].fd >= 0) {
-        assert_true(poll(ends, 2, PATIENCE_US / MILLISECOND) > 0);
-        if (ends[0].revents && !pass_on(to_dialler, to_listener, '<', file, &passed[0]))
-            ends[0].fd = -1;
-        if (ends[1].revents && !pass_on(to_listener, to_dialler, '>', file, &passed[1]))
-            ends[1].fd = -1;
-    }
+    struct relay *relay = relay_join(to_dialler, to_listener, record_piece);
+    relay_run(relay, 32 * KIB, 32 * KIB);
+    relay_close(relay);
     assert_int_equal(fclose(file), 0);
     peer_finish(dialler);
     peer_finish(listener);
