@@ -71,10 +71,11 @@ find_library(IBVERBS_LIBRARY ibverbs)
 find_library(RDMACM_LIBRARY rdmacm)
 if(IBVERBS_LIBRARY AND RDMACM_LIBRARY)
   weft_add_module(verbs
-    verbs/adapter.c verbs/async.c verbs/bounce.c verbs/cm.c verbs/connect.c verbs/cq.c
-    verbs/credentials.c verbs/device.c verbs/handover.c verbs/listen.c verbs/memory.c
-    verbs/provider.c verbs/qp.c verbs/receive.c verbs/send.c verbs/shared.c verbs/span_index.c
-    verbs/staging.c
+    verbs/adapter.c verbs/async.c verbs/bounce.c verbs/close.c verbs/cm.c verbs/cm_channel.c
+    verbs/completion.c verbs/connect.c verbs/cq.c verbs/device.c verbs/established.c verbs/flush.c
+    verbs/handover.c verbs/listen.c verbs/memory.c verbs/provider.c verbs/qp.c verbs/receive.c
+    verbs/reclaim.c verbs/send.c verbs/shared.c verbs/span_index.c verbs/sq.c verbs/staging.c
+    verbs/transport.c
     LIBRARIES ${IBVERBS_LIBRARY} ${RDMACM_LIBRARY} ${CMAKE_DL_LIBS})
 else()
   weft_left_out("the verbs transport" librdmacm-dev)

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Dialling: name, address, route, request. Any failure on the way leads to the next transport. */
+/*
+ * The connecting side: resolves the name, the address and the route, then sends the connection
+ * request. After a failure at any step, the core tries the next transport.
+ */
 #include <errno.h>
 #include <string.h>
 
@@ -11,17 +14,18 @@
 
 enum {
     RESOLVE_TIMEOUT_MS = 2000,
-    REJECTED_BY_PROGRAM = 28, /* InfiniBand's reasons */
+    /* Reject reasons of the InfiniBand connection manager. */
+    REJECTED_BY_PROGRAM = 28,
     NO_SUCH_SERVICE = 8,
 };
 
-static void fail(struct qp *qp, int status)
+static void fail_attempt(struct qp *qp, int status)
 {
     qp_note_failure(qp, status);
     attempt_failed(qp->conn, status, qp->reason);
 }
 
-/* Only an address of this host's can be bound. */
+/* Tests by binding a socket, which works only for a local address. */
 static bool is_own_address(union endpoint endpoint)
 {
     if (endpoint.any.sa_family == AF_INET)
@@ -36,14 +40,17 @@ static bool is_own_address(union endpoint endpoint)
     return own;
 }
 
-static int no_route(const struct qp *qp)
+static int fail_no_route(const struct qp *qp)
 {
     return FAIL(WEFT_E_UNREACHABLE, "the route to %s does not run over the RDMA device %s",
                 qp->conn->route->peer, ibv_get_device_name(qp->adapter->device->device));
 }
 
-/* The listener's side takes its traffic class from the request. */
-static int create_id(struct qp *qp)
+/*
+ * Replaces `qp->cm` with a new id. The traffic class is set only on this side, since the listener
+ * takes it from the connection request.
+ */
+static int create_connect_id(struct qp *qp)
 {
     int setting = qp->adapter->context->settings.traffic_class;
     uint8_t traffic_class = (uint8_t)setting;
@@ -58,9 +65,9 @@ static int create_id(struct qp *qp)
     return 0;
 }
 
-static int resolve_next(struct qp *qp)
+static int resolve_next_address(struct qp *qp)
 {
-    cm_claim_channel(qp->adapter);
+    cm_ensure_channel(qp->adapter);
     if (qp->adapter->unusable)
         return adapter_check_usable(qp->adapter);
     while (qp->endpoints_tried < qp->endpoints.count) {
@@ -68,13 +75,13 @@ static int resolve_next(struct qp *qp)
         endpoint_format(next, qp->conn->route->peer);
         if (qp->conn->attempt->shm_preferred && is_own_address(*next))
             return FAIL(WEFT_E_AGAIN, "verbs yields to shm within a host");
-        int status = create_id(qp);
+        int status = create_connect_id(qp);
         if (status < 0)
             return status;
         if (rdma_resolve_addr(qp->cm, NULL, &next->any, RESOLVE_TIMEOUT_MS) == 0)
             return 0;
     }
-    return no_route(qp);
+    return fail_no_route(qp);
 }
 
 static void on_name_resolved(void *user, int status, const struct endpoints *endpoints)
@@ -83,41 +90,15 @@ static void on_name_resolved(void *user, int status, const struct endpoints *end
     qp->lookup = NULL;
     qp->endpoints = *endpoints;
     if (status == 0)
-        status = resolve_next(qp);
+        status = resolve_next_address(qp);
     if (status < 0)
-        fail(qp, status);
+        fail_attempt(qp, status);
 }
 
-int connect_start(struct transport *transport, struct conn *conn)
-{
-    struct address address;
-    struct qp *qp = NULL;
-    if (conn->context->regions.links_only)
-        return FAIL(WEFT_E_NO_TRANSPORT, LINKS_ONLY_REASON);
-    if (conn->attempt->length > CM_CONNECT_DATA)
-        return FAIL(WEFT_E_NO_TRANSPORT,
-                    "verbs carries only %d bytes of private data; allow tcp, or send less",
-                    CM_CONNECT_DATA);
-    int status = qp_create(adapter_of(transport), conn, &qp);
-    if (!qp)
-        return status;
-    qp->owner.on_event = cm_on_pair_event;
-    attempt_address(conn->attempt, &address);
-    if (address_resolve_numeric(&address, &qp->endpoints))
-        status = resolve_next(qp);
-    else
-        status = lookup_start(&conn->context->jobs, &address, on_name_resolved, qp, &qp->lookup);
-    if (status < 0) {
-        qp_detach(conn, status);
-        conn_set_channel(conn, NULL);
-    }
-    return status;
-}
-
-static int request(struct qp *qp)
+static int send_connect_request(struct qp *qp)
 {
     const struct attempt *attempt = qp->conn->attempt;
-    struct cm_notice probe = cm_notice(WEFT_OK);
+    struct cm_control probe = cm_control(WEFT_OK);
     int status = qp_build(qp);
     if (status < 0)
         return status;
@@ -130,10 +111,10 @@ static int request(struct qp *qp)
     return 0;
 }
 
-static int on_accepted(struct qp *qp, const struct cm_event *event)
+static int on_connect_accepted(struct qp *qp, const struct cm_event *event)
 {
     struct conn *conn = qp->conn;
-    if (conn->attempt->probe) { /* a listener that is not Weft's took it for a request */
+    if (conn->attempt->probe) { /* a listener other than Weft's accepted the probe */
         conn_refuse(conn, WEFT_OK, NULL, 0);
         return 0;
     }
@@ -150,10 +131,10 @@ static int on_accepted(struct qp *qp, const struct cm_event *event)
     return 0;
 }
 
-static int on_rejected(struct qp *qp, const struct cm_event *event)
+static int on_connect_rejected(struct qp *qp, const struct cm_event *event)
 {
     int status = WEFT_E_REJECTED;
-    bool by_library = cm_read_notice(event, &status);
+    bool by_library = cm_read_control(event, &status);
     if (by_library && status == WEFT_E_REFUSED)
         return FAIL(WEFT_E_REFUSED,
                     "%s cannot take this connection over RDMA (WEFT_LOG=info there tells why)",
@@ -172,32 +153,67 @@ static int on_rejected(struct qp *qp, const struct cm_event *event)
     return 0;
 }
 
-static int take_step(struct qp *qp, const struct cm_event *event)
+static int advance_connect(struct qp *qp, const struct cm_event *event)
 {
     switch (event->type) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
         if (cm_uses_device(qp->adapter, qp->cm) &&
             rdma_resolve_route(qp->cm, RESOLVE_TIMEOUT_MS) == 0)
             return 0;
-        return resolve_next(qp);
+        return resolve_next_address(qp);
     case RDMA_CM_EVENT_ADDR_ERROR:
     case RDMA_CM_EVENT_ROUTE_ERROR:
-        return resolve_next(qp);
+        return resolve_next_address(qp);
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
-        return request(qp);
+        return send_connect_request(qp);
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
-        return on_accepted(qp, event);
+        return on_connect_accepted(qp, event);
     case RDMA_CM_EVENT_REJECTED:
-        return on_rejected(qp, event);
+        return on_connect_rejected(qp, event);
     default:
         return FAIL(WEFT_E_UNREACHABLE, "%s does not answer over RDMA (%s)", qp->conn->route->peer,
                     rdma_event_str(event->type));
     }
 }
 
-void connect_on_event(struct qp *qp, const struct cm_event *event)
+static void connect_on_event(struct qp *qp, const struct cm_event *event)
 {
-    int status = take_step(qp, event);
+    int status = advance_connect(qp, event);
     if (status < 0)
-        fail(qp, status);
+        fail_attempt(qp, status);
+}
+
+void cm_on_qp_event(struct cm_owner *owner, const struct cm_event *event)
+{
+    struct qp *qp = CONTAINER_OF(owner, struct qp, owner);
+    if (qp->conn->attempt)
+        connect_on_event(qp, event);
+    else
+        established_on_event(qp, event);
+}
+
+int connect_start(struct transport *transport, struct conn *conn)
+{
+    struct address address;
+    struct qp *qp = NULL;
+    if (conn->context->regions.links_only)
+        return FAIL(WEFT_E_NO_TRANSPORT, LINKS_ONLY_REASON);
+    if (conn->attempt->length > CM_CONNECT_DATA)
+        return FAIL(WEFT_E_NO_TRANSPORT,
+                    "verbs carries only %d bytes of private data; allow tcp, or send less",
+                    CM_CONNECT_DATA);
+    int status = qp_create(adapter_of(transport), conn, &qp);
+    if (!qp)
+        return status;
+    qp->owner.on_event = cm_on_qp_event;
+    attempt_address(conn->attempt, &address);
+    if (address_resolve_numeric(&address, &qp->endpoints))
+        status = resolve_next_address(qp);
+    else
+        status = lookup_start(&conn->context->jobs, &address, on_name_resolved, qp, &qp->lookup);
+    if (status < 0) {
+        qp_detach(conn, status);
+        conn_set_channel(conn, NULL);
+    }
+    return status;
 }

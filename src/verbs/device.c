@@ -49,8 +49,8 @@ int device_error(int error, const char *action)
     return FAIL(WEFT_E_SYSTEM, "verbs cannot %s: %s", action, strerror_r(error, text, sizeof text));
 }
 
-/* Appends the state of each port to `text`, and tells whether one is active. */
-static bool survey_ports(struct ibv_context *device, char *text, size_t size)
+/* Appends the state of each port to `text`. Returns true if any port is active. */
+static bool scan_ports(struct ibv_context *device, char *text, size_t size)
 {
     struct ibv_device_attr limits;
     bool active = false;
@@ -68,8 +68,8 @@ static bool survey_ports(struct ibv_context *device, char *text, size_t size)
     return active;
 }
 
-/* Null if it speaks InfiniBand or RoCE. EFA and usNIC have no reliable connections. */
-static const char *why_unfit(const struct ibv_device *device)
+/* Returns null for an InfiniBand or RoCE device. EFA and usNIC have no reliable connections. */
+static const char *why_unsupported(const struct ibv_device *device)
 {
     if (device->transport_type == IBV_TRANSPORT_IB)
         return NULL;
@@ -77,19 +77,24 @@ static const char *why_unfit(const struct ibv_device *device)
                                                          : "neither InfiniBand nor RoCE";
 }
 
-/* Returns the first device that will do, and describes each up to it; all, if `name` is null. */
-static struct ibv_context *survey(const char *name, char *text, size_t size)
+/*
+ * Opens and returns the first device that has an active port and matches `name`; an empty name
+ * matches any. Describes in `text` each device that it examines. With a null `name`, describes all
+ * devices and returns null.
+ */
+static struct ibv_context *scan_devices(const char *name, char *text, size_t size)
 {
     struct ibv_device **devices = ibv_get_device_list(NULL);
     struct ibv_context *found = NULL;
     text[0] = '\0';
     for (struct ibv_device **at = devices; at && *at && !found; at++) {
         const char *own_name = ibv_get_device_name(*at);
-        const char *unfit = why_unfit(*at);
-        struct ibv_context *device = unfit ? NULL : ibv_open_device(*at);
+        const char *unsupported = why_unsupported(*at);
+        struct ibv_context *device = unsupported ? NULL : ibv_open_device(*at);
         if (!device)
-            text_append(text, size, "%s (%s); ", own_name, unfit ? unfit : "cannot be opened");
-        else if (survey_ports(device, text, size) && name &&
+            text_append(text, size, "%s (%s); ", own_name,
+                        unsupported ? unsupported : "cannot be opened");
+        else if (scan_ports(device, text, size) && name &&
                  (!name[0] || strcasecmp(name, own_name) == 0))
             found = device;
         else
@@ -103,7 +108,7 @@ static struct ibv_context *survey(const char *name, char *text, size_t size)
 int device_open(const struct settings *settings, struct ibv_context **device)
 {
     char seen[WEFT_TEXT_SIZE / 2];
-    *device = survey(settings->device, seen, sizeof seen);
+    *device = scan_devices(settings->device, seen, sizeof seen);
     if (*device)
         return 0;
     if (!seen[0])
@@ -118,6 +123,6 @@ void device_summarise(char text[WEFT_TEXT_SIZE])
 {
     char limit[WEFT_ADDRESS_SIZE];
     describe_lock_limit(limit, sizeof limit);
-    survey(NULL, text, WEFT_TEXT_SIZE);
+    scan_devices(NULL, text, WEFT_TEXT_SIZE);
     text_append(text, WEFT_TEXT_SIZE, "locked memory (ulimit -l): %s", limit);
 }

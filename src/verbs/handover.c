@@ -1,8 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * An accept that verbs cannot carry out. The caller is refused, and so dials again over a link. The
- * program has answered already, so that request goes straight to the connection that waits here.
- * It is known by its addresses and private data: all that the program could tell callers apart by.
+ * Handing an accept over to a link, when verbs cannot carry the connection.
+ *
+ * The peer is refused over verbs, and so connects again over a link. The program has already
+ * accepted, so the second connection request raises no event and goes straight to the accepted
+ * connection. The two requests are matched by their addresses and private data, which is all that
+ * the program itself could have used to tell peers apart.
  */
 #include <string.h>
 
@@ -16,17 +19,17 @@
 struct handover {
     struct list member;
     struct adapter *adapter;
-    struct qp *qp;         /* holds the connection; null once that has ended */
-    weft_request *request; /* the link's, once it has come */
+    struct qp *qp;         /* the connection's channel; null once the connection has ended */
+    weft_request *request; /* the second request, over a link; null until it arrives */
     int status;            /* why verbs failed */
-    unsigned port;         /* the listener's */
+    unsigned port;         /* the listener's port */
     struct timer timer;
-    uint8_t asked[CM_CONNECT_DATA];
-    size_t length;
-    uint8_t answer[];
+    uint8_t connect_data[CM_CONNECT_DATA];
+    size_t length; /* of `accept_data` */
+    uint8_t accept_data[];
 };
 
-static void destroy(struct handover *handover)
+static void handover_destroy(struct handover *handover)
 {
     if (handover->qp)
         handover->qp->handover = NULL;
@@ -36,13 +39,16 @@ static void destroy(struct handover *handover)
     free(handover);
 }
 
-/* A program hears of an accepted connection before it hears of its end. */
-static void give_up(struct handover *handover)
+/*
+ * No second request came in time, or it was withdrawn. The connection is established before it is
+ * ended, because an accepted connection must give WEFT_CONNECTED before WEFT_CLOSED.
+ */
+static void handover_expire(struct handover *handover)
 {
     struct qp *qp = handover->qp;
     struct conn *conn = qp ? qp->conn : NULL;
     int status = handover->status;
-    destroy(handover);
+    handover_destroy(handover);
     if (!conn)
         return;
     conn_establish(conn, NULL, 0);
@@ -50,18 +56,18 @@ static void give_up(struct handover *handover)
         conn_end(conn, status, conn->route->failure);
 }
 
-static void on_timer(struct timer *timer)
+static void on_handover_timer(struct timer *timer)
 {
     struct handover *handover = CONTAINER_OF(timer, struct handover, timer);
     struct request *request =
         handle_object(handover->request, HANDLE_REQUEST, handover->adapter->context->lock);
     if (!request) {
-        give_up(handover);
+        handover_expire(handover);
         return;
     }
-    request_accept_deferred(request, handover->qp ? handover->qp->conn : NULL, handover->answer,
-                            handover->length);
-    destroy(handover);
+    request_accept_deferred(request, handover->qp ? handover->qp->conn : NULL,
+                            handover->accept_data, handover->length);
+    handover_destroy(handover);
 }
 
 int handover_begin(struct adapter *adapter, struct request *request, struct conn *conn, int status,
@@ -80,11 +86,13 @@ int handover_begin(struct adapter *adapter, struct request *request, struct conn
     *handover =
         (struct handover){ .adapter = adapter, .qp = qp, .status = status, .length = length };
     handover->port = (unsigned)strtoul(strrchr(request->route->local, ':') + 1, NULL, 10);
-    memcpy(handover->asked, request->data, min_size(request->length, sizeof handover->asked));
-    copy_bytes(handover->answer, data, length);
+    memcpy(handover->connect_data, request->data,
+           min_size(request->length, sizeof handover->connect_data));
+    copy_bytes(handover->accept_data, data, length);
     qp->handover = handover;
     list_append(&adapter->handovers, &handover->member);
-    loop_start_timer(&adapter->context->loop, &handover->timer, HANDOVER_TIMEOUT, on_timer);
+    loop_start_timer(&adapter->context->loop, &handover->timer, HANDOVER_TIMEOUT,
+                     on_handover_timer);
     listener_open_placeholder(adapter->context, request->route->local);
     return ACCEPT_DEFERRED;
 }
@@ -95,15 +103,15 @@ static bool is_same_host(const char *address, const char *other)
     return port && strncmp(address, other, (size_t)(port - address) + 1) == 0;
 }
 
-static bool awaits(const struct handover *handover, const struct request *request)
+static bool handover_matches(const struct handover *handover, const struct request *request)
 {
     uint8_t padded[CM_CONNECT_DATA] = { 0 };
-    if (handover->request || request->transport == &verbs_transport ||
+    if (handover->request || request->transport == handover->adapter->transport.ops ||
         request->length > sizeof padded)
         return false;
     const struct route *route = handover->qp->conn->route;
     memcpy(padded, request->data, request->length);
-    return memcmp(padded, handover->asked, sizeof padded) == 0 &&
+    return memcmp(padded, handover->connect_data, sizeof padded) == 0 &&
            strcmp(route->local, request->route->local) == 0 &&
            is_same_host(route->peer, request->route->peer);
 }
@@ -113,10 +121,10 @@ bool handover_take_request(struct transport *transport, struct request *request)
     struct adapter *adapter = adapter_of(transport);
     LIST_FOR_EACH (node, &adapter->handovers) {
         struct handover *handover = CONTAINER_OF(node, struct handover, member);
-        if (awaits(handover, request)) {
+        if (handover_matches(handover, request)) {
             handover->request = request->handle;
-            /* From the loop, since the link is in the middle of its input. */
-            loop_start_timer(&adapter->context->loop, &handover->timer, 0, on_timer);
+            /* Accept from a timer, since the link is in the middle of processing its input. */
+            loop_start_timer(&adapter->context->loop, &handover->timer, 0, on_handover_timer);
             return true;
         }
     }
@@ -134,12 +142,12 @@ bool handover_is_under_way(struct transport *transport, unsigned port)
 void handover_detach(struct handover *handover)
 {
     handover->qp = NULL;
-    if (!handover->request) /* otherwise that request must still be answered */
-        destroy(handover);
+    if (!handover->request) /* otherwise the timer must still refuse the request */
+        handover_destroy(handover);
 }
 
 void handover_destroy_all(struct adapter *adapter)
 {
     LIST_FOR_EACH (node, &adapter->handovers)
-        destroy(CONTAINER_OF(node, struct handover, member));
+        handover_destroy(CONTAINER_OF(node, struct handover, member));
 }

@@ -1,82 +1,64 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Listening, and answering requests. */
+/* The listening side: binding ports, and accepting or rejecting connection requests. */
 #include <errno.h>
 #include <string.h>
 
 #include "base/error.h"
 #include "verbs/cm.h"
 
-/* The verbs transport's part of a listener. */
-struct port {
-    struct cm_owner owner;
-    struct adapter *adapter;
-    struct listener *listener;
-    struct rdma_cm_id *id; /* null once it has had to close */
-    struct list member;
-};
-
-/* Its part of a request. */
-struct caller {
-    struct cm_owner owner;
-    struct adapter *adapter;
-    struct request *request;
-    struct rdma_cm_id *id;
-    struct rdma_conn_param peer;
-    struct list member;
-};
-
 /* ---- Requests ---- */
 
-static void turn_away(struct rdma_cm_id *id, int status, const void *data, size_t length)
+static void reject_and_destroy_id(struct rdma_cm_id *id, int status, const void *data,
+                                  size_t length)
 {
-    struct cm_notice notice = cm_notice(status);
+    struct cm_control control = cm_control(status);
     if (status == WEFT_E_REJECTED)
         rdma_reject(id, data, (uint8_t)length);
     else
-        rdma_reject(id, &notice, sizeof notice);
+        rdma_reject(id, &control, sizeof control);
     rdma_destroy_id(id);
 }
 
-static void free_caller(struct caller *caller)
+static void free_cm_request(struct cm_request *pending)
 {
-    list_remove(&caller->member);
-    free(caller);
+    list_remove(&pending->member);
+    free(pending);
 }
 
-/* Before an accept, any event means that the peer has given up. */
-static void on_caller_event(struct cm_owner *owner, const struct cm_event *event)
+/* Before the accept, any event on a request's id means that the peer has given up. */
+static void on_request_event(struct cm_owner *owner, const struct cm_event *event)
 {
-    struct caller *caller = CONTAINER_OF(owner, struct caller, owner);
-    request_withdraw(caller->request, WEFT_E_ABORTED);
+    struct cm_request *pending = CONTAINER_OF(owner, struct cm_request, owner);
+    request_withdraw(pending->request, WEFT_E_ABORTED);
     rdma_destroy_id(event->id);
-    free_caller(caller);
+    free_cm_request(pending);
 }
 
-static int add_caller(struct port *port, const struct cm_event *event)
+static int add_cm_request(struct cm_port *port, const struct cm_event *event)
 {
-    struct caller *caller = malloc(sizeof *caller);
+    struct cm_request *pending = malloc(sizeof *pending);
     struct route *route = calloc(1, sizeof *route);
     int status = WEFT_E_NO_MEMORY;
-    if (caller && route) {
-        *caller = (struct caller){ .owner = { on_caller_event },
-                                   .adapter = port->adapter,
-                                   .id = event->id,
-                                   .peer = event->peer };
+    if (pending && route) {
+        *pending = (struct cm_request){ .owner = { on_request_event },
+                                        .adapter = port->adapter,
+                                        .id = event->id,
+                                        .peer = event->peer };
         cm_describe_route(port->adapter, event->id, false, route);
-        status = request_arrive(port->listener, &verbs_transport, caller, route, event->data,
-                                event->peer.private_data_len, &caller->request);
+        status = request_arrive(port->listener, port->adapter->transport.ops, pending, route,
+                                event->data, event->peer.private_data_len, &pending->request);
     }
     if (status < 0) {
-        free(caller);
+        free(pending);
         free(route);
         return status;
     }
-    event->id->context = &caller->owner;
-    list_append(&port->adapter->callers, &caller->member);
+    event->id->context = &pending->owner;
+    list_append(&port->adapter->requests, &pending->member);
     return 0;
 }
 
-/* Null if verbs can take the caller. One that is refused goes on to a link. */
+/* Returns null if verbs can take the request. A peer that is refused falls back to a link. */
 static const char *why_refused(const struct adapter *adapter, const struct rdma_cm_id *id)
 {
     if (adapter->unusable)
@@ -88,7 +70,7 @@ static const char *why_refused(const struct adapter *adapter, const struct rdma_
 
 static void on_port_event(struct cm_owner *owner, const struct cm_event *event)
 {
-    struct port *port = CONTAINER_OF(owner, struct port, owner);
+    struct cm_port *port = CONTAINER_OF(owner, struct cm_port, owner);
     int status = WEFT_OK;
     if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL)
         adapter_fail(port->adapter);
@@ -98,15 +80,15 @@ static void on_port_event(struct cm_owner *owner, const struct cm_event *event)
     if (refusal) {
         log_line(&port->adapter->context->settings.log, LOG_INFO,
                  "a caller is sent on to a link: %s", refusal);
-        turn_away(event->id, WEFT_E_REFUSED, NULL, 0);
-    } else if (cm_read_notice(event, &status)) {
-        turn_away(event->id, WEFT_OK, NULL, 0); /* a probe */
-    } else if ((status = add_caller(port, event)) < 0) {
-        turn_away(event->id, status, NULL, 0);
+        reject_and_destroy_id(event->id, WEFT_E_REFUSED, NULL, 0);
+    } else if (cm_read_control(event, &status)) {
+        reject_and_destroy_id(event->id, WEFT_OK, NULL, 0); /* the request is a probe */
+    } else if ((status = add_cm_request(port, event)) < 0) {
+        reject_and_destroy_id(event->id, status, NULL, 0);
     }
 }
 
-static int check_length(size_t length, size_t limit, const char *answer)
+static int check_private_data(size_t length, size_t limit, const char *answer)
 {
     if (length > limit)
         return FAIL(WEFT_E_UNSUPPORTED,
@@ -117,21 +99,22 @@ static int check_length(size_t length, size_t limit, const char *answer)
 
 int listen_reject(struct request *request, int status, const void *data, size_t length)
 {
-    struct caller *caller = request->origin;
-    if (check_length(length, CM_REJECT_DATA, "a reject") < 0)
+    struct cm_request *pending = request->origin;
+    if (check_private_data(length, CM_REJECT_DATA, "a reject") < 0)
         return WEFT_E_UNSUPPORTED;
-    cm_claim_channel(caller->adapter);
-    turn_away(caller->id, status, data, length);
-    free_caller(caller);
+    cm_ensure_channel(pending->adapter);
+    reject_and_destroy_id(pending->id, status, data, length);
+    free_cm_request(pending);
     return 0;
 }
 
-static int confirm(struct qp *qp, const struct caller *caller, const void *data, size_t length)
+static int build_and_accept(struct qp *qp, const struct cm_request *pending, const void *data,
+                            size_t length)
 {
     int status = qp_build(qp);
     if (status < 0)
         return status;
-    struct rdma_conn_param agreed = cm_parameters(qp, &caller->peer);
+    struct rdma_conn_param agreed = cm_parameters(qp, &pending->peer);
     agreed.private_data = data;
     agreed.private_data_len = (uint8_t)length;
     status = qp_start(qp, agreed.responder_resources, agreed.initiator_depth);
@@ -143,29 +126,29 @@ static int confirm(struct qp *qp, const struct caller *caller, const void *data,
 static int accept_on_adapter(struct request *request, struct conn *conn, const void *data,
                              size_t length)
 {
-    struct caller *caller = request->origin;
+    struct cm_request *pending = request->origin;
     struct qp *qp = NULL;
     int status = conn->context->regions.links_only
                      ? FAIL(WEFT_E_UNSUPPORTED, LINKS_ONLY_REASON)
-                     : check_length(length, CM_ACCEPT_DATA, "an accept");
+                     : check_private_data(length, CM_ACCEPT_DATA, "an accept");
     if (status == 0)
-        status = qp_create(caller->adapter, conn, &qp);
+        status = qp_create(pending->adapter, conn, &qp);
     if (!qp)
         return status;
-    qp->cm = caller->id;
-    status = confirm(qp, caller, data, length);
+    qp->cm = pending->id;
+    status = build_and_accept(qp, pending, data, length);
     if (status == WEFT_E_ABORTED) {
-        qp_abandon(qp); /* as if the news had come before the accept */
+        qp_abandon(qp); /* the accept succeeds, then the connection aborts */
     } else if (status < 0) {
-        qp->cm = NULL; /* the request can still be answered */
+        qp->cm = NULL; /* keep the id, so that the request can still be answered */
         qp_detach(conn, status);
         conn_set_channel(conn, NULL);
         conn_set_takes_receives(conn, false);
         return status;
     }
-    qp->owner.on_event = cm_on_pair_event;
+    qp->owner.on_event = cm_on_qp_event;
     qp->cm->context = &qp->owner;
-    free_caller(caller);
+    free_cm_request(pending);
     log_line(&conn->context->settings.log, LOG_INFO, "connection from %s over verbs: %s",
              request->route->peer, request->route->why);
     return 0;
@@ -173,9 +156,9 @@ static int accept_on_adapter(struct request *request, struct conn *conn, const v
 
 int listen_accept(struct request *request, struct conn *conn, const void *data, size_t length)
 {
-    struct caller *caller = request->origin;
-    struct adapter *adapter = caller->adapter;
-    cm_claim_channel(adapter);
+    struct cm_request *pending = request->origin;
+    struct adapter *adapter = pending->adapter;
+    cm_ensure_channel(adapter);
     int status = accept_on_adapter(request, conn, data, length);
     if (status == 0 || !adapter_has_links(adapter))
         return status;
@@ -206,8 +189,8 @@ static int listen_error(const union endpoint *endpoint, bool shared)
     return device_error(error, "listen");
 }
 
-/* A wildcard binds to no device; any other address must be one of this context's. */
-static bool bind_to(struct port *port, union endpoint *endpoint)
+/* A wildcard address binds to no device. Any other must belong to the context's device. */
+static bool bind_port(struct cm_port *port, union endpoint *endpoint)
 {
     if (rdma_bind_addr(port->id, &endpoint->any) < 0)
         return false;
@@ -215,17 +198,17 @@ static bool bind_to(struct port *port, union endpoint *endpoint)
     return !port->id->verbs || cm_uses_device(port->adapter, port->id);
 }
 
-static int listen_at(struct port *port, union endpoint endpoint)
+static int listen_at(struct cm_port *port, union endpoint endpoint)
 {
     int both_families = 0;
     if (rdma_create_id(port->adapter->cm, &port->id, &port->owner, RDMA_PS_TCP) < 0)
         return device_error(errno, "listen");
     rdma_set_option(port->id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &both_families,
                     sizeof both_families);
-    /* As for a socket: connections that an earlier listener accepted do not keep its port. */
+    /* Like SO_REUSEADDR: connections that an earlier listener accepted do not block the port. */
     int reuse = 1;
     rdma_set_option(port->id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &reuse, sizeof reuse);
-    if (!bind_to(port, &endpoint) || rdma_listen(port->id, 0) < 0) {
+    if (!bind_port(port, &endpoint) || rdma_listen(port->id, 0) < 0) {
         int status = listen_error(&endpoint, port->listener->shared);
         rdma_destroy_id(port->id);
         return status;
@@ -238,13 +221,14 @@ int listen_start(struct transport *transport, struct listener *listener,
                  const struct endpoints *endpoints, void **opened)
 {
     struct adapter *adapter = adapter_of(transport);
-    cm_claim_channel(adapter);
+    cm_ensure_channel(adapter);
     if (adapter->unusable)
         return adapter_check_usable(adapter);
-    struct port *port = malloc(sizeof *port);
+    struct cm_port *port = malloc(sizeof *port);
     if (!port)
         return fail_with(WEFT_E_NO_MEMORY);
-    *port = (struct port){ .owner = { on_port_event }, .adapter = adapter, .listener = listener };
+    *port =
+        (struct cm_port){ .owner = { on_port_event }, .adapter = adapter, .listener = listener };
     int status = WEFT_E_ADDRESS;
     for (size_t i = 0; i < endpoints->count && status == WEFT_E_ADDRESS; i++)
         status = listen_at(port, endpoints->at[i]);
@@ -259,23 +243,10 @@ int listen_start(struct transport *transport, struct listener *listener,
 
 void listen_stop(void *opened)
 {
-    struct port *port = opened;
-    cm_claim_channel(port->adapter);
+    struct cm_port *port = opened;
+    cm_ensure_channel(port->adapter);
     if (port->id)
         rdma_destroy_id(port->id);
     list_remove(&port->member);
     free(port);
-}
-
-bool listen_leave_channel(struct adapter *adapter, struct rdma_event_channel *channel)
-{
-    bool moved_all = true;
-    for (struct list *node = NULL; (node = list_pop(&adapter->ports));) {
-        struct port *port = CONTAINER_OF(node, struct port, member);
-        cm_close_foreign_listener(port->id);
-        port->id = NULL;
-    }
-    LIST_FOR_EACH (node, &adapter->callers)
-        moved_all &= rdma_migrate_id(CONTAINER_OF(node, struct caller, member)->id, channel) == 0;
-    return moved_all;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Protection domains, and the registration of memory. */
+/* Protection domains, and registering memory: regions, their local keys, and staging buffers. */
 #include "verbs/memory.h"
 
 #include <errno.h>
@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 
-/* Access flags that rdma-core names from version 45 on. Older ones pass them to the kernel too. */
+/* rdma-core defines these flags from version 45 on. Older versions still pass them through. */
 enum { ACCESS_FLUSH_GLOBAL = 1 << 8, ACCESS_FLUSH_PERSISTENT = 1 << 9 };
 
 /* ---- Domains ---- */
@@ -49,8 +49,8 @@ void domain_destroy_all(struct adapter *adapter)
 
 /* ---- Registrations ---- */
 
-/* Files on persistent memory cannot be pinned, but an adapter may page them in on demand. */
-static struct ibv_mr *pin(struct domain *domain, void *data, size_t length, unsigned access)
+/* Falls back to on-demand paging, since files on persistent memory (DAX) cannot be pinned. */
+static struct ibv_mr *register_mr(struct domain *domain, void *data, size_t length, unsigned access)
 {
     struct ibv_mr *mr = ibv_reg_mr_iova2(domain->pd, data, length, (uintptr_t)data, access);
     int error = errno;
@@ -63,9 +63,9 @@ static struct ibv_mr *pin(struct domain *domain, void *data, size_t length, unsi
 
 struct ibv_mr *memory_pin(struct domain *domain, void *data, size_t length, unsigned access)
 {
-    struct ibv_mr *mr = pin(domain, data, length, access);
+    struct ibv_mr *mr = register_mr(domain, data, length, access);
     if (!mr && device_lacks_locked_memory(errno) && memory_reclaim(domain->adapter))
-        mr = pin(domain, data, length, access);
+        mr = register_mr(domain, data, length, access);
     return mr;
 }
 
@@ -77,63 +77,29 @@ struct staging *staging_new(struct ibv_mr *mr, void *copy, struct budget *budget
         free(copy);
         return NULL;
     }
-    *staging = (struct staging){
-        .mr = mr, .copy = copy, .size = mr->length, .budget = budget, .holders = 1
-    };
+    *staging =
+        (struct staging){ .mr = mr, .copy = copy, .size = mr->length, .budget = budget, .refs = 1 };
     budget->used += staging->size;
     return staging;
 }
 
-void staging_drop(struct staging *staging)
-{
-    if (--staging->holders)
-        return;
-    staging->budget->used -= staging->size;
-    if (staging->block) {
-        bounce_put_back(staging);
-        return;
-    }
-    ibv_dereg_mr(staging->mr);
-    free(staging->copy);
-    free(staging);
-}
-
 /* ---- Local keys ---- */
 
-struct staging *memory_local_key(struct enrolment *enrolment)
+struct staging *memory_local_key(struct registration *registration)
 {
-    struct adapter *adapter = enrolment->domain->adapter;
+    struct adapter *adapter = registration->domain->adapter;
     struct budget *budget = &adapter->budgets[FOR_LOCAL_KEYS];
-    if (enrolment->local_key || enrolment->lacks_local_key ||
-        !budget_allows(budget, enrolment->span.length))
-        return enrolment->local_key;
-    struct ibv_mr *mr = pin(enrolment->domain, enrolment->mr->addr, enrolment->span.length,
-                            enrolment->writable ? IBV_ACCESS_LOCAL_WRITE : 0);
-    enrolment->local_key = mr ? staging_new(mr, NULL, budget) : NULL;
-    enrolment->lacks_local_key = !enrolment->local_key;
-    if (enrolment->local_key)
-        list_append(&adapter->local_keys, &enrolment->member);
-    return enrolment->local_key;
-}
-
-static void drop_local_key(struct enrolment *enrolment)
-{
-    if (enrolment->local_key)
-        staging_drop(enrolment->local_key);
-    enrolment->local_key = NULL;
-    list_remove(&enrolment->member);
-}
-
-bool memory_reclaim(struct adapter *adapter)
-{
-    size_t before = adapter->bounce_bytes + adapter->budgets[FOR_LOCAL_KEYS].used;
-    bounce_free_idle(adapter);
-    LIST_FOR_EACH (node, &adapter->local_keys) {
-        struct enrolment *enrolment = CONTAINER_OF(node, struct enrolment, member);
-        if (enrolment->local_key->holders == 1)
-            drop_local_key(enrolment);
-    }
-    return adapter->bounce_bytes + adapter->budgets[FOR_LOCAL_KEYS].used < before;
+    if (registration->local_key || registration->lacks_local_key ||
+        !budget_allows(budget, registration->span.length))
+        return registration->local_key;
+    struct ibv_mr *mr =
+        register_mr(registration->domain, registration->mr->addr, registration->span.length,
+                    registration->writable ? IBV_ACCESS_LOCAL_WRITE : 0);
+    registration->local_key = mr ? staging_new(mr, NULL, budget) : NULL;
+    registration->lacks_local_key = !registration->local_key;
+    if (registration->local_key)
+        list_append(&adapter->local_keys, &registration->member);
+    return registration->local_key;
 }
 
 /* ---- Regions ---- */
@@ -147,8 +113,9 @@ static unsigned remote_access(const struct adapter *adapter, uint32_t rights)
 }
 
 /*
- * librpma 1.3 uses the FLUSH operation where its device has it. The kernel grants a persistent one
- * only on persistent memory, so the flags are given up one by one.
+ * Also grants peers the FLUSH operation, which librpma 1.3 uses if its device has it. The kernel
+ * allows the persistent kind only on persistent memory. So after a refusal the registration is
+ * retried without ACCESS_FLUSH_PERSISTENT, and then without either flag.
  */
 static struct ibv_mr *pin_with_flush(struct domain *domain, const struct region *region,
                                      unsigned access)
@@ -165,38 +132,38 @@ static struct ibv_mr *pin_with_flush(struct domain *domain, const struct region 
     }
 }
 
-static int pin_region(struct region *region, struct enrolment *enrolment)
+static int pin_region(struct region *region, struct registration *registration)
 {
-    struct domain *domain = enrolment->domain;
+    struct domain *domain = registration->domain;
     unsigned access = remote_access(domain->adapter, region->extent.rights);
     bool peers_write = access & ~(unsigned)IBV_ACCESS_REMOTE_READ;
-    /* An adapter's writes do not dirty a file's pages, so no sync would save them. */
+    /* The adapter's DMA does not mark a file's pages dirty, so no sync would write them back. */
     bool is_file = region->in_page_cache;
     if (region->storage == STORAGE_FILE || (is_file && peers_write))
         return FAIL(WEFT_E_UNSUPPORTED, "an RDMA adapter cannot write to an ordinary file, so that "
                                         "region is reached over links only; allow tcp or shm too");
     struct ibv_mr *mr =
         is_file ? NULL : pin_with_flush(domain, region, access | IBV_ACCESS_LOCAL_WRITE);
-    enrolment->writable = mr != NULL;
+    registration->writable = mr != NULL;
     if (is_file || (!mr && errno == EFAULT && !peers_write))
         mr = memory_pin(domain, region->data, region->extent.length, access);
     if (!mr)
         return device_error(errno, "register a region");
-    /* Memory that peers cannot reach may have the key 0, and then the core chooses one. */
+    /* A region without remote access may get the rkey 0. The core then chooses its key. */
     int status =
         mr->rkey && map_get(&domain->adapter->context->regions.by_key, mr->rkey)
             ? FAIL(WEFT_E_LIMIT, "verbs gave a region a key that is in use; register it again")
-            : span_index_add(&domain->regions, &enrolment->span);
+            : span_index_add(&domain->regions, &registration->span);
     if (status < 0) {
         ibv_dereg_mr(mr);
         return status;
     }
-    enrolment->mr = mr;
+    registration->mr = mr;
     region->extent.key = mr->rkey;
     return 0;
 }
 
-int memory_enrol(struct transport *transport, struct region *region)
+int memory_register_region(struct transport *transport, struct region *region)
 {
     struct domain *domain = NULL;
     if (region->is_share)
@@ -205,28 +172,29 @@ int memory_enrol(struct transport *transport, struct region *region)
     int status = domain_get(adapter_of(transport), region->extent.domain, &domain);
     if (status < 0 || !domain)
         return status;
-    struct enrolment *enrolment = malloc(sizeof *enrolment);
-    if (!enrolment)
+    struct registration *registration = malloc(sizeof *registration);
+    if (!registration)
         return fail_with(WEFT_E_NO_MEMORY);
-    *enrolment = (struct enrolment){ .span = { (uintptr_t)region->data, region->extent.length },
-                                     .domain = domain };
-    list_init(&enrolment->member);
-    status = pin_region(region, enrolment);
+    *registration =
+        (struct registration){ .span = { (uintptr_t)region->data, region->extent.length },
+                               .domain = domain };
+    list_init(&registration->member);
+    status = pin_region(region, registration);
     if (status < 0)
-        free(enrolment);
+        free(registration);
     else
-        region->adapter = enrolment;
+        region->adapter = registration;
     return status;
 }
 
-void memory_revoke(struct transport *transport, struct region *region)
+void memory_deregister_region(struct transport *transport, struct region *region)
 {
-    struct enrolment *enrolment = region->adapter;
+    struct registration *registration = region->adapter;
     (void)transport;
-    if (!enrolment)
+    if (!registration)
         return;
-    ibv_dereg_mr(enrolment->mr);
-    drop_local_key(enrolment);
-    span_index_remove(&enrolment->domain->regions, &enrolment->span);
-    free(enrolment);
+    ibv_dereg_mr(registration->mr);
+    memory_drop_local_key(registration);
+    span_index_remove(&registration->domain->regions, &registration->span);
+    free(registration);
 }

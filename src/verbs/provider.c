@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* What differs between devices and their drivers: limits, queue sizes and peculiarities. */
+/* What depends on the device and its driver: limits, queue sizes and workarounds. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <unistd.h>
@@ -11,15 +11,16 @@
 
 #include "verbs/adapter.h"
 
-/* Bits of device_cap_flags_ex, which rdma-core names from version 45 on. */
+/* The FLUSH bits of device_cap_flags_ex, which rdma-core defines from version 45 on. */
 #define DEVICE_FLUSH_BITS (UINT64_C(3) << 38)
 
 enum {
     MIN_DEPTH = 16,
     USUAL_RECEIVE_DEPTH = 4096,
-    LOCKED_PER_SEND = 8 * KIB,   /* of the limit; a slot of a send queue locks about 1/32 of it */
-    LOCKED_PER_RECEIVE = 128,    /* a work request and a completion, on a ConnectX */
-    MAX_QUEUE_MEMORY = 64 * MIB, /* receive queues are sized as if no more could be locked */
+    /* Each 8 KiB of RLIMIT_MEMLOCK allows one send slot. A slot locks about 256 bytes. */
+    LOCKED_PER_SEND = 8 * KIB,
+    LOCKED_PER_RECEIVE = 128,    /* bytes of a WQE and a CQE on a ConnectX */
+    MAX_QUEUE_MEMORY = 64 * MIB, /* caps RLIMIT_MEMLOCK when sizing receive queues */
     BUDGET_SHARES = 4,
     INLINE_STEP = 16,
     NO_VENDOR = 0xffffff,
@@ -28,7 +29,7 @@ enum {
 /* ---- ConnectX ---- */
 
 #ifdef HAS_MLX5
-/* libibverbs has loaded the driver if a device needs it, and never unloads it. */
+/* libibverbs has already loaded libmlx5 if a device needs it, and never unloads it. */
 static void find_mlx5(struct adapter *adapter)
 {
     bool (*is_supported)(struct ibv_device * device) = NULL;
@@ -42,17 +43,18 @@ static void find_mlx5(struct adapter *adapter)
 }
 
 /*
- * By default a ConnectX puts a short message into its completion, and ibv_poll_cq() copies it to
- * the receive's address without a look at the key: even after the region has been closed.
+ * Disables scatter-to-CQE. With that default, a ConnectX puts a short message into the completion,
+ * and ibv_poll_cq() copies it to the receive buffer without checking the lkey, even after the
+ * buffer's region has been closed.
  */
 static struct ibv_qp *create_without_scatter(struct adapter *adapter, struct ibv_pd *pd,
-                                             const struct ibv_qp_init_attr *shape)
+                                             const struct ibv_qp_init_attr *init_attr)
 {
-    struct ibv_qp_init_attr_ex extended = { .send_cq = shape->send_cq,
-                                            .recv_cq = shape->recv_cq,
-                                            .srq = shape->srq,
-                                            .cap = shape->cap,
-                                            .qp_type = shape->qp_type,
+    struct ibv_qp_init_attr_ex extended = { .send_cq = init_attr->send_cq,
+                                            .recv_cq = init_attr->recv_cq,
+                                            .srq = init_attr->srq,
+                                            .cap = init_attr->cap,
+                                            .qp_type = init_attr->qp_type,
                                             .comp_mask = IBV_QP_INIT_ATTR_PD,
                                             .pd = pd };
     struct mlx5dv_qp_init_attr extra = { .comp_mask = MLX5DV_QP_INIT_ATTR_MASK_QP_CREATE_FLAGS,
@@ -63,7 +65,7 @@ static struct ibv_qp *create_without_scatter(struct adapter *adapter, struct ibv
 
 /* ---- Limits ---- */
 
-/* Soft-RoCE, which has no vendor, long reported 8 MiB and moved any length. */
+/* Older Soft-RoCE, which has no vendor id, reports 8 MiB but can transfer any length. */
 static bool understates_longest_message(const struct adapter *adapter, uint32_t reported)
 {
     uint32_t vendor = adapter->limits.vendor_id;
@@ -72,7 +74,7 @@ static bool understates_longest_message(const struct adapter *adapter, uint32_t 
 
 static uint32_t longest_message(const struct adapter *adapter)
 {
-    size_t longest = INT32_MAX; /* to an adapter, a length of 2 GiB is the same as 0 */
+    size_t longest = INT32_MAX; /* an adapter encodes 2 GiB as the length 0 */
     for (unsigned number = 1; number <= adapter->limits.phys_port_cnt; number++) {
         struct ibv_port_attr port = { 0 };
         if (ibv_query_port(adapter->device, (uint8_t)number, &port) == 0 &&
@@ -82,7 +84,7 @@ static uint32_t longest_message(const struct adapter *adapter)
     return (uint32_t)longest;
 }
 
-static uint32_t most_sges(const struct ibv_device_attr *limits)
+static uint32_t max_sges_of(const struct ibv_device_attr *limits)
 {
     size_t sges = min_size(MAX_SGES, (size_t)limits->max_sge);
     if (limits->max_sge_rd > 0)
@@ -92,7 +94,7 @@ static uint32_t most_sges(const struct ibv_device_attr *limits)
     return (uint32_t)sges;
 }
 
-/* A local key covers pages that are pinned already, so it counts against the limit alone. */
+/* Physical memory does not cap local keys, since they cover pages that are already pinned. */
 static void set_budgets(struct adapter *adapter)
 {
     size_t memory = (size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE);
@@ -101,7 +103,7 @@ static void set_budgets(struct adapter *adapter)
     adapter->budgets[FOR_LOCAL_KEYS].limit = adapter->lock_limit / BUDGET_SHARES;
 }
 
-int provider_learn(struct adapter *adapter)
+int provider_query(struct adapter *adapter)
 {
     struct ibv_device_attr_ex extended = { 0 };
     int error = ibv_query_device(adapter->device, &adapter->limits);
@@ -113,7 +115,7 @@ int provider_learn(struct adapter *adapter)
     size_t depth = min_size(MAX_SEND_DEPTH, adapter->lock_limit / LOCKED_PER_SEND);
     adapter->send_depth =
         (uint32_t)min_size(max_size(depth, MIN_DEPTH), (size_t)adapter->limits.max_qp_wr);
-    adapter->max_sges = most_sges(&adapter->limits);
+    adapter->max_sges = max_sges_of(&adapter->limits);
     adapter->max_message = longest_message(adapter);
     adapter->max_inline = MAX_INLINE;
     set_budgets(adapter);
@@ -124,8 +126,9 @@ int provider_learn(struct adapter *adapter)
 }
 
 /*
- * A queue cannot grow, and its memory is locked. So the first connections get deep ones, and later
- * ones less: each takes 1/(32 + 4 n) of the memory, where n connections are open.
+ * A receive queue cannot grow, and its memory is locked. So the first connections get deep queues,
+ * and later connections shallower ones: with n connections open, a new queue gets 1/(32 + 4 n) of
+ * the lockable memory.
  */
 uint32_t provider_receive_depth(const struct adapter *adapter, size_t posted, int most)
 {
@@ -142,28 +145,28 @@ uint32_t provider_receive_depth(const struct adapter *adapter, size_t posted, in
 
 /* ---- Queue pairs ---- */
 
-static struct ibv_qp *create_qp(struct adapter *adapter, struct ibv_pd *pd,
-                                struct ibv_qp_init_attr shape, bool guards_receives)
+static struct ibv_qp *try_create_qp(struct adapter *adapter, struct ibv_pd *pd,
+                                    struct ibv_qp_init_attr init_attr, bool guards_receives)
 {
     errno = 0; /* Broadcom's driver can fail without setting it */
 #ifdef HAS_MLX5
     if (guards_receives && adapter->create_mlx5_qp)
-        return create_without_scatter(adapter, pd, &shape);
+        return create_without_scatter(adapter, pd, &init_attr);
 #else
     (void)adapter;
     (void)guards_receives;
 #endif
-    return ibv_create_qp(pd, &shape);
+    return ibv_create_qp(pd, &init_attr);
 }
 
-/* No attribute tells how much can be inline, so it is found by asking for less. */
-int provider_create_qp(struct adapter *adapter, struct ibv_pd *pd, struct ibv_qp_init_attr *shape,
-                       bool guards_receives, struct ibv_qp **qp)
+/* No device attribute gives the inline limit, so this retries with less until creation works. */
+int provider_create_qp(struct adapter *adapter, struct ibv_pd *pd,
+                       struct ibv_qp_init_attr *init_attr, bool guards_receives, struct ibv_qp **qp)
 {
-    uint32_t *wanted = &shape->cap.max_inline_data;
+    uint32_t *wanted = &init_attr->cap.max_inline_data;
     bool lacked_memory = false;
     for (*wanted = adapter->max_inline; *wanted >= INLINE_STEP; *wanted -= INLINE_STEP) {
-        *qp = create_qp(adapter, pd, *shape, guards_receives);
+        *qp = try_create_qp(adapter, pd, *init_attr, guards_receives);
         if (*qp) {
             if (!lacked_memory)
                 adapter->max_inline = *wanted;

@@ -1,27 +1,23 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The life of a queue pair. Its states are set here and not by rdma_cm, whose device is shared by
- * the whole process, asynchronous events included.
+ * Setting up a queue pair, and the keepalive that checks on its peer.
+ *
+ * The queue pair is created and moved through its states here, not by rdma_create_qp(). rdma_cm
+ * shares one ibv_context with the whole process, including its asynchronous events.
  */
 #include "verbs/qp.h"
 
 #include <errno.h>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "core/pool.h"
-#include "verbs/cm.h"
-
-#define FLUSH_TIMEOUT (SECOND / 2) /* for a device that flushes nothing posted after an error */
 
 enum {
-    RNR_DELAY_CODE = 12,       /* 0.64 ms between tries at a missing receive; the default is 655 */
-    TRIES = 8,                 /* of a packet, before the peer counts as silent */
-    MAX_ACK_TIMEOUT_CODE = 18, /* 1.07 s: what one lost packet can cost */
-    LIFE_CHECKS = 4,           /* for each peer timeout */
+    RNR_DELAY_CODE = 12,       /* 0.64 ms between RNR retries; the default is 655 ms */
+    TRIES = 8,                 /* transmissions of a packet before the adapter gives up */
+    MAX_ACK_TIMEOUT_CODE = 18, /* 1.07 s, the longest stall after one lost packet */
+    KEEPALIVES = 4,            /* keepalive checks within one peer timeout */
 };
-
-/* ---- Setting up ---- */
 
 int qp_create(struct adapter *adapter, struct conn *conn, struct qp **qp)
 {
@@ -46,7 +42,7 @@ int qp_create(struct adapter *adapter, struct conn *conn, struct qp **qp)
     return 0;
 }
 
-/* The code n means 4.096 us times 2^n. All tries together take at most half the peer timeout. */
+/* The code n means 4.096 us * 2^n. All tries together take at most half the peer timeout. */
 static uint8_t ack_timeout_code(int64_t peer_timeout)
 {
     uint8_t code = 1;
@@ -56,7 +52,7 @@ static uint8_t ack_timeout_code(int64_t peer_timeout)
     return code;
 }
 
-static int move_to(struct qp *qp, enum ibv_qp_state state, uint8_t reads)
+static int modify_qp_state(struct qp *qp, enum ibv_qp_state state, uint8_t reads)
 {
     struct ibv_qp_attr attributes = { .qp_state = state };
     int mask = 0;
@@ -70,25 +66,20 @@ static int move_to(struct qp *qp, enum ibv_qp_state state, uint8_t reads)
     return error ? device_error(error, "start a queue pair") : 0;
 }
 
-static uint32_t completions_needed(const struct qp *qp)
-{
-    return qp->adapter->send_depth + qp->receive_depth;
-}
-
-static int claim_own_receives(struct qp *qp)
+static int reserve_cq_entries(struct qp *qp)
 {
     struct adapter *adapter = qp->adapter;
     size_t posted = 0;
     for (const struct fifo_node *node = qp->conn->receives.head; node; node = node->next)
         posted++;
     qp->receive_depth = provider_receive_depth(adapter, posted, adapter->limits.max_qp_wr);
-    return cq_claim(adapter, completions_needed(qp), &qp->cq);
+    return cq_reserve(adapter, qp_cq_entries(qp), &qp->cq);
 }
 
-static int make_pair(struct qp *qp)
+static int create_ibv_qp(struct qp *qp)
 {
     struct adapter *adapter = qp->adapter;
-    struct ibv_qp_init_attr shape = {
+    struct ibv_qp_init_attr init_attr = {
         .send_cq = qp->cq->cq,
         .recv_cq = qp->cq->cq,
         .srq = qp->shared ? shared_srq(qp->shared) : NULL,
@@ -99,10 +90,10 @@ static int make_pair(struct qp *qp)
         .qp_type = IBV_QPT_RC,
     };
     bool may_name_regions = !qp->conn->pool || !pool_lends(qp->conn->pool);
-    int status = provider_create_qp(adapter, qp->domain->pd, &shape, may_name_regions, &qp->qp);
+    int status = provider_create_qp(adapter, qp->domain->pd, &init_attr, may_name_regions, &qp->qp);
     if (status == WEFT_E_LIMIT && memory_reclaim(adapter))
-        status = provider_create_qp(adapter, qp->domain->pd, &shape, may_name_regions, &qp->qp);
-    qp->max_inline = shape.cap.max_inline_data;
+        status = provider_create_qp(adapter, qp->domain->pd, &init_attr, may_name_regions, &qp->qp);
+    qp->max_inline = init_attr.cap.max_inline_data;
     return status < 0 ? status : map_put(&adapter->qps_by_number, qp->qp->qp_num, qp);
 }
 
@@ -113,11 +104,11 @@ int qp_build(struct qp *qp)
     if (status == 0)
         status = domain_get(qp->adapter, conn->domain, &qp->domain);
     if (status == 0)
-        status = conn->pool ? shared_join(qp) : claim_own_receives(qp);
+        status = conn->pool ? shared_join(qp) : reserve_cq_entries(qp);
     if (status == 0)
-        status = make_pair(qp);
+        status = create_ibv_qp(qp);
     if (status == 0)
-        status = move_to(qp, IBV_QPS_INIT, 0);
+        status = modify_qp_state(qp, IBV_QPS_INIT, 0);
     if (status < 0)
         return status;
     qp->state = QP_CONNECTING;
@@ -127,40 +118,45 @@ int qp_build(struct qp *qp)
 
 int qp_start(struct qp *qp, uint8_t reads_served, uint8_t reads_made)
 {
-    int status = move_to(qp, IBV_QPS_INIT, 0); /* again: only now are the access rights known */
+    /* INIT again, because rdma_cm knows the access rights only after the handshake's exchange. */
+    int status = modify_qp_state(qp, IBV_QPS_INIT, 0);
     if (status == 0)
-        status = move_to(qp, IBV_QPS_RTR, reads_served);
-    return status < 0 ? status : move_to(qp, IBV_QPS_RTS, reads_made);
+        status = modify_qp_state(qp, IBV_QPS_RTR, reads_served);
+    return status < 0 ? status : modify_qp_state(qp, IBV_QPS_RTS, reads_made);
 }
 
 /*
- * Soft-RoCE tries for ever, and with a lower count it would give up on a message that only waits
- * for a receive. A marker waits for nothing, so it can be timed here.
+ * Soft-RoCE retransmits for ever, so it never reports a silent peer. A lower retry count would also
+ * fail messages that only wait for a receive. A marker needs no receive, so a marker that stays at
+ * the head of the send queue for half the peer timeout means that the peer is silent.
  */
 static bool marker_is_overdue(struct qp *qp)
 {
-    bool is_stuck = qp->sends.retired == qp->retired_at_check && work_count(&qp->sends) &&
+    bool is_stuck = qp->sends.retired == qp->retired_at_keepalive && work_count(&qp->sends) &&
                     !work_at(&qp->sends, qp->sends.retired)->op;
-    qp->checks_unanswered = is_stuck ? qp->checks_unanswered + 1 : 0;
-    return qp->checks_unanswered >= LIFE_CHECKS / 2;
+    qp->keepalives_missed = is_stuck ? qp->keepalives_missed + 1 : 0;
+    return qp->keepalives_missed >= KEEPALIVES / 2;
 }
 
-/* The peer's adapter answers a marker without its program, so a stopped peer counts as alive. */
-static void check_life(struct timer *timer)
+/*
+ * Posts a marker on an idle connection, and ends the connection if the marker is not acknowledged.
+ * The peer's adapter acknowledges without its program, so a stopped peer counts as alive.
+ */
+static void on_keepalive_timer(struct timer *timer)
 {
     struct qp *qp = CONTAINER_OF(timer, struct qp, timer);
     struct context *context = qp->adapter->context;
-    if (!qp_catch_up(qp) || qp->state != QP_READY)
+    if (!qp_drain_cq(qp) || qp->state != QP_READY)
         return;
     if (marker_is_overdue(qp)) {
         conn_end(qp->conn, WEFT_E_PEER_SILENT, SILENT_REASON);
         return;
     }
-    if (qp->sends.retired == qp->retired_at_check && work_count(&qp->sends) == qp->unsignalled)
-        send_marker(qp);
-    qp->retired_at_check = qp->sends.retired;
-    loop_start_timer(&context->loop, timer, context->settings.peer_timeout / LIFE_CHECKS,
-                     check_life);
+    if (qp->sends.retired == qp->retired_at_keepalive && work_count(&qp->sends) == qp->unsignalled)
+        sq_post_marker(qp);
+    qp->retired_at_keepalive = qp->sends.retired;
+    loop_start_timer(&context->loop, timer, context->settings.peer_timeout / KEEPALIVES,
+                     on_keepalive_timer);
 }
 
 void qp_become_ready(struct qp *qp)
@@ -169,130 +165,7 @@ void qp_become_ready(struct qp *qp)
     if (qp->state != QP_CONNECTING)
         return;
     qp->state = QP_READY;
-    loop_start_timer(&context->loop, &qp->timer, context->settings.peer_timeout / LIFE_CHECKS,
-                     check_life);
+    loop_start_timer(&context->loop, &qp->timer, context->settings.peer_timeout / KEEPALIVES,
+                     on_keepalive_timer);
     send_advance(qp);
-}
-
-/* ---- Ending ---- */
-
-void qp_note_failure(struct qp *qp, int status)
-{
-    struct route *route = qp->conn->route;
-    text_copy(route->failure, sizeof route->failure, weft_last_error());
-    qp->status = status;
-    qp->reason = route->failure;
-}
-
-void qp_finish(struct qp *qp)
-{
-    if (qp->status == WEFT_OK && qp->conn->sends.head)
-        conn_end(qp->conn, WEFT_E_ABORTED, "the peer closed before it had received everything");
-    else
-        conn_end(qp->conn, qp->status, qp->reason);
-}
-
-static void stop(struct qp *qp)
-{
-    struct ibv_qp_attr attributes = { .qp_state = IBV_QPS_ERR };
-    cm_claim_channel(qp->adapter);
-    if (qp->qp)
-        ibv_modify_qp(qp->qp, &attributes, IBV_QP_STATE);
-    if (qp->cm && qp->state > QP_RESOLVING)
-        rdma_disconnect(qp->cm);
-}
-
-static void finish_late(struct timer *timer)
-{
-    struct qp *qp = CONTAINER_OF(timer, struct qp, timer);
-    if (qp_catch_up(qp))
-        qp_finish(qp);
-}
-
-bool qp_catch_up(struct qp *qp)
-{
-    struct adapter *adapter = qp->adapter;
-    uint32_t id = qp->id;
-    cq_drain(qp->cq);
-    return map_get(&adapter->qps, id) != NULL;
-}
-
-void qp_abandon(struct qp *qp)
-{
-    qp->status = WEFT_E_ABORTED;
-    qp->reason = "the peer gave up, or died, as it was accepted";
-    loop_start_timer(&qp->adapter->context->loop, &qp->timer, 0, finish_late);
-}
-
-/*
- * Unsignalled requests that succeeded leave no trace, and messages may be waiting in the completion
- * queue. The first request that is flushed comes behind them all.
- */
-void qp_flush(struct qp *qp, int status, const char *reason)
-{
-    if (qp->status == WEFT_OK && (status < 0 || !qp->reason)) {
-        qp->status = status;
-        qp->reason = reason;
-    }
-    if (qp->state == QP_FLUSHING)
-        return;
-    stop(qp);
-    qp->state = QP_FLUSHING;
-    conn_begin_closing(qp->conn);
-    if (!send_marker(qp) && !work_count(&qp->sends))
-        qp_finish(qp);
-    else
-        loop_start_timer(&qp->adapter->context->loop, &qp->timer, FLUSH_TIMEOUT, finish_late);
-}
-
-void qp_disconnect(struct conn *conn)
-{
-    struct qp *qp = conn->channel;
-    qp->closing = true;
-    send_advance(qp);
-}
-
-bool qp_close_advances(struct conn *conn)
-{
-    struct qp *qp = conn->channel;
-    bool advanced = qp->advanced;
-    qp->advanced = false;
-    return advanced;
-}
-
-static void destroy_queues(struct qp *qp)
-{
-    if (qp->qp)
-        map_remove(&qp->adapter->qps_by_number, qp->qp->qp_num);
-    bool is_deferred = qp->qp && qp->shared && shared_destroy_later(qp);
-    if (qp->qp && !is_deferred)
-        ibv_destroy_qp(qp->qp);
-    if (qp->cq && !is_deferred)
-        cq_release(qp->cq, completions_needed(qp));
-    if (qp->shared)
-        shared_leave(qp->shared);
-}
-
-void qp_detach(struct conn *conn, int status)
-{
-    struct qp *qp = conn->channel;
-    (void)status; /* the wire has no place for it */
-    if (qp->state != QP_FLUSHING)
-        stop(qp);
-    else
-        cm_claim_channel(qp->adapter);
-    destroy_queues(qp);
-    if (qp->cm)
-        rdma_destroy_id(qp->cm);
-    if (qp->handover)
-        handover_detach(qp->handover);
-    list_remove(&qp->send_waiter.node);
-    list_remove(&qp->receive_waiter.node);
-    for (; work_count(&qp->sends); qp->sends.retired++)
-        stage_release(qp->adapter, work_at(&qp->sends, qp->sends.retired)->staging);
-    receive_return_all(qp);
-    lookup_abandon(qp->lookup);
-    timer_stop(&qp->timer);
-    map_remove(&qp->adapter->qps, qp->id);
-    free(qp);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* A connection's own receives: the adapter gets as many as it has room for, in order. */
+/* Posting a connection's own receives to its queue pair, and completing any receive. */
 #include <arpa/inet.h>
 
 #include "base/error.h"
@@ -9,24 +9,24 @@ int receive_stage(struct domain *domain, struct op *receive, struct memory_waite
                   struct ibv_sge *sges)
 {
     struct staging *staging = NULL;
-    int count = stage(domain, receive, waiter, &staging, sges);
+    int count = stage_op(domain, receive, waiter, &staging, sges);
     receive_set_staging(receive, staging);
     return count;
 }
 
-static int post_oldest(struct qp *qp)
+static int post_oldest_receive(struct qp *qp)
 {
     struct op *receive = op_of(qp->conn->receives.head);
     struct ibv_sge sges[MAX_SGES];
-    struct ibv_recv_wr *refused = NULL;
+    struct ibv_recv_wr *bad_wr = NULL;
     int count =
         receive_stage(qp->domain, receive, qp->receive_count ? NULL : &qp->receive_waiter, sges);
     if (count < 0)
         return count;
-    struct ibv_recv_wr request = { .wr_id = work_id(qp->id, 0, WORK_RECEIVE),
-                                   .sg_list = sges,
-                                   .num_sge = count };
-    int error = ibv_post_recv(qp->qp, &request, &refused);
+    struct ibv_recv_wr wr = { .wr_id = work_id(qp->id, 0, WORK_RECEIVE),
+                              .sg_list = sges,
+                              .num_sge = count };
+    int error = ibv_post_recv(qp->qp, &wr, &bad_wr);
     if (error) {
         stage_release(qp->adapter, receive_staging(receive));
         return device_error(error, "post a receive");
@@ -37,13 +37,13 @@ static int post_oldest(struct qp *qp)
     return 0;
 }
 
-/* While the adapter has other receives, one that it refuses can wait for them to end. */
+/* A failure to post is ignored while other receives are posted: the next completion retries. */
 int receive_refill(struct qp *qp)
 {
     int status = 0;
     while (status == 0 && qp->state != QP_FLUSHING && qp->conn->receives.head &&
            qp->receive_count < qp->receive_depth)
-        status = post_oldest(qp);
+        status = post_oldest_receive(qp);
     return qp->receive_count || status == WEFT_E_AGAIN ? 0 : status;
 }
 
@@ -73,7 +73,7 @@ int receive_outcome(const struct op *receive, const struct ibv_wc *completion)
                    : WEFT_E_STALE;
     case IBV_WC_LOC_LEN_ERR:
         return WEFT_E_TOO_LONG;
-    case IBV_WC_LOC_QP_OP_ERR: /* Soft-RoCE's word for either */
+    case IBV_WC_LOC_QP_OP_ERR: /* Soft-RoCE: too long, or a protection error */
     case IBV_WC_LOC_PROT_ERR:
         return op_usable(receive) ? WEFT_E_TOO_LONG : WEFT_E_STALE;
     default:
@@ -101,7 +101,7 @@ void receive_deliver(struct qp *qp, struct op *receive, int status, const struct
 void receive_complete(struct qp *qp, const struct ibv_wc *completion)
 {
     if (completion->status == IBV_WC_WR_FLUSH_ERR) {
-        /* It stays posted as far as the program can tell; receive_return_all() gives it back. */
+        /* The receive stays in `qp->receives`, until receive_return_all() hands it to the core. */
         if (qp->state != QP_FLUSHING) {
             conn_note_failure(qp->conn);
             qp_flush(qp, WEFT_E_ACCESS, NULL);

@@ -1,9 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * The send queue. A slot is free only when its own or a later completion has been polled, so that
- * is what is counted: a soft device would take more, and hardware would not. The last slot is kept
- * for a marker.
- */
+/* Turning operations into send work requests, and completing them. */
 #include <arpa/inet.h>
 
 #include "base/error.h"
@@ -14,19 +10,19 @@ enum {
     MAX_UNSIGNALLED_STAGING = 8 * KIB,
 };
 
-struct request_batch {
-    struct ibv_send_wr requests[BATCH];
+struct wr_batch {
+    struct ibv_send_wr wrs[BATCH];
     struct ibv_sge sges[BATCH][MAX_SGES];
     uint8_t gathered[BATCH][MAX_INLINE];
     unsigned count;
 };
 
-static bool holds_up_a_fence(const struct op *op)
+static bool blocks_fence(const struct op *op)
 {
     return op_brings_bytes_back(op) || op->completion.event.type == WEFT_FLUSH;
 }
 
-/* ---- Describing an operation ---- */
+/* ---- Building a work request ---- */
 
 static enum ibv_wr_opcode opcode_of(const weft_event *event)
 {
@@ -39,34 +35,33 @@ static enum ibv_wr_opcode opcode_of(const weft_event *event)
     case WEFT_COMPARE_SWAP:
         return IBV_WR_ATOMIC_CMP_AND_SWP;
     case WEFT_READ:
-    case WEFT_FLUSH: /* a read cannot pass the writes before it */
+    case WEFT_FLUSH: /* a 1-byte read, which cannot overtake earlier writes */
         return IBV_WR_RDMA_READ;
     default:
         return immediate ? IBV_WR_RDMA_WRITE_WITH_IMM : IBV_WR_RDMA_WRITE;
     }
 }
 
-static bool is_atomic(const struct ibv_send_wr *request)
+static bool is_atomic(const struct ibv_send_wr *wr)
 {
-    return request->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD ||
-           request->opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
+    return wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD || wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
 }
 
-static void describe_target(const struct op *op, struct ibv_send_wr *request)
+static void describe_target(const struct op *op, struct ibv_send_wr *wr)
 {
-    bool swaps = request->opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
-    if (is_atomic(request)) {
-        request->wr.atomic.remote_addr = op->remote.address;
-        request->wr.atomic.rkey = op->remote.key;
-        request->wr.atomic.compare_add = swaps ? op->compare : op->operand;
-        request->wr.atomic.swap = op->operand;
+    bool swaps = wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
+    if (is_atomic(wr)) {
+        wr->wr.atomic.remote_addr = op->remote.address;
+        wr->wr.atomic.rkey = op->remote.key;
+        wr->wr.atomic.compare_add = swaps ? op->compare : op->operand;
+        wr->wr.atomic.swap = op->operand;
     } else {
-        request->wr.rdma.remote_addr = op->remote.address;
-        request->wr.rdma.rkey = op->remote.key;
+        wr->wr.rdma.remote_addr = op->remote.address;
+        wr->wr.rdma.rkey = op->remote.key;
     }
 }
 
-/* Always in one entry: Intel's driver of rdma-core 43 and before drops all others. */
+/* Inline data always goes in one SGE: Intel's driver in rdma-core 43 and older drops the rest. */
 static struct ibv_sge describe_inline(const struct op *op, uint8_t *gathered)
 {
     size_t length = op->completion.event.length;
@@ -87,20 +82,19 @@ static bool goes_inline(const struct qp *qp, const struct op *op)
             event->length <= qp->max_inline);
 }
 
-/* Returns the number of entries. */
-static int describe_buffers(struct qp *qp, struct work *work, struct request_batch *batch)
+/* Returns the number of SGEs, or a negative status. */
+static int describe_buffers(struct qp *qp, struct work *work, struct wr_batch *batch)
 {
-    struct ibv_send_wr *request = &batch->requests[batch->count];
+    struct ibv_send_wr *wr = &batch->wrs[batch->count];
     if (!goes_inline(qp, work->op))
-        return stage(qp->domain, work->op, work_count(&qp->sends) ? NULL : &qp->send_waiter,
-                     &work->staging, request->sg_list);
-    request->send_flags |= IBV_SEND_INLINE;
-    *request->sg_list = describe_inline(work->op, batch->gathered[batch->count]);
+        return stage_op(qp->domain, work->op, work_count(&qp->sends) ? NULL : &qp->send_waiter,
+                        &work->staging, wr->sg_list);
+    wr->send_flags |= IBV_SEND_INLINE;
+    *wr->sg_list = describe_inline(work->op, batch->gathered[batch->count]);
     return 1;
 }
 
-static int check_possible(const struct qp *qp, const struct op *op,
-                          const struct ibv_send_wr *request)
+static int check_op_possible(const struct qp *qp, const struct op *op, const struct ibv_send_wr *wr)
 {
     unsigned flags = op->completion.event.flags;
     if (!op_usable(op))
@@ -110,13 +104,17 @@ static int check_possible(const struct qp *qp, const struct op *op,
             WEFT_E_NOT_DURABLE,
             "an RDMA adapter cannot make the target sync; pass WEFT_TARGET_PERSISTENT if its "
             "memory needs none, or take verbs out of WEFT_TRANSPORT");
-    if (is_atomic(request) && qp->adapter->limits.atomic_cap == IBV_ATOMIC_NONE)
+    if (is_atomic(wr) && qp->adapter->limits.atomic_cap == IBV_ATOMIC_NONE)
         return FAIL(WEFT_E_UNSUPPORTED,
                     "the RDMA adapter has no atomics; take verbs out of WEFT_TRANSPORT");
     return 0;
 }
 
-/* Silent operations are signalled often enough to keep the queue and the depth from running out. */
+/*
+ * Only a completion frees send slots, the connection's depth and staging memory. So a silent
+ * operation is signalled anyway if it holds a large staging buffer, or if half of the send queue or
+ * of the depth is unsignalled.
+ */
 static bool must_signal(const struct qp *qp, const struct work *work)
 {
     const weft_event *event = &work->op->completion.event;
@@ -127,36 +125,39 @@ static bool must_signal(const struct qp *qp, const struct work *work)
            qp->unsignalled >= min_size(qp->adapter->send_depth, qp->conn->depth) / 2;
 }
 
-static int add_request(struct qp *qp, struct op *op, struct request_batch *batch)
+static int batch_add_wr(struct qp *qp, struct op *op, struct wr_batch *batch)
 {
     const weft_event *event = &op->completion.event;
     struct work *work = work_at(&qp->sends, qp->sends.posted);
-    struct ibv_send_wr *request = &batch->requests[batch->count];
+    struct ibv_send_wr *wr = &batch->wrs[batch->count];
     *work = (struct work){ .op = op, .is_last = true };
-    *request = (struct ibv_send_wr){ .wr_id = work_id(qp->id, qp->sends.posted, WORK_SEND),
-                                     .sg_list = batch->sges[batch->count],
-                                     .opcode = opcode_of(event),
-                                     .imm_data = htonl(event->immediate) };
-    int result = check_possible(qp, op, request);
+    *wr = (struct ibv_send_wr){ .wr_id = work_id(qp->id, qp->sends.posted, WORK_SEND),
+                                .sg_list = batch->sges[batch->count],
+                                .opcode = opcode_of(event),
+                                .imm_data = htonl(event->immediate) };
+    int result = check_op_possible(qp, op, wr);
     if (result == 0)
         result = describe_buffers(qp, work, batch);
     if (result < 0)
         return result;
-    request->num_sge = result;
-    describe_target(op, request);
+    wr->num_sge = result;
+    describe_target(op, wr);
     bool signalled = must_signal(qp, work);
-    request->send_flags |= signalled ? IBV_SEND_SIGNALED : 0;
+    wr->send_flags |= signalled ? IBV_SEND_SIGNALED : 0;
     qp->unsignalled = signalled ? 0 : qp->unsignalled + 1;
     if (batch->count++)
-        request[-1].next = request;
+        wr[-1].next = wr;
     qp->sends.posted++;
-    qp->fetches += holds_up_a_fence(op);
+    qp->fetches += blocks_fence(op);
     return 0;
 }
 
-/* ---- Operations that are too long for the device, or to be locked at once ---- */
+/* ---- Splitting a read or write that is too long for the device, or to lock at once ---- */
 
-/* A message is one request, and the peer learns the length of a write with an immediate from it. */
+/*
+ * A send cannot be split, and neither can a write with an immediate: the peer takes the length of
+ * either from a single work request.
+ */
 static bool can_be_split(const struct qp *qp, const struct op *op, int failure)
 {
     const weft_event *event = &op->completion.event;
@@ -165,7 +166,7 @@ static bool can_be_split(const struct qp *qp, const struct op *op, int failure)
            (failure == WEFT_E_LIMIT || event->length > qp->adapter->max_message);
 }
 
-/* Makes `part` a silent operation of the type of `whole`, on one buffer. */
+/* Fills in `part` as a silent operation on `buffer`, with the type and target of `whole`. */
 static void describe_part(struct op *part, const struct op *whole, weft_buffer buffer)
 {
     *part = (struct op){ .completion.event = { .type = whole->completion.event.type,
@@ -178,69 +179,50 @@ static void describe_part(struct op *part, const struct op *whole, weft_buffer b
                          .remote = whole->remote };
 }
 
-static int add_part(struct qp *qp, struct op *op, struct request_batch *batch)
+static int batch_add_part(struct qp *qp, struct op *op, struct wr_batch *batch)
 {
     struct work *work = work_at(&qp->sends, qp->sends.posted);
-    weft_buffer buffer = stage_next_part(qp->domain, op, qp->split_at);
-    bool is_last = qp->split_at + buffer.length == op->completion.event.length;
+    weft_buffer buffer = stage_next_part(qp->domain, op, qp->split_offset);
+    bool is_last = qp->split_offset + buffer.length == op->completion.event.length;
     struct op part;
     describe_part(&part, op, buffer);
-    part.remote.address += qp->split_at;
+    part.remote.address += qp->split_offset;
     if (is_last)
         part.completion.event.flags &= op->completion.event.flags;
-    int status = add_request(qp, &part, batch);
+    int status = batch_add_wr(qp, &part, batch);
     if (status < 0)
         return status;
     *work = (struct work){ op, work->staging, buffer, is_last };
-    qp->splits = !is_last;
-    qp->split_at = is_last ? 0 : qp->split_at + buffer.length;
+    qp->splitting = !is_last;
+    qp->split_offset = is_last ? 0 : qp->split_offset + buffer.length;
     return 0;
 }
 
-static int add_next(struct qp *qp, struct request_batch *batch)
+static int batch_add_next(struct qp *qp, struct wr_batch *batch)
 {
-    int status = qp->splits ? 0 : add_request(qp, qp->next, batch);
+    int status = qp->splitting ? 0 : batch_add_wr(qp, qp->next, batch);
     if (status < 0 && can_be_split(qp, qp->next, status))
-        qp->splits = true;
-    if (qp->splits)
-        status = add_part(qp, qp->next, batch);
-    if (status == 0 && !qp->splits)
+        qp->splitting = true;
+    if (qp->splitting)
+        status = batch_add_part(qp, qp->next, batch);
+    if (status == 0 && !qp->splitting)
         qp->next = op_next(qp->next);
     return status;
 }
 
 /* ---- Posting ---- */
 
-/* Every request passes here, so that an overrun fails on every device as it would on hardware. */
-static int submit(struct qp *qp, struct ibv_send_wr *requests, uint32_t count)
-{
-    struct ibv_send_wr *refused = NULL;
-    if (qp->slots_taken + count > qp->adapter->send_depth)
-        return FAIL(WEFT_E_SYSTEM, "verbs would overrun a send queue; this is a bug in Weft");
-    int error = ibv_post_send(qp->qp, requests, &refused);
-    qp->slots_taken += error ? 0 : count;
-    return error ? device_error(error, "post an operation") : 0;
-}
-
-bool send_marker(struct qp *qp)
-{
-    struct ibv_send_wr marker = { .wr_id = work_id(qp->id, qp->sends.posted, WORK_SEND),
-                                  .opcode = IBV_WR_RDMA_WRITE,
-                                  .send_flags = IBV_SEND_SIGNALED };
-    if (work_count(&qp->sends) == qp->adapter->send_depth || submit(qp, &marker, 1) < 0)
-        return false;
-    *work_at(&qp->sends, qp->sends.posted++) = (struct work){ 0 };
-    qp->unsignalled = 0;
-    return true;
-}
-
-/* The adapter's own fence would not do: inline and staged bytes are copied as they are posted. */
+/*
+ * A fenced operation is held back in software. IBV_SEND_FENCE would not do, because inline and
+ * staged bytes are copied at posting time, before an earlier read has filled the buffer.
+ */
 static bool waits_at_fence(const struct qp *qp)
 {
-    return qp->fetches && !qp->splits && qp->next && qp->next->completion.event.flags & WEFT_FENCE;
+    return qp->fetches && !qp->splitting && qp->next &&
+           qp->next->completion.event.flags & WEFT_FENCE;
 }
 
-static bool has_room(const struct qp *qp)
+static bool has_free_slot(const struct qp *qp)
 {
     return work_count(&qp->sends) + 1 < qp->adapter->send_depth;
 }
@@ -248,15 +230,18 @@ static bool has_room(const struct qp *qp)
 static bool can_post(const struct qp *qp)
 {
     return qp->next && qp->status == WEFT_OK && !qp->lacks_memory && !waits_at_fence(qp) &&
-           has_room(qp);
+           has_free_slot(qp);
 }
 
-/* False if the adapter refused the batch. An operation that cannot be done stops those after it. */
+/*
+ * Returns false if ibv_post_send() failed. An operation that cannot be posted sets `qp->status`,
+ * which stops all later operations.
+ */
 static bool post_batch(struct qp *qp)
 {
-    struct request_batch batch;
+    struct wr_batch batch;
     for (batch.count = 0; batch.count < BATCH && can_post(qp);) {
-        int status = add_next(qp, &batch);
+        int status = batch_add_next(qp, &batch);
         if (status == WEFT_E_AGAIN) {
             qp->lacks_memory = true;
         } else if (status < 0) {
@@ -264,27 +249,30 @@ static bool post_batch(struct qp *qp)
             qp_note_failure(qp, status);
         }
     }
-    int status = batch.count ? submit(qp, batch.requests, batch.count) : 0;
+    int status = batch.count ? sq_post(qp, batch.wrs, batch.count) : 0;
     if (status < 0)
         qp_note_failure(qp, status);
     return status == 0;
 }
 
 /*
- * An adapter acknowledges a message a little after it reports it. The round trip of a last marker
- * lets those acknowledgements leave, or the peer would take its delivered sends for undone.
+ * Closes once the send queue is empty. An adapter acknowledges a received message slightly after it
+ * reports the completion. The round trip of a last marker gives those acknowledgements time to
+ * leave; otherwise the peer would report delivered sends as failed.
  */
-static void wind_down(struct qp *qp)
+static void close_when_drained(struct qp *qp)
 {
     conn_begin_closing(qp->conn);
     if (!qp->last_marker_sent)
-        qp->last_marker_sent = send_marker(qp);
+        qp->last_marker_sent = sq_post_marker(qp);
     if (!work_count(&qp->sends))
         qp_flush(qp, WEFT_OK, "this side disconnected");
 }
 
-/* Whether more can start only after a completion: here, or in a program that waits for room. */
-static bool is_held_up(const struct qp *qp)
+/*
+ * Whether progress depends on a completion: an operation waits, or the connection's depth is full.
+ */
+static bool needs_completion(const struct qp *qp)
 {
     return qp->next || qp->conn->posted >= qp->conn->depth;
 }
@@ -300,9 +288,9 @@ void send_advance(struct qp *qp)
         }
     }
     if (qp->status < 0 || (qp->closing && !qp->next))
-        wind_down(qp);
-    else if (qp->unsignalled && work_count(&qp->sends) == qp->unsignalled && is_held_up(qp))
-        send_marker(qp);
+        close_when_drained(qp);
+    else if (qp->unsignalled && work_count(&qp->sends) == qp->unsignalled && needs_completion(qp))
+        sq_post_marker(qp);
 }
 
 void send_post(struct conn *conn, struct op *first)
@@ -320,44 +308,47 @@ void send_retry(struct memory_waiter *waiter)
     send_advance(qp);
 }
 
-/* Whether it is a copy that the core would have to allocate for, and that can be posted now. */
-static bool is_worth_starting(const struct qp *qp, const struct work_request *request)
+/*
+ * True for a WEFT_COPY operation that can be posted now, and whose bytes the core would otherwise
+ * have to allocate a copy for.
+ */
+static bool should_start_in_post(const struct qp *qp, const struct work_request *wr)
 {
-    return request->flags & WEFT_COPY && request->count <= OP_INLINE_BUFFERS &&
-           request->length > (OP_INLINE_BUFFERS - 1) * sizeof(weft_buffer) &&
-           request->length <= MAX_BOUNCE && !(request->flags & WEFT_FENCE) && !qp->conn->throttle &&
-           qp->state == QP_READY && qp->status == WEFT_OK && !qp->next && has_room(qp);
+    return wr->flags & WEFT_COPY && wr->count <= OP_INLINE_BUFFERS &&
+           wr->length > (OP_INLINE_BUFFERS - 1) * sizeof(weft_buffer) && wr->length <= MAX_BOUNCE &&
+           !(wr->flags & WEFT_FENCE) && !qp->conn->throttle && qp->state == QP_READY &&
+           qp->status == WEFT_OK && !qp->next && has_free_slot(qp);
 }
 
-static void fill_record(struct op *record, const struct work_request *request)
+static void fill_record(struct op *record, const struct work_request *wr)
 {
     weft_event *event = &record->completion.event;
-    event->type = (uint16_t)request->type;
-    event->flags = (uint16_t)request->flags;
-    event->length = request->length;
-    event->immediate = request->immediate;
-    record->remote = request->remote;
+    event->type = (uint16_t)wr->type;
+    event->flags = (uint16_t)wr->flags;
+    event->length = wr->length;
+    event->immediate = wr->immediate;
+    record->remote = wr->remote;
     record->names_regions = record->from_pool = false;
-    record->count = request->count;
-    for (uint32_t i = 0; i < request->count; i++)
-        record->buffers[i] = i ? request->rest[i - 1] : request->first;
+    record->count = wr->count;
+    for (uint32_t i = 0; i < wr->count; i++)
+        record->buffers[i] = i ? wr->rest[i - 1] : wr->first;
 }
 
-/* The bytes go straight from the caller into the request, or into a bounce buffer. */
-unsigned send_start(struct conn *conn, const struct work_request *request, struct op *record)
+/* Copies the bytes straight from the caller into the work request or a bounce buffer. */
+unsigned send_start(struct conn *conn, const struct work_request *wr, struct op *record)
 {
     struct qp *qp = conn->channel;
-    struct request_batch batch;
+    struct wr_batch batch;
     uint32_t unsignalled = qp->unsignalled;
-    if (!is_worth_starting(qp, request))
+    if (!should_start_in_post(qp, wr))
         return 0;
-    fill_record(record, request);
+    fill_record(record, wr);
     batch.count = 0;
-    if (add_request(qp, record, &batch) < 0)
+    if (batch_add_wr(qp, record, &batch) < 0)
         return 0;
-    if (submit(qp, batch.requests, 1) == 0)
+    if (sq_post(qp, batch.wrs, 1) == 0)
         return START_SENT | START_NEEDS_DOORBELL;
-    /* It fails again in its turn, where the failure can be reported. */
+    /* Undo. The core queues the operation, and send_advance() retries and reports any error. */
     stage_release(qp->adapter, work_at(&qp->sends, --qp->sends.posted)->staging);
     qp->unsignalled = unsignalled;
     return 0;
@@ -365,10 +356,10 @@ unsigned send_start(struct conn *conn, const struct work_request *request, struc
 
 /* ---- Completion ---- */
 
-static int status_of(const struct ibv_wc *completion, const struct op *op)
+static int failed_send_status(const struct ibv_wc *completion, const struct op *op)
 {
     if (completion->status == IBV_WC_LOC_QP_OP_ERR && op && !op_usable(op))
-        return fail_with(WEFT_E_STALE); /* Soft-RoCE's word for a protection error */
+        return fail_with(WEFT_E_STALE); /* how Soft-RoCE reports a protection error */
     switch (completion->status) {
     case IBV_WC_RETRY_EXC_ERR:
         return FAIL(WEFT_E_PEER_SILENT, SILENT_REASON);
@@ -386,7 +377,7 @@ static int status_of(const struct ibv_wc *completion, const struct op *op)
     }
 }
 
-static bool copy_back(const struct work *work)
+static bool copy_back_work(const struct work *work)
 {
     struct op part;
     if (!work->part.length)
@@ -395,38 +386,38 @@ static bool copy_back(const struct work *work)
     return stage_copy_back(work->staging, &part, work->part.length);
 }
 
-/* False if its buffers were closed before what it fetched could be put there. */
-static bool retire_oldest(struct qp *qp)
+/* Returns false if fetched data could not be copied back, because its region has been closed. */
+static bool retire_oldest_wr(struct qp *qp)
 {
     struct work *work = work_at(&qp->sends, qp->sends.retired);
     struct op *op = work->op;
-    if (op && op_brings_bytes_back(op) && !copy_back(work))
+    if (op && op_brings_bytes_back(op) && !copy_back_work(work))
         return false;
     stage_release(qp->adapter, work->staging);
     qp->sends.retired++;
     qp->advanced |= op != NULL;
-    qp->fetches -= op && holds_up_a_fence(op);
+    qp->fetches -= op && blocks_fence(op);
     if (work->is_last)
         conn_complete_send(qp->conn, WEFT_OK);
     return true;
 }
 
-static void fail_oldest(struct qp *qp, int status)
+static void fail_oldest_wr(struct qp *qp, int status)
 {
     conn_set_op_error(qp->conn, work_at(&qp->sends, qp->sends.retired)->op, status);
     qp_note_failure(qp, status);
     qp_finish(qp);
 }
 
-/* Any completion, a failed one too, says that all requests before its own have succeeded. */
+/* Any completion, even a failed one, implies that all earlier work requests have succeeded. */
 void send_complete(struct qp *qp, const struct ibv_wc *completion)
 {
     bool succeeded = completion->status == IBV_WC_SUCCESS;
     uint32_t earlier = (work_number(completion->wr_id) - qp->sends.retired) % MAX_SEND_DEPTH;
     qp->slots_taken -= earlier + 1;
     for (uint32_t count = earlier + succeeded; count; count--) {
-        if (!retire_oldest(qp)) {
-            fail_oldest(qp, fail_with(WEFT_E_STALE));
+        if (!retire_oldest_wr(qp)) {
+            fail_oldest_wr(qp, fail_with(WEFT_E_STALE));
             return;
         }
     }
@@ -434,9 +425,11 @@ void send_complete(struct qp *qp, const struct ibv_wc *completion)
         qp->lacks_memory = false;
         send_advance(qp);
     } else if (completion->status != IBV_WC_WR_FLUSH_ERR) {
-        fail_oldest(qp, status_of(completion, work_at(&qp->sends, qp->sends.retired)->op));
+        fail_oldest_wr(qp,
+                       failed_send_status(completion, work_at(&qp->sends, qp->sends.retired)->op));
     } else {
-        if (qp->state != QP_FLUSHING && qp->status == WEFT_OK) { /* the peer's request stopped it */
+        /* If this side did not stop the queue pair, its adapter refused a peer's operation. */
+        if (qp->state != QP_FLUSHING && qp->status == WEFT_OK) {
             conn_note_failure(qp->conn);
             qp->status = WEFT_E_ACCESS;
         }

@@ -1,43 +1,44 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * A hash table of spans. A span of up to 2^n bytes has the level n, and is filed under the aligned
- * cell of 2^n bytes in which it starts. A span that holds an address thus starts in that address's
- * cell or in the one before, so a search takes two lookups for each level in use.
+ * A hash table of spans. A span's level is the smallest n for which its length is at most 2^n. The
+ * span is stored under the aligned cell of 2^n bytes in which it starts. A span that contains an
+ * address therefore starts in that address's cell or in the previous cell, so a search takes two
+ * lookups for each level in use.
  */
 #include "verbs/span_index.h"
 
 enum { LEVELS = 64 };
 
-static unsigned level_of(const struct span *span)
+static unsigned span_level(const struct span *span)
 {
     return span->length > 1 ? LEVELS - (unsigned)__builtin_clzll(span->length - 1) : 0;
 }
 
-/* Never 0. Cells with the same key share a chain. */
-static uint32_t key_of(unsigned level, uint64_t cell)
+/* Never 0, which the map reserves. Cells whose keys collide share a chain. */
+static uint32_t cell_key(unsigned level, uint64_t cell)
 {
     return (uint32_t)((cell * LEVELS + level) % UINT32_MAX) + 1;
 }
 
-static uint32_t key_of_span(const struct span *span)
+static uint32_t span_key(const struct span *span)
 {
-    return key_of(level_of(span), span->start >> level_of(span));
+    return cell_key(span_level(span), span->start >> span_level(span));
 }
 
 int span_index_add(struct span_index *index, struct span *span)
 {
-    struct span *first = map_get(&index->cells, key_of_span(span));
-    index->levels |= UINT64_C(1) << level_of(span);
+    struct span *first = map_get(&index->cells, span_key(span));
+    index->levels |= UINT64_C(1) << span_level(span);
     span->next = first ? first->next : NULL;
     if (!first)
-        return map_put(&index->cells, key_of_span(span), span);
+        return map_put(&index->cells, span_key(span), span);
     first->next = span;
     return 0;
 }
 
 void span_index_remove(struct span_index *index, struct span *span)
 {
-    struct map_entry *entry = map_probe(&index->cells, key_of_span(span));
+    struct map_entry *entry = map_probe(&index->cells, span_key(span));
     struct span *before = entry->value;
     if (before != span) {
         while (before->next != span)
@@ -67,9 +68,9 @@ struct span *span_index_find(const struct span_index *index, const void *data, s
     struct span *span = NULL;
     for (uint64_t levels = index->levels; levels && !span; levels &= levels - 1) {
         unsigned level = (unsigned)__builtin_ctzll(levels);
-        span = find_in_cell(index, key_of(level, address >> level), address, length);
+        span = find_in_cell(index, cell_key(level, address >> level), address, length);
         if (!span)
-            span = find_in_cell(index, key_of(level, (address >> level) - 1), address, length);
+            span = find_in_cell(index, cell_key(level, (address >> level) - 1), address, length);
     }
     return span;
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Finds a span of addresses that holds a buffer, among spans that may overlap. */
+/* An index of address ranges, which may overlap. It finds a range that contains a buffer. */
 #pragma once
 
 #include "base/map.h"
@@ -7,7 +7,7 @@
 struct span {
     uintptr_t start;
     size_t length;
-    struct span *next; /* with the same key in the index */
+    struct span *next; /* the next span with the same hash key */
 };
 
 /* Empty when zeroed. */
@@ -19,5 +19,5 @@ struct span_index {
 int span_index_add(struct span_index *index, struct span *span);
 void span_index_remove(struct span_index *index, struct span *span);
 
-/* Null if no span holds all the bytes. */
+/* Returns null if no single span contains the whole buffer. */
 struct span *span_index_find(const struct span_index *index, const void *data, size_t length);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * An operation's buffers are used in place if they lie in regions of its domain. Otherwise they are
- * copied through a bounce buffer or, if too long for one, registered for the operation.
+ * Staging: making an operation's buffers accessible to the adapter. Buffers inside regions of the
+ * connection's domain are used in place. Other buffers are copied through a bounce buffer or, if
+ * they are too long for that, registered for the one operation.
  */
 #include "verbs/staging.h"
 
@@ -12,7 +13,8 @@
 #include "base/copy.h"
 #include "base/error.h"
 
-enum { MIN_PART = 4 * KIB, MAX_PART = 256 * KIB }; /* that goes through a bounce buffer */
+/* Bounds on a part of a split operation, if the part goes through a bounce buffer. */
+enum { MIN_PART = 4 * KIB, MAX_PART = 256 * KIB };
 
 #define RETRY_PERIOD SECOND
 
@@ -23,29 +25,35 @@ static bool is_inbound(const struct op *op)
 
 /* ---- In place ---- */
 
-/* Null if the adapter cannot use the buffer where it is. An operation holds one local key. */
-static struct ibv_mr *find_key(struct domain *domain, const weft_buffer *buffer, bool target,
-                               struct staging **local_key)
+/*
+ * Returns the registration that covers `buffer`, or null if the buffer cannot be used in place. An
+ * operation can hold only one local key, which `*local_key` carries from call to call.
+ */
+static struct ibv_mr *find_mr(struct domain *domain, const weft_buffer *buffer, bool target,
+                              struct staging **local_key)
 {
-    struct enrolment *enrolment = NULL;
+    struct registration *registration = NULL;
     if (buffer->region) {
         const struct region *region =
             handle_object(buffer->region, HANDLE_REGION, domain->adapter->context->lock);
-        enrolment = region ? region->adapter : NULL;
+        registration = region ? region->adapter : NULL;
     } else {
         struct span *span = span_index_find(&domain->regions, buffer->data, buffer->length);
-        enrolment = span ? CONTAINER_OF(span, struct enrolment, span) : NULL;
+        registration = span ? CONTAINER_OF(span, struct registration, span) : NULL;
     }
-    if (!enrolment || enrolment->domain != domain || (target && !enrolment->writable))
+    if (!registration || registration->domain != domain || (target && !registration->writable))
         return NULL;
     if (buffer->region)
-        return enrolment->mr;
+        return registration->mr;
     if (!*local_key)
-        *local_key = memory_local_key(enrolment);
-    return *local_key && *local_key == enrolment->local_key ? (*local_key)->mr : NULL;
+        *local_key = memory_local_key(registration);
+    return *local_key && *local_key == registration->local_key ? (*local_key)->mr : NULL;
 }
 
-/* Of the first `length` bytes. 0 unless the adapter can use them all where they are. */
+/*
+ * Fills `sges` for the operation's first `length` bytes, and returns the number of SGEs. Returns 0
+ * unless all of those bytes can be used in place.
+ */
 static int describe_in_place(struct domain *domain, const struct op *op, size_t length,
                              struct staging **staging, struct ibv_sge *sges)
 {
@@ -54,24 +62,25 @@ static int describe_in_place(struct domain *domain, const struct op *op, size_t 
     for (const weft_buffer *buffer = op->buffers; length; buffer++) {
         size_t part = min_size(length, buffer->length);
         if (!part)
-            continue; /* to an adapter, a length of 0 means 2 GiB */
-        struct ibv_mr *mr = find_key(domain, buffer, is_inbound(op), &local_key);
+            continue; /* an adapter reads an SGE of length 0 as 2 GiB */
+        struct ibv_mr *mr = find_mr(domain, buffer, is_inbound(op), &local_key);
         if (!mr || count == domain->adapter->max_sges)
             return 0;
         sges[count++] = (struct ibv_sge){ (uintptr_t)buffer->data, (uint32_t)part, mr->lkey };
         length -= part;
     }
     if (local_key)
-        local_key->holders++;
+        local_key->refs++;
     *staging = local_key;
     return (int)count;
 }
 
-/* ---- Through other memory ---- */
+/* ---- Through a bounce buffer or a temporary registration ---- */
 
 /*
- * A buffer that names a region is copied, since closing the region must stop all access to it. So
- * is one that the kernel will not pin, such as a writable mapping of a file.
+ * Registers a single buffer in place, or else a heap copy. A buffer that names a region needs the
+ * copy, since closing the region must stop all access to it. So does a buffer that the kernel will
+ * not pin, such as a writable mapping of a file.
  */
 static int pin_for_operation(struct domain *domain, const struct op *op, size_t length,
                              struct budget *budget, struct staging **staging)
@@ -97,9 +106,10 @@ static int pin_for_operation(struct domain *domain, const struct op *op, size_t 
 }
 
 /*
- * Receives may hold their memory for good, so only sends are worth waiting for. Those may in turn
- * wait for the peer, and it for this very receive; so a receive does not wait for long. A long read
- * or write goes in parts instead.
+ * Whether an operation that could not get locked memory should wait for some, rather than fail.
+ * Waiting helps only while sends hold memory, since receives may hold theirs for ever. A receive
+ * waits for at most RETRY_PERIOD, to avoid a deadlock: the sends may be waiting for the peer, and
+ * the peer for this receive. A long read or write does not wait, because it can be split.
  */
 static bool is_worth_waiting(const struct adapter *adapter, const struct op *op, size_t length,
                              struct memory_waiter *waiter)
@@ -115,11 +125,12 @@ static bool is_worth_waiting(const struct adapter *adapter, const struct op *op,
 }
 
 /*
- * The budget keeps one busy connection from taking all locked memory. Each queue may exceed it by
- * one operation, so that none depends on another's peer.
+ * The budget keeps one busy connection from taking all locked memory. A queue with nothing in
+ * flight (`waiter` is set) may exceed the budget by one operation, so that its progress never
+ * depends on another connection's peer.
  */
-static int acquire(struct domain *domain, const struct op *op, size_t length,
-                   struct memory_waiter *waiter, struct staging **staging)
+static int acquire_staging(struct domain *domain, const struct op *op, size_t length,
+                           struct memory_waiter *waiter, struct staging **staging)
 {
     struct adapter *adapter = domain->adapter;
     bool bounces = length <= MAX_BOUNCE;
@@ -143,7 +154,7 @@ static int describe_staged(struct domain *domain, const struct op *op, size_t le
                            struct memory_waiter *waiter, struct staging **staging,
                            struct ibv_sge *sge)
 {
-    int status = acquire(domain, op, length, waiter, staging);
+    int status = acquire_staging(domain, op, length, waiter, staging);
     if (!*staging)
         return status;
     uint8_t *copy = (*staging)->copy;
@@ -152,20 +163,20 @@ static int describe_staged(struct domain *domain, const struct op *op, size_t le
     return 1;
 }
 
-int stage(struct domain *domain, const struct op *op, struct memory_waiter *waiter,
-          struct staging **staging, struct ibv_sge *sges)
+int stage_op(struct domain *domain, const struct op *op, struct memory_waiter *waiter,
+             struct staging **staging, struct ibv_sge *sges)
 {
     const weft_event *event = &op->completion.event;
     size_t length = min_size(event->length, domain->adapter->max_message);
     *staging = NULL;
-    if (event->type == WEFT_FLUSH) /* it reads a byte that nobody wants */
+    if (event->type == WEFT_FLUSH) /* a flush reads one byte, which is discarded */
         return describe_staged(domain, op, 1, waiter, staging, sges);
     if (length < event->length && event->type != WEFT_RECV)
         return FAIL(WEFT_E_UNSUPPORTED,
                     "this RDMA adapter moves at most %zu bytes in one operation, and none moves 2 "
                     "GiB; split it, or take verbs out of WEFT_TRANSPORT",
                     length);
-    bool is_borrowed = event->flags & WEFT_COPY; /* the caller may want the buffers back at once */
+    bool is_borrowed = event->flags & WEFT_COPY; /* the caller may reuse the buffers at once */
     int count = is_borrowed ? 0 : describe_in_place(domain, op, length, staging, sges);
     if (count || !length)
         return count;
@@ -187,7 +198,7 @@ weft_buffer stage_next_part(struct domain *domain, const struct op *op, size_t o
     weft_buffer part = { (uint8_t *)buffer->data + offset,
                          min_size(buffer->length - offset, adapter->max_message), buffer->region };
     size_t bounced = min_size(max_size(adapter->budgets[FOR_SENDS].limit / 2, MIN_PART), MAX_PART);
-    if (!find_key(domain, &part, is_inbound(op), &local_key))
+    if (!find_mr(domain, &part, is_inbound(op), &local_key))
         part.length = min_size(part.length, bounced);
     return part;
 }
@@ -203,9 +214,9 @@ bool stage_copy_back(const struct staging *staging, const struct op *op, size_t 
     return true;
 }
 
-/* ---- Giving back ---- */
+/* ---- Waiting for locked memory ---- */
 
-static void wake_waiters(struct timer *timer)
+static void wake_memory_waiters(struct timer *timer)
 {
     struct list waiters;
     list_move_all(&waiters, &CONTAINER_OF(timer, struct adapter, memory_freed)->memory_waiters);
@@ -221,14 +232,14 @@ void stage_retry_later(struct adapter *adapter, struct memory_waiter *waiter)
         list_append(&adapter->memory_waiters, &waiter->node);
     if (!timer_running(&adapter->memory_freed))
         loop_start_timer(&adapter->context->loop, &adapter->memory_freed, RETRY_PERIOD,
-                         wake_waiters);
+                         wake_memory_waiters);
 }
 
 void stage_release(struct adapter *adapter, struct staging *staging)
 {
     if (!staging)
         return;
-    staging_drop(staging);
+    staging_unref(staging);
     if (!list_empty(&adapter->memory_waiters))
-        loop_start_timer(&adapter->context->loop, &adapter->memory_freed, 0, wake_waiters);
+        loop_start_timer(&adapter->context->loop, &adapter->memory_freed, 0, wake_memory_waiters);
 }

@@ -1,36 +1,45 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* How an operation's buffers reach the adapter, and waiting for locked memory to do that with. */
+/* Making an operation's buffers accessible to the adapter, and waiting for locked memory. */
 #pragma once
 
 #include "verbs/memory.h"
 
-/* A queue that the adapter has nothing of, and that can go on once a send has ended. */
+/*
+ * A send or receive queue that waits for locked memory. It has no work in flight, so no completion
+ * of its own would trigger a retry.
+ */
 struct memory_waiter {
     struct list node;
     void (*retry)(struct memory_waiter *waiter);
-    int64_t gives_up_at; /* for a receive that waits; otherwise 0 */
+    int64_t gives_up_at; /* the deadline of a waiting receive; otherwise 0 */
 };
 
 /*
- * Describes the buffers of `op` in at most `max_sges` entries, and returns how many. `*staging`
- * becomes what the operation must hold until it ends, or null.
+ * Describes the buffers of `op` in at most the adapter's `max_sges` SGEs, and returns their number.
+ * Sets `*staging` to a reference that the operation must hold until it completes, or to null.
  *
- * `waiter` is null if the adapter has earlier work of the same queue. Then WEFT_E_AGAIN means that
- * the operation must wait for that work to end. Otherwise it means that `waiter` will be called.
+ * WEFT_E_AGAIN means that locked memory is short. If the queue has work in flight, pass a null
+ * `waiter` and try again at its next completion. Otherwise `waiter->retry` is called later.
  */
-int stage(struct domain *domain, const struct op *op, struct memory_waiter *waiter,
-          struct staging **staging, struct ibv_sge *sges);
+int stage_op(struct domain *domain, const struct op *op, struct memory_waiter *waiter,
+             struct staging **staging, struct ibv_sge *sges);
 
-/* From `offset` on, the longest piece of one buffer of `op` that is sure to be quick to stage. */
+/*
+ * Returns the part of a split operation that starts at `offset`. The part lies within one buffer,
+ * and is either usable in place or short enough for a bounce buffer.
+ */
 weft_buffer stage_next_part(struct domain *domain, const struct op *op, size_t offset);
 
-/* Brings `length` inbound bytes to the buffers. False if their region has been closed. */
+/*
+ * Copies `length` received bytes from the staging's copy, if it has one, to the operation's
+ * buffers. Returns false if their region has been closed.
+ */
 bool stage_copy_back(const struct staging *staging, const struct op *op, size_t length);
 
-/* Has `waiter` called when an operation frees memory, or else in a second. */
+/* Calls `waiter` when an operation releases its staging, or after a second at the latest. */
 void stage_retry_later(struct adapter *adapter, struct memory_waiter *waiter);
 
-/* Harmless on null. */
+/* Drops an operation's reference, and schedules a retry of the waiters. `staging` may be null. */
 void stage_release(struct adapter *adapter, struct staging *staging);
 
 static inline bool op_brings_bytes_back(const struct op *op)

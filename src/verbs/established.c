@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* The rdma_cm events of a connection that has been accepted or established. */
+#include "verbs/cm.h"
+
+/*
+ * If the queue pair is in the error state although this side did not stop it, the local adapter has
+ * refused one of the peer's operations.
+ */
+static void on_peer_disconnected(struct qp *qp)
+{
+    struct ibv_qp_attr attributes = { 0 };
+    struct ibv_qp_init_attr init_attr;
+    if (qp->state == QP_FLUSHING)
+        return;
+    bool refused = ibv_query_qp(qp->qp, &attributes, IBV_QP_STATE, &init_attr) == 0 &&
+                   attributes.qp_state == IBV_QPS_ERR;
+    if (refused)
+        conn_note_failure(qp->conn);
+    qp_flush(qp, refused ? WEFT_E_ACCESS : WEFT_OK,
+             refused ? NULL : "the peer disconnected, or its process ended");
+}
+
+void established_on_event(struct qp *qp, const struct cm_event *event)
+{
+    if (event->type == RDMA_CM_EVENT_ESTABLISHED) {
+        qp_become_ready(qp);
+        return;
+    }
+    if (!qp_drain_cq(qp)) /* a completion gives a more precise status */
+        return;
+    if (event->type == RDMA_CM_EVENT_DISCONNECTED)
+        on_peer_disconnected(qp);
+    else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL)
+        adapter_fail(qp->adapter);
+    else if (qp->state == QP_CONNECTING)
+        qp_abandon(qp);
+}
