@@ -3,8 +3,8 @@
  * Moves 8-byte messages for callgrind to count: `messages WORKLOAD COUNT`, over WEFT_TRANSPORT.
  *
  * The counts must not depend on the machine's load. So one thread drives both ends, and never
- * spins; and once they are connected, time stands still: the clock stops, and the background
- * threads do not wake again. The counts begin at counted().
+ * spins. Once the ends are connected, the clock is stopped and the background threads are parked.
+ * Counting begins at counted().
  */
 #include <err.h>
 #include <poll.h>
@@ -20,7 +20,7 @@
 
 #define INTERPOSED __attribute__((visibility("default")))
 
-enum { BURST = 64, WARM_UP = 2048, PATIENCE_S = 50 };
+enum { BURST = 64, WARM_UP = 2048, TIMEOUT_S = 50 };
 
 struct end {
     weft_context *context;
@@ -85,7 +85,7 @@ static void take(struct end *end)
     end->events += count;
 }
 
-/* Lets `helper` work for as long as `end` has fewer than `count` events. */
+/* Polls both `end` and `helper` until `end` has `count` events. */
 static void complete(struct end *end, int count, struct end *helper)
 {
     for (take(end); end->events < count; take(end))
@@ -170,7 +170,7 @@ static void stream_delivered(void)
     post_sends(&(weft_buffer){ (void *)&out, sizeof out }, 1, WEFT_DELIVERED);
 }
 
-/* As librpma and DAT post. */
+/* Posts as the librpma and DAT drop-ins do: every buffer names its region. */
 static void stream_regions(void)
 {
     weft_buffer to = { &server.in, sizeof server.in, server.region };
@@ -204,7 +204,7 @@ static void read_singly(void)
     }
 }
 
-static void poll_in_vain(void)
+static void poll_empty(void)
 {
     for (int i = 0; i < BURST; i++)
         take(&client);
@@ -223,11 +223,11 @@ static const struct workload {
     { "gather-rate", stream_two_buffers },
     { "write-rate", stream_writes },
     { "read-lat", read_singly },
-    { "empty-poll", poll_in_vain },
+    { "empty-poll", poll_empty },
     { 0 },
 };
 
-/* ---- The run ---- */
+/* ---- Set-up ---- */
 
 static weft_event await(struct end *end, int type)
 {
@@ -277,7 +277,7 @@ static void stop_time(void)
     clock_gettime(CLOCK_MONOTONIC, &stopped_at);
     is_stopped = true;
     for (time_t began = time(NULL); parked_threads < 2; usleep(100)) {
-        if (time(NULL) - began > PATIENCE_S)
+        if (time(NULL) - began > TIMEOUT_S)
             errx(1, "the background threads do not sleep in ppoll(), so they cannot be parked");
         ping_pong();
     }

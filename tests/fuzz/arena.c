@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Memory for buffers and regions. All that is not lent, and the gaps between blocks, is poisoned.
- * It also holds guard bytes, since the sanitizer does not see what the kernel writes.
+ * Memory for buffers and regions. Everything that is not lent to Weft, including the gaps between
+ * blocks, is poisoned. That memory also holds guard bytes, since the sanitizer does not see what
+ * the kernel writes.
  */
 #include "fuzz.h"
 

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The attacker in the middle. Bytes wait here until a step passes them on. */
+/* The cable: a man in the middle of the TCP stream. Bytes wait here until a step delivers them. */
 #include "fuzz.h"
 
 #include <sys/socket.h>
@@ -7,12 +7,12 @@
 
 enum { CAPACITY = 2 * MAX_LENGTH, MAX_NOISE = 64 };
 
-/* One side's end, and what travels to it. */
+/* One side's end of the cable, and the bytes in flight to that side. */
 static struct end {
     int fd;
     bool deaf;    /* what the other side sends is lost */
     bool ended;   /* the other side has hung up */
-    size_t taken; /* from the other side, ever */
+    size_t taken; /* the total bytes received from the other side */
     size_t length;
     uint8_t bytes[CAPACITY];
 } ends[SIDES];
@@ -44,7 +44,7 @@ int cable_lay(void)
     return pair[1];
 }
 
-/* This is no attack: each side then takes the other for an older release. */
+/* Puts `wire_version` in the hello. This is not an attack: the peer only seems an older release. */
 static void rewrite_hello(struct end *end, size_t got)
 {
     const size_t at = offsetof(struct hello, newest_version);
@@ -53,7 +53,7 @@ static void rewrite_hello(struct end *end, size_t got)
     end->taken += got;
 }
 
-/* Takes in what the other side has sent. */
+/* Reads what the other side has sent, and returns the end of `side`. */
 static struct end *travelling_to(enum side side)
 {
     struct end *end = &ends[side];

@@ -18,7 +18,7 @@ static void encode(const struct frame *frame, unsigned version, uint8_t *to)
                      frame->flags | (frame->length > UINT16_MAX ? FRAME_HAS_LONG_LENGTH : 0U), to);
 }
 
-/* Returns the header's size, which is how many bytes the encoder wrote over two backgrounds. */
+/* Returns the header's size, found by encoding over two different fills and comparing. */
 static size_t begin_forgery(const struct frame *frame, unsigned version)
 {
     uint8_t again[WIRE_MAX_HEADER] = { 0 };
@@ -33,7 +33,10 @@ static size_t begin_forgery(const struct frame *frame, unsigned version)
     return size;
 }
 
-/* Only the start of a payload can mean anything to the engine. */
+/*
+ * Builds the frame with `start` at the head of its payload; the engine interprets no more than
+ * that.
+ */
 static const struct forgery *assemble(const struct frame *frame, unsigned version,
                                       const void *start, size_t length)
 {
@@ -56,7 +59,7 @@ static uint32_t choose_length_within(size_t limit)
     return (uint32_t)min_size(choose_length(), limit + rarely());
 }
 
-static void forge_request(struct frame *frame, enum side victim)
+static void forge_operation(struct frame *frame, enum side victim)
 {
     size_t room = MAX_LENGTH;
     if (frame->type != WEFT_SEND) {
@@ -108,7 +111,7 @@ static uint32_t choose_argument(unsigned type, enum side victim, const struct ch
 static void forge_body(struct frame *frame, enum side victim, const struct channel *channel)
 {
     if (frame->type <= FRAME_LAST_OP) {
-        forge_request(frame, victim);
+        forge_operation(frame, victim);
         return;
     }
     frame->flags &= (uint8_t)~FRAME_HAS_ACCESS;
@@ -129,7 +132,7 @@ static void forge_body(struct frame *frame, enum side victim, const struct chann
     }
 }
 
-/* Mostly a little more than before, and at times a number at which arithmetic wraps round. */
+/* Returns a running total: usually a little above `before`, sometimes near an overflow. */
 static uint64_t choose_total(uint64_t before)
 {
     static const uint64_t edges[] = { 0, INT64_MAX, (uint64_t)INT64_MAX + 1, UINT64_MAX };
@@ -137,7 +140,7 @@ static uint64_t choose_total(uint64_t before)
     return base + choose_length();
 }
 
-static void forge_riders(struct frame *frame, const struct initiator *out)
+static void forge_piggyback(struct frame *frame, const struct initiator *out)
 {
     frame->done = out->done + (uint32_t)min_size(choose(4), out->sent - out->done);
     if (!(frame->flags & FRAME_HAS_CREDIT))
@@ -170,7 +173,7 @@ static bool is_in_place(unsigned type, enum side victim, const struct channel *c
     }
 }
 
-/* A frame that is out of place ends the link, and with it what the input can still reach. */
+/* Prefers types that fit the state, since any other ends the link and wastes the input. */
 static uint8_t choose_type(enum side victim, const struct channel *channel)
 {
     static const uint8_t types[] = {
@@ -194,17 +197,17 @@ const struct forgery *forge_frame(enum side victim)
     struct frame frame = { .type = choose_type(victim, channel), .channel = channel->id };
     uint8_t start[CHOSEN_PAYLOAD] = { 0 };
     frame.flags = (uint8_t)choose(UINT8_MAX + 1);
-    forge_riders(&frame, &channel->out);
+    forge_piggyback(&frame, &channel->out);
     forge_body(&frame, victim, channel);
     if (frame.type >= FRAME_FIRST_CONTROL)
-        start[0] = (uint8_t)choose(8); /* an id, or a request's number */
+        start[0] = (uint8_t)choose(8); /* an id, or an operation's number */
     return assemble(&frame, wire_version, start, sizeof start);
 }
 
 const struct forgery *forge_handshake_frame(void)
 {
     static const uint8_t types[] = { FRAME_TRY, FRAME_OFFER, FRAME_USE };
-    /* After a name come zeroes: the question of a host that does not know its boot id. */
+    /* The zeroes after a name form the shm question of a host that does not know its boot id. */
     static const char starts[][WIRE_NAME_SIZE + 40] = { "shm", "tcp", "ucx", "verbs", "\033[2J" };
     struct frame frame = { .type = CHOOSE_FROM(types) };
     frame.length = choose_length_within(WIRE_MAX_CONTROL);

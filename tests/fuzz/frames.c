@@ -2,7 +2,7 @@
 /* Fuzzes the frame decoder and the state of connections, on a live link over the tcp pipe. */
 #include "fuzz.h"
 
-/* The true peer would end the link at the first answer, so it hears nothing more. */
+/* Cuts off the real peer, which would end the link on seeing the answer to a forged frame. */
 static void forge(enum side victim)
 {
     const struct forgery *frame = forge_frame(victim);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * What the fuzz targets share. Each runs two real contexts in one thread, and reads its input as a
- * list of steps: calls of either program, the passing of time, and attacks on what lies between
- * the two. So any input reaches a deep state, and no seed has to spell out the protocol.
+ * What the fuzz targets share. Each target runs two real contexts in one thread, and reads its
+ * input as a list of steps: an API call by either program, a jump of the clock, or an attack on the
+ * TCP stream or shared memory between them. So any input reaches a deep state, and no seed has to
+ * spell out the protocol.
  */
 #pragma once
 
@@ -28,7 +29,7 @@ typedef void step(enum side side);
 
 void input_begin(const uint8_t *data, size_t size);
 
-/* Takes steps from the table, each for either side, until the input is used up. */
+/* Runs steps until the input is used up. The input picks each step from the table, and its side. */
 void input_run(step *const *steps, size_t count);
 
 /* Takes one step many times, with the same choices. */
@@ -44,7 +45,7 @@ static inline bool rarely(void)
     return choose(8) == 7;
 }
 
-/* Mostly short, and at times longer than a window. */
+/* Returns a length that is usually short, and sometimes longer than a window. */
 size_t choose_length(void);
 enum { MAX_LENGTH = WIRE_WINDOW + 64 * KIB };
 
@@ -62,12 +63,12 @@ struct block {
 struct block block_lend(size_t length, enum use use);
 void block_take_back(struct block *block);
 
-/* For when every block is back. */
+/* Checks the guard bytes, and resets the arena. Every block must have been taken back. */
 void arena_check(void);
 
-/* ---- world.c: the clock, chance and the network, as the engine sees them. ---- */
+/* ---- world.c: the engine's simulated clock, random numbers and network. ---- */
 
-/* Set by every attack. Until then, neither side may accuse the other of anything. */
+/* Set by every attack. While it is false, a protocol error on either side is a bug. */
 extern bool attacked;
 
 void world_begin(void);
@@ -76,20 +77,23 @@ void world_end(void);
 void world_advance(int64_t time);
 step pass_time;
 
-/* Connects to the socket of the listener, or to the one that was bound last; or returns -1. */
+/*
+ * Connect to the listener's socket, or to the socket that was bound last. Both return -1 on
+ * failure.
+ */
 int world_call_listener(void);
 int world_call_newest(void);
 
-/* ---- cable.c: the dialler's latest TCP connection, with the bytes that are on their way. ---- */
+/* ---- cable.c: a relay in the dialler's latest TCP connection. ---- */
 
 /* The newest wire version that the hellos show, once the cable has rewritten them. */
 extern uint8_t wire_version;
 
-/* Cuts the one before. Returns the dialler's end, or -1 if nothing listens. */
+/* Replaces the cable with a new one. Returns the dialler's socket, or -1 if nothing listens. */
 int cable_lay(void);
 void cable_remove(void);
 
-/* Each acts on what travels to `side`. */
+/* Each acts on the bytes in flight to `side`. */
 void cable_inject(enum side side, const void *bytes, size_t length);
 void cable_deafen(enum side side);
 step cable_pass_all, cable_pass_some, cable_garble, cable_drop, cable_add_noise, cable_cut;
@@ -101,23 +105,27 @@ enum { ALLOCATED_AREA = 3 };
 /* Chooses the features and the wire version, and opens both sides, which listen and dial. */
 void programs_open(const weft_options *dialler, const weft_options *listener);
 
-/* The same, and goes on until they have connections over `transport`, with receives posted. */
+/* Like programs_open(), then runs until both have connections over `transport`, with receives. */
 void programs_connect(const char *transport);
 
-/* Checks that all that has begun comes to an end, and closes both sides. */
+/* Checks that every connection and operation ends, and closes both sides. */
 void programs_close(void);
 
 void program_toggle_area(enum side side, size_t area);
 step post_operation, post_receive, post_stream, manage, poll_once;
 
-/* Both sides poll a few times, and the cable passes all. */
+/* Both sides poll a few times, and the cable delivers everything. */
 step exchange;
 
 /* Null while the side is closed. */
 struct context *context_of(enum side side);
 
-/* One of the side's connections, or null; and a place in or near one of its regions. */
+/* Returns one of the side's connections, or null. */
 struct conn *choose_conn(enum side side);
+/*
+ * Returns an address in or near one of the side's regions, and the bytes left from there in
+ * `*room`.
+ */
 weft_remote choose_remote(enum side side, size_t *room);
 
 /* ---- forge.c ---- */

@@ -29,7 +29,7 @@ static void forge(enum side victim)
 }
 
 /* Any local process can find the socket that sets up shm. */
-static void knock_as_a_stranger(enum side side)
+static void connect_as_a_stranger(enum side side)
 {
     uint8_t proof[MAX_PROOF];
     size_t length = choose(MAX_PROOF);
@@ -47,8 +47,9 @@ static void knock_as_a_stranger(enum side side)
 
 static void damage(enum side victim)
 {
-    static step *const kinds[] = { cable_garble,    cable_garble, cable_drop,         cable_deafen,
-                                   cable_add_noise, cable_cut,    knock_as_a_stranger };
+    static step *const kinds[] = { cable_garble,         cable_garble,    cable_drop,
+                                   cable_deafen,         cable_add_noise, cable_cut,
+                                   connect_as_a_stranger };
     CHOOSE_FROM(kinds)(victim);
 }
 

@@ -6,7 +6,7 @@
 
 enum {
     MAX_STEPS = 3000, /* enough to pass the engine's limits, and to go round a ring */
-    LOOP_CODE = 0xf3, /* loops are slow, so it is no byte that the fuzzer favours */
+    LOOP_CODE = 0xf3, /* starts a loop; loops are slow, so not a byte that the fuzzer favours */
     MAX_LOOP_STEPS = 4,
     LOOP_SCALES = 12,
 };

@@ -58,7 +58,7 @@ void lane_cancel(struct lane *lane)
     block_take_back(&entry->memory);
 }
 
-/* It places the message, drops a part of it, has too little room, lets it wait, or refuses it. */
+/* Chooses to place the message, drop a part of it, give too little room, defer it, or refuse it. */
 int lane_place(weft_placement *placement, void *unused)
 {
     struct lane *lane = placement->user;
@@ -83,7 +83,10 @@ int lane_place(weft_placement *placement, void *unused)
     return 2;
 }
 
-/* An attacker can give any status, and can change the version in a hello. */
+/*
+ * True if the connection may survive this operation's failure. After an attack any status may,
+ * since an attacker can forge a status, or change the version in a hello.
+ */
 static bool may_outlive(const struct entry *entry, int status)
 {
     return entry->flags & WEFT_MAY_FAIL &&
@@ -134,7 +137,7 @@ static void check_room(struct lane *lane)
     lane->refusals--;
 }
 
-/* A peer has a say in these texts, and programs print them. */
+/* These texts must be printable, because a peer can influence them and programs print them. */
 static void check_texts(weft_conn *conn)
 {
     weft_conn_info info = { .size = sizeof info };

@@ -17,7 +17,7 @@ enum {
     EVENTS_PER_POLL = 8,
     ROUNDS_PER_EXCHANGE = 2,
     SHARED_ROUNDS = 10,
-    /* To connect, or to come to an end. A ring full of empty frames takes 288 to read. */
+    /* The limit for connecting or closing. Reading a ring full of empty frames takes 288 rounds. */
     MAX_ROUNDS = 400,
     OWN_DOMAIN = 1,
 };
@@ -37,7 +37,7 @@ static const struct area_kind {
 
 struct area {
     weft_region *region; /* null while it is closed */
-    weft_remote remote;  /* stays, for the peer to use too late */
+    weft_remote remote;  /* kept after the close, so that the peer can use a stale key */
     struct block memory;
 };
 
@@ -50,10 +50,11 @@ static struct program {
     size_t request_count;
     struct lane lanes[LANES];
     struct area areas[COUNT_OF(area_kinds)];
-    size_t newest_area; /* of those that were opened on the way */
+    /* The area that was toggled last, or 0 if that was one of the initial areas. */
+    size_t newest_area;
 } programs[SIDES];
 
-/* Each run uses only some of these, since one can keep a run from the states of another. */
+/* Each input enables only some features, since one feature can hide the states of another. */
 static struct features {
     size_t waiting_bytes, depth_bytes;
     uint32_t depth;
@@ -182,7 +183,7 @@ void post_receive(enum side side)
     post(side, (weft_op){ .type = WEFT_RECV }, choose_length() + (rarely() ? 0 : FIRST_RECEIVE));
 }
 
-/* A run of equal operations has paths of its own, and a long one fills the pipe. */
+/* Posts equal operations in a row: the engine has fast paths for that, and many fill the pipe. */
 void post_stream(enum side side)
 {
     size_t times = choose(32) == 7 ? LONG_STREAM : 2 + choose(SHORT_STREAM);
@@ -441,7 +442,7 @@ static void close_program(struct program *program)
     REQUIRE(weft_close(program->context) == 0);
 }
 
-/* A close may go on for as long as it makes progress, so after a while the peer stands still. */
+/* A close continues while it makes progress, so after SHARED_ROUNDS the peer stops polling. */
 static void come_to_an_end(enum side side)
 {
     for (int round = 0; !disconnect_all(side); round++) {

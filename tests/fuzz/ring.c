@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Fuzzes a live shm pipe whose peer scribbles over the shared memory, and sends false marks,
- * chunks and notes.
+ * Fuzzes a live shm pipe whose peer overwrites the shared memory, and forges marks, chunks and
+ * out-of-band messages.
  */
 #include "fuzz.h"
 
@@ -13,7 +13,7 @@
 #include "link/direct.h"
 #include "pipe/shm/shm.h"
 
-enum { PAGE = 4 * KIB, PAGES = SHM_SIZE / PAGE, NOTED_FILE_SIZE = 64 * KIB };
+enum { PAGE = 4 * KIB, PAGES = SHM_SIZE / PAGE, OFFERED_FILE_SIZE = 64 * KIB };
 
 static struct pipe *pipe_at(enum side side)
 {
@@ -22,7 +22,7 @@ static struct pipe *pipe_at(enum side side)
     return channel && channel->link && channel->link->ready ? channel->link->pipe : NULL;
 }
 
-/* One that either side has touched, since most of the memory plays no part in a short run. */
+/* Prefers a page that either side has touched, since a short input uses little of the memory. */
 static uint8_t *choose_page(uint8_t *memory)
 {
     unsigned char touched[PAGES] = { 0 };
@@ -35,7 +35,7 @@ static uint8_t *choose_page(uint8_t *memory)
     return memory + PAGE * (count && !rarely() ? pages[choose(count)] : choose(PAGES));
 }
 
-/* Mostly near the last that was written, where the reader is about to look. */
+/* Prefers a line near the last one written, which the reader is about to poll. */
 static uint8_t *choose_line(struct pipe *pipe)
 {
     static const uint8_t blank[CACHE_LINE];
@@ -53,7 +53,7 @@ static bool lies_within(const struct pipe *pipe, const void *start, size_t size)
     return offset <= size && pipe->in_length <= size - offset;
 }
 
-/* The sanitizer knows nothing of a mapping's end. */
+/* Checks that `in` is inside the pipe's memory; the sanitizer does not check mapped memory. */
 static void check_bounds(struct pipe *pipe)
 {
     if (!pipe || !pipe->in_length)
@@ -79,7 +79,7 @@ static void scribble(enum side side)
     check_bounds(pipe_at(other(side)));
 }
 
-/* Where the victim reads next: a chunk that nobody wrote, the end of the lap, or a later lap. */
+/* Forges the next mark that the victim polls: an unwritten chunk, an end of lap, or a later lap. */
 static void forge_mark(enum side victim)
 {
     struct pipe *pipe = pipe_at(victim);
@@ -96,7 +96,7 @@ static void forge_mark(enum side victim)
     check_bounds(pipe_at(victim));
 }
 
-/* What the side says of itself: its status for direct access, or how far it has read. */
+/* Corrupts what the side publishes: its status for direct access, or its read position. */
 static void forge_counter(enum side side)
 {
     struct pipe *pipe = pipe_at(side);
@@ -118,7 +118,7 @@ static void send_chunk(struct pipe *pipe, const void *bytes, size_t length)
         pipe->ops->commit(pipe, 0, bytes, length);
 }
 
-/* No attack: it brings the end of a lap within the reach of a short input. */
+/* Not an attack: fills most of the ring, so that a short input can reach the end of a lap. */
 static void skip_ahead(enum side side)
 {
     struct pipe *pipe = pipe_at(side);
@@ -142,7 +142,7 @@ static void forge_chunk(enum side side)
 }
 
 /* Offers a file in place of a region: perhaps too small, or not sealed. */
-static void forge_note(enum side side)
+static void forge_region_offer(enum side side)
 {
     struct pipe *pipe = pipe_at(side);
     if (!pipe)
@@ -153,12 +153,12 @@ static void forge_note(enum side side)
     offer.extent.address = remote.address;
     offer.extent.key = remote.key;
     offer.extent.length = choose_length();
-    offer.offset = remote.address % PAGE + (rarely() ? choose(NOTED_FILE_SIZE) : 0);
+    offer.offset = remote.address % PAGE + (rarely() ? choose(OFFERED_FILE_SIZE) : 0);
     offer.generation = pipe->own_status->generations[0];
     if (rarely())
         garble(&offer, sizeof offer);
     int fd =
-        rarely() ? FD_OPEN(memfd_create("loose", 0)) : memory_create("sealed", NOTED_FILE_SIZE);
+        rarely() ? FD_OPEN(memfd_create("loose", 0)) : memory_create("sealed", OFFERED_FILE_SIZE);
     size_t length = sizeof offer - rarely();
     shm_send(CONTAINER_OF(pipe, struct shm, pipe), &offer, length, rarely() ? -1 : fd);
     fd_close(&fd);
@@ -167,8 +167,8 @@ static void forge_note(enum side side)
 
 static void attack(enum side side)
 {
-    static step *const kinds[] = { scribble,   scribble,   forge_chunk,  forge_chunk,
-                                   forge_note, forge_mark, forge_counter };
+    static step *const kinds[] = { scribble,           scribble,   forge_chunk,  forge_chunk,
+                                   forge_region_offer, forge_mark, forge_counter };
     CHOOSE_FROM(kinds)(side);
 }
 

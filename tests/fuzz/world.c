@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Makes a run depend on its input alone. The linker puts these functions in place of the engine's
- * thread, clock, chance and TCP sockets. Unix sockets stand in for those, since they deliver at
- * once, and their names are private to this process: no input can reach anything outside it.
+ * Makes the engine deterministic, so that its behaviour depends on the input alone. The linker
+ * substitutes these functions for the engine's thread, clock, random numbers and TCP sockets. Unix
+ * sockets replace TCP, because they deliver at once. Their names are private to this process, so no
+ * input can reach anything outside it.
  */
 #include "fuzz.h"
 
@@ -48,11 +49,11 @@ struct name {
 bool attacked;
 
 static int64_t now;
-static uint64_t chance;
+static uint64_t random_state;
 static struct name listener_name, newest_name;
 static int descriptors_at_start, sleeps;
 
-/* ---- Threads and onlookers ---- */
+/* ---- Threads and the stats socket ---- */
 
 int __wrap_background_start(struct context *context)
 {
@@ -65,13 +66,13 @@ void __wrap_background_stop(struct context *context)
     (void)context;
 }
 
-/* Nobody inspects a run, and the socket for that would only slow it. */
+/* No stats socket: nothing would read it, and it would slow every input. */
 void __wrap_stats_socket_open(struct context *context)
 {
     (void)context;
 }
 
-/* A lock is used again by the next run, which must not inherit its bias. */
+/* Disables the bias, which a recycled lock would carry over to the next input. */
 bool __wrap_barrier_enable_threads(void)
 {
     return false;
@@ -81,7 +82,7 @@ void __wrap_barrier_processes(void)
 {
 }
 
-/* ---- Time and chance ---- */
+/* ---- Time and random numbers ---- */
 
 int __wrap_clock_gettime(clockid_t clock, struct timespec *time)
 {
@@ -108,8 +109,8 @@ void pass_time(enum side side)
 }
 
 /*
- * Only weft_close() sleeps here, for bytes that nobody is going to read. It waits for those of a
- * send as long as the peer's host lives, so in the end that host dies.
+ * Only weft_close() sleeps here, while it waits for output that nobody will read. It waits for a
+ * completed send as long as the peer's host lives, so after a few sleeps the cable is removed.
  */
 enum wake_cause __wrap_sleep_on(int event_fd, int loop_fd, int64_t timeout)
 {
@@ -124,8 +125,8 @@ ssize_t __wrap_getrandom(void *bytes, size_t length, unsigned flags)
 {
     (void)flags;
     for (size_t i = 0; i < length; i++) {
-        chance = chance * UINT64_C(6364136223846793005) + 1;
-        ((uint8_t *)bytes)[i] = (uint8_t)(chance >> 56);
+        random_state = random_state * UINT64_C(6364136223846793005) + 1;
+        ((uint8_t *)bytes)[i] = (uint8_t)(random_state >> 56);
     }
     return (ssize_t)length;
 }
@@ -199,7 +200,7 @@ int world_call_newest(void)
     return call(&newest_name, SOCK_SEQPACKET);
 }
 
-/* ---- A run ---- */
+/* ---- Start and end of an input ---- */
 
 static int count_descriptors(void)
 {
@@ -217,7 +218,7 @@ void world_begin(void)
 {
     attacked = false;
     now = START_TIME;
-    chance = 1;
+    random_state = 1;
     sleeps = 0;
     descriptors_at_start = count_descriptors();
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The biased lock: who gets the bias, and that the lock holds and is fair in unusual hosts. */
+/* The biased lock: granting the bias, exclusion in a sandbox, and fairness to a waiter. */
 #include "base/lock.h"
 
 #include <errno.h>
@@ -108,7 +108,7 @@ static void threads_that_come_and_go_exclude_each_other(void)
     assert_int_equal(sections, 3 * THREADS * LONG_STREAK);
 }
 
-/* The filter binds this thread alone. Load can only lengthen the waits. */
+/* The seccomp filter applies to this thread alone. Load only lengthens the waits that it checks. */
 static void *revoke_in_a_sandbox(void *unused)
 {
     deny_call(SYS_membarrier, EPERM);
@@ -141,7 +141,7 @@ static void a_real_time_thread_lets_an_ordinary_waiter_on_its_cpu_in(void)
     pthread_t waiter = start(count_sections);
     WAIT_UNTIL(locks[0]->waiters);
     become_real_time();
-    /* Some milliseconds' worth: the kernel itself would let the waiter run after a second. */
+    /* The limit takes milliseconds. After a second the kernel would run the waiter anyway. */
     for (int turns = 0; !sections; turns++) {
         assert_in_range(turns, 0, 100000);
         lock_release(locks[0]);

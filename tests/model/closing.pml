@@ -1,23 +1,27 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The close of one connection, from src/link/channel.c, src/core/stall.c and link_linger(). A sender
- * posts messages, calls weft_close() and exits. The network is slow, the receiving program pauses,
- * and its process is stopped, each for any time: a timeout may strike whenever its rule allows.
+ * The close of one connection. It follows src/link/close.c, src/core/{closing,stall}.c, and
+ * link_linger() in src/link/drain.c. A sender posts messages, calls weft_close() and exits. The
+ * network can delay, the receiving program can pause, and its process can be stopped, each for any
+ * time. A timeout may expire whenever its rule allows.
  *
- * A send that succeeded is received unless the program came up empty and offered no receive. WEFT_OK
- * means that all was received. Both sides end, and only along the transitions of closing.c.
+ * The properties:
+ * - A send that succeeded is received, unless the receiving program polled an empty queue and
+ *   posted no receive.
+ * - A final status of WEFT_OK means that every message was received.
+ * - Both sides end, and use only the phase transitions that conn_enter() allows.
  */
 
 #define MESSAGES 3
 #define WINDOW 2
-#define CHECKS 2 /* without progress, to a timeout */
+#define CHECKS 2 /* consecutive checks without progress that make a timeout */
 #define ROOM 6
 
 mtype = { OPEN, DRAINING, FINISHING, ORPHANED, CLOSED, OK, ABORTED, DIED,
           MESSAGE, ACK, FIN, CLOSE };
 
-chan kernel = [ROOM] of { mtype, byte }; /* the sender's, which a reset empties */
-chan arrived = [1] of { mtype, byte };   /* the receiver's */
+chan kernel = [ROOM] of { mtype, byte }; /* the sender's socket buffer; a reset empties it */
+chan arrived = [1] of { mtype, byte }; /* the receiver's socket buffer */
 chan back = [ROOM] of { mtype, byte };
 
 mtype sender = DRAINING, sender_status;
@@ -25,27 +29,27 @@ byte sent, acknowledged;
 bool exited;
 
 mtype receiver = OPEN, receiver_status;
-byte held, received, receives, stalls;
-bool ended, stopped, served, came_up_empty;
-bool ever_idle; /* the program has looked in vain while a message waited */
+byte unexpected, received, receives, stalls;
+bool ended, stopped, served, polled_empty;
+bool ever_polled_empty; /* the program polled an empty queue while a message waited */
 
-inline enter(phase, next)
+inline conn_enter(phase, next)
 {
     assert(next == CLOSED || (next == DRAINING && phase == OPEN) ||
            (next == FINISHING && phase == DRAINING) ||
-           (next == ORPHANED && phase != ORPHANED && phase != CLOSED && held > 0));
+           (next == ORPHANED && phase != ORPHANED && phase != CLOSED && unexpected > 0));
     assert(phase != CLOSED);
     phase = next
 }
 
 inline end_sender(status)
 {
-    enter(sender, CLOSED);
+    conn_enter(sender, CLOSED);
     sender_status = status;
     assert(status != OK || received == MESSAGES)
 }
 
-#define PROMISED_IN_KERNEL (kernel ?? [MESSAGE, _])
+#define HOLDS_COMPLETED_SENDS (kernel ?? [MESSAGE, _])
 
 active proctype sending()
 {
@@ -57,7 +61,7 @@ active proctype sending()
         sent++ }
     :: atomic { sender == DRAINING && sent == MESSAGES ->
         kernel ! FIN, 0;
-        enter(sender, FINISHING) }
+        conn_enter(sender, FINISHING) }
     :: atomic { back ? type, value ->
         if
         :: sender != CLOSED && type == ACK -> acknowledged = value
@@ -72,7 +76,7 @@ active proctype sending()
 #ifdef WITHOUT_LINGERING
     :: atomic { sender == CLOSED -> exited = true; break }
 #else
-    :: atomic { sender == CLOSED && !PROMISED_IN_KERNEL -> exited = true; break }
+    :: atomic { sender == CLOSED && !HOLDS_COMPLETED_SENDS -> exited = true; break }
 #endif
     od
 }
@@ -98,35 +102,35 @@ end:
 
 inline end_receiver(status)
 {
-    enter(receiver, CLOSED);
+    conn_enter(receiver, CLOSED);
     receiver_status = status;
     assert(status != OK || received == MESSAGES)
 }
 
-inline lose_peer(status)
+inline channel_lose_peer(status)
 {
     if
 #ifndef WITHOUT_ORPHANS
-    :: held > 0 ->
-        enter(receiver, ORPHANED);
+    :: unexpected > 0 ->
+        conn_enter(receiver, ORPHANED);
         receiver_status = status;
         served = false;
-        came_up_empty = false
+        polled_empty = false
 #endif
     :: else -> end_receiver(status)
     fi
 }
 
 #ifdef WITHOUT_WAITING_BEHIND_MESSAGES
-#define PEER_IS_THROUGH ended
+#define PEER_HAS_FINISHED ended
 #else
-#define PEER_IS_THROUGH (ended && held == 0)
+#define PEER_HAS_FINISHED (ended && unexpected == 0)
 #endif
 
 #ifdef WITHOUT_FORGIVING_PAUSES
-#define IS_WANTED served
+#define ORPHAN_IS_WANTED served
 #else
-#define IS_WANTED (served || !came_up_empty)
+#define ORPHAN_IS_WANTED (served || !polled_empty)
 #endif
 
 #define LINKED (receiver != ORPHANED && receiver != CLOSED)
@@ -139,42 +143,44 @@ active proctype receiving()
     :: atomic { !stopped && LINKED && nempty(arrived) ->
         arrived ? type, value;
         if
-        :: type == MESSAGE -> held++
+        :: type == MESSAGE -> unexpected++
         :: type == FIN -> ended = true
 #ifdef WITHOUT_NEEDING_FIN
-        :: type == CLOSE -> lose_peer(OK)
+        :: type == CLOSE -> channel_lose_peer(OK)
 #else
-        :: type == CLOSE -> lose_peer((ended -> OK : value))
+        :: type == CLOSE -> channel_lose_peer((ended -> OK : value))
 #endif
         fi;
         type = 0;
         value = 0 }
 #ifdef WITHOUT_DRAINING_FIRST
-    :: atomic { !stopped && LINKED && exited -> lose_peer(DIED) }
+    :: atomic { !stopped && LINKED && exited -> channel_lose_peer(DIED) }
 #else
-    :: atomic { !stopped && LINKED && exited && len(kernel) + len(arrived) == 0 -> lose_peer(DIED) }
+    :: atomic { !stopped && LINKED && exited && len(kernel) + len(arrived) == 0 ->
+        channel_lose_peer(DIED) }
 #endif
-    :: atomic { !stopped && receiver != CLOSED && held > 0 && receives > 0 ->
-        held--;
+    :: atomic { !stopped && receiver != CLOSED && unexpected > 0 && receives > 0 ->
+        unexpected--;
         receives--;
         received++;
         served = true;
         if
         :: LINKED -> back ! ACK, received
-        :: receiver == ORPHANED && held == 0 -> end_receiver(receiver_status)
+        :: receiver == ORPHANED && unexpected == 0 -> end_receiver(receiver_status)
         :: else
         fi }
-    :: atomic { !stopped && receiver == OPEN && PEER_IS_THROUGH -> enter(receiver, DRAINING) }
-    :: atomic { !stopped && receiver == DRAINING -> enter(receiver, FINISHING) }
+    :: atomic { !stopped && receiver == OPEN && PEER_HAS_FINISHED ->
+        conn_enter(receiver, DRAINING) }
+    :: atomic { !stopped && receiver == DRAINING -> conn_enter(receiver, FINISHING) }
     :: atomic { !stopped && receiver == FINISHING ->
         back ! CLOSE, OK;
         end_receiver(OK) }
 #ifndef WITHOUT_GIVING_UP
     :: atomic { !stopped && receiver == ORPHANED && receives == 0 &&
-                (served || came_up_empty || stalls > 0 || !IS_WANTED) -> /* a check */
-        stalls = (IS_WANTED -> 0 : stalls + 1);
+                (served || polled_empty || stalls > 0 || !ORPHAN_IS_WANTED) -> /* a stall check */
+        stalls = (ORPHAN_IS_WANTED -> 0 : stalls + 1);
         served = false;
-        came_up_empty = false;
+        polled_empty = false;
         if
         :: stalls == CHECKS -> end_receiver((receiver_status == OK -> ABORTED : receiver_status))
         :: else
@@ -184,18 +190,21 @@ active proctype receiving()
     od
 }
 
-/* It pauses by taking no step. One that wants no more messages waits for its final event. */
+/*
+ * The receiving program. It pauses by taking no step. Once it wants no more messages, it only polls
+ * for the connection's final event.
+ */
 active proctype program()
 {
     bool wants_messages = true;
     do
     :: atomic { !stopped && wants_messages && receives == 0 -> receives++ }
     :: atomic { !stopped && wants_messages -> wants_messages = false }
-    :: atomic { !stopped && !wants_messages && !came_up_empty ->
-        came_up_empty = true;
-        ever_idle = ever_idle || held > 0 }
+    :: atomic { !stopped && !wants_messages && !polled_empty ->
+        polled_empty = true;
+        ever_polled_empty = ever_polled_empty || unexpected > 0 }
     :: atomic { receiver == CLOSED && exited ->
-        assert(received == sent || ever_idle);
+        assert(received == sent || ever_polled_empty);
         assert(sender_status != OK || receiver_status == OK);
         break }
     od

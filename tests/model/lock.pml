@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The biased, recursive lock of src/base/lock.[ch]. It never has two owners, each owner sees what
- * the one before wrote, and no thread waits for ever. The bias may be granted at any release of the
- * mutex. A thread may exit between sections, and the next on its core has the same name.
+ * The biased, recursive lock of src/base/lock.[ch]. The bias may be granted at any release of the
+ * mutex. A thread may exit between critical sections, and the next thread on its core then has the
+ * same id.
+ *
+ * The properties: the lock never has two owners, each owner sees the previous owner's writes, and
+ * no thread waits for ever.
  */
 
 /* Threads. */
 #define NOBODY 0
 #define SELF (me + 1)
 
-/* Thread slots. Those from 1 to CORES are the lock's list. */
+/* Thread slots. Slots 1 to CORES are the lock's list. */
 #define UNBIASED 0
 #define MUTEX_OWNER 0
 
@@ -26,7 +29,10 @@ bool mutex;
 byte owner;
 bit last_written;
 
-/* Not buffered: others only compare it with their own name, or look for a free slot. */
+/*
+ * Each slot's thread. It bypasses the store buffers, because other threads only compare it with
+ * their own id, or search for a free slot.
+ */
 byte thread_of[1 + CORES];
 
 inline grant_bias()
@@ -102,7 +108,7 @@ inline lock_acquire()
     :: thread_of[slot] == SELF ->
         add_to_depth(1);
         if
-#ifndef WITHOUT_SECOND_LOOK
+#ifndef WITHOUT_BIAS_RECHECK
         :: load(BIAS) != slot -> add_to_depth(-1); slot = UNBIASED
 #endif
         :: else -> store(HELD_BY, slot)

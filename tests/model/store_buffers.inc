@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Memory as x86-64 has it: a store waits in its core's buffer, so a later load can pass it. Define
- * CELLS first. A process runs on the core `me`.
+ * The memory model of x86-64 (TSO): a store waits in its core's buffer, so a later load can pass
+ * it. The including model defines CELLS first, and each process names its core `me`.
  */
 
 #define CORES 2
@@ -10,7 +10,7 @@ byte memory[CELLS];
 
 typedef Core {
     chan stores = [3] of { byte, byte };
-    byte waiting[CELLS]; /* how many of those are to each cell */
+    byte waiting[CELLS]; /* the number of buffered stores to each cell */
     byte newest[CELLS]
 };
 Core core[CORES];

@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Who is woken for a queue's events: src/core/{wakeup,wait}.c and src/base/wait_set.c. Threads make
- * any calls, two of them can sleep on the queue, an event loop may wait for it too, and the peer
- * sends plain messages at any time. Whenever no thread would move by itself, nobody waits while
- * there is an event or a message.
+ * Which thread is woken for a queue's events. It follows src/core/wakeup.c, src/api/wait.c and
+ * src/base/wait_set.c. Threads make any calls, and up to two sleep on the queue. An event loop may
+ * wait for the queue's descriptor too. The peer sends plain messages at any time.
  *
- * It relies on watch.pml for a background thread that serves a hot source and the loop's set.
- * Interruptions, waits with no room for events, and closing are left out.
+ * The property: whenever no thread would run without a new wake-up, nobody waits while there is an
+ * event or a message.
+ *
+ * It assumes what watch.pml shows: that the background thread serves a hot source and the loop's
+ * epoll set. Interruptions, waits with `max` 0, and closing are left out.
  */
 
 #define MAX_SLEEPERS 2
@@ -20,21 +22,24 @@ byte messages; /* in the ring */
 bool asleep = true;
 bool watching = true;
 
-/* The message doorbell's home: the sleepers' set, first or alone, or the event loop's set. */
+/*
+ * The message doorbell's home: none, the sleepers' wait set (with WAKE_HOME_FIRST or
+ * WAKE_HOME_ONLY), or the event loop's wait set.
+ */
 mtype = { NOWHERE, FIRST, ONLY, POLLED };
 mtype home = NOWHERE;
 #define at_sleepers (home == FIRST || home == ONLY)
 #define keeps_messages (home == ONLY || home == POLLED)
 
-/* The kernel's edges: the doorbell's in each epoll set, and the flag's in the sleepers'. */
-bool edge_in_loop, edge_at_home, flag_edge;
+/* Pending edges: the doorbell's in each epoll set, and the event fd's in the sleepers' set. */
+bool edge_in_loop, edge_at_home, event_fd_edge;
 bool descriptor_edge; /* given to the event loop since weft_queue_arm() began */
 
-/* The queue. Its sleepers are alike, so they are only counted, by how far they have come. */
+/* The queue. Sleepers are interchangeable, so the model only counts how many are at each step. */
 byte events;
-bool armed, raised, caller_has_events;
-byte lying_down, in_epoll_wait, up_with_nothing, up_with_edge;
-#define sleepers (lying_down + in_epoll_wait + up_with_nothing + up_with_edge)
+bool armed, signalled, caller_has_events;
+byte entering_sleep, in_epoll_wait, woken_without_edge, woken_with_edge;
+#define sleepers (entering_sleep + in_epoll_wait + woken_without_edge + woken_with_edge)
 
 bool locked;
 
@@ -57,29 +62,29 @@ inline evict_if(condition)
     fi
 }
 
-/* A descriptor that is disarmed stays readable, so nothing more is asked of it. */
+/* A disarmed queue's descriptor stays readable, so the property need not check it. */
 inline wakeup_notify()
 {
     if
     :: events && !caller_has_events ->
         armed = false;
-        flag_edge = flag_edge || (sleepers && !raised);
-        raised = raised || sleepers
+        event_fd_edge = event_fd_edge || (sleepers && !signalled);
+        signalled = signalled || sleepers
     :: else
     fi
 }
 
-inline lie_down()
+inline sleeper_add()
 {
 #ifndef WITHOUT_EVICTION_AT_SLEEP
     evict_if(home == POLLED);
 #endif
-    lying_down++
+    entering_sleep++
 }
 
 /* ---- base/loop.c ---- */
 
-inline poll_fds_at(edge)
+inline take_edge(edge)
 {
     source = (edge -> HOT : source);
     edge = false
@@ -116,9 +121,9 @@ inline weft_queue_arm()
 {
     d_step {
         descriptor_edge = false;
-#ifndef WITHOUT_LOOK_AT_ARMING
+#ifndef WITHOUT_POLL_AT_ARMING
         if
-        :: home == POLLED -> poll_fds_at(edge_at_home)
+        :: home == POLLED -> take_edge(edge_at_home)
         :: else
         fi;
 #endif
@@ -135,13 +140,13 @@ inline weft_queue_arm()
     }
 }
 
-/* With its wakeup_poll_fds(), which a wait may leave out. */
+/* Includes wakeup_poll_fds(), which a wait may skip. */
 inline do_work()
 {
     atomic {
         caller_has_events = watching;
         if
-        :: home == POLLED || (home == ONLY && !sleepers) -> poll_fds_at(edge_at_home)
+        :: home == POLLED || (home == ONLY && !sleepers) -> take_edge(edge_at_home)
         :: true
         fi;
         serve();
@@ -155,51 +160,51 @@ inline do_work()
     }
 }
 
-inline rest()
+inline sleep_in_wait()
 {
     d_step { arm() };
     d_step {
         serve();
         if
-#ifndef WITHOUT_LOOK_AFTER_SETTLING
+#ifndef WITHOUT_CHECK_AFTER_ARMING
         :: source != COLD || events
 #endif
-        :: else -> watching = true; lie_down()
+        :: else -> watching = true; sleeper_add()
         fi
     }
 }
 
-/* All threads: each round is what one of them does while it has the lock. */
+/* All of the process's threads. Each iteration is what one thread does while it holds the lock. */
 active proctype threads()
 {
     bool has_slept;
     do
-    :: d_step { poll_fds_at(edge_in_loop); serve() } /* the background thread, or any poll */
+    :: d_step { take_edge(edge_in_loop); serve() } /* the background thread, or any poll */
     :: d_step { messages -> source = HOT; serve() } /* a poll visits a cold source */
     :: d_step { arm() }
     :: d_step { watching = !watching; evict_if(!watching && at_sleepers && sleepers) }
     :: locked = true;
         if
         :: weft_queue_arm()
-        :: goto work /* a poll, or a turn of a wait */
-        :: atomic { /* a sleeper gets up */
+        :: goto work /* a poll, or a pass of a wait */
+        :: atomic { /* a sleeper wakes */
                 if
-                :: up_with_nothing -> up_with_nothing--
-                :: up_with_edge -> up_with_edge--; source = HOT
+                :: woken_without_edge -> woken_without_edge--
+                :: woken_with_edge -> woken_with_edge--; source = HOT
                 fi;
-                raised = false;
+                signalled = false;
                 has_slept = true
             };
             if
-            :: d_step { !watching && events -> take_and_pass_on() } /* it stands by */
-            :: d_step { !watching && !events -> lie_down() }
+            :: d_step { !watching && events -> take_and_pass_on() } /* it is on standby */
+            :: d_step { !watching && !events -> sleeper_add() }
             :: watching ->
 work:           do_work();
                 if
                 :: d_step { events -> take_and_pass_on() }
                 :: d_step { events && !has_slept -> events-- } /* a poll passes nothing on */
                 :: !events
-                :: !events && sleepers < MAX_SLEEPERS -> rest()
+                :: !events && sleepers < MAX_SLEEPERS -> sleep_in_wait()
                 fi
             fi
         fi;
@@ -223,14 +228,14 @@ inline send_message()
     fi
 }
 
-/* At any time, since it may have a timeout. It takes the set's edges from the other sleeper. */
+/* A sleeper may time out at any moment. It consumes the set's edges, so the other gets none. */
 inline leave_epoll_wait()
 {
     in_epoll_wait--;
-    flag_edge = false;
+    event_fd_edge = false;
     if
-    :: at_sleepers && edge_at_home -> edge_at_home = false; up_with_edge++
-    :: else -> up_with_nothing++
+    :: at_sleepers && edge_at_home -> edge_at_home = false; woken_with_edge++
+    :: else -> woken_without_edge++
     fi
 }
 
@@ -240,21 +245,21 @@ inline leave_epoll_wait()
 #define can_keep_messages(other_is_in_use) true
 #endif
 
-#define may_attract (!locked && watching)
-#define sleeper_would_wake (sleepers && (flag_edge || (at_sleepers && edge_at_home)))
-#define loop_is_still (!locked && source == COLD && !edge_in_loop)
+#define may_move (!locked && watching)
+#define sleeper_would_wake (sleepers && (event_fd_edge || (at_sleepers && edge_at_home)))
+#define loop_is_idle (!locked && source == COLD && !edge_in_loop)
 
 active proctype world()
 {
     do
     :: d_step { send_message() }
-    :: d_step { lying_down -> lying_down--; in_epoll_wait++ }
+    :: d_step { entering_sleep -> entering_sleep--; in_epoll_wait++ }
     :: d_step { in_epoll_wait -> leave_epoll_wait() }
-    :: d_step { may_attract && sleepers && !at_sleepers -> move_to(FIRST) }
-    :: d_step { may_attract && sleepers && can_keep_messages(armed) -> move_to(ONLY) }
-    :: d_step { may_attract && can_keep_messages(sleepers) -> move_to(POLLED) }
+    :: d_step { may_move && sleepers && !at_sleepers -> move_to(FIRST) }
+    :: d_step { may_move && sleepers && can_keep_messages(armed) -> move_to(ONLY) }
+    :: d_step { may_move && can_keep_messages(sleepers) -> move_to(POLLED) }
     :: d_step {
-        loop_is_still && sleepers == in_epoll_wait && !sleeper_would_wake ->
+        loop_is_idle && sleepers == in_epoll_wait && !sleeper_would_wake ->
         assert(!messages || (keeps_messages && edge_at_home));
         assert(!sleepers || (!events && !messages));
         assert(!armed || (!events && (!messages || descriptor_edge)))

@@ -1,14 +1,18 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Who does a context's work: src/core/{progress,background,wait}.c, function by function. Threads
- * make any calls, one of them may be asleep, and the peer sends at any time. Whenever no thread
- * would move by itself, no work is left. And a caller that has taken over can find all work, even
- * if the sleeper never runs again.
+ * Which thread does a context's work. It follows src/core/{progress,background}.c and
+ * src/api/wait.c, function by function. Threads make any calls, one of them may be asleep, and the
+ * peer sends at any time.
  *
- * It relies on lock.pml for a plain mutex, and on bell.pml for a peer that publishes and rings in
- * one step. It needs no store buffers: what the background thread reads without the lock is written
- * before a system call that wakes it. Counters, clocks and `attention` become free choices, so any
- * tick may step in. Events are left to wakeup.pml. Handlers and closing are left out.
+ * The properties:
+ * - Whenever no thread would run without a new wake-up, no work is left.
+ * - A caller that has taken over can find all work, even if the sleeper never runs again.
+ *
+ * It assumes what lock.pml and doorbell.pml show, so the lock is a plain mutex, and the peer
+ * publishes and rings in one step. It needs no store buffers: whatever the background thread reads
+ * without the lock is written before a system call that wakes that thread. Counters, clocks and
+ * `tick_flags` become free choices, so any tick may start the background thread's work. wakeup.pml
+ * covers events. Handlers and closing are left out.
  */
 
 /* The loop, with one shm pipe. */
@@ -16,15 +20,15 @@ mtype = { COLD, HOT, ARMED };
 mtype source = COLD;
 bool has_work;      /* a chunk in the ring, or output that waits for the next service */
 bool asleep = true; /* the ring's reader state */
-bool bell;          /* it makes the loop's descriptor readable */
+bool doorbell; /* has rung, so the loop's epoll set is readable */
 
-/* The sleeper. It may have taken the edge of a source that is at home in its set. */
-mtype = { ABSENT, LYING_DOWN, IN_EPOLL_WAIT, WOKEN };
+/* The thread in weft_wait(). If its wait set is the source's home, it may consume a doorbell. */
+mtype = { ABSENT, ENTERING_SLEEP, IN_EPOLL_WAIT, WOKEN };
 mtype sleeper = ABSENT;
 bool at_home;
 
 /* struct progress, as background_start() leaves it. */
-bool ticking, summoned, kick, watching = true;
+bool ticking, work_pending, kick, watching = true;
 
 /* What the background thread gave to ppoll(). */
 bool background_sleeps, wakes_for_loop, wakes_for_tick;
@@ -46,7 +50,7 @@ inline serve()
 inline any_work()
 {
     do
-    :: d_step { bell -> bell = false; source = HOT }
+    :: d_step { doorbell -> doorbell = false; source = HOT }
     :: d_step { source != COLD -> source = ARMED; asleep = true }
     :: d_step { serve() }
     :: break
@@ -55,13 +59,13 @@ inline any_work()
 
 /* ---- core/progress.c ---- */
 
-inline maybe_take_over()
+inline count_watched_polls()
 {
     if
     :: watching ->
-#ifndef WITHOUT_STANDING_DOWN
-        /* Joining the loop's set anew finds the socket readable. */
-        atomic { bell = bell || sleeper == WOKEN; at_home = at_home && sleeper == ABSENT };
+#ifndef WITHOUT_EVICTION_AT_TAKEOVER
+        /* wait_sets_evict_occupied(): re-adding the socket to the loop's set finds it readable. */
+        atomic { doorbell = doorbell || sleeper == WOKEN; at_home = at_home && sleeper == ABSENT };
 #endif
         watching = false;
         ticking = true;
@@ -75,7 +79,7 @@ inline maybe_take_over()
 inline progress_ensure()
 {
     if
-#ifndef WITHOUT_LOOK_WHEN_LEAVING
+#ifndef WITHOUT_CHECK_WHEN_LEAVING
     :: ticking || (watching && source == COLD)
 #else
     :: ticking || watching
@@ -84,13 +88,13 @@ inline progress_ensure()
     fi
 }
 
-/* After its tries to settle. */
+/* The part after try_to_arm_all(), which any_work() covers. */
 inline progress_hand_over()
 {
     atomic { needs_kick = source != COLD || !watching; watching = true };
     if
     :: source == COLD -> ticking = false
-    :: else -> summoned = true
+    :: else -> work_pending = true
     fi;
 #ifndef WITHOUT_KICK_AT_HAND_OVER
     atomic { kick = kick || needs_kick; needs_kick = false }
@@ -99,7 +103,7 @@ inline progress_hand_over()
 
 /* ---- api/wait.c ---- */
 
-/* All the program's threads: each round is what one of them does while it has the lock. */
+/* All of the program's threads. Each iteration is what one thread does while it holds the lock. */
 active proctype callers()
 {
     bool needs_kick, may_sleep;
@@ -108,25 +112,25 @@ active proctype callers()
         :: atomic { lock(); has_work = true; source = HOT } /* a post */
         :: atomic { lock() };
 work:       any_work();
-            maybe_take_over();
+            count_watched_polls();
             if
             :: true
             :: progress_hand_over(); may_sleep = true /* a wait, or weft_queue_arm() */
             fi
         :: atomic {
-                sleeper != ABSENT && lock(); /* at any time, since it may have a timeout */
+                sleeper != ABSENT && lock(); /* at any time, by timeout */
                 source = (sleeper == WOKEN -> HOT : source);
                 sleeper = ABSENT
             };
             if
             :: watching -> goto work
-            :: else -> may_sleep = true /* it stands by */
+            :: else -> may_sleep = true /* it is on standby */
             fi
         fi;
         progress_ensure();
         atomic {
             if
-            :: may_sleep && sleeper == ABSENT -> sleeper = LYING_DOWN
+            :: may_sleep && sleeper == ABSENT -> sleeper = ENTERING_SLEEP
             :: true
             fi;
             may_sleep = false;
@@ -137,13 +141,13 @@ work:       any_work();
 
 /* ---- core/background.c ---- */
 
-#define background_would_wake (kick || wakes_for_tick || (wakes_for_loop && bell))
+#define background_would_wake (kick || wakes_for_tick || (wakes_for_loop && doorbell))
 
 inline await_work()
 {
     do
-    :: atomic { summoned -> summoned = false }; break
-    :: !summoned ->
+    :: atomic { work_pending -> work_pending = false }; break
+    :: !work_pending ->
         wakes_for_loop = watching;
         atomic { wakes_for_tick = ticking; background_sleeps = true };
         atomic {
@@ -160,7 +164,7 @@ inline await_work()
     od
 }
 
-/* It may stop after any turn, since callers may be back. */
+/* do_background_work(). It may stop after any poll, since callers may have come back. */
 active proctype background()
 {
     do
@@ -174,8 +178,8 @@ active proctype background()
             fi
         od;
         atomic {
-            maybe_take_over(); /* after a needless wake-up */
-#ifndef WITHOUT_LOOK_AFTER_STEPPING_IN
+            count_watched_polls(); /* after a needless wake-up */
+#ifndef WITHOUT_CHECK_AFTER_BACKGROUND_WORK
             ticking = !watching || source != COLD;
 #else
             ticking = !watching;
@@ -192,21 +196,21 @@ inline send()
 {
     if
     :: asleep && at_home && sleeper == IN_EPOLL_WAIT -> sleeper = WOKEN
-    :: else -> bell = bell || asleep
+    :: else -> doorbell = doorbell || asleep
     fi;
     has_work = true;
     asleep = false
 }
 
-#define is_still (!locked && sleeper != WOKEN && background_sleeps && !background_would_wake)
+#define is_idle (!locked && sleeper != WOKEN && background_sleeps && !background_would_wake)
 
 active proctype world()
 {
     do
     :: d_step { send() }
-    :: d_step { sleeper == LYING_DOWN -> sleeper = IN_EPOLL_WAIT }
+    :: d_step { sleeper == ENTERING_SLEEP -> sleeper = IN_EPOLL_WAIT }
     :: d_step { !locked && watching && sleeper != ABSENT -> at_home = true }
-    :: d_step { is_still -> assert(!has_work) }
-    :: d_step { !watching -> assert(!has_work || source != COLD || bell) }
+    :: d_step { is_idle -> assert(!has_work) }
+    :: d_step { !watching -> assert(!has_work || source != COLD || doorbell) }
     od
 }

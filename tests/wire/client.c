@@ -59,7 +59,7 @@ void client_hear(struct client client, const struct field *fields, const char *f
     free(got);
 }
 
-/* The handshake's frames are those of version 1. */
+/* The handshake's frames always have the header of version 1. */
 #define HANDSHAKE(type, length) HEADER(type, 0, 0, 0), U64(0), U32(length), U32(0)
 
 struct client client_link(uint32_t window)

@@ -46,9 +46,9 @@ enum flags {
     LONG_LENGTH = 128,
 };
 
-enum notices { RECALL = 1, RECALLED = 2, WIDE = 4 };
+enum window_flags { RECALL = 1, RECALLED = 2, WIDE = 4 };
 
-enum { WINDOW = 256 * KIB, NARROW_WINDOW = 16 * KIB, REQUEST_COST = 128, CLIENT_ID = 0x0a0b0c0d };
+enum { WINDOW = 256 * KIB, NARROW_WINDOW = 16 * KIB, OP_COST = 128, CLIENT_ID = 0x0a0b0c0d };
 
 /* A little-endian number, or the bytes at `data`. A size of 0 ends a list of fields. */
 struct field {
@@ -69,23 +69,23 @@ struct field {
 
 struct client {
     int fd;
-    uint32_t id;     /* the listener's, for the connection */
+    uint32_t id;     /* the listener's id for the connection */
     weft_conn *conn; /* the listener's end */
 };
 
-/* Dials me.listener, which it opens if need be, and goes through the handshake. */
+/* Dials me.listener, opening the listener if necessary, and completes the handshake. */
 struct client client_link(uint32_t window);
 
-/* The same, with a connection that the listener has accepted. */
+/* Like client_link(), and also makes a connection that the listener accepts. */
 struct client client_connect(uint32_t window);
 
-/* The same, from a listener whose budget has no wide window to spare. */
+/* Like client_connect(), for a listener whose budget has no wide window left. */
 struct client client_connect_narrow(void);
 
 #define SAY(client, ...) client_say(client, FIELDS(__VA_ARGS__))
 void client_say(struct client client, const struct field *fields);
 
-/* The next frame has exactly these bytes. A RECEIPT that only reports traffic is skipped. */
+/* Asserts that the next frame has exactly these bytes. Skips a RECEIPT with no argument. */
 #define HEAR(client, ...) client_hear(client, FIELDS(__VA_ARGS__), HERE)
 void client_hear(struct client client, const struct field *fields, const char *file, int line);
 

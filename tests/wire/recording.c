@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The words of a recording, and its placeholders. */
+/* Parsing a recording, and filling in its placeholders. */
 #include "recording.h"
 
 #include <ctype.h>

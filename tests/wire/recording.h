@@ -25,7 +25,7 @@ struct recorded {
     int line;
     bool by_dialler;
     size_t size;
-    size_t fixed; /* after this many bytes, another release may say something else */
+    size_t fixed; /* only this many bytes must match; another release may differ in the rest */
     size_t placeholder_count;
     struct placeholder placeholders[4];
     uint8_t bytes[LONGEST_FRAME];
@@ -41,7 +41,7 @@ struct recording {
 /* Fails the test at a line that it cannot read. */
 void recording_load(struct recording *recording, const char *path);
 
-/* Puts this run's values into the frame. Those not known yet are learnt from `source`. */
+/* Fills the frame's placeholders. A value that is not known yet is first copied from `source`. */
 void recorded_fill_in(struct recorded *frame, const uint8_t *source);
 
 #endif

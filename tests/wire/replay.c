@@ -66,7 +66,7 @@ static bool add_frame(struct message *message, const uint8_t *frame)
     return !may_go_on || message->length >= message->header.value;
 }
 
-/* Leaves out what depends on how the message was cut. */
+/* Clears the fields that depend on how the message was split into frames. */
 static struct header essence(struct header header)
 {
     header.length = 0;
@@ -94,7 +94,7 @@ static void read_all(uint8_t *data, size_t length, const struct recorded *awaite
     }
 }
 
-/* Reads a frame, and holds it unless it is a bare acknowledgement. */
+/* Reads a frame, and keeps it for comparison unless it is a bare acknowledgement. */
 static void read_frame(const struct recorded *awaited)
 {
     read_all(live.frame, SHORT_HEADER, awaited);
@@ -132,7 +132,7 @@ static void expect_hello(const struct recorded *hello)
     compare(hello, "hello", hello->bytes, live.frame, hello->fixed);
 }
 
-/* It may ride on any frame. */
+/* An acknowledgement may be piggybacked on any frame. */
 static void expect_ack(struct recorded *ack)
 {
     recorded_fill_in(ack, ack->bytes);
@@ -190,7 +190,7 @@ static void play(int (*start_library)(struct peer **child))
             frame = expect_message(frame);
         }
     }
-    peer_finish(library); /* which has checked the effects */
+    peer_finish(library); /* the child has checked the effects */
 }
 
 static void the_listener_serves_a_dialler_of_version_1(void)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The dialler's part and the listener's, act by act. */
+/* The dialler's script and the listener's, step by step. */
 #include "scene.h"
 
 #include <arpa/inet.h>
@@ -144,7 +144,7 @@ static void dialler_gives_up(void)
 static void dialler_leaves(void)
 {
     hear("retired");
-    connect_saying("late", false); /* not on the retired link, but afresh */
+    connect_saying("late", false); /* dials a new link, since this one is retired */
     expect(WEFT_CLOSED, WEFT_E_REFUSED);
     assert_ok(weft_disconnect(me.conn));
     assert_ptr_equal(expect(WEFT_CLOSED, WEFT_OK).conn, me.conn);
@@ -202,10 +202,10 @@ static void listener_receives(void)
 
 static void listener_is_accessed(void)
 {
-    weft_event notice = receive();
-    assert_int_equal(notice.flags, WEFT_IMMEDIATE | WEFT_WRITTEN);
-    assert_int_equal(notice.immediate, IMMEDIATE);
-    assert_int_equal(notice.length, 3);
+    weft_event written = receive();
+    assert_int_equal(written.flags, WEFT_IMMEDIATE | WEFT_WRITTEN);
+    assert_int_equal(written.immediate, IMMEDIATE);
+    assert_int_equal(written.length, 3);
     check_long(memory, 'w');
     say("written");
     hear("swapped");

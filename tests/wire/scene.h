@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Two parts that between them cause every frame of the link protocol, over one TCP connection. They
- * use weft.h alone, check every effect, and take turns, so that no two frames cross.
+ * The scene: a dialler's script and a listener's, which together cause every frame of version 1
+ * over one TCP connection. They use only weft.h, check every effect, and take turns, so that no two
+ * frames cross.
  *
- * version-1.txt is a recording of them, so what they post must never change. For a later version of
- * the protocol, write another scene.
+ * version-1.txt is a recording of the scene, so what the scripts post must never change. For a
+ * later version of the protocol, write another scene.
  */
 #ifndef WIRE_SCENE_H
 #define WIRE_SCENE_H
@@ -12,13 +13,13 @@
 #include "../conformance/fixture.h"
 
 /*
- * Each starts its part in a child process, and returns a TCP connection to it for the caller to
- * speak on. The dialler can make no second connection.
+ * Each starts one script in a child process, and returns a TCP connection to the child, on which
+ * the caller plays the other side. The dialler cannot make a second connection.
  */
 int scene_start_listener(struct peer **child);
 int scene_start_dialler(struct peer **child);
 
-/* Writes it all, or fails. */
+/* Writes all the bytes, or fails the test. */
 void write_all(int fd, const void *data, size_t length);
 
 #endif

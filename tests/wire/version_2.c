@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The bytes of wire version 2, its flow control and its refusals, as a hand-written client sees
- * them. */
+/* Wire version 2 as an independent client sees it: its bytes, its flow control and its refusals. */
 #include "client.h"
 #include "raw.h"
 
@@ -20,7 +19,10 @@ static weft_event receive(struct client client)
     return expect(WEFT_RECV, WEFT_OK);
 }
 
-/* Also shows that the listener has taken all that came before, and has sent nothing else. */
+/*
+ * Asks for an acknowledgement, and expects `done` in it. This also shows that the listener has
+ * processed all earlier frames, and has sent nothing else.
+ */
 static void ask_how_far(struct client client, uint32_t done)
 {
     SAY(client, HEADER(ACK, WANT_ACK, 0, client.id));
@@ -135,12 +137,12 @@ static void accesses_are_carried_out(void)
 
     SAY(client, HEADER(FLUSH, EXTENDED | DURABLE, 0, client.id), ACCESS(word, 0));
     HEAR(client, HEADER(CLOSE, ARGUMENT | CREDIT, 4, CLIENT_ID), U32(WEFT_E_NOT_DURABLE),
-         U64(WINDOW + 9 * REQUEST_COST + 8), U64(1), U32(9));
+         U64(WINDOW + 9 * OP_COST + 8), U64(1), U32(9));
     expect(WEFT_CLOSED, WEFT_E_NOT_DURABLE);
     close(client.fd);
 }
 
-static void accesses_are_requested(void)
+static void accesses_are_sent(void)
 {
     struct client client = client_connect(WINDOW);
     uint64_t *words = (uint64_t *)(void *)scratch(3 * sizeof(uint64_t));
@@ -192,7 +194,7 @@ static void an_access_that_may_fail_always_gets_a_reply(void)
     client_leave(client);
 }
 
-static void request_read(struct client client, uint32_t flags)
+static void post_read(struct client client, uint32_t flags)
 {
     assert_ok(weft_read(client.conn, scratch(8), 8, elsewhere, 0, flags));
     HEAR(client, HEADER(READ, EXTENDED | (flags & WEFT_MAY_FAIL ? MAY_FAIL : 0), 0, CLIENT_ID),
@@ -202,8 +204,8 @@ static void request_read(struct client client, uint32_t flags)
 static void a_status_ends_an_access_even_in_the_middle_of_its_reply(void)
 {
     struct client client = client_connect(WINDOW);
-    request_read(client, WEFT_MAY_FAIL);
-    request_read(client, 0);
+    post_read(client, WEFT_MAY_FAIL);
+    post_read(client, 0);
     SAY(client, HEADER(REPLY, DONE, 4, client.id), U32(2), U32(10));
     SAY(client, HEADER(REPLY, ARGUMENT, 0, client.id), U32(WEFT_E_NO_REGION));
     SAY(client, HEADER(REPLY, 0, 8, client.id), U64(11));
@@ -226,7 +228,7 @@ static void an_orderly_close_ends_with_a_receipt(void)
     close(client.fd);
 }
 
-static void a_close_behind_unacknowledged_requests_asks_for_a_receipt(void)
+static void a_close_behind_unacknowledged_operations_asks_for_a_receipt(void)
 {
     struct client client = client_connect(WINDOW);
     assert_ok(weft_send(client.conn, "bye", 3, 0, WEFT_SILENT));
@@ -263,10 +265,10 @@ static void expect_expulsion(struct client client, const char *reason)
     raw_await_hang_up(client.fd);
 }
 
-/* Sends messages of that cost in all, and sees that they wait. */
+/* Sends messages whose costs add up to `cost`, and waits until all are queued as unexpected. */
 static void fill_window(struct client client, size_t cost)
 {
-    enum { LENGTH = KIB - REQUEST_COST };
+    enum { LENGTH = KIB - OP_COST };
     const uint8_t *text = scratch(LENGTH);
     for (size_t i = 0; i < cost / KIB; i++)
         SAY(client, HEADER(SEND, 0, LENGTH, client.id), BYTES(text, LENGTH));
@@ -287,7 +289,7 @@ static void a_receiver_that_posts_nothing_holds_only_its_window(void)
 
 static void a_receiver_takes_expected_messages_and_writes_beyond_its_window(void)
 {
-    enum { LENGTH = 3 * WINDOW, COST = LENGTH + REQUEST_COST };
+    enum { LENGTH = 3 * WINDOW, COST = LENGTH + OP_COST };
     const uint8_t *text = scratch_pattern(LENGTH, 1);
     struct client client = client_connect(WINDOW);
     struct area area = area_new(LENGTH, ALLOW_ALL, NULL);
@@ -305,7 +307,7 @@ static void a_receiver_takes_expected_messages_and_writes_beyond_its_window(void
 
 static void credit_waits_until_half_the_announced_receives_are_used(void)
 {
-    enum { RECEIVES = 8, COST = WINDOW + REQUEST_COST };
+    enum { RECEIVES = 8, COST = WINDOW + OP_COST };
     const uint8_t *text = scratch_pattern(WINDOW, 1);
     struct client client = client_connect(WINDOW);
     for (size_t i = 0; i < RECEIVES; i++)
@@ -333,7 +335,7 @@ static void hear_messages(struct client client, size_t count, const uint8_t *tex
 
 static void a_sender_needs_credit_only_for_messages_that_may_wait(void)
 {
-    enum { LENGTH = KIB - REQUEST_COST, FIT = NARROW_WINDOW / KIB, WRITTEN = 3 * NARROW_WINDOW };
+    enum { LENGTH = KIB - OP_COST, FIT = NARROW_WINDOW / KIB, WRITTEN = 3 * NARROW_WINDOW };
     const uint8_t *text = scratch_pattern(WRITTEN, 1);
     struct client client = client_connect(NARROW_WINDOW);
     for (size_t i = 0; i < 3 * FIT; i++)
@@ -344,7 +346,7 @@ static void a_sender_needs_credit_only_for_messages_that_may_wait(void)
     SAY(client, HEADER(ACK, CREDIT, 0, client.id), U64(NARROW_WINDOW + KIB), U64(0));
     hear_messages(client, 1, text, LENGTH);
 
-    /* The receives alone let the rest go, and the write behind them. */
+    /* Announced receives release the remaining messages and the write, with no higher limit. */
     SAY(client, HEADER(ACK, CREDIT, 0, client.id), U64(NARROW_WINDOW + KIB), U64(3 * FIT - 1));
     hear_messages(client, 2 * FIT - 2, text, LENGTH);
     SAY(client, HEADER(ACK, CREDIT, 0, client.id), U64(NARROW_WINDOW + KIB), U64(3 * FIT));
@@ -358,7 +360,7 @@ static void a_sender_needs_credit_only_for_messages_that_may_wait(void)
 
 static void a_sender_keeps_to_the_limit_on_the_connect(void)
 {
-    enum { LENGTH = KIB - REQUEST_COST, FIT = NARROW_WINDOW / KIB };
+    enum { LENGTH = KIB - OP_COST, FIT = NARROW_WINDOW / KIB };
     const uint8_t *text = scratch(LENGTH);
     struct client client = client_link(WINDOW);
     client.id = 1;
@@ -377,7 +379,7 @@ static void a_sender_keeps_to_the_limit_on_the_connect(void)
 
 static void a_sender_confirms_a_recall_and_keeps_to_the_lower_limit(void)
 {
-    enum { LENGTH = KIB - REQUEST_COST, FIT = NARROW_WINDOW / KIB };
+    enum { LENGTH = KIB - OP_COST, FIT = NARROW_WINDOW / KIB };
     const uint8_t *text = scratch(LENGTH);
     struct client client = client_connect(WINDOW);
     SAY(client, HEADER(ACK, ARGUMENT | CREDIT, 0, client.id), U32(RECALL), U64(NARROW_WINDOW),
@@ -403,7 +405,7 @@ static void a_narrow_window_cannot_be_overrun(void)
     overrun_window(client_connect_narrow(), NARROW_WINDOW);
 }
 
-/* The client of `busy` has used up its credit, so it sends nothing more that could remind Weft. */
+/* `busy` has used up its credit, so Weft must widen its window with no further frame from it. */
 static void a_recalled_window_goes_to_a_stalled_connection(void)
 {
     reopen_with_budget(WINDOW);
@@ -437,7 +439,7 @@ static void a_recalled_window_stays_wide_if_it_has_been_used_meanwhile(void)
 
 static void a_cancel_lowers_the_receives_and_allows_an_overdraft(void)
 {
-    enum { LENGTH = 2 * WINDOW, LIMIT = WINDOW + LENGTH + REQUEST_COST };
+    enum { LENGTH = 2 * WINDOW, LIMIT = WINDOW + LENGTH + OP_COST };
     const uint8_t *text = scratch_pattern(LENGTH, 1);
     struct client client = client_connect(WINDOW);
     assert_ok(weft_recv(client.conn, scratch(LENGTH), LENGTH, 1));
@@ -457,7 +459,7 @@ static void a_cancel_lowers_the_receives_and_allows_an_overdraft(void)
     assert_ok(weft_recv(client.conn, scratch(LENGTH), LENGTH, 3));
     check_data(expect(WEFT_RECV, WEFT_OK), text, LENGTH);
 
-    /* The promise is kept now, so the window binds again. */
+    /* The announced receive has now been posted again, so the window applies once more. */
     overrun_window(client, WINDOW);
 }
 
@@ -475,7 +477,7 @@ static void a_status_that_is_out_of_place_ends_the_link(void)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct client client = client_connect(WINDOW);
-        request_read(client, cases[i].flags);
+        post_read(client, cases[i].flags);
         client_say(client, cases[i].reply);
         expect(WEFT_READ, WEFT_E_PROTOCOL);
         expect_expulsion(client, "status that is out of place");
@@ -537,11 +539,11 @@ int main(void)
         SOLO_TEST(messages_are_taken),
         SOLO_TEST(messages_are_sent),
         SOLO_TEST(accesses_are_carried_out),
-        SOLO_TEST(accesses_are_requested),
+        SOLO_TEST(accesses_are_sent),
         SOLO_TEST(an_access_that_may_fail_always_gets_a_reply),
         SOLO_TEST(a_status_ends_an_access_even_in_the_middle_of_its_reply),
         SOLO_TEST(an_orderly_close_ends_with_a_receipt),
-        SOLO_TEST(a_close_behind_unacknowledged_requests_asks_for_a_receipt),
+        SOLO_TEST(a_close_behind_unacknowledged_operations_asks_for_a_receipt),
         SOLO_TEST(a_receiver_that_takes_messages_says_that_it_is_busy),
         SOLO_TEST(a_receiver_that_posts_nothing_holds_only_its_window),
         SOLO_TEST(a_receiver_takes_expected_messages_and_writes_beyond_its_window),

@@ -111,8 +111,8 @@ type=18 flags=0x48 BUSY DONE length=0 channel=5 done=65536
 type=3 .* PLACED length=0 channel=5 immediate=0x0+7 key=0xdeadbeef address=0x0+1000 whole_length=512
 type=16 flags=0x80 LONG_LENGTH channel=5 length=3 data=61:62:63
 type=33 flags=0x20 CREDIT length=8 channel=0 limit=16384 receives=0 sender_channel=6 domain=0
-type=18 flags=0x64 ARGUMENT CREDIT DONE length=0 channel=5 done=9 notices=1 limit=20480 receives=3
-type=19 flags=0x04 ARGUMENT length=0 channel=5 notices=2
+type=18 flags=0x64 ARGUMENT CREDIT DONE length=0 channel=5 done=9 window_flags=1 limit=20480 receives=3
+type=19 flags=0x04 ARGUMENT length=0 channel=5 window_flags=2
 type=4 flags=0x11 EXTENDED MAY_FAIL length=0 channel=5 key=0xdeadbeef .* whole_length=8
 type=17 flags=0x04 ARGUMENT length=0 channel=5 status=-31
 END

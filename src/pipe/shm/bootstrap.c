@@ -33,7 +33,7 @@ enum { BOOT_ID_SIZE = 36, SECRET_SIZE = 16, BACKLOG = 8 };
 struct question {
     char boot_id[BOOT_ID_SIZE]; /* zeroes if unknown */
     uint32_t has_directory;     /* the dialler has set WEFT_SHM_DIR */
-    /* names the socket; the dialler picks it, so that either side can remove the file */
+    /* Names the socket. The dialler picks the id, so that either side can remove the file. */
     uint64_t id;
 };
 

@@ -18,7 +18,5 @@ struct bulk_copier {
     int64_t cost; /* of the selected method, measured just before a trial of the other */
 };
 
-/*
- * `length` is at least BULK_COPY_FROM. As with memcpy(), a later release store publishes the bytes.
- */
+/* `length` is at least BULK_COPY_FROM. A later release store publishes the bytes. */
 void bulk_copy(struct bulk_copier *copier, uint8_t *to, const uint8_t *from, size_t length);

@@ -38,9 +38,7 @@ NOINLINE void shm_wake_peer(struct shm *shm)
     /* Orders the published marks before the load of the state; pairs with shm_arm(). */
     barrier_full();
     uint32_t state = LOAD_RELAXED(*shared);
-    /*
-     * If the exchange fails, the reader has changed its state, and will check the ring afterwards.
-     */
+    /* The exchange fails only if the reader changed its state; it then checks the ring. */
     if (state >= READER_ASLEEP && atomic_compare_exchange_strong(shared, &state, READER_AWAKE))
         shm_send(shm, "", SHM_DOORBELL_LENGTH, -1);
 }

@@ -104,9 +104,7 @@ static ALWAYS_INLINE uint8_t *ring_next_chunk(const struct ring_end *end, size_t
  */
 static inline void ring_update_limit(struct ring_end *writer)
 {
-    /*
-     * Acquire, paired with ring_free(): the reader's loads precede the stores that reuse the space.
-     */
+    /* Acquire, paired with ring_free(): the reader's loads precede the reuse of the space. */
     int64_t room = (int64_t)(LOAD_ACQUIRE(writer->ring->freed) + RING_BYTES - writer->lap_start);
     writer->limit = writer->ring->bytes + (room < 0 ? 0 : min_size((size_t)room, RING_BYTES));
 }
@@ -164,9 +162,7 @@ static ALWAYS_INLINE size_t ring_peek(const struct ring_end *reader)
     return LOAD_ACQUIRE(*ring_mark_at(reader->at)) ^ reader->tag;
 }
 
-/*
- * Prefetches the rest of the next entry, so that its cache misses overlap the work on its header.
- */
+/* Prefetches the rest of the next entry, so that cache misses overlap the work on its header. */
 static ALWAYS_INLINE void ring_prefetch(const struct ring_end *reader, size_t length)
 {
     if (UNLIKELY(ring_entry_size(length) > CACHE_LINE) && length <= RING_SHORT_CHUNK)

@@ -23,7 +23,7 @@
 
 #define SHM_SIZE (2 * sizeof(struct ring))
 
-/* small, so that a long message's copy into the ring overlaps its copy out */
+/* Small, so that a long message's copy into the ring overlaps its copy out. */
 enum { SHM_MAX_PAYLOAD = 16 * KIB };
 
 extern const struct pipe_kind shm_kind;
@@ -117,9 +117,7 @@ static ALWAYS_INLINE uint8_t *shm_reserve_fast(struct pipe *pipe, size_t size)
     return chunk;
 }
 
-/*
- * Like the commit() slot, for the reserved `chunk`. The caller must ring the doorbell afterwards.
- */
+/* Like the commit() slot, for the reserved `chunk`. The caller must then ring the doorbell. */
 static ALWAYS_INLINE void shm_commit_fast(struct pipe *pipe, uint8_t *chunk, size_t filled,
                                           const void *tail, size_t tail_length)
 {

@@ -40,9 +40,7 @@ void gather_advance(struct gather *gather, size_t length)
     gather->start += length;
 }
 
-/*
- * Works backwards, because each segment of the buffer moves up by the size of the loans before it.
- */
+/* Works backwards, since each segment of the buffer moves up by the loans before it. */
 void gather_reclaim(struct gather *gather)
 {
     size_t segment_end = gather->end;

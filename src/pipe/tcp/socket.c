@@ -85,9 +85,7 @@ static int listen_at(const union endpoint *endpoint, bool shared, union endpoint
 
 int socket_listen(const struct endpoints *choices, bool shared, union endpoint *bound)
 {
-    /*
-     * Go on to the next address only if this host lacks the last: a port in use must be reported.
-     */
+    /* Skip only addresses that this host lacks: a port in use must be reported. */
     int result = WEFT_E_ADDRESS;
     for (size_t i = 0; i < choices->count && result == WEFT_E_ADDRESS; i++)
         result = listen_at(&choices->at[i], shared, bound);

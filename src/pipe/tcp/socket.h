@@ -1,7 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/*
- * TCP sockets: opening and tuning them, reading the kernel's statistics, and naming their errors.
- */
+/* TCP sockets: opening and tuning them, reading their statistics, and naming their errors. */
 #pragma once
 
 #include "base/address.h"

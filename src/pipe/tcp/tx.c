@@ -102,9 +102,7 @@ static size_t tcp_transmit(struct tcp *tcp)
     return (size_t)sent;
 }
 
-/*
- * Makes one send call. If the kernel does not take the whole queue, the pipe blocks until EPOLLOUT.
- */
+/* Makes one send call. If the kernel takes only a part, the pipe is full until EPOLLOUT. */
 static void tcp_send_queue(struct tcp *tcp)
 {
     if (UNLIKELY(tcp->out.end > TCP_IDLE_SIZE))
@@ -136,9 +134,7 @@ uint8_t *tcp_reserve(struct pipe *pipe, size_t size)
     return UNLIKELY(tcp->blocked || tcp->broken) ? NULL : tcp->out.bytes + tcp->out.end;
 }
 
-/*
- * Copies nothing for a broken socket, which sends no more and may have broken on an unmapped loan.
- */
+/* Skips a broken socket, which sends no more and may have broken on an unmapped loan. */
 void tcp_reclaim(struct pipe *pipe)
 {
     struct tcp *tcp = tcp_of(pipe);
@@ -162,9 +158,7 @@ static ALWAYS_INLINE void tcp_add_chunk(struct tcp *tcp, size_t filled, const vo
     }
 }
 
-/*
- * True if the queue should be sent now. Loans need no buffer space, so they may add up to a frame.
- */
+/* True if the queue should be sent now. Loans cost no copy, so they may add up to a frame. */
 static ALWAYS_INLINE bool has_gathered_enough(const struct tcp *tcp)
 {
     const struct gather *out = &tcp->out;
@@ -205,7 +199,8 @@ size_t tcp_backlog(struct pipe *pipe)
 }
 
 /*
- * The kernel's backlog counts: closing with unread input resets the connection, which discards it.
+ * Waits for the kernel's backlog too, because closing a socket with unread input resets the
+ * connection, and a reset discards the backlog.
  */
 bool tcp_drained(struct pipe *pipe)
 {

@@ -13,7 +13,5 @@ BIO *bio_open(const BIO_METHOD *method, struct session_io *io);
 /* Before the handshake: allows OpenSSL to install its sending key in the socket (kTLS). */
 bool bio_offer_socket(BIO *bio);
 
-/*
- * After the handshake: returns whether OpenSSL has installed the key. If not, withdraws the offer.
- */
+/* After the handshake: true if OpenSSL has installed the key. Otherwise withdraws the offer. */
 bool bio_settle_offload(BIO *bio);

@@ -16,9 +16,7 @@
 
 #define OLDEST_OPENSSL 0x30500000UL /* the first LTS release that updates kTLS keys */
 
-/*
- * The file exists once the tls module is loaded. It has the counter if key updates are supported.
- */
+/* The file exists once the tls module is loaded, and has this counter if key updates work. */
 #define COUNTERS "/proc/net/tls_stat"
 #define KEY_CHANGE_COUNTER "TlsTxRekeyOk"
 

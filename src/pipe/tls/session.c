@@ -184,9 +184,7 @@ static int ssl_handshake(struct session *session)
 
 static int ssl_decrypt(struct session *session, void *to, size_t size, size_t *length)
 {
-    /*
-     * Avoids SSL_get_error(), which would blame this call for errors that the program left queued.
-     */
+    /* Avoids SSL_get_error(), which would also report errors that the program left queued. */
     BIO_clear_retry_flags(SSL_get_rbio(session->ssl));
     if (SSL_read_ex(session->ssl, to, size, length))
         return 0;

@@ -26,16 +26,12 @@ enum {
     MAX_CIPHER_SIZE = TLS_OUT_SIZE + (TLS_OUT_SIZE / SESSION_RECORD + 3) * SESSION_OVERHEAD,
 };
 
-/*
- * A fatal handshake_failure alert, for a dialler that does not speak TLS; OpenSSL would send none.
- */
+/* A fatal handshake_failure alert. OpenSSL sends none to a dialler that does not speak TLS. */
 static const uint8_t refusal_alert[] = { TLS_ALERT, 3, 3, 0, 2, 2, 40 };
 
 /* ---- The carrier ---- */
 
-/*
- * Reserves room for the largest batch. Unlike other pipes, the tcp pipe accepts a shorter commit.
- */
+/* Reserves room for the largest batch, which relies on the tcp pipe accepting a shorter commit. */
 static size_t tls_put_cipher(struct session_io *io, const void *bytes, size_t length)
 {
     struct tls *tls = CONTAINER_OF(io, struct tls, io);
@@ -236,9 +232,7 @@ static bool tls_fill(struct pipe *pipe, size_t need)
 
 /* ---- Life cycle ---- */
 
-/*
- * Sends no close_notify: frames mark a connection's end, so a truncated stream is always detected.
- */
+/* Sends no close_notify: frames mark a connection's end, so truncation is always detected. */
 static void tls_close(struct pipe *pipe)
 {
     struct tls *tls = tls_of(pipe);

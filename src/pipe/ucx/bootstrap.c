@@ -11,9 +11,7 @@
 #include "base/module.h"
 #include "pipe/ucx/ucx.h"
 
-/*
- * Short enough that the dialler can try its next transport before the handshake or connect expires.
- */
+/* Leaves the dialler time to try its next transport before the handshake or connect expires. */
 #define BOOTSTRAP_TIMEOUT (5 * SECOND)
 
 static ucs_status_t ucx_on_hello(void *argument, const void *header_bytes, size_t header_length,

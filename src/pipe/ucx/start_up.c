@@ -17,9 +17,7 @@
 
 WEFT_API void ucm_set_global_opts(const ucm_global_config_t *ucm_opts)
 {
-    /*
-     * Modify the caller's struct in place. A copy would compile in its size, which grows with UCX.
-     */
+    /* Modify the caller's struct in place: a copy would fix its size, which grows with UCX. */
     ucm_global_config_t *memory = (ucm_global_config_t *)ucm_opts;
 
     ucs_global_opts_set_value("HANDLE_ERRORS", "none"); /* no handlers for SIGSEGV and the like */

@@ -63,9 +63,7 @@ __attribute__((destructor)) static void ucx_note_exit(void)
 
 /* ---- Contexts ---- */
 
-/*
- * Weft's defaults for UCX. An environment variable of the same name, prefixed UCX_, overrides each.
- */
+/* Weft's defaults for UCX. The user's UCX_ variable of the same name overrides each. */
 static const struct {
     const char *transport, *name, *value;
 } defaults[] = {
@@ -106,9 +104,7 @@ static int fail_ucx_call(const char *action, ucs_status_t status)
                 action, ucs_status_string(status));
 }
 
-/*
- * UCX aborts if it cannot open a descriptor for its thread, so check beforehand that some are free.
- */
+/* UCX aborts if it cannot open a descriptor for its thread, so check that some are free. */
 static int check_spare_fds(void)
 {
     int spares[SPARE_DESCRIPTORS];

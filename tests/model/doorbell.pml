@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * The two ends of a shm pipe, from src/pipe/{shm,shm_doorbell}.c and loop_arm_all() in
+ * The doorbells of a shm pipe. It follows src/pipe/shm/{shm,doorbell}.c, and loop_arm_all() in
  * src/base/loop.c. One side writes chunks and the other reads them. Each may try to sleep after any
- * service. A chunk is a plain message, whose doorbell may wake nobody, but the last may be work.
+ * service. Every chunk is a plain message, except that the last may be other work, which needs the
+ * socket doorbell.
  *
- * When both sleep and their sockets are empty, every chunk has been written. Each has also been
- * read, or is a plain message whose doorbell has rung. The ring has no laps here.
+ * The property: when both sides sleep and their sockets are empty, every chunk has been written.
+ * Each chunk has also been read, or is a plain message whose message doorbell has rung.
+ *
+ * The ring's laps are left out.
  */
 
 #define WRITER 0
@@ -19,7 +22,7 @@
 #define ASLEEP 2
 #define NOTIFIED 3
 
-/* The writer has a reader's state too, in the ring that goes the other way. */
+/* The cells of shared memory. Both sides have a reader state, since each reads one of two rings. */
 #define READER_STATE(side) (side)
 #define PUBLISHED 2
 #define FREED 3
@@ -29,9 +32,9 @@
 #include "store_buffers.inc"
 
 byte written, read;
-bool sent_work;
-byte bells[CORES];  /* unread, in the side's socket */
-byte message_bells; /* that the reader has not taken */
+bool has_sent_work;
+byte socket_doorbells[CORES]; /* unread doorbells in each side's socket */
+byte message_doorbells; /* rings of the message doorbell that the reader has not taken */
 
 #ifndef WITHOUT_SOCKET_WHEN_NOTIFIED
 #define needs_socket(state) (state >= ASLEEP)
@@ -40,14 +43,16 @@ byte message_bells; /* that the reader has not taken */
 #endif
 
 /* The compare-and-swap and the system call are one step. */
-inline ring_if_unchanged(new_state, bell)
+inline ring_if_unchanged(new_state, doorbell)
 {
     if
     :: seen ->
         d_step {
             barrier_full();
             if
-            :: memory[READER_STATE(PEER)] == seen -> memory[READER_STATE(PEER)] = new_state; bell++
+            :: memory[READER_STATE(PEER)] == seen ->
+                memory[READER_STATE(PEER)] = new_state;
+                doorbell++
             :: else
             fi;
             seen = 0
@@ -56,7 +61,7 @@ inline ring_if_unchanged(new_state, bell)
     fi
 }
 
-inline wake_peer()
+inline shm_wake_peer()
 {
     d_step {
 #ifndef WITHOUT_FENCE_BEFORE_RINGING
@@ -64,10 +69,10 @@ inline wake_peer()
 #endif
         seen = (needs_socket(load(READER_STATE(PEER))) -> load(READER_STATE(PEER)) : 0)
     };
-    ring_if_unchanged(AWAKE, bells[PEER])
+    ring_if_unchanged(AWAKE, socket_doorbells[PEER])
 }
 
-inline wake_peer_after_posts()
+inline shm_wake_peer_after_posts()
 {
     d_step {
 #ifndef WITHOUT_FENCE_BEFORE_NOTIFYING
@@ -75,19 +80,19 @@ inline wake_peer_after_posts()
 #endif
         seen = (load(READER_STATE(PEER)) == ASLEEP -> ASLEEP : 0)
     };
-    ring_if_unchanged(NOTIFIED, message_bells)
+    ring_if_unchanged(NOTIFIED, message_doorbells)
 }
 
 #define has_room (written - freed < SLOTS)
 
-inline reserve_when_tight()
+inline shm_make_room()
 {
     freed = load(FREED);
     if
     :: !has_room && !load(STARVED) ->
         store(STARVED, true);
 #ifndef WITHOUT_RINGING_WHEN_STARVED
-        wake_peer(); /* which fences */
+        shm_wake_peer(); /* this includes the fence */
 #else
         barrier_full();
 #endif
@@ -96,15 +101,15 @@ inline reserve_when_tight()
     fi
 }
 
-#define needs_doorbell (load(READER_STATE(PEER)) != FENCELESS)
+#define shm_needs_doorbell (load(READER_STATE(PEER)) != FENCELESS)
 
-inline commit()
+inline shm_commit()
 {
     atomic { store(PUBLISHED, written + 1); written++; hot = true };
     if
-    :: needs_doorbell -> wake_peer_after_posts()
-    :: d_step { needs_doorbell && written == CHUNKS -> sent_work = true }; wake_peer()
-    :: !needs_doorbell
+    :: shm_needs_doorbell -> shm_wake_peer_after_posts()
+    :: d_step { shm_needs_doorbell && written == CHUNKS -> has_sent_work = true }; shm_wake_peer()
+    :: !shm_needs_doorbell
     fi
 }
 
@@ -116,7 +121,7 @@ inline maybe_go_fenceless()
     fi
 }
 
-inline free_room()
+inline shm_free_room()
 {
     atomic { store(FREED, read); freed = read };
 #ifndef WITHOUT_FENCE_AFTER_FREEING
@@ -125,7 +130,7 @@ inline free_room()
     if
     :: load(STARVED) ->
         atomic { barrier_full() -> memory[STARVED] = false };
-        wake_peer()
+        shm_wake_peer()
     :: else
     fi;
     maybe_go_fenceless()
@@ -137,16 +142,16 @@ inline serve()
     if
     :: me == WRITER && written < CHUNKS ->
         if
-        :: !has_room -> reserve_when_tight()
+        :: !has_room -> shm_make_room()
         :: else
         fi;
         if
-        :: has_room -> commit()
+        :: has_room -> shm_commit()
         :: else
         fi
     :: me == READER ->
         if
-        :: freed != read -> free_room()
+        :: freed != read -> shm_free_room()
         :: else
         fi;
         if
@@ -157,7 +162,7 @@ inline serve()
     fi
 }
 
-inline arm()
+inline shm_arm()
 {
     store(READER_STATE(me), ASLEEP);
 #ifndef WITHOUT_FENCE_AFTER_ARMING
@@ -177,26 +182,27 @@ proctype side(byte me)
     byte freed, seen;
     bool fenceless, hot = true;
     if
-    :: me == WRITER -> maybe_go_fenceless() /* after earlier traffic the other way */
+    :: me == WRITER -> maybe_go_fenceless() /* as after earlier traffic the other way */
     :: else
     fi;
     do
     :: true -> /* a poll, which visits cold sources too */
-look:   serve()
-    :: atomic { bells[me] -> bells[me]--; hot = true }
-    :: atomic { me == READER && message_bells -> message_bells = 0; hot = true }
+poll:   serve()
+    :: atomic { socket_doorbells[me] -> socket_doorbells[me]--; hot = true }
+    :: atomic { me == READER && message_doorbells -> message_doorbells = 0; hot = true }
     :: hot ->
-        arm();
-#ifndef WITHOUT_LOOK_AFTER_ARMING
-        goto look
+        shm_arm();
+#ifndef WITHOUT_POLL_AFTER_ARMING
+        goto poll
 #endif
     :: !hot ->
-end:    bells[me] > 0
+end:    socket_doorbells[me] > 0
     od
 }
 
 init
 {
     atomic { run drain(WRITER); run drain(READER); run side(WRITER); run side(READER) };
-    timeout -> assert(written == CHUNKS && (read == CHUNKS || (message_bells && !sent_work)))
+    timeout ->
+    assert(written == CHUNKS && (read == CHUNKS || (message_doorbells && !has_sent_work)))
 }
