@@ -25,7 +25,7 @@ static struct reply *add_reply(struct channel *channel)
         (struct reply){ .channel = channel, .sequence = in->done + 1, .may_fail = in->may_fail };
     fifo_push(&in->replies, &reply->node);
     if (++in->replies_made - in->replies_sent > credit_max_replies(channel) && channel->link)
-        link_fail_later(channel->link, link_violation("it has too many unanswered requests"));
+        link_fail_later(channel->link, link_violation("it has too many unanswered operations"));
     channel_schedule(channel, true);
     return reply;
 }

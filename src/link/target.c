@@ -414,7 +414,7 @@ NOINLINE int target_take_op(struct channel *channel, const struct frame *frame,
                             const uint8_t *bytes, size_t present)
 {
     if (is_malformed(channel, frame))
-        return link_violation("a request is malformed or out of place");
+        return link_violation("an operation is malformed or out of place");
     if (!channel_is_failing(channel) &&
         (channel->in.unexpected.head || !start_peer_op(channel, frame, bytes, present)))
         return queue_unexpected(channel, frame, bytes, present);

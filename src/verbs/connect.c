@@ -19,7 +19,7 @@ enum {
     NO_SUCH_SERVICE = 8,
 };
 
-static void fail_attempt(struct qp *qp, int status)
+static void fail_verbs_connect(struct qp *qp, int status)
 {
     qp_note_failure(qp, status);
     attempt_failed(qp->conn, status, qp->reason);
@@ -92,7 +92,7 @@ static void on_name_resolved(void *user, int status, const struct endpoints *end
     if (status == 0)
         status = resolve_next_address(qp);
     if (status < 0)
-        fail_attempt(qp, status);
+        fail_verbs_connect(qp, status);
 }
 
 static int send_connect_request(struct qp *qp)
@@ -180,7 +180,7 @@ static void connect_on_event(struct qp *qp, const struct cm_event *event)
 {
     int status = advance_connect(qp, event);
     if (status < 0)
-        fail_attempt(qp, status);
+        fail_verbs_connect(qp, status);
 }
 
 void cm_on_qp_event(struct cm_owner *owner, const struct cm_event *event)

@@ -170,7 +170,7 @@ int listen_accept(struct request *request, struct conn *conn, const void *data, 
 
 /* ---- Listeners ---- */
 
-static int listen_error(const union endpoint *endpoint, bool shared)
+static int cm_listen_error(const union endpoint *endpoint, bool shared)
 {
     char text[WEFT_ADDRESS_SIZE];
     int error = errno;
@@ -198,7 +198,7 @@ static bool bind_port(struct cm_port *port, union endpoint *endpoint)
     return !port->id->verbs || cm_uses_device(port->adapter, port->id);
 }
 
-static int listen_at(struct cm_port *port, union endpoint endpoint)
+static int cm_listen_at(struct cm_port *port, union endpoint endpoint)
 {
     int both_families = 0;
     if (rdma_create_id(port->adapter->cm, &port->id, &port->owner, RDMA_PS_TCP) < 0)
@@ -209,7 +209,7 @@ static int listen_at(struct cm_port *port, union endpoint endpoint)
     int reuse = 1;
     rdma_set_option(port->id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &reuse, sizeof reuse);
     if (!bind_port(port, &endpoint) || rdma_listen(port->id, 0) < 0) {
-        int status = listen_error(&endpoint, port->listener->shared);
+        int status = cm_listen_error(&endpoint, port->listener->shared);
         rdma_destroy_id(port->id);
         return status;
     }
@@ -231,7 +231,7 @@ int listen_start(struct transport *transport, struct listener *listener,
         (struct cm_port){ .owner = { on_port_event }, .adapter = adapter, .listener = listener };
     int status = WEFT_E_ADDRESS;
     for (size_t i = 0; i < endpoints->count && status == WEFT_E_ADDRESS; i++)
-        status = listen_at(port, endpoints->at[i]);
+        status = cm_listen_at(port, endpoints->at[i]);
     if (status < 0) {
         free(port);
         return status;

@@ -237,7 +237,7 @@ static bool can_post(const struct qp *qp)
  * Returns false if ibv_post_send() failed. An operation that cannot be posted sets `qp->status`,
  * which stops all later operations.
  */
-static bool post_batch(struct qp *qp)
+static bool post_wr_batch(struct qp *qp)
 {
     struct wr_batch batch;
     for (batch.count = 0; batch.count < BATCH && can_post(qp);) {
@@ -282,7 +282,7 @@ void send_advance(struct qp *qp)
     if (qp->state != QP_READY)
         return;
     while (can_post(qp)) {
-        if (!post_batch(qp)) {
+        if (!post_wr_batch(qp)) {
             qp_finish(qp);
             return;
         }
