@@ -246,7 +246,8 @@ typedef struct weft_op {
  * - For WEFT_REQUEST, they are the peer's private data. It is writable, and aligned as by malloc().
  *   It is valid until weft_accept() or weft_reject() returns.
  * - For WEFT_CONNECTED on the side that dialled, and for WEFT_CLOSED with WEFT_E_REJECTED, they are
- *   the peer's private data too. It is valid until weft_conn_close().
+ *   the peer's private data too, likewise writable and aligned. It is valid until
+ *   weft_conn_close().
  */
 typedef struct weft_event {
     uint16_t type;  /* enum weft_type */
@@ -290,9 +291,10 @@ typedef struct weft_options {
 WEFT_API int weft_open(const weft_options *options, weft_context **context, weft_queue **queue);
 
 /*
- * Disconnects every connection in order, and then closes everything in the context. No handler runs
- * meanwhile. Posted buffers and regions must stay valid until the call returns. Threads in
- * weft_wait() get WEFT_E_STALE.
+ * Closes the context, and everything in it. First it disconnects every connection as
+ * weft_disconnect() does, and waits until each has closed or timed out. No handler runs meanwhile.
+ * Posted buffers and regions must stay valid until the call returns. Threads in weft_wait() get
+ * WEFT_E_STALE.
  *
  * The process may exit afterwards: sends that succeeded are still delivered. To ensure that, the
  * call waits while any are still in this host's kernel. It waits for as long as the peer's host
@@ -488,7 +490,8 @@ typedef struct weft_listen_options {
      * Port 0 still picks a port that nobody has.
      *
      * The kernel spreads the dialling contexts over the listeners. All connections of one dialling
-     * context go to the same listener. A shared port does not use an RDMA adapter.
+     * context go to the same listener. A shared port does not use an RDMA adapter. If verbs is the
+     * only transport, the port cannot be shared, and a second listener gets WEFT_E_IN_USE.
      */
     uint64_t shared;
 } weft_listen_options;
@@ -705,8 +708,8 @@ WEFT_API int weft_read(weft_conn *conn, void *data, size_t length, weft_remote f
  * WEFT_E_CANCELLED. The connection goes on, and the next message goes to the next receive.
  *
  * The peer may have sent a message for the receive already. Such messages wait outside
- * `waiting_bytes`. Together they may take 64 MiB, or `waiting_bytes` if that is more. A connection
- * that would exceed this ends with WEFT_E_LIMIT.
+ * `waiting_bytes`. For all connections of the context together, they may take 64 MiB, or
+ * `waiting_bytes` if that is more. A connection that would exceed this ends with WEFT_E_LIMIT.
  * Errors: WEFT_E_TOO_LATE if there is no such receive, so its event has come or will come;
  * WEFT_E_STATE on a connection with a pool; WEFT_E_UNSUPPORTED over an RDMA adapter.
  */
@@ -831,7 +834,8 @@ typedef struct weft_region_options {
      * pages (MFD_HUGETLB) gives no direct access.
      *
      * Create the file with MFD_ALLOW_SEALING, since Weft adds F_SEAL_SHRINK for good. Weft keeps a
-     * descriptor of its own, if one can be spared. It never frees or unmaps the memory.
+     * descriptor of its own; if none can be spared, there is no direct access. Weft never frees or
+     * unmaps the memory.
      */
     int64_t memfd;
 } weft_region_options;

@@ -8,8 +8,8 @@
 #include "region.h"
 
 /*
- * Starts an operation that has a response. An internal request sends the xheader and `data`, and
- * `requester` receives the response into `result`.
+ * Starts an RMA operation that returns data. A temporary request sends the command: the extended
+ * header of `requester`, and `data`. `requester` completes when the response is in `result`.
  */
 static void send_command(struct request *requester, enum message_type type, weft_buffer data,
                          void *result)

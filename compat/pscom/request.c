@@ -76,7 +76,10 @@ void request_destroy(struct request *request)
         free(older);
 }
 
-/* The program is freeing or reposting a silently refused request, so it has seen the error. */
+/*
+ * A put or get outside its region fails without a callback. Freeing or reposting the request shows
+ * that the program has seen the error.
+ */
 static COLD void acknowledge_refusal(struct request *request)
 {
     request->unacknowledged = false;
@@ -140,7 +143,10 @@ void request_begin_receive(struct request *request, struct connection *con,
 {
     pscom_request_t *public = &request->public;
 
-    /* Checked here and not at posting, because recv_accept may provide the buffer. */
+    /*
+     * Checked here and not at posting, because the program's recv_accept callback may set the
+     * buffer.
+     */
     if (!public->data && public->data_len && header->data_len) {
         log_line(LOG_ERROR, "a receive dropped its message: its data are null");
         public->data_len = 0;

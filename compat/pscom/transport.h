@@ -17,7 +17,10 @@ enum { TRANSPORT_LIST_SIZE = sizeof "shm,verbs,ucx,tcp," };
  */
 const char *transport_settings(char list[TRANSPORT_LIST_SIZE]);
 
-/* Writes to `list` the transports whose types are in `mask`, and returns it; null if all are. */
+/*
+ * Writes to `list` the transports whose types are in `mask`, and returns it. Returns null if `mask`
+ * excludes no transport.
+ */
 const char *transport_masked(uint64_t mask, char list[TRANSPORT_LIST_SIZE]);
 
 pscom_con_type_t transport_type(const char *name);

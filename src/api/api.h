@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * The functions of weft.h. Each checks its arguments, takes the context's lock with handle_lock(),
- * works on the objects of src/core, and ends with context_leave(). Objects are created and freed
- * here too. Nothing in the core or a transport calls into this folder.
+ * works on the objects of src/core, and ends with context_leave(). Most objects are created and
+ * freed here too. The layers below call into this folder only through `attempt->connect_adapter`.
  *
  * Files, in order. Each calls only those listed before it.
  *   sized.c       structs that begin with their size

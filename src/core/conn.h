@@ -34,8 +34,8 @@ struct stall_check {
 
 /*
  * A connection. weft_conn_open() creates it, and weft_conn_close() frees it, in any phase. A
- * transport is attached from the connect or accept until conn_end(), which completes all operations
- * and queues the final event. The record then stays, for queries.
+ * transport is attached from the connect or accept until conn_end(), which queues the final event.
+ * The record then stays, for queries.
  *
  * The context's lock guards it. A transport may read the fields, but changes them only through the
  * functions below. With its transport's state, an idle connection must stay under 1 KiB.
@@ -170,8 +170,9 @@ static inline void conn_set_op_error(struct conn *conn, struct op *op, int statu
 void conn_begin_failing(struct conn *conn, struct op *op, int status);
 
 /*
- * Detaches the transport, completes all operations, and queues the final event. `reason` is static,
- * the route's failure, or null for the text of `status`.
+ * Detaches the transport, completes the send queue, and queues the final event. Receives are
+ * completed too if an operation failed, or the program has disconnected. `reason` is static, the
+ * route's failure, or null for the text of `status`.
  */
 void conn_end(struct conn *conn, int status, const char *reason);
 

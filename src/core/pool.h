@@ -16,7 +16,7 @@ enum pool_kind {
 
 /* An RDMA adapter's SRQ, which takes receives from the pool before messages arrive. */
 struct pool_srq {
-    void (*refill)(struct pool_srq *srq); /* the pool has receives that no message waits for */
+    void (*refill)(struct pool_srq *srq); /* posts the pool's spare receives to the SRQ */
     /* Returns unused receives to the pool, and frees the SRQ. */
     void (*close)(struct pool_srq *srq);
 };
@@ -77,7 +77,7 @@ void pool_leave(struct conn *conn);
 /* Takes back a receive whose event will never be given. It never calls a transport. */
 void pool_put_back(struct pool *pool, struct op *receive);
 
-/* A count that changes whenever the connection gets nearer to its turn at the pool. */
+/* For the close timeout: a count that changes whenever the connection gets closer to a receive. */
 uint32_t pool_progress(const struct conn *conn);
 
 /* Fails if a connection with this pool, which may be null, cannot use that transport. */

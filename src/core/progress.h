@@ -36,7 +36,10 @@ struct progress {
      */
     _Atomic unsigned tick_flags;
     unsigned polls_until_clock; /* never 0 between polls */
-    /* Written under the lock; the background thread reads them without it. */
+    /*
+     * Written under the lock; the background thread reads them, and clears `work_pending`, without
+     * it.
+     */
     _Atomic bool ticking, watching, work_pending, stopping;
 
     unsigned polls_per_clock;

@@ -14,7 +14,7 @@
 
 enum {
     CHECKS_PER_TIMEOUT = 4,
-    PAUSE_PER_SWEEP = 4, /* a sweep is followed by a pause this many times as long */
+    PAUSE_PER_SWEEP = 4, /* so that sweeps take at most a fifth of a core */
 };
 
 /* ---- What counts as progress ---- */

@@ -157,12 +157,12 @@ void channel_send_close(struct channel *channel, int status)
         status = channel->conn->status;
     else if (status == WEFT_OK && (channel->out.next || channel->in.replies.head))
         status = WEFT_E_ABORTED;
-    bool names_request = failing && channel->peers_fault && status == channel->conn->status;
+    bool names_op = failing && channel->peers_fault && status == channel->conn->status;
     struct frame frame = { .type = FRAME_CLOSE, .argument = (uint32_t)status };
     channel_stamp(channel, &frame);
     credit_add(channel, &frame);
     if (channel->out.done != channel->out.sent && link_ask_for_receipt(channel->link))
         frame.flags |= FRAME_WANT_ACK;
     link_send_control(channel->link, frame, &channel->failed_sequence,
-                      names_request ? sizeof channel->failed_sequence : 0, NULL, 0);
+                      names_op ? sizeof channel->failed_sequence : 0, NULL, 0);
 }

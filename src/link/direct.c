@@ -8,7 +8,7 @@
 
 enum { WRITING_RIGHTS = WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC };
 
-_Static_assert(sizeof(struct region_offer) <= PIPE_MAX_SHARE, "an offer is a note");
+_Static_assert(sizeof(struct region_offer) <= PIPE_MAX_SHARE, "an offer fits share()");
 
 /* Wire version 1 has no epoch, so a peer could go on writing after its connection was closed. */
 static bool has_direct_access(const struct link *link)

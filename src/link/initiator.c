@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Sending this side's operations, within the peer's credit. An operation that fits one frame starts
- * within its post. Any other waits in the connection's send queue, and is sent in the channel's
- * turns. Both ways use send_op_frame(). completion.c takes over once an operation is sent.
+ * Sending this side's operations, within the peer's credit. An operation starts within its post if
+ * it fits one frame, has credit, awaits no reply, and has nothing queued ahead of it. Any other
+ * waits in the connection's send queue, and is sent in the channel's turns. Both ways use
+ * send_op_frame(). completion.c takes over once an operation is sent.
  */
 #include "link/initiator.h"
 
@@ -10,7 +11,7 @@
 #include "link/fast_path.h"
 #include "link/writer.h"
 
-_Static_assert((int)FAST_PATH_LIMIT <= SHM_MAX_PAYLOAD, "what starts quickly fits one frame");
+_Static_assert((int)FAST_PATH_LIMIT <= SHM_MAX_PAYLOAD, "the fast path sends one frame");
 
 enum {
     GATHER_LIMIT = 16 * KIB, /* a longer buffer gets its own frame, to avoid a gathering copy */
@@ -47,8 +48,9 @@ static ALWAYS_INLINE size_t next_part(const struct channel *channel, struct curs
 }
 
 /*
- * Whether the operation asks for an acknowledgement. A silent one asks only when the send queue is
- * half full, or if it is the first send that needs one: that turns on the peer's piggybacking.
+ * Whether the operation asks for an acknowledgement. A silent one asks only after a direct access,
+ * when the send queue is half full, or if it is the first send that needs one: that turns on the
+ * peer's piggybacking.
  */
 static ALWAYS_INLINE bool wants_ack(const struct channel *channel, unsigned type, unsigned flags)
 {

@@ -76,9 +76,10 @@ struct pipe {
 
     struct direct_status *own_status, *peer_status; /* null unless the pipe is shared memory */
 
-    bool open;      /* this side has finished its bootstrap */
-    bool same_user; /* the peer is on this host and has this user id; share() is then required */
-    int status;     /* 0, or the error of pipe_fail() */
+    bool open; /* this side has finished its bootstrap */
+    /* The peer is on this host and has this user id. Needs share(), and both status fields. */
+    bool same_user;
+    int status; /* 0, or the error of pipe_fail() */
     struct source source;
     struct pipe_host host;
     char failure[WEFT_TEXT_SIZE]; /* the error text for `status` */

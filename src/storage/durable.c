@@ -50,7 +50,7 @@ struct part {
 };
 
 /*
- * The parts that wait for one file. The job, on its own thread, touches only `running` and
+ * The parts that wait for one file. The job, on its own thread, changes only `running` and
  * `window`.
  */
 struct file_queue {

@@ -227,7 +227,7 @@ static int accept_on_connect(struct link *link, const struct control_frame *conn
         return link_violation("it has too many unanswered connects");
     memcpy(&peer, connect->payload, sizeof peer);
     bool probe = connect->frame.flags & FRAME_PROBE;
-    /* A placeholder ignores probes. */
+    /* A placeholder refuses probes. */
     bool listens = link->port && (link->port->listener->queue || !probe);
     int status = listens ? WEFT_OK : WEFT_E_REFUSED;
     if (status == WEFT_OK && !probe)

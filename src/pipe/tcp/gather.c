@@ -40,7 +40,10 @@ void gather_advance(struct gather *gather, size_t length)
     gather->start += length;
 }
 
-/* Works backwards, since each segment of the buffer moves up by the loans before it. */
+/*
+ * Copies the borrowed payloads into the buffer. It goes from last to first, since each segment
+ * moves up by the total length of the payloads before it.
+ */
 void gather_reclaim(struct gather *gather)
 {
     size_t segment_end = gather->end;
