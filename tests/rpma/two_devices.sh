@@ -21,7 +21,7 @@ test_the_address_selects_the_device() {
     rdma link add rxe1 type rxe netdev dummy1
     for address in "$RDMA_ADDR" 198.51.100.1; do
         RDMA_ADDR=$address TEST_ONLY='*_with_default_settings' expect 0 "$program"
-        has_lines out 2 ' OK '
+        has_lines out 2 '^ok [0-9]'
     done
 }
 
