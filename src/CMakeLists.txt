@@ -47,12 +47,12 @@ endif()
 
 # The engine's utilities that keep no state. Each module links a hidden copy of the functions that it
 # calls, so libweft need not export them. A file that has a writable global must not be listed here.
-add_library(weft_module_utilities STATIC EXCLUDE_FROM_ALL
+add_library(weft-utilities STATIC EXCLUDE_FROM_ALL
   base/address.c base/copy.c base/log.c base/lookup.c base/map.c base/memory.c base/report.c
   base/status.c base/text.c base/timer.c)
-target_compile_options(weft_module_utilities PRIVATE -ffunction-sections -fdata-sections)
-target_link_options(weft_module_utilities INTERFACE LINKER:--gc-sections)
-target_link_libraries(weft_module_utilities PUBLIC weft)
+target_compile_options(weft-utilities PRIVATE -ffunction-sections -fdata-sections)
+target_link_options(weft-utilities INTERFACE LINKER:--gc-sections)
+target_link_libraries(weft-utilities PUBLIC weft)
 
 # weft_add_module(NAME SOURCE... LIBRARIES LIBRARY...)
 # A loadable transport or pipe: lib/weft/weft-NAME.so. See base/module.h and base/exports.h.
@@ -60,7 +60,7 @@ function(weft_add_module name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LIBRARIES)
   add_library(weft-${name} MODULE ${arg_UNPARSED_ARGUMENTS})
   set_target_properties(weft-${name} PROPERTIES PREFIX "")
-  target_link_libraries(weft-${name} PRIVATE weft_module_utilities ${arg_LIBRARIES})
+  target_link_libraries(weft-${name} PRIVATE weft-utilities ${arg_LIBRARIES})
   if(NOT WEFT_SANITIZE)
     target_link_options(weft-${name} PRIVATE LINKER:--no-undefined)
   endif()

@@ -6,7 +6,7 @@
  * a module is loaded only by the release that it was built with.
  *
  * A function belongs here only if it works on the engine's state. A utility without state, such as
- * text_format() or map_put(), is linked into each module from the library weft_module_utilities.
+ * text_format() or map_put(), is linked into each module from the library weft-utilities.
  */
 #pragma once
 

@@ -2,7 +2,7 @@
 set(engine_dir ${PROJECT_SOURCE_DIR}/src)
 set(fuzzers frames handshake ring)
 set(shared arena.c cable.c forge.c input.c ledger.c program.c world.c)
-include_directories(${engine_dir})
+include_directories(${engine_dir} ${PROJECT_SOURCE_DIR}/common)
 add_compile_options("SHELL:-include ${engine_dir}/base/exports.h")
 
 if(NOT WEFT_SANITIZE MATCHES fuzzer)
