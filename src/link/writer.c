@@ -46,7 +46,7 @@ NOINLINE bool channel_send_frame(struct channel *channel, struct frame *frame,
         channel_pad_before(channel, payload->data);
     if (!channel_begin_frame(channel, frame, &chunk, false))
         return false;
-    channel_end_frame(&chunk, payload ? payload : &none, frame->length, false);
+    channel_end_frame(&chunk, payload ? payload : &none, payload ? frame->length : 0, false);
     return true;
 }
 
