@@ -3,6 +3,7 @@
 #include "relay.h"
 #include "stream.h"
 
+#include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -60,6 +61,32 @@ static void a_long_path_delays_messages_and_corrupts_nothing(void)
         assert_true(now_us() - start >= 2 * 40 * MILLISECOND);
     stream_begin();
     stream_round(NULL);
+    side_finish();
+}
+
+static int socket_option(int fd, int level, int name)
+{
+    int value = -1;
+    getsockopt(fd, level, name, &value, &(socklen_t){ sizeof(value) });
+    return value;
+}
+
+/* With 64 KiB segments, Linux 6.16 never grew the default window of a side that read headers. */
+static void a_link_between_hosts_starts_with_a_wide_receive_window(void)
+{
+    size_t links = 0;
+    connect_two_hosts(0);
+    for (int fd = 0; fd < 64; fd++) {
+        if (socket_option(fd, SOL_SOCKET, SO_PROTOCOL) != IPPROTO_TCP ||
+            socket_option(fd, SOL_SOCKET, SO_ACCEPTCONN))
+            continue;
+        assert_in_range(socket_option(fd, SOL_SOCKET, SO_RCVBUF), 512 * KIB, INT32_MAX);
+        assert_int_equal(socket_option(fd, SOL_SOCKET, SO_RCVLOWAT), 1);
+        /* The kernel still tunes it. Before Linux 5.15 that cannot be asked. */
+        assert_true(socket_option(fd, SOL_SOCKET, SO_BUF_LOCK) <= 0);
+        links++;
+    }
+    assert_int_equal(links, 1);
     side_finish();
 }
 
@@ -299,6 +326,7 @@ int main(void)
     const struct CMUnitTest between_hosts[] = {
         ISOLATED_TEST(packet_loss_corrupts_nothing),
         ISOLATED_TEST(a_long_path_delays_messages_and_corrupts_nothing),
+        ISOLATED_TEST(a_link_between_hosts_starts_with_a_wide_receive_window),
         ISOLATED_TEST(a_cut_shorter_than_the_peer_timeout_is_outlived),
         ISOLATED_TEST(a_cut_amid_transfers_is_reported_within_the_peer_timeout),
         ISOLATED_TEST(a_flag_lands_whole_though_it_arrives_byte_by_byte),

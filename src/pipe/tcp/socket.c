@@ -145,6 +145,19 @@ void socket_tune_for_one_host(int fd)
     setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, cheapest, sizeof cheapest);
 }
 
+/*
+ * Linux grows the receive window by what is read in a round trip, but since 6.16 it subtracts what
+ * is still unread. Reading a header alone leaves a whole 64 KiB segment unread, which is so much of
+ * the default window that it may never grow. So the window starts larger. A high SO_RCVLOWAT raises
+ * it for good, and unlike SO_RCVBUF leaves the kernel's tuning on.
+ */
+void socket_tune_for_network(int fd)
+{
+    enum { FIRST_WINDOW = 512 * KIB };
+    set_socket_option(fd, SOL_SOCKET, SO_RCVLOWAT, FIRST_WINDOW);
+    set_socket_option(fd, SOL_SOCKET, SO_RCVLOWAT, 1);
+}
+
 static struct tcp_info read_tcp_info(int fd)
 {
     struct tcp_info info = { 0 };

@@ -17,6 +17,9 @@ void socket_tune(int fd, int64_t peer_timeout);
 /* Selects the cheapest congestion control, since there is no congestion within one host. */
 void socket_tune_for_one_host(int fd);
 
+/* Widens the first receive window. Within one host, a wider window only costs cache misses. */
+void socket_tune_for_network(int fd);
+
 /* The bytes that the kernel would send in `time` microseconds, at one congestion window per RTT. */
 size_t socket_bytes_in(int fd, int64_t time);
 

@@ -12,7 +12,7 @@
 #include "pipe/tcp/socket.h"
 #include "pipe/tcp/state.h"
 
-/* Returns false if the socket is not connected. Also tunes a socket whose peer is on this host. */
+/* Returns false if the socket is not connected. Also tunes it for where its peer is. */
 static bool tcp_learn_addresses(struct tcp *tcp)
 {
     socklen_t own_size = sizeof tcp->own;
@@ -24,6 +24,8 @@ static bool tcp_learn_addresses(struct tcp *tcp)
         socket_tune_for_one_host(tcp->watch.fd);
         /* Never resize frames: within one host, the RTT measures the scheduler and not a path. */
         tcp->resize_due = UINT64_MAX;
+    } else {
+        socket_tune_for_network(tcp->watch.fd);
     }
     return true;
 }
