@@ -777,6 +777,12 @@ typedef struct weft_pool_options {
      * so that four stopped peers cannot starve a fifth.
      */
     size_t lend_share;
+    /*
+     * For a pool that places. If not 0, a message need not be placed as it arrives. While the
+     * program waits for the connection's receive queue, the message may stay in the transport until
+     * the program next polls or waits. Over shm, that saves waking the background thread.
+     */
+    uint64_t place_late;
 } weft_pool_options;
 
 /*

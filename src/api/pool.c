@@ -84,6 +84,8 @@ static int open_kind(struct pool *pool, const weft_pool_options *options)
 {
     if (options->place && (options->lend_size || options->lend_total))
         return FAIL(WEFT_E_INVALID, "a pool either lends or places; set 'lend_size' or 'place'");
+    if (options->place_late && !options->place)
+        return FAIL(WEFT_E_INVALID, "'place_late' is for a pool that places; set 'place' too");
     if (options->lend_share && !options->lend_total)
         return FAIL(WEFT_E_INVALID, "'lend_share' is a share of 'lend_total'; set that too");
     if (options->lend_total) {
@@ -97,6 +99,7 @@ static int open_kind(struct pool *pool, const weft_pool_options *options)
     pool->kind = options->place ? POOL_PLACING : POOL_POSTED;
     pool->place = options->place;
     pool->place_user = options->user;
+    pool->places_late = options->place_late;
     return 0;
 }
 

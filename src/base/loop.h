@@ -75,10 +75,10 @@ struct source {
 
     /*
      * Set by the source's owner: the queue that receives all the source's messages, or null; and
-     * whether they all land in buffers that a pool lends.
+     * whether the program can see none of them before its event.
      */
     const void *sole_queue;
-    bool only_lends;
+    bool hides_buffers;
 
     /* The wait set that the source wakes first, and wait_set.c's record for choosing it. */
     struct wait_set *home;

@@ -36,6 +36,7 @@ struct pool {
     struct list waiters; /* connections that found no receive, oldest first */
     struct timer wake_up;
     struct pool_srq *srq;
+    bool places_late; /* the option `place_late` */
 
     union { /* chosen by `kind` */
         struct fixed_buffers fixed;

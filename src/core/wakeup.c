@@ -34,8 +34,8 @@ static void evict_other_sets(struct queue *queue, enum waiter waiter)
 /*
  * Whether a plain message of `source` may stay in its pipe until the program polls the queue. A
  * program that spins on a receive's buffer never polls, so the background thread must deliver for
- * it. That is ruled out if a pool lends the buffers, or if the program waits for the queue's
- * descriptor.
+ * it. That is ruled out if a pool lends the buffers or places late, or if the program waits for the
+ * queue's descriptor.
  */
 static bool can_keep_messages(const struct queue *queue, enum waiter waiter,
                               const struct source *source)
@@ -43,7 +43,7 @@ static bool can_keep_messages(const struct queue *queue, enum waiter waiter,
     for (enum waiter other = 0; other < WAITER_KINDS; other++)
         if (other != waiter && is_in_use(queue, other))
             return false;
-    return source->sole_queue == queue && (source->only_lends || waiter == WAITER_EVENT_LOOP);
+    return source->sole_queue == queue && (source->hides_buffers || waiter == WAITER_EVENT_LOOP);
 }
 
 static void wake_waiter(struct queue *queue, enum waiter waiter)

@@ -29,26 +29,27 @@ int channel_create(struct conn *conn, struct link *link, struct channel **create
 }
 
 /*
- * Updates the source's `sole_queue` and `only_lends` for a new connection. A handler or a place
- * function must see each message as it arrives, so those rule out a sole queue.
+ * Updates the source's `sole_queue` and `hides_buffers` for a new connection. A handler must see
+ * each message as it arrives, which rules out a sole queue. So must most place functions.
  */
 static void update_source_receiver(const struct channel *channel)
 {
     const struct conn *conn = channel->conn;
     struct link *link = channel->link;
     struct source *source = &link->pipe->source;
-    bool is_eager =
-        conn->recv_queue->has_handler || (conn->pool && conn->pool->kind == POOL_PLACING);
-    const void *queue = is_eager ? NULL : conn->recv_queue;
-    bool lends = conn->pool && pool_lends(conn->pool);
+    const struct pool *pool = conn->pool;
+    bool places = pool && pool->kind == POOL_PLACING;
+    bool hides = pool && (pool_lends(pool) || pool->places_late);
+    const void *queue =
+        conn->recv_queue->has_handler || (places && !hides) ? NULL : conn->recv_queue;
     if (link->has_receivers) {
         queue = queue == source->sole_queue ? queue : NULL;
-        lends &= source->only_lends;
+        hides &= source->hides_buffers;
     }
-    if (queue != source->sole_queue || lends != source->only_lends)
+    if (queue != source->sole_queue || hides != source->hides_buffers)
         wait_set_evict(source);
     source->sole_queue = queue;
-    source->only_lends = lends;
+    source->hides_buffers = hides;
     link->has_receivers = true;
 }
 

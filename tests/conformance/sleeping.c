@@ -78,6 +78,15 @@ static weft_pool *lending_pool(void)
     return pool;
 }
 
+static uint8_t placed[SIZE];
+
+static int place_in_one_buffer(weft_placement *placement, void *user)
+{
+    (void)user;
+    placement->buffers[0] = (weft_buffer){ .data = placed, .length = SIZE };
+    return 1;
+}
+
 static void send_request(weft_conn *conn, uint64_t round)
 {
     uint8_t request[SIZE];
@@ -117,7 +126,7 @@ static size_t serve_sleepily(weft_conn *conn, weft_pool *pool, weft_event (*wait
         peer_tell(me.peer, "ready");
         weft_event event = check_event(wait(), WEFT_RECV, WEFT_OK, HERE);
         assert_pattern(event.data, SIZE, round);
-        if (pool)
+        if (pool && event.data != placed)
             assert_ok(weft_pool_release(pool, event.data));
     }
     return me.is_client ? 0 : background_sleeps() - before;
@@ -142,6 +151,18 @@ static void a_message_wakes_an_event_loop_and_no_other_thread(void)
     if (!is_shm())
         skip_because("only shm tells a plain message from work for the background thread");
     expect_direct_wake_ups(NULL, wait_in_poll);
+}
+
+static void a_message_that_is_placed_late_wakes_an_event_loop_and_no_other_thread(void)
+{
+    weft_pool *pool;
+    if (!is_shm())
+        skip_because("only shm tells a plain message from work for the background thread");
+    assert_int_equal(weft_pool_open(me.context, OPTIONS(pool, .place_late = 1), &pool),
+                     WEFT_E_INVALID);
+    assert_ok(weft_pool_open(me.context,
+                             OPTIONS(pool, .place = place_in_one_buffer, .place_late = 1), &pool));
+    expect_direct_wake_ups(pool, wait_in_poll);
 }
 
 /* ---- After that, the server is busy elsewhere ---- */
@@ -461,6 +482,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         PAIR_TEST(a_message_wakes_the_waiting_thread_and_no_other),
         PAIR_TEST(a_message_wakes_an_event_loop_and_no_other_thread),
+        PAIR_TEST(a_message_that_is_placed_late_wakes_an_event_loop_and_no_other_thread),
         PAIR_TEST(a_plain_message_for_a_lending_pool_wakes_nobody),
         PAIR_TEST(an_access_behind_a_plain_message_needs_no_call),
         PAIR_TEST(more_plain_messages_than_a_window_need_no_call),
