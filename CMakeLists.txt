@@ -10,6 +10,7 @@ string(COMPARE EQUAL ${PROJECT_SOURCE_DIR} ${CMAKE_SOURCE_DIR} is_top_level)
 
 option(WEFT_EXTRAS "Build the drop-ins, the command, the examples and the manual" ${is_top_level})
 option(WEFT_STATIC "Build and install libweft.a even if nothing links to it" OFF)
+option(WEFT_PYTHON "Build the Python package in the build tree, as the tests do" OFF)
 option(WEFT_TESTS "Build the tests, which need cmocka" OFF)
 option(WEFT_WERROR "Treat warnings as errors" OFF)
 set(WEFT_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize: address,undefined or thread")
@@ -34,6 +35,10 @@ if(WEFT_EXTRAS OR WEFT_TESTS)
   add_subdirectory(tools/wireshark)
   add_subdirectory(man)
   add_subdirectory(packaging)
+endif()
+
+if(SKBUILD OR WEFT_TESTS OR WEFT_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(WEFT_TESTS)

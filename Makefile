@@ -15,6 +15,7 @@
 #   make install [PREFIX=DIR]   install; DESTDIR is honoured
 #   make deb                    pack that install for Debian, into build/
 #   make check-install          use the install, the package and FetchContent as a stranger would
+#   make check-python           install the Python package with pip, and test it with Dask
 #   make check-abi              compare the ABI with its record; record-abi replaces the record
 #   make clean
 #
@@ -41,12 +42,12 @@ endif
 only = $(if $(ONLY),--tests-regex '$(ONLY)')
 
 .PHONY: all run build-tests test test-rdma test-release test-aarch64 bench lint install deb clean
-.PHONY: test-asan test-tsan test-device check-install check-abi record-abi fuzz fuzz-short
+.PHONY: test-asan test-tsan test-device check-install check-python check-abi record-abi fuzz fuzz-short
 .NOTPARALLEL:
 
 all:
 	@scripts/packages require build
-	@$(configure) -DWEFT_TESTS=OFF
+	@$(configure) -DWEFT_TESTS=OFF -DWEFT_PYTHON=OFF
 	@$(compile)
 
 run:
@@ -101,7 +102,7 @@ fuzz fuzz-short:
 
 bench:
 	@scripts/packages install build optional bench
-	@$(configure)
+	@$(configure) -DWEFT_PYTHON=ON
 	@$(compile) --target all bench_programs
 	@bench/run '$(BUILD)'
 
@@ -122,6 +123,10 @@ deb:
 check-install: deb
 	@scripts/packages install test install
 	@scripts/check-install '$(BUILD)'
+
+check-python:
+	@scripts/packages install build optional python
+	@scripts/check-python '$(BUILD)'
 
 check-abi record-abi:
 	@scripts/packages install build test

@@ -29,6 +29,7 @@ BASELINES = {
     "perftest": "ucx",
     "scenarios": "lone",
     "networks": "plain",
+    "python": "peer",
 }
 
 

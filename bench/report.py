@@ -47,6 +47,10 @@ TABLES = {
         "Networks, against plain sockets",
         "Path | Test | Size | Weft | Plain | Ratio",
     ),
+    "python": (
+        "Python, against the best of its peers",
+        "Transport | Test | Size | Weft | Peer | Ratio",
+    ),
 }
 HOLDS, MISSED = "yes", "**no**"
 
@@ -174,7 +178,7 @@ def rounded(value: float) -> float:
 
 
 def figure_members(row: Row, cores: Cores) -> dict[str, float]:
-    sides = ("weft", "ucx", "libfabric", "bare", "lone", "before", "sockets", "plain")
+    sides = ("weft", "ucx", "libfabric", "bare", "lone", "before", "sockets", "plain", "peer")
     members = {side: row.figure(cores, side) for side in sides}
     if ratio := row.ratio(cores):
         members.update(ratio=ratio.median, step=row.step(cores))

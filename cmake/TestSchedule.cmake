@@ -5,8 +5,8 @@
 # `make test` gives CTest four slots for each core, since most tests wait for timeouts. These take
 # three and start first, since they keep a core busy or slow down badly without one.
 set(WEFT_BUSY_TESTS
-  bench budget cli.bench dat_programs kv log model packaging.abi property rpma_workloads
-  wire-wireshark "conformance-(links|round_trips|scale)"
+  bench budget cli.bench dat_programs kv log model packaging.abi property python
+  rpma_workloads wire-wireshark "conformance-(links|round_trips|scale)"
   "reliability-(containers|exhaustion|growth|host|kills|limits)")
 
 # These wait for many seconds. They start next, and fill the slots that the busy tests leave.

@@ -8,7 +8,7 @@ check=$source_dir/scripts/check_order.py
 
 test_each_folder_keeps_its_stated_order() {
     local headers
-    mapfile -t headers < <(grep -rl '^ \* Files, in order\.' "$source_dir"/{src,compat})
+    mapfile -t headers < <(grep -rl '^ \* Files, in order\.' "$source_dir"/{src,compat,python})
     printf '%s\n' "${headers[@]}" >headers
     for folder in api core link link/setup verbs cci dat pscom rpma; do
         has headers "/$folder/[a-z]+\.h$"
