@@ -19,7 +19,7 @@ set(WEFT_REAL_TIME_TESTS cci_connect lock reliability-host rpma_threads)
 
 set(WEFT_TESTS_WITHOUT_ASAN
   # They check tools, models, documents or symbols, and not the library's use of memory.
-  bench budget conformance-symbols "(dat|rpma)_abi" "docs.(architecture|messages)" model packaging
+  bench budget conformance-symbols "(dat|rma2|rpma)_abi" "docs.(architecture|messages)" model packaging
   wire-wireshark
   # They test code above the pipes, for which shm and tcp are enough.
   "conformance-(bad_input|cancel|durable|fitting|handlers|listeners|may_fail).(tls|ucx)"
