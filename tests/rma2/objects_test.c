@@ -43,6 +43,25 @@ static void a_child_cannot_use_its_parents_port(void)
     side_close(&side);
 }
 
+static int own_shutdown_calls;
+
+/* Like librma's own benchmark, this program has a function that hides libc's shutdown(). */
+__attribute__((visibility("default"))) void shutdown(void);
+
+void shutdown(void)
+{
+    own_shutdown_calls++;
+}
+
+static void closing_does_not_call_the_programs_shutdown(void)
+{
+    struct side side = side_open(PAGE);
+
+    expect_no_notification(&side);
+    side_close(&side);
+    assert_int_equal(own_shutdown_calls, 0);
+}
+
 static void bad_settings_give_no_device(void)
 {
     RMA2_Port port;
@@ -293,6 +312,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         ISOLATED_TEST(ports_are_named_by_address_and_tcp_port),
         ISOLATED_TEST(a_child_cannot_use_its_parents_port),
+        ISOLATED_TEST(closing_does_not_call_the_programs_shutdown),
         ISOLATED_TEST(bad_settings_give_no_device),
         ISOLATED_TEST(settings_are_recorded),
         ISOLATED_TEST(a_handle_lasts_until_its_last_disconnect),

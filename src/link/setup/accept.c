@@ -3,6 +3,8 @@
 #include "link/setup/accept.h"
 
 #include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "link/credit.h"
@@ -164,8 +166,11 @@ void accept_unlisten(void *opened)
     struct port *port = opened;
     if (port->listener->shared)
         accept_backlog(port);
-    /* A child between fork() and exec() has the socket too, and must not keep the port bound. */
-    shutdown(port->socket.fd, SHUT_RDWR);
+    /*
+     * A child between fork() and exec() has the socket too, and must not keep the port bound. The
+     * system call is raw because some programs define a shutdown() of their own.
+     */
+    syscall(SYS_shutdown, port->socket.fd, SHUT_RDWR);
     loop_close_watch(&port->links->context->loop, &port->socket);
     timer_stop(&port->pause);
     LIST_FOR_EACH (node, &port->links->all) {
