@@ -41,10 +41,33 @@ static bool read_command(const RMA2_Connection *connection, const weft_placement
            placement->length == sizeof *command + payload_size(connection, command);
 }
 
+/*
+ * Stores a payload that lies within one aligned word in a single access, as the card does. Programs
+ * spin on the word and clear it, so a second store would look like a second put. Returns false for
+ * other payloads. The whole word is registered, since regions are made of pages.
+ */
+static bool store_within_word(void *to, const void *from, size_t size)
+{
+    size_t offset = (uintptr_t)to % sizeof(uint64_t);
+    if (offset + size > sizeof(uint64_t))
+        return false;
+
+    uint64_t *word = (uint64_t *)(void *)((char *)to - offset);
+    uint64_t old = __atomic_load_n(word, __ATOMIC_RELAXED), merged;
+    do {
+        merged = old;
+        memcpy((char *)&merged + offset, from, size);
+        /* Release: the bytes of earlier puts become visible first. */
+    } while (
+        !__atomic_compare_exchange_n(word, &old, merged, true, __ATOMIC_RELEASE, __ATOMIC_RELAXED));
+    return true;
+}
+
 /* Returns the number of buffers named. A buffer without data discards its bytes. */
 static int place_payload(RMA2_Connection *connection, struct transfer *transfer,
-                         weft_buffer *buffers)
+                         weft_placement *placement)
 {
+    weft_buffer *buffers = placement->buffers;
     struct command *command = &transfer->command;
     size_t size = payload_size(connection, command);
 
@@ -55,6 +78,9 @@ static int place_payload(RMA2_Connection *connection, struct transfer *transfer,
     buffers[1] = (weft_buffer){ region_acquire(connection->port, nla, transfer), size };
     if (!buffers[1].data)
         command->error = RMA2_ERROR_CMPL;
+    else if (store_within_word(buffers[1].data, (const char *)placement->head + sizeof *command,
+                               size))
+        buffers[1].data = NULL;
     return 2;
 }
 
@@ -81,7 +107,7 @@ int receive_place(weft_placement *placement, void *unused)
         apply_lock(connection->port, &transfer->command);
     if (connection->outgoing && command_needs_response(&command))
         ring_pop(&connection->awaited);
-    return place_payload(connection, transfer, placement->buffers);
+    return place_payload(connection, transfer, placement);
 }
 
 void receive_resume(RMA2_Connection *connection)

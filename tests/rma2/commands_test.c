@@ -75,12 +75,14 @@ static void an_immediate_put_writes_only_its_bytes(void)
 {
     struct side side = side_open(PAGE);
 
+    memset(side.memory, 0xff, PAGE);
     for (uint32_t size = 1; size <= 8; size++) {
         assert_ok(rma2_post_immediate_put(side.port, side.handle, size, 0x3837363534333231,
                                           side.nla + 1, COMPLETER, 0));
         expect_transfer(&side, COMPLETER, RMA2_IMMEDIATE_PUT, side.nla + 1, size);
         assert_memory_equal(side.memory + 1, "12345678", size);
-        assert_filled(side.memory + 1 + size, 8, 0);
+        assert_int_equal(side.memory[0], 0xff);
+        assert_filled(side.memory + 1 + size, 8, 0xff);
     }
     side_close(&side);
 }
@@ -152,6 +154,33 @@ static void a_target_can_spin_on_the_last_word(void)
 
     exchange_by_spinning(peer, true);
     peer_finish(peer);
+}
+
+static void *watch_for_torn_word(void *memory)
+{
+    const uint64_t ones = UINT64_MAX >> 8;
+
+    for (uint64_t word = 0; word != UINT64_MAX;) {
+        word = peek_word(memory);
+        assert_true(word == 0 || word == ones || word == UINT64_MAX);
+    }
+    return NULL;
+}
+
+static void a_put_within_one_word_lands_at_once(void)
+{
+    struct side side = side_open(PAGE);
+    pthread_t watcher;
+
+    assert_int_equal(pthread_create(&watcher, NULL, watch_for_torn_word, side.memory), 0);
+    for (int i = 0; i < 10000; i++)
+        assert_ok(rma2_post_immediate_put(side.port, side.handle, 7, i % 2 ? 0 : UINT64_MAX,
+                                          side.nla, NONE, 0));
+    assert_ok(
+        rma2_post_immediate_put(side.port, side.handle, 8, UINT64_MAX, side.nla, COMPLETER, 0));
+    expect_transfer(&side, COMPLETER, RMA2_IMMEDIATE_PUT, side.nla, 8);
+    pthread_join(watcher, NULL);
+    side_close(&side);
 }
 
 static void passive_target(struct peer *test, void *arg)
@@ -316,6 +345,7 @@ int main(void)
         ISOLATED_TEST(an_immediate_put_writes_only_its_bytes),
         ISOLATED_TEST(descriptors_can_be_posted_repeatedly),
         ISOLATED_TEST(a_target_can_spin_on_the_last_word),
+        ISOLATED_TEST(a_put_within_one_word_lands_at_once),
         ISOLATED_TEST(a_lock_adds_only_up_to_its_signed_bound),
         ISOLATED_TEST(a_lock_keeps_a_later_put_behind_an_earlier_get),
         ISOLATED_TEST(threads_can_post_far_more_than_the_window),

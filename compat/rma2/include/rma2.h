@@ -289,8 +289,9 @@ int rma2_get_region_equal(RMA2_Region *region, void *start, size_t size);
 
 /*
  * Commands to one peer start in posting order. A put may overtake the reading of an earlier get.
- * The last aligned word of a put or a get lands last and whole, so a program can spin on it. A post
- * blocks while 1024 commands to the peer are in flight.
+ * The last aligned word of a put or a get lands last and whole, so a program can spin on it. A
+ * transfer within one aligned 8-byte word lands in a single store. A post blocks while 1024
+ * commands to the peer are in flight.
  *
  * `size` is from 1 byte to 8 MiB. The _qw forms need a multiple of 8. The _direct forms name local
  * memory by its NLA.
