@@ -165,7 +165,8 @@ static PyObject *connection_query(PyObject *self, PyObject *unused)
     int status = weft_conn_query(((struct connection *)self)->handle, &info);
     if (status < 0)
         return raise_failure(status);
-    return Py_BuildValue("sss", info.transport, info.local, info.peer);
+    return Py_BuildValue("sssN", info.transport, info.local, info.peer,
+                         PyBool_FromLong(info.state >= WEFT_STATE_CLOSING));
 }
 
 static PyMethodDef connection_methods[] = {

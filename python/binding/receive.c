@@ -99,7 +99,7 @@ static PyObject *take_short(struct connection *conn, const Py_buffer *view, Py_s
     return result;
 }
 
-/* The message is copied only if the receive that admitted it was cancelled. */
+/* The message is copied only if another receive admitted it, such as one that was cancelled. */
 static PyObject *take_long(struct connection *conn, const Py_buffer *view, Py_ssize_t length)
 {
     const struct operation *op = conn->incoming;

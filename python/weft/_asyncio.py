@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable
+
 from . import _binding
 from ._connection import BaseConnection, BaseListener, Blocks, old_value
 from ._context import Context, chosen
@@ -28,7 +30,7 @@ class Connection(BaseConnection):
 
     async def send(self, *buffers: object) -> None:
         """Sends the buffers as one message. It waits while the peer is too far behind."""
-        await self._finish(self._native.send(buffers))
+        await self._perform(self._native.send, buffers)
 
     async def recv(self) -> bytes:
         """Returns the next message."""
@@ -61,27 +63,27 @@ class Connection(BaseConnection):
 
     async def read_many(self, blocks: Blocks) -> None:
         """Reads each `(remote, buffer)` pair, as one batch."""
-        await self._finish(self._post_blocks(_binding.READ, blocks))
+        await self._perform(self._post_blocks, _binding.READ, blocks)
 
     async def write_many(self, blocks: Blocks) -> None:
         """Writes each `(remote, buffer)` pair, as one batch."""
-        await self._finish(self._post_blocks(_binding.WRITE, blocks))
+        await self._perform(self._post_blocks, _binding.WRITE, blocks)
 
     async def fetch_add(self, remote: Remote, amount: int) -> int:
         """Adds to an aligned, unsigned 64-bit word of the peer, and returns its old value."""
         result = bytearray(8)
-        await self._finish(self._post_atomic(_binding.FETCH_ADD, remote, result, amount))
+        await self._perform(self._post_atomic, _binding.FETCH_ADD, remote, result, amount)
         return old_value(result)
 
     async def compare_swap(self, remote: Remote, expected: int, new: int) -> int:
         """Stores `new` in such a word if it holds `expected`, and returns its old value."""
         result = bytearray(8)
-        await self._finish(self._post_atomic(_binding.COMPARE_SWAP, remote, result, new, expected))
+        await self._perform(self._post_atomic, _binding.COMPARE_SWAP, remote, result, new, expected)
         return old_value(result)
 
     async def flush(self, remote: Remote) -> None:
         """Waits until `remote`, and this connection's writes, are on the peer's storage."""
-        await self._finish(self._post_flush(remote))
+        await self._perform(self._post_flush, remote)
 
     def __aiter__(self) -> Connection:
         return self
@@ -109,8 +111,11 @@ class Connection(BaseConnection):
         finally:
             waiters.remove(waiter)
 
-    async def _finish(self, operation: _binding.Operation) -> None:
+    def _perform(self, post: Callable[..., _binding.Operation], *what: object) -> Awaitable[None]:
         self._driver.check_loop()
+        return self._finish(post(*what))
+
+    async def _finish(self, operation: _binding.Operation) -> None:
         self._driver.poll()  # most operations end here, with no turn of the loop
         if operation.pending:
             operation.waiter = waiter = self._driver.loop.create_future()

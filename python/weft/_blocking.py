@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import math
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -24,23 +25,32 @@ class _Turns:
     def __init__(self, context: Context) -> None:
         self.queue = _binding.Queue(context._native, False)
         self._lock = threading.RLock()
+        self._pid = os.getpid()
 
     def repeat(self, attempt: Callable[[], T | None], timeout: float | None) -> T:
         """Waits for this thread's turn, and then until `attempt` returns other than None."""
         deadline = math.inf if timeout is None else time.monotonic() + timeout
         try:
-            if self._lock.acquire(timeout=-1 if deadline == math.inf else max(timeout or 0, 0)):
-                try:
-                    result = self._repeat_until(attempt, deadline)
-                finally:
-                    self._lock.release()
-                if result is not None:
-                    return result
+            if not self._lock.acquire(blocking=False):
+                self._await_turn(timeout if deadline < math.inf else None)
+            try:
+                result = self._repeat_until(attempt, deadline)
+            finally:
+                self._lock.release()
         except Error:
             if is_exiting() and threading.current_thread().daemon:
                 raise SystemExit from None  # ends the thread without a traceback
             raise
-        raise from_status("WEFT_E_TIMEOUT", f"the wait timed out after {timeout} s")
+        if result is None:
+            raise from_status("WEFT_E_TIMEOUT", f"the wait timed out after {timeout} s")
+        return result
+
+    def _await_turn(self, timeout: float | None) -> None:
+        if os.getpid() != self._pid:  # the thread that holds the lock is in the parent
+            raise from_status("WEFT_E_STALE", "this object was inherited through fork()")
+        if not self._lock.acquire(timeout=-1 if timeout is None else max(timeout, 0)):
+            reason = f"the call did not begin: another thread's was still waiting after {timeout} s"
+            raise from_status("WEFT_E_BUSY", reason)
 
     def _repeat_until(self, attempt: Callable[[], T | None], deadline: float) -> T | None:
         left = math.inf  # even a timeout of 0 takes the events that have come

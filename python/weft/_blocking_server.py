@@ -4,6 +4,7 @@
 from __future__ import annotations
 
 import threading
+import traceback
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -54,7 +55,12 @@ class Server:
         name = f"weft handler of {connection.peer_address}"
         thread = threading.Thread(target=self._handle, args=[connection], name=name, daemon=True)
         self._threads[connection] = thread
-        thread.start()
+        try:
+            thread.start()
+        except RuntimeError:  # out of threads; later clients may still be served
+            del self._threads[connection]
+            connection.close()
+            traceback.print_exc()
 
     def _handle(self, connection: Connection) -> None:
         try:

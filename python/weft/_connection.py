@@ -68,7 +68,8 @@ class BaseConnection:
 
     @property
     def _has_ended(self) -> bool:
-        return self._native.has_ended
+        """Unlike `closed`, this holds even if no thread has taken the final event."""
+        return self._native.has_ended or self._native.query()[3]
 
     def close(self) -> None:
         """Closes at once. If a send or an access is unfinished, the peer gets `BrokenError`."""
@@ -81,7 +82,7 @@ class BaseConnection:
         self._native.connect(address, _microseconds(timeout) or 1, _microseconds(retry))
 
     def _describe(self) -> None:
-        self.transport, self.local_address, self.peer_address = self._native.query()
+        self.transport, self.local_address, self.peer_address, _ = self._native.query()
 
     def _accept(self, request: int) -> None:
         self._native.accept(request)

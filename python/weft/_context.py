@@ -70,10 +70,22 @@ class _Process:
     def _close_at_exit(self) -> None:
         # Unlike atexit, this also runs in the children of multiprocessing. And it comes after the
         # exit functions of libraries that loaded Weft late and still use it, as Dask does.
-        multiprocessing.util.Finalize(None, _close_all, exitpriority=-1)
+        multiprocessing.util.Finalize(None, _close_after_threads, exitpriority=-1)
 
 
-def _close_all() -> None:
+def _close_after_threads() -> None:
+    """A child of multiprocessing may run its finalizers before it joins its threads."""
+    ours = threading.current_thread(), threading.main_thread()
+    running = [thread for thread in threading.enumerate() if not (thread.daemon or thread in ours)]
+    if running and _process.contexts:
+        threading.Thread(target=_close_all, args=[running]).start()
+    else:
+        _close_all([])
+
+
+def _close_all(after: list[threading.Thread]) -> None:
+    for thread in after:
+        thread.join()
     _process.is_exiting = True
     for context in _process.contexts.copy():
         context.close()

@@ -27,6 +27,7 @@ class Driver:
         self.loop = asyncio.get_running_loop()
         self.queue = _binding.Queue(context._native, True)
         self.watchers: list[asyncio.Future[None]] = []  # resumed by every poll
+        self._pid = os.getpid()
         self._will_arm = False
         self._resumed_at = self._spin_until = 0.0
         self.loop.add_reader(self.queue.event_fd, self.poll)
@@ -72,6 +73,8 @@ class Driver:
         self.poll()
 
     def detach(self) -> None:
+        if os.getpid() != self._pid:
+            return  # a child of fork() shares the loop's epoll set with its parent
         self.loop.remove_reader(self.queue.event_fd)
         self.loop.remove_reader(self.queue.wakeup_fd)
         self._resume()

@@ -45,7 +45,7 @@ class InvalidError(Error, ValueError):
 # The exception, the errno value, and the statuses that give them.
 _KINDS: list[tuple[type[Error], int, str]] = [
     (RefusedError, errno.ECONNREFUSED, "REFUSED REJECTED"),
-    (TimedOutError, errno.ETIMEDOUT, "TIMEOUT"),
+    (TimedOutError, errno.ETIMEDOUT, "TIMEOUT BUSY"),
     (ClosedError, errno.EPIPE, "CLOSED CANCELLED"),
     (BrokenError, errno.ECONNRESET, "ABORTED PEER_DIED PEER_SILENT PROTOCOL"),
     (DeniedError, errno.EACCES, "DENIED"),

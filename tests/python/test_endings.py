@@ -183,6 +183,23 @@ async def test_a_server_reports_its_handlers_errors_and_cancels_them_at_the_end(
         await staying.recv()
 
 
+def test_a_handler_that_only_sends_ends_quietly(far, monkeypatch):
+    reports, ended = [], threading.Event()
+    monkeypatch.setattr(threading, "excepthook", reports.append)
+
+    def flood(conn):
+        try:
+            while True:
+                conn.send(b"more")
+        finally:
+            ended.set()
+
+    with weft.sync.serve(flood, ANY_PORT, context=far) as server:
+        weft.sync.connect(server.address).close()
+        assert ended.wait(60)
+    assert not reports
+
+
 def test_a_connection_refuses_another_loop(open_pair):
     near, far = asyncio.run(open_pair())
     for call in (near.recv, near.send):

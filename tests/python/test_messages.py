@@ -51,6 +51,8 @@ def test_buffers_of_any_type_are_gathered(pair):
     parts = [b"a", bytearray(b"b"), array.array("d", [1.5]), numpy.eye(3), memoryview(b"xyz")[1:]]
     near.send(*parts)
     assert far.recv() == b"".join(bytes(part) for part in parts)
+    near.send(numpy.array([1], "datetime64[s]"), numpy.zeros(1, [("Odd", "u1")]))
+    assert len(far.recv()) == 9
     near.send()
     assert far.recv() == b""
 
@@ -154,6 +156,7 @@ def test_many_threads_share_a_connection(pair):
         (b"fixed", ValueError, "read-only"),
         (numpy.zeros(8)[::2], ValueError, "not contiguous"),
         (numpy.zeros((2, 3)).T, ValueError, "not contiguous"),
+        (numpy.empty(1, object), ValueError, "Python objects"),
         ("text", TypeError, "bytes-like"),
         (None, TypeError, "bytes-like"),
     ],

@@ -90,8 +90,13 @@ def test_a_child_of_fork_starts_afresh_and_leaves_the_parent_alone(peer):
 def send_and_return(address):
     global kept
     kept = weft.sync.connect(address)
-    for number in range(50):
-        kept.send(bytes([number]) * 1000)
+
+    def send_late():
+        threading.main_thread().join()
+        for number in range(50):
+            kept.send(bytes([number]) * 1000)
+
+    threading.Thread(target=send_late).start()
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -120,3 +125,27 @@ def test_exit_is_quiet_with_everything_in_use(peer):
     """)
     assert child.communicate() == ("", "") and child.returncode == 0
     assert list(conn) == [b"goodbye"]
+
+
+def test_a_child_neither_hangs_on_nor_deafens_what_it_inherits(peer):
+    child, _conn = peer("""
+        async def main():
+            threading.Thread(target=conn.recv, daemon=True).start()
+            while True:
+                try:
+                    conn.recv(timeout=0)
+                except TimeoutError as error:
+                    if error.status == "WEFT_E_BUSY":
+                        break
+            server = await weft.serve(lambda client: client.send(b"served"), "127.0.0.1:0")
+            if os.fork() == 0:
+                server.close()
+                try:
+                    conn.recv()
+                except weft.InvalidError:
+                    os._exit(7)
+            print(os.wait()[1] >> 8, await (await weft.connect(server.address)).recv())
+
+        asyncio.run(main())
+    """)
+    assert child.communicate()[0] == "7 b'served'\n"
