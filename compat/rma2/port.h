@@ -65,8 +65,8 @@ struct rma2_endpoint {
 
 /*
  * A connection carries commands from the side that dialled, and responses back. An outgoing
- * connection is the program's handle. There is one for each peer, so that all commands to a peer
- * keep their order, and it lives as long as the port. An incoming connection lives from its request
+ * connection is the program's handle. There is one for each peer, so that commands reach the peer
+ * in order, and it lives as long as the port. An incoming connection lives from its request
  * to its final event.
  */
 struct rma2_connection {
