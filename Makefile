@@ -7,6 +7,7 @@
 #   make test-rdma [ONLY=REGEX] the tests of verbs, in a guest with Soft-RoCE;
 #                               KERNEL=6.12 boots that series of Linux in place of Debian's default
 #   make test-device DEVICE=NAME  the conformance suite, and weft bench beside perftest, on hardware
+#   make test-mpi               Open MPI, hpcc, NetPIPE and fi_pingpong on the libfabric provider
 #   make test-release           today's code against the first release, built from the history
 #   make test-aarch64 [ONLY=REGEX]  the conformance suite, cross-built and run by qemu-user
 #   make fuzz [FUZZ_SECONDS=900] [ONLY=NAME]  run the fuzz targets; fuzz-short is the run of CI
@@ -42,7 +43,8 @@ endif
 only = $(if $(ONLY),--tests-regex '$(ONLY)')
 
 .PHONY: all run build-tests test test-rdma test-release test-aarch64 bench lint install deb clean
-.PHONY: test-asan test-tsan test-device check-install check-python check-abi record-abi fuzz fuzz-short
+.PHONY: test-asan test-tsan test-device test-mpi fuzz fuzz-short
+.PHONY: check-install check-python check-abi record-abi
 .NOTPARALLEL:
 
 all:
@@ -77,6 +79,12 @@ test-rdma: build-tests
 test-device: build-tests
 	@scripts/packages install device
 	@scripts/check-device '$(BUILD)' '$(DEVICE)' $(ADDRESS)
+
+test-mpi:
+	@scripts/packages install build optional test mpi
+	@$(configure) -DWEFT_TESTS=ON
+	@$(compile) --target weft_command weft_ofi weft-tls mpi_job
+	@WEFT_BUILD_DIR='$(abspath $(BUILD))' tests/libfabric/mpi.sh
 
 test-release:
 	@scripts/packages install build optional test

@@ -45,6 +45,12 @@ if(UCX_FOUND)
   bench_program(duel duel.c LIBRARIES bench_native PkgConfig::UCX)
 endif()
 
+pkg_check_modules(OPEN_MPI QUIET IMPORTED_TARGET GLOBAL ompi-c)
+if(OPEN_MPI_FOUND AND TARGET weft_ofi)
+  bench_program(mpi mpi.c LIBRARIES PkgConfig::OPEN_MPI)
+  add_dependencies(bench_mpi weft_ofi)
+endif()
+
 # bench_drop_in(API LIBRARY): builds the drop-in's end of a ping-pong, which tests/release uses
 # too, and the program that compares it with the native API.
 function(bench_drop_in api library)

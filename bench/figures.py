@@ -30,6 +30,7 @@ BASELINES = {
     "scenarios": "lone",
     "networks": "plain",
     "python": "peer",
+    "mpi": "own",
 }
 
 

@@ -51,6 +51,15 @@ TABLES = {
         "Python, against the best of its peers",
         "Transport | Test | Size | Weft | Peer | Ratio",
     ),
+    "mpi": (
+        "Open MPI on the provider, against its own transports",
+        "Transport | Test | Size | Weft | Own | UCX | libfabric | Ratio",
+    ),
+}
+# The parts that show more sides than Weft and its baseline.
+SIDES = {
+    "perftest": ("weft", "ucx", "libfabric", "bare"),
+    "mpi": ("weft", "own", "pml_ucx", "stock_ofi"),
 }
 HOLDS, MISSED = "yes", "**no**"
 
@@ -104,9 +113,8 @@ def target_cells(row: Row, holds: bool) -> list[str]:
 def row_cells(row: Row) -> list[str]:
     if row.part in ("table", "drop-ins"):
         figures = comparison_cells(row, "near") + comparison_cells(row, "far")
-    elif row.part == "perftest":
-        sides = ("weft", "ucx", "libfabric", "bare")
-        figures = [figure_cell(row, "unknown", side) for side in sides]
+    elif row.part in SIDES:
+        figures = [figure_cell(row, "unknown", side) for side in SIDES[row.part]]
         figures.append(ratio_cell(row, "unknown"))
     else:
         figures = comparison_cells(row, "unknown")

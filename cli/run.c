@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* `weft run`: executes a program with the drop-in libraries first on its search path. */
+/* `weft run`: executes a program on the drop-in libraries, or on the libfabric provider. */
 #include "cli.h"
 
 #include <errno.h>
@@ -10,31 +10,33 @@
 #include <unistd.h>
 
 #define DROP_INS "lib/weft/compat"
+#define PROVIDER "lib/weft/libfabric/libweft-fi.so"
 
 /* The exit statuses that shells use. */
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 static const char help[] =
-    "Usage: weft run [--] PROGRAM [ARGUMENT...]\n"
+    "Usage: weft run [--ofi] [--] PROGRAM [ARGUMENT...]\n"
     "\n"
     "Runs a program on Weft's drop-in libraries, in place of the system's copies.\n"
     "It puts their folder, " DROP_INS ", first in LD_LIBRARY_PATH. The program\n"
     "takes over the process, so signals and the exit status are its own.\n"
     "\n"
     "Options:\n"
+    "  --ofi       select the libfabric provider instead, in Open MPI and MPICH too\n"
     "  -h, --help  show this help\n"
     "\n"
     "Examples:\n"
     "  weft run -- ./server 127.0.0.1 7000\n"
     "  WEFT_LOG=info weft run -- fio librpma_apm-client.fio\n"
+    "  weft run --ofi -- mpirun -n 4 ./program\n"
     "  weft run -- ldd ./server        which libraries would it load?\n"
     "\n"
     "The exit status is 127 if the program is not found, and 126 if it cannot run.\n";
 
 /* This executable is PREFIX/bin/weft, in a build tree as in an install. */
-static int find_drop_ins(char *folder, size_t room)
+static int find_prefix(char prefix[PATH_MAX])
 {
-    char prefix[PATH_MAX];
     if (!realpath("/proc/self/exe", prefix))
         return cli_fail("cannot find its own executable: %s; is /proc mounted?", strerror(errno));
     for (int level = 0; level < 2; level++) {
@@ -42,15 +44,6 @@ static int find_drop_ins(char *folder, size_t room)
         if (slash)
             *slash = '\0';
     }
-    snprintf(folder, room, "%s/" DROP_INS, prefix);
-
-    /* Without these two checks, the program would silently load the system's libraries. */
-    if (access(folder, X_OK) != 0)
-        return cli_fail("no drop-in libraries in %s: %s; build or install Weft again", folder,
-                        strerror(errno));
-    if (strpbrk(folder, ":;"))
-        return cli_fail("LD_LIBRARY_PATH cannot hold %s; move Weft to a path without ':' or ';'",
-                        folder);
     return EXIT_SUCCESS;
 }
 
@@ -68,15 +61,95 @@ static int prepend_library_path(const char *folder)
     return result == 0 ? EXIT_SUCCESS : cli_fail("out of memory");
 }
 
+static int select_drop_ins(const char *prefix)
+{
+    char folder[PATH_MAX + sizeof DROP_INS];
+    snprintf(folder, sizeof folder, "%s/" DROP_INS, prefix);
+
+    /* Without these two checks, the program would silently load the system's libraries. */
+    if (access(folder, X_OK) != 0)
+        return cli_fail("no drop-in libraries in %s: %s; build or install Weft again", folder,
+                        strerror(errno));
+    if (strpbrk(folder, ":;"))
+        return cli_fail("LD_LIBRARY_PATH cannot hold %s; move Weft to a path without ':' or ';'",
+                        folder);
+    return prepend_library_path(folder);
+}
+
+/* What makes each MPI send everything through libfabric. A value of the user's own is kept. */
+static const char *const mpi_settings[][2] = {
+    { "OMPI_MCA_pml", "cm" },
+    { "OMPI_MCA_mtl", "ofi" },
+    /* For windows. These exclude, since naming a component that a release lacks is an error. */
+    { "OMPI_MCA_btl", "^tcp,vader,sm,smcuda,uct,openib,usnic" },
+    { "OMPI_MCA_osc", "^ucx" },
+    { "MPIR_CVAR_CH4_NETMOD", "ofi" },
+    { "MPIR_CVAR_NOLOCAL", "1" },
+};
+
+static bool is_for_all_ranks(const char *variable)
+{
+    return !strncmp(variable, "WEFT_", 5) || !strncmp(variable, "FI_", 3);
+}
+
+/*
+ * Open MPI passes only its own variables to other hosts. Its list of further variables would forbid
+ * mpirun's -x, so each rank is started through env(1). Open MPI splits that command at spaces.
+ */
+static int forward_to_ranks(void)
+{
+    char *command = NULL;
+    size_t length;
+    FILE *stream = open_memstream(&command, &length);
+    if (!stream)
+        return cli_fail("out of memory");
+
+    const char *unfit = NULL;
+    fputs("env", stream);
+    for (char **variable = environ; *variable; variable++) {
+        if (is_for_all_ranks(*variable) && strpbrk(*variable, " \t\n\"'$`\\"))
+            unfit = *variable;
+        else if (is_for_all_ranks(*variable))
+            fprintf(stream, " %s", *variable);
+    }
+    bool is_set = fclose(stream) == 0 && setenv("OMPI_MCA_orte_fork_agent", command, 0) == 0 &&
+                  setenv("PRTE_MCA_odls_base_exec_agent", command, 0) == 0;
+    free(command);
+    if (unfit)
+        return cli_fail("Open MPI cannot pass on %s; use a value without spaces or quotes", unfit);
+    return is_set ? EXIT_SUCCESS : cli_fail("out of memory");
+}
+
+static int select_provider(const char *prefix)
+{
+    char path[PATH_MAX + sizeof PROVIDER];
+    snprintf(path, sizeof path, "%s/" PROVIDER, prefix);
+    if (access(path, R_OK) != 0)
+        return cli_fail(
+            "no libfabric provider at %s: %s; install libfabric-dev, and build Weft again", path,
+            strerror(errno));
+    if (strchr(path, ':'))
+        return cli_fail("FI_PROVIDER_PATH cannot hold %s; move Weft to a path without ':'", path);
+    *strrchr(path, '/') = '\0';
+
+    bool is_set = setenv("FI_PROVIDER_PATH", path, 1) == 0 && setenv("FI_PROVIDER", "weft", 1) == 0;
+    for (size_t i = 0; is_set && i < sizeof mpi_settings / sizeof *mpi_settings; i++)
+        is_set = setenv(mpi_settings[i][0], mpi_settings[i][1], 0) == 0;
+    return is_set ? forward_to_ranks() : cli_fail("out of memory");
+}
+
 static int run_main(int argc, char **argv)
 {
-    static const struct option options[] = { CLI_LAST_OPTIONS };
-    cli_next_option(argc, argv, options, true);
+    static const struct option options[] = { { "ofi", no_argument, NULL, 'o' }, CLI_LAST_OPTIONS };
+    bool wants_provider = false;
+    while (cli_next_option(argc, argv, options, true) == 'o')
+        wants_provider = true;
     if (optind == argc)
         return cli_usage("name a program to run");
 
-    char folder[PATH_MAX + sizeof DROP_INS];
-    if (find_drop_ins(folder, sizeof folder) != 0 || prepend_library_path(folder) != 0)
+    char prefix[PATH_MAX];
+    if (find_prefix(prefix) != 0 ||
+        (wants_provider ? select_provider(prefix) : select_drop_ins(prefix)) != 0)
         return EXIT_FAILURE;
 
     execvp(argv[optind], argv + optind);

@@ -5,7 +5,7 @@
 # `make test` gives CTest four slots for each core, since most tests wait for timeouts. These take
 # three and start first, since they keep a core busy or slow down badly without one.
 set(WEFT_BUSY_TESTS
-  bench budget cli.bench dat_programs kv log model packaging.abi property python
+  bench budget cli.bench dat_programs kv log model ofi_messages packaging.abi property python
   rpma_workloads wire-wireshark "conformance-(links|round_trips|scale)"
   "reliability-(containers|exhaustion|growth|host|kills|limits)")
 

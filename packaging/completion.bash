@@ -22,10 +22,18 @@ _weft_value() {
     esac
 }
 
+# Prints the index of the first word after `weft run` and its options.
+_weft_operand() {
+    local start=2
+    while ((start < COMP_CWORD)) && [[ ${COMP_WORDS[start]} == --?* ]]; do ((++start)); done
+    echo "$start"
+}
+
 # What follows `weft run` is another command line.
 _weft_program() {
-    local start=2
-    [[ ${COMP_WORDS[2]} != -- ]] || start=3
+    local start
+    start=$(_weft_operand)
+    [[ ${COMP_WORDS[start]} != -- ]] || ((++start))
     if declare -F _command_offset >/dev/null; then
         _command_offset "$start"
     elif ((COMP_CWORD == start)); then
@@ -52,7 +60,7 @@ _weft() {
         fi
     done <<<"$options"
 
-    if [[ $help == *PROGRAM\ \[ARGUMENT* && ($COMP_CWORD -gt 2 || $word != -*) ]]; then
+    if [[ $help == *PROGRAM\ \[ARGUMENT* && ($COMP_CWORD -gt $(_weft_operand) || $word != -*) ]]; then
         _weft_program "$word"
     elif [[ $word == -* ]]; then
         _weft_list "$(cut -d ' ' -f 1 <<<"$options")" "$word"

@@ -4,8 +4,13 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
+#include <linux/ethtool.h>
+#include <linux/sockios.h>
 #include <net/if.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 static bool is_ipv4(const struct ifaddrs *entry)
 {
@@ -34,7 +39,8 @@ static int score_address(const struct ifaddrs *entry, struct in_addr address, co
     return entry->ifa_flags & IFF_RUNNING ? 2 : 1;
 }
 
-bool interface_address(const char *name, struct in_addr *address)
+static bool find_best_address(int (*rate)(const struct ifaddrs *, struct in_addr, const char *),
+                              const char *name, struct in_addr *address)
 {
     struct ifaddrs *entries;
     int best = 0;
@@ -46,7 +52,7 @@ bool interface_address(const char *name, struct in_addr *address)
         if (!is_ipv4(entry))
             continue;
         struct in_addr candidate = ipv4_of(entry->ifa_addr);
-        int score = score_address(entry, candidate, name);
+        int score = rate(entry, candidate, name);
         if (score > best) {
             best = score;
             *address = candidate;
@@ -54,6 +60,56 @@ bool interface_address(const char *name, struct in_addr *address)
     }
     freeifaddrs(entries);
     return best > 0 || !*name;
+}
+
+bool interface_address(const char *name, struct in_addr *address)
+{
+    return find_best_address(score_address, name, address);
+}
+
+static bool has_default_route(const char *interface)
+{
+    FILE *routes = fopen("/proc/net/route", "re");
+    char line[256], name[IF_NAMESIZE], mask[9];
+    bool found = false;
+
+    while (routes && !found && fgets(line, sizeof line, routes))
+        found = sscanf(line, "%15s %*s %*s %*s %*s %*s %*s %8s", name, mask) == 2 &&
+                strcmp(name, interface) == 0 && strcmp(mask, "00000000") == 0;
+    if (routes)
+        fclose(routes);
+    return found;
+}
+
+/* Asks the driver, because sysfs may show another network namespace. */
+static bool is_bridge(const char *interface)
+{
+    struct ethtool_drvinfo driver = { .cmd = ETHTOOL_GDRVINFO };
+    struct ifreq request = { .ifr_data = (void *)&driver };
+    int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+
+    if (fd < 0)
+        return false;
+    snprintf(request.ifr_name, sizeof request.ifr_name, "%s", interface);
+    bool found = ioctl(fd, SIOCETHTOOL, &request) == 0 && strcmp(driver.driver, "bridge") == 0;
+    close(fd);
+    return found;
+}
+
+static int score_reachability(const struct ifaddrs *entry, struct in_addr address, const char *name)
+{
+    int score = score_address(entry, address, name);
+
+    return score ? 8 * has_default_route(entry->ifa_name) + 2 * score + !is_bridge(entry->ifa_name)
+                 : 0;
+}
+
+struct in_addr interface_preferred(void)
+{
+    struct in_addr address;
+
+    find_best_address(score_reachability, "", &address);
+    return address;
 }
 
 static bool is_on_subnet(const struct ifaddrs *entry, struct in_addr member)

@@ -13,6 +13,12 @@
  */
 bool interface_address(const char *name, struct in_addr *address);
 
+/*
+ * The IPv4 address that other hosts most likely reach. In order of preference, its interface has
+ * the default route, is running, and is no bridge, such as that of containers. Loopback is last.
+ */
+struct in_addr interface_preferred(void);
+
 /* Finds this host's address on the subnet that `member` is in. */
 bool interface_on_subnet(struct in_addr member, struct in_addr *address);
 

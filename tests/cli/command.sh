@@ -130,4 +130,25 @@ test_run_fails_as_shells_do() {
     has err 'Permission denied'
 }
 
+test_run_with_ofi_selects_the_provider_for_every_rank() {
+    local folder=$PWD/prefix/lib/weft/libfabric
+    install_under prefix
+    expect 1 prefix/bin/weft run --ofi -- true
+    has err 'no libfabric provider at .*install libfabric-dev'
+    mkdir "$folder"
+    touch "$folder/libweft-fi.so"
+    expect 0 env -u LD_LIBRARY_PATH FI_PROVIDER=tcp OMPI_MCA_osc=sm WEFT_PEER_TIMEOUT=9 \
+        prefix/bin/weft run --ofi env
+    has out '^FI_PROVIDER=weft$'
+    has out "^FI_PROVIDER_PATH=$folder$"
+    has out '^OMPI_MCA_mtl=ofi$'
+    has out '^OMPI_MCA_osc=sm$'
+    has out '^MPIR_CVAR_CH4_NETMOD=ofi$'
+    has out '^OMPI_MCA_orte_fork_agent=env .*FI_PROVIDER=weft'
+    has out '^PRTE_MCA_odls_base_exec_agent=env .*WEFT_PEER_TIMEOUT=9'
+    has_lines out 0 '^LD_LIBRARY_PATH='
+    expect 1 env WEFT_KEY_FILE='my key' prefix/bin/weft run --ofi true
+    has err 'cannot pass on WEFT_KEY_FILE=my key; use a value without spaces'
+}
+
 run_cases

@@ -59,6 +59,12 @@ test_the_program_after_run() {
     has offers '^\(files\)$'
     press_tab run --h
     has offers '^--help$'
+    press_tab run --o
+    has offers '^--ofi$'
+    press_tab run --ofi --h
+    has offers '^--help$'
+    press_tab run --ofi -- printen
+    has offers '^printenv'
 }
 
 run_cases

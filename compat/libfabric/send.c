@@ -1,0 +1,275 @@
+/* SPDX-License-Identifier: BSD-3-Clause */
+/* Sends, tagged or not. The length and the flags choose between three ways to send. */
+#include "endpoint.h"
+
+/* Above this length, a round trip costs less than the copy that an unexpected message needs. */
+enum { EAGER_LIMIT = 64 << 10 };
+
+#define ACKNOWLEDGED (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
+
+static ALWAYS_INLINE struct header header_for(const struct fi_msg_tagged *msg, uint64_t flags)
+{
+    bool has_data = flags & FI_REMOTE_CQ_DATA;
+
+    return (struct header){
+        .tag = msg->tag,
+        .data = has_data ? (uint32_t)msg->data : 0,
+        .kind = KIND_EAGER,
+        .flags = (flags & FI_TAGGED ? HEADER_TAGGED : 0) | (has_data ? HEADER_HAS_DATA : 0),
+    };
+}
+
+void send_report_lost(struct pending *pending, struct peer *peer, int error)
+{
+    struct cq *cq = peer->endpoint->tx.cq;
+
+    (void)pending;
+    if (cq)
+        cq_push(cq, &(struct completion){ .entry.flags = FI_SEND, .error = error });
+}
+
+/* The fast path: one copied buffer, no record and no event. Returns a weft_status. */
+static ALWAYS_INLINE int send_copied(struct peer *peer, const struct fi_msg_tagged *msg,
+                                     uint64_t flags)
+{
+    struct endpoint *endpoint = peer->endpoint;
+    struct {
+        struct header header;
+        char bytes[INJECT_SIZE];
+    } packet;
+    size_t length = 0;
+
+    packet.header = header_for(msg, flags);
+    for (size_t i = 0; i < msg->iov_count; i++) {
+        copy_bytes(packet.bytes + length, msg->msg_iov[i].iov_base, msg->msg_iov[i].iov_len);
+        length += msg->msg_iov[i].iov_len;
+    }
+    int status = weft_send(peer->ordered.conn, &packet, sizeof packet.header + length,
+                           (uintptr_t)&endpoint->lost_send, WEFT_SILENT | WEFT_COPY);
+    if (status == WEFT_OK)
+        report_completion(endpoint, &(struct completion){ .entry = { msg->context, flags } });
+    return status;
+}
+
+/* Describes the send of a record's header and of `length` bytes of its buffers. */
+static weft_op describe_send(struct op *op, size_t length, weft_buffer buffers[1 + IOV_LIMIT])
+{
+    buffers[0] = (weft_buffer){ .data = &op->header, .length = sizeof op->header };
+    return (weft_op){ .type = WEFT_SEND,
+                      .flags = (op->flags & ACKNOWLEDGED ? WEFT_DELIVERED : 0) |
+                               (op->flags & FI_INJECT ? WEFT_COPY : 0),
+                      .id = (uintptr_t)&op->pending,
+                      .buffers = buffers,
+                      .count = 1 + op_buffers(op, length, buffers + 1) };
+}
+
+static int send_eagerly(struct peer *peer, struct op *op)
+{
+    weft_buffer buffers[1 + IOV_LIMIT];
+    const weft_op send = describe_send(op, op->capacity, buffers);
+
+    return lane_post(peer, &send);
+}
+
+static int send_offer(struct peer *peer, struct op *op)
+{
+    struct control offer = { .header = op->header, .length = op->capacity };
+
+    offer.header.kind = KIND_OFFER;
+    return lane_post_question(peer, op, &offer, sizeof offer);
+}
+
+static void send_payload(struct pending *pending, struct peer *peer, int error)
+{
+    struct op *op = OWNER_OF(pending, struct op, pending);
+    weft_buffer buffers[1 + IOV_LIMIT];
+
+    if (error) {
+        op_complete(op, error);
+        return;
+    }
+    op->pending.finish = op_finish;
+    op->header.kind = KIND_PAYLOAD;
+    const weft_op send = describe_send(op, op->length, buffers);
+    lane_force(reply_lane(peer), &send);
+}
+
+int place_pull(struct peer *peer, weft_placement *placement)
+{
+    const struct control *pull = placement->head;
+    struct op *op = op_take_awaiting(peer, pull->id, FI_SEND);
+
+    if (!op)
+        return WEFT_E_PROTOCOL;
+    op->length = min_size(pull->length, op->capacity);
+    op->pending.finish = send_payload;
+    return place_nowhere(placement, &op->pending);
+}
+
+enum { EAGER_WHILE_DEFERRED = 32 };
+
+static bool needs_rendezvous(const struct peer *peer, const struct op *op)
+{
+    /* Deferred sends would all leave before the peer could throttle them. */
+    bool must_keep = peer->throttles_us || peer->ordered.deferred_count >= EAGER_WHILE_DEFERRED;
+    return !(op->flags & FI_INJECT) && (op->flags & FI_MATCH_COMPLETE ||
+                                        op->capacity > (must_keep ? INJECT_SIZE : EAGER_LIMIT));
+}
+
+static NOINLINE int send_with_record(struct peer *peer, const struct fi_msg_tagged *msg,
+                                     uint64_t flags)
+{
+    int error = check_buffers(msg->msg_iov, msg->iov_count, flags);
+    if (error)
+        return error;
+    if (flags & FI_INJECT && flags & FI_MATCH_COMPLETE)
+        return fail(-FI_EBADFLAGS, "FI_INJECT cannot be combined with FI_MATCH_COMPLETE");
+    struct op *op = op_new(peer->endpoint, msg->msg_iov, msg->iov_count, msg->context, flags);
+    if (!op)
+        return -FI_ENOMEM;
+
+    op->header = header_for(msg, flags);
+    error = needs_rendezvous(peer, op) ? send_offer(peer, op) : send_eagerly(peer, op);
+    if (error)
+        op_free(op);
+    return error;
+}
+
+static ALWAYS_INLINE int send_to_peer(struct peer *peer, const struct fi_msg_tagged *msg,
+                                      uint64_t flags)
+{
+    if (!(flags & ACKNOWLEDGED) && lane_is_clear(&peer->ordered) && msg->iov_count <= IOV_LIMIT &&
+        iov_length(msg->msg_iov, msg->iov_count) <= INJECT_SIZE) {
+        int status = send_copied(peer, msg, flags);
+        if (status == WEFT_OK || status == WEFT_E_AGAIN)
+            return status == WEFT_OK ? 0 : -FI_EAGAIN;
+    }
+    return send_with_record(peer, msg, flags);
+}
+
+/* `flags` has FI_MSG or FI_TAGGED. */
+static ALWAYS_INLINE ssize_t post_send(struct fid_ep *api, const struct iovec *iov, size_t count,
+                                       fi_addr_t address, uint64_t tag, uint64_t data,
+                                       void *context, uint64_t flags)
+{
+    const struct fi_msg_tagged msg = {
+        .msg_iov = iov, .iov_count = count, .tag = tag, .context = context, .data = data
+    };
+    struct endpoint *endpoint = endpoint_of(api);
+    struct peer *peer;
+
+    if (flags & REFUSED_TX_FLAGS)
+        return refuse_tx_flags();
+    fabric_lock(endpoint->fabric);
+    int error = peer_resolve(endpoint, address, &peer);
+    return endpoint_leave(endpoint, error ? error : send_to_peer(peer, &msg, flags | FI_SEND));
+}
+
+/* Two copies of post_send() serve all calls. In the first, the loops over buffers fold away. */
+static FLATTEN ssize_t send_buffer(struct fid_ep *api, const void *buffer, size_t length,
+                                   fi_addr_t address, uint64_t tag, uint64_t data, void *context,
+                                   uint64_t flags)
+{
+    return post_send(api, ONE_IOV(buffer, length), 1, address, tag, data, context, flags);
+}
+
+static ssize_t send_vector(struct fid_ep *api, const struct iovec *iov, size_t count,
+                           fi_addr_t address, uint64_t tag, uint64_t data, void *context,
+                           uint64_t flags)
+{
+    return post_send(api, iov, count, address, tag, data, context, flags);
+}
+
+/* ---- libfabric's calls. Local memory needs no registration, so none uses `desc`. ---- */
+
+static ssize_t msg_send(struct fid_ep *api, const void *buffer, size_t length, UNUSED void *desc,
+                        fi_addr_t address, void *context)
+{
+    return send_buffer(api, buffer, length, address, 0, 0, context, FI_MSG | tx_defaults(api));
+}
+
+static ssize_t msg_sendv(struct fid_ep *api, const struct iovec *iov, UNUSED void **desc,
+                         size_t count, fi_addr_t address, void *context)
+{
+    return send_vector(api, iov, count, address, 0, 0, context, FI_MSG | tx_defaults(api));
+}
+
+static ssize_t msg_sendmsg(struct fid_ep *api, const struct fi_msg *msg, uint64_t flags)
+{
+    return send_vector(api, msg->msg_iov, msg->iov_count, msg->addr, 0, msg->data, msg->context,
+                       FI_MSG | tx_flags(api, flags));
+}
+
+static ssize_t msg_senddata(struct fid_ep *api, const void *buffer, size_t length,
+                            UNUSED void *desc, uint64_t data, fi_addr_t address, void *context)
+{
+    return send_buffer(api, buffer, length, address, 0, data, context,
+                       FI_MSG | FI_REMOTE_CQ_DATA | tx_defaults(api));
+}
+
+static ssize_t msg_inject(struct fid_ep *api, const void *buffer, size_t length, fi_addr_t address)
+{
+    return send_buffer(api, buffer, length, address, 0, 0, NULL, FI_MSG | FI_INJECT);
+}
+
+static ssize_t msg_injectdata(struct fid_ep *api, const void *buffer, size_t length, uint64_t data,
+                              fi_addr_t address)
+{
+    return send_buffer(api, buffer, length, address, 0, data, NULL,
+                       FI_MSG | FI_REMOTE_CQ_DATA | FI_INJECT);
+}
+
+static ssize_t tagged_send(struct fid_ep *api, const void *buffer, size_t length, UNUSED void *desc,
+                           fi_addr_t address, uint64_t tag, void *context)
+{
+    return send_buffer(api, buffer, length, address, tag, 0, context, FI_TAGGED | tx_defaults(api));
+}
+
+static ssize_t tagged_sendv(struct fid_ep *api, const struct iovec *iov, UNUSED void **desc,
+                            size_t count, fi_addr_t address, uint64_t tag, void *context)
+{
+    return send_vector(api, iov, count, address, tag, 0, context, FI_TAGGED | tx_defaults(api));
+}
+
+static ssize_t tagged_sendmsg(struct fid_ep *api, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+    return send_vector(api, msg->msg_iov, msg->iov_count, msg->addr, msg->tag, msg->data,
+                       msg->context, FI_TAGGED | tx_flags(api, flags));
+}
+
+static ssize_t tagged_senddata(struct fid_ep *api, const void *buffer, size_t length,
+                               UNUSED void *desc, uint64_t data, fi_addr_t address, uint64_t tag,
+                               void *context)
+{
+    return send_buffer(api, buffer, length, address, tag, data, context,
+                       FI_TAGGED | FI_REMOTE_CQ_DATA | tx_defaults(api));
+}
+
+static ssize_t tagged_inject(struct fid_ep *api, const void *buffer, size_t length,
+                             fi_addr_t address, uint64_t tag)
+{
+    return send_buffer(api, buffer, length, address, tag, 0, NULL, FI_TAGGED | FI_INJECT);
+}
+
+static ssize_t tagged_injectdata(struct fid_ep *api, const void *buffer, size_t length,
+                                 uint64_t data, fi_addr_t address, uint64_t tag)
+{
+    return send_buffer(api, buffer, length, address, tag, data, NULL,
+                       FI_TAGGED | FI_REMOTE_CQ_DATA | FI_INJECT);
+}
+
+void send_fill_tables(struct fi_ops_msg *msg, struct fi_ops_tagged *tagged)
+{
+    msg->send = msg_send;
+    msg->sendv = msg_sendv;
+    msg->sendmsg = msg_sendmsg;
+    msg->senddata = msg_senddata;
+    msg->inject = msg_inject;
+    msg->injectdata = msg_injectdata;
+    tagged->send = tagged_send;
+    tagged->sendv = tagged_sendv;
+    tagged->sendmsg = tagged_sendmsg;
+    tagged->senddata = tagged_senddata;
+    tagged->inject = tagged_inject;
+    tagged->injectdata = tagged_injectdata;
+}
