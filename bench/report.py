@@ -186,7 +186,7 @@ def rounded(value: float) -> float:
 
 
 def figure_members(row: Row, cores: Cores) -> dict[str, float]:
-    sides = ("weft", "ucx", "libfabric", "bare", "lone", "before", "sockets", "plain", "peer")
+    sides = SIDES.get(row.part, ("weft", row.baseline))
     members = {side: row.figure(cores, side) for side in sides}
     if ratio := row.ratio(cores):
         members.update(ratio=ratio.median, step=row.step(cores))

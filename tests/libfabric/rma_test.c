@@ -67,6 +67,9 @@ static void a_refused_access_fails_alone(void)
     ok(fi_atomic(a.ep, &one, 1, NULL, 0, address, key, FI_UINT64, FI_SUM, &b));
     expect_error(a.tx, &b, FI_EACCES);
     assert_int_equal(got, 0);
+    assert_int_equal(fi_cntr_wait(a.counter, 1, PATIENCE_MS), -FI_EAVAIL);
+    assert_int_equal(fi_cntr_wait(a.counter, 1, 0), -FI_ETIMEDOUT);
+    assert_int_equal(fi_writemsg(a.ep, &(struct fi_msg_rma){ 0 }, FI_FENCE), -FI_EBADFLAGS);
     ok(fi_read(a.ep, &got, 8, NULL, 0, address, key, &got));
     expect_completion(a.tx, &got);
     assert_int_equal(got, 5);
