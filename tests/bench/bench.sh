@@ -149,7 +149,7 @@ test_each_kind_of_python_row_gives_figures() {
     needs_to_measure
     [[ -d $build/python/weft ]] || skip "it needs the Python package"
     expect 0 env PARTS=python ONLY='shm .* 100$|tcp .* 1048576' "${run[@]}"
-    has_lines out 2 "\| $figure \| $figure \| [0-9.]+ \("
+    has_lines out 3 "\| $figure \| $figure \| [0-9.]+ \("
 }
 
 test_each_kind_of_network_row_gives_figures() {
