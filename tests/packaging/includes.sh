@@ -7,7 +7,7 @@ source "$(dirname "$0")/../cli/cases.bash"
 check=$source_dir/scripts/check-includes
 
 plant_layers() {
-    mkdir -p src/{low,middle,high} common compat/one cli examples
+    mkdir -p src/{low,middle,high} common compat/one cli examples python
     touch src/low/low.h cli/cli.h
     echo '#include "low/low.h"' >src/middle/middle.h
     echo '#include "middle/middle.h"' >src/high/high.h
