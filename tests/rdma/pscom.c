@@ -17,7 +17,8 @@ static void trade(size_t length)
     meet("posted");
     pscom_post_send(out);
     PROGRESS_UNTIL(pscom_req_is_done(in) && pscom_req_is_done(out));
-    assert_true(pscom_req_successful(in) && pscom_req_successful(out));
+    assert_true(pscom_req_successful(in));
+    assert_true(pscom_req_successful(out));
 }
 
 static void trade_steadily(void)
@@ -25,6 +26,7 @@ static void trade_steadily(void)
     for (size_t i = 0; i < COUNT_OF(lengths); i++)
         assert_steady(trade, lengths[i]);
     assert_true(quirks()->receives > STEADY_ROUNDS);
+    meet("traded"); /* or a close could overtake the completion of the other side's last request */
 }
 
 static void messages_register_and_allocate_nothing(void)
