@@ -301,10 +301,7 @@ static int endpoint_close(struct fid *fid)
         weft_listener_close(endpoint->listener);
     if (endpoint->request)
         weft_reject(endpoint->request, NULL, 0);
-    if (endpoint->eq) {
-        eq_forget(endpoint->eq, fid);
-        endpoint->eq->users--;
-    }
+    eq_unbind(endpoint->eq, fid);
     weft_pool_close(endpoint->pool);
     waitable_close(&endpoint->peer_ended);
     fabric_unlock(endpoint->fabric);

@@ -58,7 +58,7 @@ int eq_push_error(struct eq *eq, int error, struct fid *fid, const void *data, s
                : fail(-FI_ENOMEM, "out of memory for a connection event");
 }
 
-void eq_forget(struct eq *eq, const struct fid *fid)
+static void eq_forget(struct eq *eq, const struct fid *fid)
 {
     struct eq_event *event = STAILQ_FIRST(&eq->events);
 
@@ -74,6 +74,14 @@ void eq_forget(struct eq *eq, const struct fid *fid)
         fi_freeinfo(event->info);
         free(event);
     }
+}
+
+void eq_unbind(struct eq *eq, const struct fid *fid)
+{
+    if (!eq)
+        return;
+    eq_forget(eq, fid);
+    eq->users--;
 }
 
 static ssize_t take_event(struct eq *eq, uint32_t *type, void *buffer, size_t room, uint64_t flags)

@@ -160,10 +160,7 @@ static int passive_close(struct fid *fid)
     fabric_lock(passive->fabric);
     if (passive->listener)
         weft_listener_close(passive->listener);
-    if (passive->eq) {
-        eq_forget(passive->eq, fid);
-        passive->eq->users--;
-    }
+    eq_unbind(passive->eq, fid);
     fabric_unlock(passive->fabric);
     passive->fabric->users--;
     fi_freeinfo(passive->info);

@@ -232,8 +232,8 @@ int eq_push(struct eq *eq, uint32_t type, struct fid *fid, struct fi_info *info,
             size_t length);
 int eq_push_error(struct eq *eq, int error, struct fid *fid, const void *data, size_t length);
 
-/* Drops the events of an object that is being closed. */
-void eq_forget(struct eq *eq, const struct fid *fid);
+/* For an object that is being closed: drops its events, and its use of `eq`, which may be null. */
+void eq_unbind(struct eq *eq, const struct fid *fid);
 
 /* ---- av.c ---- */
 

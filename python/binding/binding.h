@@ -170,6 +170,7 @@ void inbox_clear(struct connection *conn);
 /* operation.c */
 /* Makes an operation that holds a view of each item of a tuple. */
 struct operation *operation_new(PyObject *buffers, bool is_writable);
+struct operation *operation_of_one(PyObject *buffer, bool is_writable);
 void operation_start(struct connection *conn, struct operation *op, Py_ssize_t events);
 /* Counts events. After the last, it resumes the waiter and drops the connection's reference. */
 void operation_advance(struct queue *queue, struct operation *op, Py_ssize_t events, int status);

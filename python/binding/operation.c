@@ -15,6 +15,14 @@ struct operation *operation_new(PyObject *buffers, bool is_writable)
     return op;
 }
 
+struct operation *operation_of_one(PyObject *buffer, bool is_writable)
+{
+    PyObject *buffers = PyTuple_Pack(1, buffer);
+    struct operation *op = buffers ? operation_new(buffers, is_writable) : NULL;
+    Py_XDECREF(buffers);
+    return op;
+}
+
 void operation_start(struct connection *conn, struct operation *op, Py_ssize_t events)
 {
     Py_INCREF((PyObject *)op);

@@ -55,10 +55,7 @@ static PyObject *new_bytes(Py_ssize_t length)
 static struct operation *new_private_receive(Py_ssize_t length)
 {
     PyObject *bytes = new_bytes(length);
-    struct operation *op =
-        bytes ? (struct operation *)PyType_GenericAlloc(operation_type, 1) : NULL;
-    if (op && buffer_acquire(bytes, op->views, false) < 0)
-        Py_CLEAR(op);
+    struct operation *op = bytes ? operation_of_one(bytes, false) : NULL;
     if (op)
         op->is_private = true;
     Py_XDECREF(bytes);
@@ -142,10 +139,8 @@ PyObject *receive_take(PyObject *self, PyObject *unused)
 
 PyObject *receive_take_into(PyObject *self, PyObject *buffer)
 {
-    PyObject *buffers = PyTuple_Pack(1, buffer);
-    struct operation *into = buffers ? operation_new(buffers, true) : NULL;
+    struct operation *into = operation_of_one(buffer, true);
     PyObject *result = into ? take_next((struct connection *)self, into) : NULL;
     Py_XDECREF((PyObject *)into);
-    Py_XDECREF(buffers);
     return result;
 }
