@@ -55,6 +55,7 @@ extern "C" {
 #define WEFT_MAX_BUFFERS 256       /* buffers in one operation */
 #define WEFT_PLACED_BUFFERS 16     /* buffers that a pool's place function can name */
 #define WEFT_HEAD_SIZE 256         /* bytes of a message that a pool's place function sees */
+#define WEFT_CONSUMED 0x10000      /* a place function's answer: it has taken the whole message */
 #define WEFT_ADDRESS_SIZE 80       /* holds any numeric address, with its NUL */
 #define WEFT_TEXT_SIZE 384         /* holds any explanation, with its NUL */
 
@@ -747,6 +748,9 @@ typedef struct weft_pool_options {
      * arrives. It returns the number of buffers that it has named. They take the whole message,
      * head included, as those of a posted receive would. A buffer with null `data` discards its
      * share of the bytes.
+     *
+     * If the head holds the whole of a send, the function may copy what it needs and return
+     * WEFT_CONSUMED. The message is then delivered, and has no event. That is the fastest answer.
      *
      * The function returns WEFT_E_AGAIN to let the message wait. weft_pool_post() with a `count` of
      * 0 then asks it again, and it may be asked sooner. Any other error ends the connection with

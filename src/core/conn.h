@@ -258,6 +258,12 @@ static ALWAYS_INLINE void conn_count_success(struct conn *conn, size_t length)
     conn->counters.bytes += length;
 }
 
+static ALWAYS_INLINE void conn_count_received(struct conn *conn, size_t length)
+{
+    conn->counters.received++;
+    conn->counters.received_bytes += length;
+}
+
 /* Completes the oldest operation. An error in `status` does not end the connection. */
 static ALWAYS_INLINE void conn_end_oldest(struct conn *conn, int status)
 {
@@ -288,7 +294,7 @@ static ALWAYS_INLINE void conn_finish_oldest(struct conn *conn)
 /*
  * Takes the receive for a message. WEFT_E_AGAIN means that there is none yet, and the
  * `receive_ready` slot will be called. After any other error, the transport must fail the
- * connection.
+ * connection. WEFT_CONSUMED means that a place function has taken the whole message.
  */
 static ALWAYS_INLINE int conn_claim_receive(struct conn *conn, const struct arrival *arrival,
                                             struct op **receive)
@@ -300,7 +306,7 @@ static ALWAYS_INLINE int conn_claim_receive(struct conn *conn, const struct arri
         struct arrival copy = { arrival->length, arrival->flags, arrival->immediate, arrival->head,
                                 arrival->head_length };
         int status = conn->pool ? conn_claim_from_pool(conn, &copy, &pooled) : WEFT_E_AGAIN;
-        if (status < 0)
+        if (status != 0)
             return status;
         claimed = pooled;
     }
@@ -315,12 +321,10 @@ static ALWAYS_INLINE void conn_finish_receive(struct conn *conn, struct op *rece
                                               size_t length)
 {
     receive->completion.event.length = length;
-    if (LIKELY(status == WEFT_OK)) {
-        conn->counters.received++;
-        conn->counters.received_bytes += length;
-    } else {
+    if (LIKELY(status == WEFT_OK))
+        conn_count_received(conn, length);
+    else
         receive->completion.event.status = status;
-    }
     if (UNLIKELY(receive->spilled || receive->from_pool))
         conn_push_receive_slow(conn, receive);
     else

@@ -24,12 +24,28 @@ static int call_place_function(struct conn *conn, const struct arrival *arrival,
     return result;
 }
 
+static int report_wrong_answer(const struct conn *conn, int status)
+{
+    log_line(&conn->context->settings.log, LOG_WARN, "a pool's place function went wrong: %s",
+             weft_last_error());
+    return status;
+}
+
 NOINLINE FLATTEN int placing_claim(struct conn *conn, const struct arrival *arrival,
                                    struct op **receive)
 {
     weft_buffer buffers[WEFT_PLACED_BUFFERS];
     weft_placement placement = { .size = sizeof placement, .buffers = buffers };
     int count = call_place_function(conn, arrival, &placement);
+    if (count == WEFT_CONSUMED) {
+        if (UNLIKELY(arrival->length > WEFT_HEAD_SIZE || arrival->flags & WEFT_WRITTEN))
+            return report_wrong_answer(
+                conn, FAIL(WEFT_E_INVALID,
+                           "WEFT_CONSUMED is only for a send of up to %d bytes; name buffers",
+                           WEFT_HEAD_SIZE));
+        conn_count_received(conn, arrival->length);
+        return WEFT_CONSUMED;
+    }
     if (count < 0)
         return status_is_error(count) ? count : WEFT_E_INVALID;
     weft_op op = {
@@ -39,8 +55,5 @@ NOINLINE FLATTEN int placing_claim(struct conn *conn, const struct arrival *arri
                      ? validate_pool_receive(conn->context, &op, true, receive)
                      : FAIL(WEFT_E_INVALID, "%d buffers are too many; there is room for %d", count,
                             WEFT_PLACED_BUFFERS);
-    if (status < 0)
-        log_line(&conn->context->settings.log, LOG_WARN, "a pool's place function went wrong: %s",
-                 weft_last_error());
-    return status;
+    return status < 0 ? report_wrong_answer(conn, status) : status;
 }

@@ -284,8 +284,8 @@ static NOINLINE void start_message(struct channel *channel, const struct frame *
 }
 
 /*
- * Returns 0 with the receive, or WEFT_E_AGAIN if there is none. Any other error has failed the
- * channel.
+ * Returns 0 with the receive, WEFT_CONSUMED if the message needs none, or WEFT_E_AGAIN if there is
+ * none. Any other error has failed the channel.
  */
 static ALWAYS_INLINE int claim_receive(struct channel *channel, const struct frame *frame,
                                        bool is_write, const uint8_t *bytes, size_t present,
@@ -310,12 +310,17 @@ static NOINLINE bool start_peer_op(struct channel *channel, const struct frame *
 {
     struct op *receive = NULL;
     bool is_write = frame->type == WEFT_WRITE;
-    if (frame->type == WEFT_SEND || (is_write && frame->flags & FRAME_HAS_ARGUMENT)) {
-        int status = claim_receive(channel, frame, is_write, bytes, present, &receive);
-        if (status < 0)
-            return status != WEFT_E_AGAIN;
-    }
+    int status = frame->type == WEFT_SEND || (is_write && frame->flags & FRAME_HAS_ARGUMENT)
+                     ? claim_receive(channel, frame, is_write, bytes, present, &receive)
+                     : 0;
+    if (status < 0)
+        return status != WEFT_E_AGAIN;
     credit_grant(channel, payload_length(frame));
+    if (status == WEFT_CONSUMED) {
+        channel->in.ack_wanted |= (frame->flags & FRAME_WANT_ACK) != 0;
+        count_done_late(channel);
+        return true;
+    }
     if (receive && !is_write) {
         start_message(channel, frame, receive, bytes, present);
         return true;
@@ -427,7 +432,18 @@ NOINLINE int target_take_op(struct channel *channel, const struct frame *frame,
     (&(struct frame){ WEFT_SEND, (frame)->flags, .length = (frame)->length,                        \
                       .argument = (frame)->argument })
 
-/* A message that fits the receive's first buffer is completed here. */
+/* Completes the receive, if the message fits its first buffer. */
+static ALWAYS_INLINE bool fill_first_buffer(struct conn *conn, struct op *receive,
+                                            const uint8_t *bytes, size_t length)
+{
+    const weft_buffer *first = receive->inline_buffers;
+    if (UNLIKELY(length > first->length) || UNLIKELY(!first->data) || UNLIKELY(!op_usable(receive)))
+        return false;
+    copy_ordered(first->data, bytes, length);
+    conn_finish_receive(conn, receive, WEFT_OK, length);
+    return true;
+}
+
 int target_take_whole_message(struct channel *channel, const struct frame *frame,
                               const uint8_t *bytes)
 {
@@ -439,10 +455,8 @@ int target_take_whole_message(struct channel *channel, const struct frame *frame
     if (UNLIKELY(status < 0))
         return status == WEFT_E_AGAIN ? queue_unexpected(channel, IN_MEMORY(frame), bytes, length)
                                       : 0;
-    const weft_buffer *first = receive->inline_buffers;
-    if (LIKELY(length <= first->length) && LIKELY(first->data) && LIKELY(op_usable(receive))) {
-        copy_ordered(first->data, bytes, length);
-        conn_finish_receive(conn, receive, WEFT_OK, length);
+    bool is_consumed = status > 0;
+    if (is_consumed || fill_first_buffer(conn, receive, bytes, length)) {
         link->delivered = true;
         count_done(channel, frame->flags & FRAME_WANT_ACK);
     } else {

@@ -277,6 +277,40 @@ static void a_waiting_message_holds_up_only_its_connection(void)
     }
 }
 
+/* ---- Consuming ---- */
+
+/* The nth message has n bytes, and n as its seed. */
+static int check_whole_head(weft_placement *placement, void *user)
+{
+    assert_int_equal(placement->head_length, script.placed % (WEFT_HEAD_SIZE + 1));
+    assert_pattern(placement->head, placement->head_length, script.placed);
+    return follow_script(placement, user);
+}
+
+/* The messages use up the window several times. The first of them wait before they are consumed. */
+static void a_consumed_message_is_delivered_and_has_no_event(void)
+{
+    enum { COUNT = 16 * (WEFT_HEAD_SIZE + 1), BATCH = WEFT_HEAD_SIZE + 1 };
+    set_script(WEFT_E_AGAIN, NULL, 0);
+    weft_conn *conn = establish_placing(check_whole_head, NULL);
+    for (uint64_t n = 0; me.is_client && n < COUNT; n++) {
+        size_t length = n % BATCH;
+        bool is_last = length == WEFT_HEAD_SIZE;
+        POST(conn, .type = WEFT_SEND, .immediate = 1, BUFFER(scratch_pattern(length, n), length),
+             .flags = (is_last ? WEFT_DELIVERED : WEFT_SILENT) | (n % 2 ? WEFT_IMMEDIATE : 0));
+        if (is_last)
+            expect(WEFT_SEND, WEFT_OK);
+    }
+    if (me.is_client)
+        return;
+    await_waiting(conn, BATCH);
+    set_script(WEFT_CONSUMED, NULL, 0);
+    ask_again();
+    WAIT_UNTIL(conn_info(conn).received == COUNT);
+    assert_int_equal(conn_info(conn).received_bytes, COUNT * WEFT_HEAD_SIZE / 2);
+    expect_quiet();
+}
+
 /* ---- Wrong answers ---- */
 
 static void expect_failure(int answer, weft_buffer buffer, size_t length, int status)
@@ -312,6 +346,7 @@ static void a_wrong_answer_ends_only_its_connection(void)
     expect_failure(WEFT_E_NO_MEMORY, good, 100, WEFT_E_NO_MEMORY);
     expect_failure(WEFT_E_DENIED, good, MIB, WEFT_E_DENIED);
     expect_failure(-12345, good, 100, WEFT_E_INVALID);
+    expect_failure(WEFT_CONSUMED, good, WEFT_HEAD_SIZE + 1, WEFT_E_INVALID);
     expect_failure(WEFT_PLACED_BUFFERS + 1, good, 100, WEFT_E_INVALID);
     expect_failure(1, (weft_buffer){ area.data + 1, 100, area.region }, 100, WEFT_E_RANGE);
     expect_failure(1, (weft_buffer){ closed.data, 100, closed.region }, 100, WEFT_E_STALE);
@@ -487,6 +522,7 @@ int main(void)
         PAIR_TEST(null_buffers_drop_their_share),
         PAIR_TEST(waiting_messages_keep_their_order),
         PAIR_TEST(a_waiting_message_holds_up_only_its_connection),
+        PAIR_TEST(a_consumed_message_is_delivered_and_has_no_event),
         PAIR_TEST(buffers_that_are_too_small_end_the_connection),
         CONNECTED_TEST(a_wrong_answer_ends_only_its_connection),
         PAIR_TEST(it_may_interrupt_a_wait_and_call_nothing_else),
