@@ -83,6 +83,12 @@ static const char *const mpi_settings[][2] = {
     /* For windows. These exclude, since naming a component that a release lacks is an error. */
     { "OMPI_MCA_btl", "^tcp,vader,sm,smcuda,uct,openib,usnic" },
     { "OMPI_MCA_osc", "^ucx" },
+    /*
+     * From 32 ranks on a host, Open MPI starts them from several threads. Each thread would search
+     * PATH for the command of forward_to_ranks(), and that search writes to the shared string.
+     */
+    { "OMPI_MCA_odls_base_num_threads", "0" },
+    { "PRTE_MCA_odls_base_num_threads", "0" },
     { "MPIR_CVAR_CH4_NETMOD", "ofi" },
     { "MPIR_CVAR_NOLOCAL", "1" },
 };

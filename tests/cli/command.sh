@@ -143,6 +143,8 @@ test_run_with_ofi_selects_the_provider_for_every_rank() {
     has out "^FI_PROVIDER_PATH=$folder$"
     has out '^OMPI_MCA_mtl=ofi$'
     has out '^OMPI_MCA_osc=sm$'
+    has out '^OMPI_MCA_odls_base_num_threads=0$'
+    has out '^PRTE_MCA_odls_base_num_threads=0$'
     has out '^MPIR_CVAR_CH4_NETMOD=ofi$'
     has out '^OMPI_MCA_orte_fork_agent=env .*FI_PROVIDER=weft'
     has out '^PRTE_MCA_odls_base_exec_agent=env .*WEFT_PEER_TIMEOUT=9'

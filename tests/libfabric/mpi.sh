@@ -84,9 +84,16 @@ run_crowd() {
 }
 
 test_32_ranks_finish() {
-    [[ -n ${TEST_MANY_RANKS:-} ]] ||
-        skip "such a job at times crashes in PMIx, for an unknown reason; set TEST_MANY_RANKS=1"
     on_each_transport run_crowd
+}
+
+# A long PATH widens the race between the threads that would start the ranks; see cli/run.c.
+test_32_ranks_start_with_a_long_path() {
+    PATH=$(printf '/nowhere/%d:' {1..2000})$PATH
+    for _ in 1 2 3; do
+        expect 0 "${mpirun[@]}" -n 32 echo started
+        has_lines out 32 '^started$'
+    done
 }
 
 test_many_short_jobs_finish() {
@@ -96,16 +103,32 @@ test_many_short_jobs_finish() {
     done
 }
 
+# Sets `elapsed` to the milliseconds from the death to the job's end. The job has its own /dev/shm.
 run_with_a_death() {
     local status=0
-    timeout "$patience" "${mpirun[@]}" -n 4 "$job" die >out 2>err || status=$?
-    has out '^dying at '
+    # shellcheck disable=SC2016 # the inner shell expands these
+    unshare --mount sh -c 'mount -t tmpfs tmpfs /dev/shm || exit
+        "$@"; status=$?; date +%s%3N >ended; ls -A /dev/shm >left; exit $status' - \
+        timeout "$patience" "${mpirun[@]}" --mca odls_base_sigkill_timeout 0 -n 4 "$job" die \
+        >out 2>err || status=$?
+    has out '^dying at [0-9]+ ms$'
     [[ $status != @(0|124) ]] || fail "the job exited with $status:" "$(cat out err)"
+    is_empty left
+    elapsed=$(($(<ended) - $(sed -n 's/^dying at \(.*\) ms$/\1/p' out)))
 }
 
-test_a_killed_rank_ends_the_job_and_leaves_no_file() {
-    on_each_transport run_with_a_death
-    [[ -z $(find /dev/shm -iname '*weft*') ]] || fail "files are left in /dev/shm"
+# A busy machine can only delay the end, so the best of five runs counts.
+end_a_job_quickly() {
+    local elapsed
+    for _ in 1 2 3 4 5; do
+        run_with_a_death
+        ((elapsed >= 1000)) || return 0
+    done
+    fail "the job ended $elapsed ms after its rank was killed"
+}
+
+test_a_killed_rank_ends_the_job_within_a_second_and_leaves_no_file() {
+    on_each_transport end_a_job_quickly
 }
 
 is_in_another_namespace() {

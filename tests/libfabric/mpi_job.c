@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
  * An MPI program that checks its own results: an exchange between all ranks, and a window.
- * With the argument "die", the last rank prints the time and is killed while the others wait for
- * it.
+ * With the argument "die", the last rank prints the time and is killed while the others wait.
  */
 #include <mpi.h>
 #include <signal.h>
