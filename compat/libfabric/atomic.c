@@ -2,6 +2,9 @@
 /*
  * Atomics. Each is a message that the target's handler computes under the fabric's lock, and
  * answers with a result. Weft's own atomics have only one datatype and two operations.
+ *
+ * ATOMICS_IN_FLIGHT bounds the results that wait at the target. The initiator keeps to the limit,
+ * so that the target need not stall the lane, which on a connected endpoint carries results too.
  */
 #include "endpoint.h"
 
@@ -37,6 +40,24 @@ struct incoming_atomic {
     char arguments[];
 };
 
+/* The result has left this process, or will never be sent. */
+static void end_incoming_atomic(UNUSED struct pending *pending, struct peer *peer, UNUSED int error)
+{
+    peer->atomics_to_answer--;
+    match_resume(peer->endpoint);
+}
+
+static void send_result(struct peer *peer, void *result, size_t length)
+{
+    static struct pending result_sent = { end_incoming_atomic };
+
+    lane_force(reply_lane(peer), &(weft_op){ .type = WEFT_SEND,
+                                             .flags = WEFT_COPY,
+                                             .id = (uintptr_t)&result_sent,
+                                             .buffers = &(weft_buffer){ result, length },
+                                             .count = 1 });
+}
+
 static void execute_atomic(struct peer *peer, const struct control *atomic, const char *arguments)
 {
     const struct header *header = &atomic->header;
@@ -60,14 +81,16 @@ static void execute_atomic(struct peer *peer, const struct control *atomic, cons
         result.control.header.data = FI_EACCES;
         fetched = 0;
     }
-    lane_force_copy(reply_lane(peer), &result, sizeof result.control + fetched);
+    send_result(peer, &result, sizeof result.control + fetched);
 }
 
 static void finish_incoming_atomic(struct pending *pending, struct peer *peer, int error)
 {
     struct incoming_atomic *atomic = OWNER_OF(pending, struct incoming_atomic, pending);
 
-    if (!error)
+    if (error)
+        end_incoming_atomic(pending, peer, error);
+    else
         execute_atomic(peer, &atomic->control, atomic->arguments);
     free(atomic);
 }
@@ -78,13 +101,15 @@ int place_atomic(struct peer *peer, weft_placement *placement)
     size_t size = arithmetic_size(control->header.datatype, control->header.op);
     size_t arguments = placement->length - sizeof *control;
 
-    (void)peer;
     if (!size || control->length > ATOMIC_SIZE || control->length % size ||
         arguments != argument_length(control->header.op, control->length))
         return WEFT_E_PROTOCOL;
+    if (peer->atomics_to_answer == ATOMICS_IN_FLIGHT)
+        return place_later(peer->endpoint);
     struct incoming_atomic *atomic = malloc(sizeof *atomic + arguments);
     if (!atomic)
         return WEFT_E_NO_MEMORY;
+    peer->atomics_to_answer++;
     atomic->pending.finish = finish_incoming_atomic;
     placement->buffers[0] = (weft_buffer){ .data = &atomic->control, .length = sizeof *control };
     placement->buffers[1] = (weft_buffer){ .data = atomic->arguments, .length = arguments };
@@ -102,10 +127,12 @@ static void finish_refused_atomic(struct pending *pending, struct peer *peer, in
 int place_result(struct peer *peer, weft_placement *placement)
 {
     const struct control *result = placement->head;
-    struct op *op = op_take_awaiting(peer, result->id, FI_ATOMIC);
+    struct op *op = op_find_awaiting(peer, result->id, FI_ATOMIC);
 
-    if (!op)
+    if (!op || placement->length - sizeof *result != (result->header.data ? 0 : op->capacity))
         return WEFT_E_PROTOCOL;
+    TAILQ_REMOVE(&peer->awaiting, op, member);
+    peer->atomics_in_flight--;
     if (result->header.data)
         op->pending.finish = finish_refused_atomic;
     return place_in_op(op, sizeof *result, placement);
@@ -156,6 +183,8 @@ static int start_atomic(struct peer *peer, const struct atomic_call *call, size_
         char arguments[2 * ATOMIC_SIZE];
     } packet;
 
+    if (peer->atomics_in_flight == ATOMICS_IN_FLIGHT)
+        return -FI_EAGAIN;
     packet.control = (struct control){ .header = { .kind = KIND_ATOMIC,
                                                    .flags = flags & FAMILY ? HEADER_FETCHES : 0,
                                                    .datatype = (uint8_t)call->datatype,
@@ -178,6 +207,8 @@ static int start_atomic(struct peer *peer, const struct atomic_call *call, size_
                                    sizeof packet.control + argument_length(call->op, length));
     if (error)
         op_free(op);
+    else
+        peer->atomics_in_flight++;
     return error;
 }
 

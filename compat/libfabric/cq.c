@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Completion queues. Successes and errors share one ring, so they are read in order. */
+/* Completion queues. Successes and errors share one order. */
 #include "provider.h"
 
 #include <stdlib.h>
@@ -9,61 +9,154 @@ static struct cq *cq_of(struct fid_cq *api)
     return OWNER_OF(api, struct cq, api);
 }
 
-static void publish_count(struct cq *cq)
-{
-    atomic_store_explicit(&cq->ready, cq->completions.count, memory_order_relaxed);
-}
+/* ---- Writing ---- */
 
-void cq_push(struct cq *cq, const struct completion *completion)
-{
-    struct completion *slot = ring_push(&cq->completions);
+/* Writes with remote data need no receive, so only this backlog holds their initiators back. */
+enum { BACKLOG_LIMIT = 16384 };
 
-    if (slot)
+NOINLINE void cq_push(struct cq *cq, const struct completion *completion)
+{
+    struct completion *slot = cq_free_slot(cq);
+
+    if (slot) {
+        *slot = *completion;
+        cq_publish(cq);
+        return;
+    }
+    if ((slot = ring_push(&cq->backlog)))
         *slot = *completion;
     else
         cq->overrun = true;
-    publish_count(cq);
+    atomic_store_explicit(&cq->has_backlog, true, memory_order_relaxed);
     waitable_wake(&cq->waitable);
 }
 
-static ssize_t take_completions(struct cq *cq, char *buffer, size_t room)
+bool cq_holds_back(struct cq *cq, struct cq_waiter *waiter)
 {
-    size_t taken = 0;
-
-    if (!cq->completions.count)
-        return -FI_EAGAIN;
-    if (cq->overrun)
-        return -FI_EOVERRUN;
-    for (; cq->completions.count; taken++, buffer += cq->entry_size) {
-        const struct completion *oldest = ring_at(&cq->completions, 0);
-        if (oldest->error && !taken)
-            return -FI_EAVAIL;
-        if (oldest->error || taken == room)
-            break;
-        /* Each format is a prefix of the tagged one, whose constant size makes the copy inline. */
-        if (cq->entry_size == sizeof oldest->entry)
-            memcpy(buffer, &oldest->entry, sizeof oldest->entry);
-        else
-            memcpy(buffer, &oldest->entry, cq->entry_size);
-        ring_pop(&cq->completions);
-    }
-    publish_count(cq);
-    return (ssize_t)taken;
+    if (cq->backlog.count < BACKLOG_LIMIT)
+        return false;
+    if (!waiter->is_waiting)
+        SLIST_INSERT_HEAD(&cq->waiters, waiter, member);
+    waiter->is_waiting = true;
+    return true;
 }
 
-static FLATTEN ssize_t cq_read(struct fid_cq *api, void *buffer, size_t count)
+void cq_resume_waiters(struct cq *cq)
+{
+    struct cq_waiter *next = SLIST_FIRST(&cq->waiters);
+
+    SLIST_INIT(&cq->waiters); /* a pool that must still wait joins the list again */
+    for (struct cq_waiter *waiter; (waiter = next);) {
+        next = SLIST_NEXT(waiter, member);
+        waiter->is_waiting = false;
+        weft_pool_post(waiter->pool, NULL, 0);
+    }
+}
+
+/* ---- Reading. The caller holds the lock, or is the only reader. ---- */
+
+static size_t slots_taken(const struct cq *cq)
+{
+    return atomic_load_explicit(&cq->taken, memory_order_relaxed);
+}
+
+static size_t slots_ready(const struct cq *cq)
+{
+    return atomic_load_explicit(&cq->written, memory_order_acquire) - slots_taken(cq);
+}
+
+static bool has_backlog(const struct cq *cq)
+{
+    return atomic_load_explicit(&cq->has_backlog, memory_order_relaxed);
+}
+
+bool cq_is_empty(const struct cq *cq)
+{
+    return !slots_ready(cq) && !has_backlog(cq);
+}
+
+static NOINLINE void refill_slots(struct cq *cq)
+{
+    fabric_lock(cq->waitable.fabric);
+    while (cq->backlog.count && slots_ready(cq) < CQ_SLOTS) {
+        cq->slots[cq->written % CQ_SLOTS] = *(struct completion *)ring_pop(&cq->backlog);
+        cq_publish(cq);
+    }
+    cq->has_backlog = cq->backlog.count || cq->overrun;
+    if (cq->backlog.count <= BACKLOG_LIMIT / 2)
+        cq_resume_waiters(cq);
+    fabric_unlock(cq->waitable.fabric);
+}
+
+/* Returns the number of completions in the slots, or else -FI_EAGAIN or -FI_EOVERRUN. */
+static ssize_t prepare_slots(struct cq *cq)
+{
+    if (UNLIKELY(has_backlog(cq)) && !slots_ready(cq)) {
+        refill_slots(cq);
+        if (!slots_ready(cq))
+            return -FI_EOVERRUN;
+    }
+    size_t ready = slots_ready(cq);
+    return ready ? (ssize_t)ready : -FI_EAGAIN;
+}
+
+/* Each format is a prefix of the tagged one. */
+static void copy_entry(const struct cq *cq, void *buffer, const struct fi_cq_tagged_entry *entry)
+{
+    struct fi_cq_tagged_entry *tagged = buffer;
+
+    if (UNLIKELY(cq->entry_size != sizeof *tagged)) {
+        memcpy(buffer, entry, cq->entry_size);
+        return;
+    }
+    /* Field by field: a wide load would wait for the narrow stores that have just filled the slot.
+     */
+    tagged->op_context = entry->op_context;
+    tagged->flags = entry->flags;
+    tagged->len = entry->len;
+    tagged->buf = entry->buf;
+    tagged->data = entry->data;
+    tagged->tag = entry->tag;
+}
+
+static NOINLINE FLATTEN ssize_t take_completions(struct cq *cq, char *buffer, size_t room)
+{
+    ssize_t ready = prepare_slots(cq);
+    size_t first = slots_taken(cq), count = 0;
+
+    if (ready < 0)
+        return ready;
+    if (cq->slots[first % CQ_SLOTS].error)
+        return -FI_EAVAIL;
+    for (room = min_size(room, (size_t)ready); count < room; count++, buffer += cq->entry_size) {
+        const struct completion *slot = &cq->slots[(first + count) % CQ_SLOTS];
+        if (slot->error)
+            break;
+        copy_entry(cq, buffer, &slot->entry);
+    }
+    atomic_store_explicit(&cq->taken, first + count, memory_order_release);
+    return (ssize_t)count;
+}
+
+static NOINLINE ssize_t lock_and_take(struct cq *cq, void *buffer, size_t room)
+{
+    fabric_lock(cq->waitable.fabric);
+    ssize_t result = take_completions(cq, buffer, room);
+    fabric_unlock(cq->waitable.fabric);
+    return result;
+}
+
+/* The checks before the lock are only hints if other threads read too. */
+static ssize_t cq_read(struct fid_cq *api, void *buffer, size_t count)
 {
     struct cq *cq = cq_of(api);
-    struct fabric *fabric = cq->waitable.fabric;
 
-    if (!count || atomic_load_explicit(&cq->ready, memory_order_relaxed) < count)
-        fabric_progress(fabric);
-    if (!atomic_load_explicit(&cq->ready, memory_order_relaxed))
+    if (!count || (slots_ready(cq) < count && !has_backlog(cq)))
+        fabric_progress(cq->waitable.fabric);
+    if (cq_is_empty(cq))
         return -FI_EAGAIN;
-    fabric_lock(fabric);
-    ssize_t result = take_completions(cq, buffer, count);
-    fabric_unlock(fabric);
-    return result;
+    return cq->domain->is_serial ? take_completions(cq, buffer, count)
+                                 : lock_and_take(cq, buffer, count);
 }
 
 static ssize_t cq_sread(struct fid_cq *api, void *buffer, size_t count, const void *threshold,
@@ -130,14 +223,17 @@ static ssize_t cq_readerr(struct fid_cq *api, struct fi_cq_err_entry *entry, uin
 
     (void)flags;
     fabric_lock(cq->waitable.fabric);
-    if (cq->completions.count && ((struct completion *)ring_at(&cq->completions, 0))->error) {
-        fill_error_entry(cq, ring_pop(&cq->completions), entry);
-        publish_count(cq);
+    const struct completion *oldest = &cq->slots[slots_taken(cq) % CQ_SLOTS];
+    if (prepare_slots(cq) > 0 && oldest->error) {
+        fill_error_entry(cq, oldest, entry);
+        cq->taken++;
         result = 1;
     }
     fabric_unlock(cq->waitable.fabric);
     return result;
 }
+
+/* ---- The queue ---- */
 
 static int cq_signal(struct fid_cq *api)
 {
@@ -169,7 +265,7 @@ static int cq_close(struct fid *fid)
     if (cq->users)
         return fail(-FI_EBUSY, "the completion queue is bound; close its endpoints first");
     waitable_close(&cq->waitable);
-    ring_free(&cq->completions);
+    ring_free(&cq->backlog);
     cq->domain->users--;
     free(cq);
     return 0;
@@ -211,13 +307,8 @@ int cq_open(struct fid_domain *api, struct fi_cq_attr *attr, struct fid_cq **res
     *cq = (struct cq){ .api = { { FI_CLASS_CQ, context, &cq_fid_ops }, &cq_ops },
                        .domain = domain,
                        .waitable = waitable,
-                       .completions = RING_OF(struct completion),
+                       .backlog = RING_OF(struct completion),
                        .entry_size = entry_sizes[attr->format] };
-    /* With some room from the start, a ring that cannot grow is never empty, so reads see that. */
-    if (!ring_reserve(&cq->completions, 1)) {
-        free(cq);
-        return -FI_ENOMEM;
-    }
     domain->users++;
     *result = &cq->api;
     return 0;

@@ -40,7 +40,7 @@ static struct fi_ops_domain domain_ops = {
     .endpoint2 = UNSUPPORTED,
 };
 
-int domain_open(struct fid_fabric *api, UNUSED struct fi_info *info, struct fid_domain **result,
+int domain_open(struct fid_fabric *api, struct fi_info *info, struct fid_domain **result,
                 void *context)
 {
     struct fabric *fabric = OWNER_OF(api, struct fabric, api);
@@ -52,6 +52,7 @@ int domain_open(struct fid_fabric *api, UNUSED struct fi_info *info, struct fid_
         .api = { { FI_CLASS_DOMAIN, context, &domain_fid_ops }, &domain_ops, &mr_ops },
         .fabric = fabric,
         .id = ++fabric->last_domain_id,
+        .is_serial = info && info->domain_attr && info->domain_attr->threading == FI_THREAD_DOMAIN,
     };
     fabric->users++;
     *result = &domain->api;

@@ -110,6 +110,7 @@ static int enable_endpoint(struct endpoint *endpoint)
         error =
             listen_at(endpoint->fabric, &endpoint->name, &endpoint->api.fid, &endpoint->listener);
     endpoint->is_enabled = !error;
+    endpoint->injects_unlocked = endpoint->domain->is_serial && !endpoint->counters[COUNTER_SEND];
     return error;
 }
 
@@ -248,8 +249,10 @@ static void unbind_completions(struct endpoint *endpoint)
 {
     if (endpoint->tx.cq)
         endpoint->tx.cq->users--;
-    if (endpoint->rx.cq)
+    if (endpoint->rx.cq) {
+        cq_resume_waiters(endpoint->rx.cq);
         endpoint->rx.cq->users--;
+    }
     endpoint->tx.cq = endpoint->rx.cq = NULL;
     for (size_t i = 0; i < COUNTER_KINDS; i++) {
         if (endpoint->counters[i])
@@ -391,6 +394,7 @@ static int open_pool(struct endpoint *endpoint)
                                         .user = endpoint };
     int status = weft_pool_open(endpoint->fabric->context, &options, &endpoint->pool);
 
+    endpoint->cq_waiter.pool = endpoint->pool;
     return status < 0 ? error_from_call(status) : 0;
 }
 

@@ -64,6 +64,7 @@ TAILQ_HEAD(message_list, message);
 struct lane {
     struct peer *peer;
     weft_conn *conn;
+    _Atomic(weft_conn *) clear_conn; /* `conn`, while it is established and nothing is deferred */
     bool is_established;
     STAILQ_HEAD(, deferred) deferred;
     size_t deferred_count;
@@ -81,9 +82,10 @@ enum peer_state { PEER_IDLE, PEER_DIALLING, PEER_CONNECTED, PEER_CLOSING };
  * Another endpoint, as one endpoint sees it. The record is made at the first contact and lives as
  * long as the endpoint. When its connections have ended it is idle again, and the next send dials.
  *
- * The ordered lane carries what the program posts, and stalls if the receiver has no memory for an
- * unexpected message. The reply lane never stalls, and keeps long payloads out of the way of short
- * messages. A connected endpoint has only the ordered lane.
+ * The ordered lane carries what the program posts. It stalls while the receiver is at its bound for
+ * unexpected messages, for results of atomics or for remote data. The reply lane never stalls, and
+ * keeps long payloads out of the way of short messages. A connected endpoint has only the ordered
+ * lane.
  */
 struct peer {
     name_t name; /* first, as the key in the endpoint's tree */
@@ -92,13 +94,15 @@ struct peer {
     enum peer_state state;
     struct lane ordered, reply;
     int64_t dial_deadline;
-    int close_status;        /* of the ordered lane */
-    bool has_dialled;        /* this side dials the lanes, and the peer accepts them */
-    bool wants_close;        /* disconnect as soon as nothing is deferred */
-    bool has_died;           /* and has not connected since */
-    bool throttles_us;       /* the peer is short of memory for unexpected messages */
-    bool is_throttled;       /* this endpoint has said the same to the peer */
-    size_t unexpected_bytes; /* its part of the endpoint's */
+    int close_status;           /* of the ordered lane */
+    bool has_dialled;           /* this side dials the lanes, and the peer accepts them */
+    bool wants_close;           /* disconnect as soon as nothing is deferred */
+    bool has_died;              /* and has not connected since */
+    bool throttles_us;          /* the peer is short of memory for unexpected messages */
+    bool is_throttled;          /* this endpoint has said the same to the peer */
+    size_t unexpected_bytes;    /* its part of the endpoint's */
+    unsigned atomics_in_flight; /* this endpoint's, in `awaiting` */
+    unsigned atomics_to_answer; /* the peer's, from their arrival until their results have left */
     uint64_t last_id;
     struct op_list awaiting;  /* offers and atomics, until the peer answers */
     struct op_list expecting; /* receives that have pulled their payload, oldest first */
@@ -132,6 +136,7 @@ struct endpoint {
     struct counter *counters[COUNTER_KINDS];
     uint64_t caps;
     bool is_connected_type; /* FI_EP_MSG */
+    bool injects_unlocked;  /* the domain is serial, and no counter counts sends */
     bool is_enabled, is_closing;
 
     name_t name;
@@ -152,8 +157,9 @@ struct endpoint {
     struct message_list claimed;
     size_t unexpected_bytes;
     size_t min_multi_recv;
-    bool is_stalled;    /* a message waits in Weft, for memory or for its receive */
+    bool is_stalled;    /* a message waits in Weft; see place_later() */
     bool is_throttling; /* some peer is throttled */
+    struct cq_waiter cq_waiter;
 
     struct op *spare_ops;         /* linked through `parent` */
     char scratch[WEFT_HEAD_SIZE]; /* takes Weft's copy of a message that is already delivered */
@@ -208,11 +214,17 @@ static inline size_t iov_length(const struct iovec *iov, size_t count)
     return length;
 }
 
-/* memcpy(), but an empty buffer may be null. */
+/* memcpy(), but an empty buffer may be null, and a word or two need no call. */
 static inline void copy_bytes(void *to, const void *from, size_t length)
 {
-    if (length)
+    const size_t word = sizeof(uint64_t);
+
+    if (length >= word && length <= 2 * word) {
+        memcpy(to, from, word);
+        memcpy((char *)to + length - word, (const char *)from + length - word, word);
+    } else if (length) {
         memcpy(to, from, length);
+    }
 }
 
 /* ---- op.c ---- */
@@ -229,14 +241,24 @@ void op_complete_all(struct op_list *list, int error);
 /* The default `finish` of a record: op_complete(). */
 void op_finish(struct pending *pending, struct peer *peer, int error);
 
+/* op_finish() for a receive with FI_COMPLETION that has room for its message, and no `parent`. */
+void op_finish_plain_receive(struct pending *pending, struct peer *peer, int error);
+
 /* Names the first `length` bytes of the record's buffers, and returns the number of buffers. */
 uint32_t op_buffers(const struct op *op, size_t length, weft_buffer *buffers);
 
-/* Removes the record with this id and one of these flags from the peer's `awaiting` list. */
-struct op *op_take_awaiting(struct peer *peer, uint64_t id, uint64_t flags);
+/* The record in the peer's `awaiting` list with this id and one of these flags, or null. */
+struct op *op_find_awaiting(const struct peer *peer, uint64_t id, uint64_t flags);
 
 /* Counts an operation, and queues its completion if it failed or has FI_COMPLETION. */
 void report_completion(struct endpoint *endpoint, struct completion *completion);
+
+/* The slot for a completion of this kind, if report_completion() would do no more than fill it. */
+static inline struct completion *plain_slot(const struct endpoint *endpoint, struct cq *cq,
+                                            unsigned counter)
+{
+    return LIKELY(cq && !endpoint->counters[counter]) ? cq_free_slot(cq) : NULL;
+}
 
 /* Refuses too many buffers, and an inject that is too long. */
 int check_buffers(const struct iovec *iov, size_t count, uint64_t flags);
@@ -245,12 +267,13 @@ int check_buffers(const struct iovec *iov, size_t count, uint64_t flags);
 
 void lane_init(struct lane *lane, struct peer *peer);
 int lane_open(struct lane *lane);
+void lane_set_established(struct lane *lane, bool is_established);
 void lane_close(struct lane *lane);
 
-/* Whether a post would go straight to Weft. */
-static inline bool lane_is_clear(const struct lane *lane)
+/* The connection, if a post would go straight to Weft. Needs no lock, but may then be stale. */
+static inline weft_conn *lane_clear_conn(const struct lane *lane)
 {
-    return lane->is_established && !lane->deferred_count;
+    return atomic_load_explicit(&lane->clear_conn, memory_order_acquire);
 }
 
 /* Posts for the program, on the ordered lane. May return -FI_EAGAIN. */
@@ -283,13 +306,20 @@ int peer_dial(struct lane *lane, enum purpose purpose, const void *data, size_t 
 
 int peer_resolve_slow(struct endpoint *endpoint, fi_addr_t address, struct peer **peer);
 
+/* Null unless the address is in the cache. Only the program's calls change the cache. */
+static inline struct peer *peer_from_cache(const struct endpoint *endpoint, fi_addr_t address)
+{
+    if (UNLIKELY(address >= endpoint->cached_addresses))
+        return NULL;
+    struct peer *peer = endpoint->peers_by_address[address];
+    return LIKELY(peer && peer->name == endpoint->av->names[address]) ? peer : NULL;
+}
+
 /* Finds the destination of a transmit call, and dials it if it is idle. */
 static inline int peer_resolve(struct endpoint *endpoint, fi_addr_t address, struct peer **peer)
 {
-    *peer = address < endpoint->cached_addresses ? endpoint->peers_by_address[address] : NULL;
-    if (*peer && (*peer)->state != PEER_IDLE && (*peer)->name == endpoint->av->names[address])
-        return 0;
-    return peer_resolve_slow(endpoint, address, peer);
+    *peer = peer_from_cache(endpoint, address);
+    return *peer && (*peer)->state != PEER_IDLE ? 0 : peer_resolve_slow(endpoint, address, peer);
 }
 
 void peers_free(struct endpoint *endpoint);
@@ -307,6 +337,13 @@ static inline int place_nowhere(weft_placement *placement, struct pending *pendi
     return 1;
 }
 
+/* Leaves the message in Weft, and so stalls its lane, until match_resume(). */
+static inline int place_later(struct endpoint *endpoint)
+{
+    endpoint->is_stalled = true;
+    return WEFT_E_AGAIN;
+}
+
 /* send.c */
 void send_fill_tables(struct fi_ops_msg *msg, struct fi_ops_tagged *tagged);
 void send_report_lost(struct pending *pending, struct peer *peer, int error);
@@ -314,6 +351,7 @@ int place_pull(struct peer *peer, weft_placement *placement);
 
 /* match.c */
 int place_message(struct peer *peer, weft_placement *placement);
+int place_eager(struct peer *peer, weft_placement *placement);
 int place_payload(struct peer *peer, weft_placement *placement);
 
 /* Drops `skip` bytes, and puts the rest in the record's buffers as far as it fits. */

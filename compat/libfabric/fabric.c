@@ -12,7 +12,7 @@ static int prepare_to_wait(struct fid *fid)
 
     if (fid->fclass == FI_CLASS_CQ) {
         waitable = &OWNER_OF(fid, struct cq, api)->waitable;
-        has_news = OWNER_OF(fid, struct cq, api)->completions.count;
+        has_news = !cq_is_empty(OWNER_OF(fid, struct cq, api));
     } else if (fid->fclass == FI_CLASS_EQ) {
         waitable = &OWNER_OF(fid, struct eq, api)->waitable;
         has_news = !STAILQ_EMPTY(&OWNER_OF(fid, struct eq, api)->events);

@@ -13,7 +13,7 @@ static const struct {
     size_t least_length;
     int (*place)(struct peer *peer, weft_placement *placement);
 } kinds[] = {
-    [KIND_EAGER] = { sizeof(struct header), place_message },
+    [KIND_EAGER] = { sizeof(struct header), place_eager },
     [KIND_OFFER] = { sizeof(struct control), place_message },
     [KIND_WRITTEN] = { sizeof(struct control), place_written },
     [KIND_ATOMIC] = { sizeof(struct control), place_atomic },
@@ -29,7 +29,11 @@ int inbound_place(weft_placement *placement, void *user)
     const struct lane *lane = placement->user;
     const struct header *header = placement->head;
 
-    if (placement->head_length < sizeof *header || header->kind >= sizeof kinds / sizeof *kinds ||
+    if (UNLIKELY(placement->head_length < sizeof *header))
+        return WEFT_E_PROTOCOL;
+    if (LIKELY(header->kind == KIND_EAGER && !endpoint->is_closing))
+        return place_eager(lane->peer, placement);
+    if (header->kind >= sizeof kinds / sizeof *kinds ||
         placement->head_length < kinds[header->kind].least_length)
         return WEFT_E_PROTOCOL;
     if (endpoint->is_closing)

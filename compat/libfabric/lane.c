@@ -37,12 +37,25 @@ int lane_open(struct lane *lane)
     return status < 0 ? error_from_call(status) : 0;
 }
 
+static void update_clear_conn(struct lane *lane)
+{
+    bool is_clear = lane->is_established && !lane->deferred_count;
+
+    atomic_store_explicit(&lane->clear_conn, is_clear ? lane->conn : NULL, memory_order_release);
+}
+
+void lane_set_established(struct lane *lane, bool is_established)
+{
+    lane->is_established = is_established;
+    update_clear_conn(lane);
+}
+
 void lane_close(struct lane *lane)
 {
     if (lane->conn)
         weft_conn_close(lane->conn);
     lane->conn = NULL;
-    lane->is_established = false;
+    lane_set_established(lane, false);
 }
 
 struct lane *reply_lane(struct peer *peer)
@@ -73,6 +86,7 @@ static int defer(struct lane *lane, const weft_op *op)
     }
     STAILQ_INSERT_TAIL(&lane->deferred, deferred, member);
     lane->deferred_count++;
+    update_clear_conn(lane);
     return 0;
 }
 
@@ -86,7 +100,7 @@ int lane_post(struct peer *peer, const weft_op *op)
 {
     struct lane *lane = &peer->ordered;
 
-    if (lane_is_clear(lane)) {
+    if (lane_clear_conn(lane)) {
         int status = weft_post(lane->conn, op, 1);
         if (status > 0)
             return 0;
@@ -114,7 +128,7 @@ static void abandon_operation(struct lane *lane, uint64_t id, int error)
 
 void lane_force(struct lane *lane, const weft_op *op)
 {
-    int status = lane_is_clear(lane) ? weft_post(lane->conn, op, 1) : WEFT_E_AGAIN;
+    int status = lane_clear_conn(lane) ? weft_post(lane->conn, op, 1) : WEFT_E_AGAIN;
     int error = status > 0 ? 0 : must_wait(status) ? defer(lane, op) : error_from_call(status);
 
     if (error)
@@ -139,6 +153,7 @@ static uint64_t drop_deferred(struct lane *lane)
 
     STAILQ_REMOVE_HEAD(&lane->deferred, member);
     lane->deferred_count--;
+    update_clear_conn(lane);
     free(oldest);
     return id;
 }

@@ -80,16 +80,21 @@ static void scatter(const struct op *receive, const char *bytes, size_t length)
     }
 }
 
+/* For a message that is copied from its head. Weft fills one buffer sooner than it drops bytes. */
+static void place_in_scratch(struct endpoint *endpoint, weft_placement *placement)
+{
+    placement->buffers[0] = (weft_buffer){ .data = endpoint->scratch, .length = placement->length };
+}
+
 int place_in_op(struct op *op, size_t skip, weft_placement *placement)
 {
     size_t length = placement->length - skip;
     weft_buffer *buffers = placement->buffers;
 
     placement->id = (uintptr_t)&op->pending;
-    /* Fast path: the head holds the whole message, and Weft is quickest with one real buffer. */
     if (placement->length == placement->head_length) {
         scatter(op, (const char *)placement->head + skip, length);
-        buffers[0] = (weft_buffer){ .data = op->endpoint->scratch, .length = placement->length };
+        place_in_scratch(op->endpoint, placement);
         return 1;
     }
     buffers[0] = (weft_buffer){ .length = skip };
@@ -203,10 +208,8 @@ static NOINLINE int place_unexpected(struct peer *peer, size_t length, weft_plac
     size_t size = message_size(header, length);
 
     /* Each peer has room for one message beyond the limit, or a probe could never find it. */
-    if (endpoint->unexpected_bytes + size > UNEXPECTED_LIMIT && peer->unexpected_bytes) {
-        endpoint->is_stalled = true;
-        return WEFT_E_AGAIN;
-    }
+    if (endpoint->unexpected_bytes + size > UNEXPECTED_LIMIT && peer->unexpected_bytes)
+        return place_later(endpoint);
     struct message *message = malloc(size);
     if (!message)
         return WEFT_E_NO_MEMORY;
@@ -229,7 +232,7 @@ static NOINLINE int place_unexpected(struct peer *peer, size_t length, weft_plac
 
 /* ---- Matching ---- */
 
-FLATTEN int place_message(struct peer *peer, weft_placement *placement)
+NOINLINE FLATTEN int place_message(struct peer *peer, weft_placement *placement)
 {
     const struct header *header = placement->head;
     const struct control *offer = header->kind == KIND_OFFER ? placement->head : NULL;
@@ -250,6 +253,35 @@ FLATTEN int place_message(struct peer *peer, weft_placement *placement)
     receive->id = offer->id;
     receive->pending.finish = pull_payload; /* a place function cannot post */
     return place_nowhere(placement, &receive->pending);
+}
+
+/* The fast path of place_message(): the oldest receive matches, and its first buffer has room. */
+int place_eager(struct peer *peer, weft_placement *placement)
+{
+    const struct header *header = placement->head;
+    size_t length = placement->length - sizeof *header;
+    struct match_queue *queue = match_queue_for(peer->endpoint, header->flags & HEADER_TAGGED);
+    struct op *receive = TAILQ_FIRST(&queue->posted);
+
+    if (UNLIKELY(!receive || !receive_matches(receive, peer, header->tag) ||
+                 (receive->flags & (FI_MULTI_RECV | FI_COMPLETION)) != FI_COMPLETION ||
+                 length > receive->iov[0].iov_len))
+        return place_message(peer, placement);
+    TAILQ_REMOVE(&queue->posted, receive, member);
+    receive->header.tag = header->tag;
+    receive->header.data = header->data;
+    receive->header.flags = header->flags;
+    receive->length = length;
+    receive->pending.finish = op_finish_plain_receive;
+    placement->id = (uintptr_t)&receive->pending;
+    if (placement->length != placement->head_length) {
+        placement->buffers[0] = (weft_buffer){ .length = sizeof *header };
+        placement->buffers[1] = (weft_buffer){ .data = receive->iov[0].iov_base, .length = length };
+        return 2;
+    }
+    place_in_scratch(peer->endpoint, placement);
+    copy_bytes(receive->iov[0].iov_base, header + 1, length);
+    return 1;
 }
 
 struct message *match_find_message(const struct op *receive)

@@ -32,7 +32,7 @@ struct op *op_new(struct endpoint *endpoint, const struct iovec *iov, size_t cou
     op->endpoint = endpoint;
     op->context = context;
     op->flags = flags;
-    op->iov[0].iov_base = NULL;
+    op->iov[0] = (struct iovec){ 0 };
     op->iov_count = count;
     op->capacity = 0;
     for (size_t i = 0; i < count; i++) {
@@ -107,11 +107,31 @@ void op_complete(struct op *op, int error)
     op_free(op);
 }
 
-/* Flattened, so that the completion is written straight into the queue. */
-FLATTEN void op_finish(struct pending *pending, struct peer *peer, int error)
+NOINLINE FLATTEN void op_finish(struct pending *pending, UNUSED struct peer *peer, int error)
 {
-    (void)peer;
     op_complete(OWNER_OF(pending, struct op, pending), error);
+}
+
+void op_finish_plain_receive(struct pending *pending, struct peer *peer, int error)
+{
+    struct op *op = OWNER_OF(pending, struct op, pending);
+    struct cq *cq = op->endpoint->rx.cq;
+    struct completion *slot = plain_slot(op->endpoint, cq, COUNTER_RECV);
+
+    if (UNLIKELY(error || !slot)) {
+        op_finish(pending, peer, error);
+        return;
+    }
+    slot->entry.op_context = op->context;
+    slot->entry.flags = (op->flags & COMPLETION_FLAGS) |
+                        (op->header.flags & HEADER_HAS_DATA ? FI_REMOTE_CQ_DATA : 0);
+    slot->entry.len = op->length;
+    slot->entry.buf = op->iov[0].iov_base;
+    slot->entry.data = op->header.data;
+    slot->entry.tag = op->header.tag;
+    slot->error = 0;
+    op_free(op);
+    cq_publish(cq);
 }
 
 void op_complete_all(struct op_list *list, int error)
@@ -134,13 +154,11 @@ uint32_t op_buffers(const struct op *op, size_t length, weft_buffer *buffers)
     return count;
 }
 
-struct op *op_take_awaiting(struct peer *peer, uint64_t id, uint64_t flags)
+struct op *op_find_awaiting(const struct peer *peer, uint64_t id, uint64_t flags)
 {
     struct op *op = TAILQ_FIRST(&peer->awaiting);
 
     while (op && !(op->id == id && op->flags & flags))
         op = TAILQ_NEXT(op, member);
-    if (op)
-        TAILQ_REMOVE(&peer->awaiting, op, member);
     return op;
 }

@@ -50,6 +50,8 @@
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define NOINLINE __attribute__((noinline))
 #define FLATTEN __attribute__((flatten))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define UNUSED __attribute__((unused))
 
 /* The object that embeds `member`. Unlike libfabric's container_of(), it takes any expression. */
@@ -77,7 +79,8 @@ static inline size_t min_size(size_t a, size_t b)
  *
  * The context's lock guards the fabric and every object opened in it. Each libfabric call takes the
  * lock once, and Weft holds it around callbacks. Internal functions expect the lock to be held,
- * except those that fill a slot of a libfabric table.
+ * except those that fill a slot of a libfabric table. In a serial domain, an inject and a read of a
+ * completion queue go without the lock.
  */
 struct fabric {
     struct fid_fabric api;
@@ -90,8 +93,9 @@ struct fabric {
 struct domain {
     struct fid_domain api;
     struct fabric *fabric;
-    uint32_t id;   /* Weft's protection domain */
-    void *regions; /* a tsearch() tree, by key */
+    uint32_t id;    /* Weft's protection domain */
+    void *regions;  /* a tsearch() tree, by key */
+    bool is_serial; /* FI_THREAD_DOMAIN: the program makes one call at a time */
     atomic_size_t users;
 };
 
@@ -163,7 +167,7 @@ void waitable_wake_all(struct waitable *waitable);
 
 static inline void waitable_wake(struct waitable *waitable)
 {
-    if (waitable->sleepers || !waitable->event_fd.signalled)
+    if (UNLIKELY(waitable->sleepers || !waitable->event_fd.signalled))
         waitable_wake_all(waitable);
 }
 
@@ -184,20 +188,65 @@ struct completion {
     int error;
 };
 
+/* An endpoint's pool, while it holds remote data back for lack of room in a queue. */
+struct cq_waiter {
+    SLIST_ENTRY(cq_waiter) member;
+    weft_pool *pool;
+    bool is_waiting;
+};
+
+enum { CQ_SLOTS = 256 };
+
+/*
+ * `slots` is a single-producer, single-consumer ring. The producer holds the fabric's lock. So does
+ * the consumer, unless the domain is serial. When the slots are full, completions wait in
+ * `backlog`, which the lock guards, until a reader has emptied the slots.
+ */
 struct cq {
     struct fid_cq api;
     struct domain *domain;
     struct waitable waitable;
-    struct ring completions;
-    atomic_size_t ready; /* a copy of completions.count, so that an idle read takes no lock */
+    atomic_size_t written, taken; /* totals of slots */
+    atomic_bool has_backlog;      /* or `overrun` */
+    bool overrun;                 /* a completion was lost for lack of memory */
+    bool interrupted;             /* by fi_cq_signal() */
     size_t entry_size;
-    bool overrun;     /* a completion was lost for lack of memory */
-    bool interrupted; /* by fi_cq_signal() */
+    struct ring backlog;
+    SLIST_HEAD(, cq_waiter) waiters;
     atomic_size_t users;
+    struct completion slots[CQ_SLOTS];
 };
 
 int cq_open(struct fid_domain *api, struct fi_cq_attr *attr, struct fid_cq **result, void *context);
 void cq_push(struct cq *cq, const struct completion *completion);
+bool cq_is_empty(const struct cq *cq);
+
+/* The fast path of cq_push(): fill in the slot, and call cq_publish(). Null if there is no slot. */
+static inline struct completion *cq_free_slot(struct cq *cq)
+{
+    size_t written = atomic_load_explicit(&cq->written, memory_order_relaxed);
+
+    /* Acquire: the reader has copied a slot out before the slot is reused. */
+    if (UNLIKELY(written - atomic_load_explicit(&cq->taken, memory_order_acquire) == CQ_SLOTS ||
+                 atomic_load_explicit(&cq->has_backlog, memory_order_relaxed)))
+        return NULL;
+    return &cq->slots[written % CQ_SLOTS];
+}
+
+static inline void cq_publish(struct cq *cq)
+{
+    /* Release: a reader that sees the count also sees the slot and the received bytes. */
+    atomic_store_explicit(&cq->written,
+                          atomic_load_explicit(&cq->written, memory_order_relaxed) + 1,
+                          memory_order_release);
+    waitable_wake(&cq->waitable);
+}
+
+/* Whether too many completions are unread. If so, the pool is asked again once there are fewer. */
+bool cq_holds_back(struct cq *cq, struct cq_waiter *waiter);
+
+/* Asks the waiting pools again at once. */
+void cq_resume_waiters(struct cq *cq);
 
 /* ---- counter.c ---- */
 

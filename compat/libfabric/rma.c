@@ -26,6 +26,8 @@ int place_written(struct peer *peer, weft_placement *placement)
     if (written->length && !mr_allows(endpoint->domain, written->key, written->address,
                                       written->length, FI_REMOTE_WRITE))
         return place_nowhere(placement, NULL);
+    if (endpoint->rx.cq && cq_holds_back(endpoint->rx.cq, &endpoint->cq_waiter))
+        return WEFT_E_AGAIN;
     struct op *op = op_new(endpoint, NULL, 0, NULL, FI_RMA | FI_REMOTE_WRITE | FI_COMPLETION);
     if (!op)
         return WEFT_E_NO_MEMORY;

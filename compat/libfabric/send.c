@@ -29,10 +29,9 @@ void send_report_lost(struct pending *pending, struct peer *peer, int error)
 }
 
 /* The fast path: one copied buffer, no record and no event. Returns a weft_status. */
-static ALWAYS_INLINE int send_copied(struct peer *peer, const struct fi_msg_tagged *msg,
-                                     uint64_t flags)
+static ALWAYS_INLINE int send_copied(struct endpoint *endpoint, weft_conn *conn,
+                                     const struct fi_msg_tagged *msg, uint64_t flags)
 {
-    struct endpoint *endpoint = peer->endpoint;
     struct {
         struct header header;
         char bytes[INJECT_SIZE];
@@ -44,11 +43,21 @@ static ALWAYS_INLINE int send_copied(struct peer *peer, const struct fi_msg_tagg
         copy_bytes(packet.bytes + length, msg->msg_iov[i].iov_base, msg->msg_iov[i].iov_len);
         length += msg->msg_iov[i].iov_len;
     }
-    int status = weft_send(peer->ordered.conn, &packet, sizeof packet.header + length,
-                           (uintptr_t)&endpoint->lost_send, WEFT_SILENT | WEFT_COPY);
-    if (status == WEFT_OK)
-        report_completion(endpoint, &(struct completion){ .entry = { msg->context, flags } });
-    return status;
+    return weft_send(conn, &packet, sizeof packet.header + length, (uintptr_t)&endpoint->lost_send,
+                     WEFT_SILENT | WEFT_COPY);
+}
+
+static ALWAYS_INLINE void report_copied(struct endpoint *endpoint, void *context, uint64_t flags)
+{
+    struct cq *cq = endpoint->tx.cq;
+    struct completion *slot = plain_slot(endpoint, cq, COUNTER_SEND);
+
+    if (UNLIKELY(!slot)) {
+        report_completion(endpoint, &(struct completion){ .entry = { context, flags } });
+    } else if (flags & FI_COMPLETION) {
+        *slot = (struct completion){ .entry = { context, flags & (FI_MSG | FI_TAGGED | FI_SEND) } };
+        cq_publish(cq);
+    }
 }
 
 /* Describes the send of a record's header and of `length` bytes of its buffers. */
@@ -97,10 +106,11 @@ static void send_payload(struct pending *pending, struct peer *peer, int error)
 int place_pull(struct peer *peer, weft_placement *placement)
 {
     const struct control *pull = placement->head;
-    struct op *op = op_take_awaiting(peer, pull->id, FI_SEND);
+    struct op *op = op_find_awaiting(peer, pull->id, FI_SEND);
 
     if (!op)
         return WEFT_E_PROTOCOL;
+    TAILQ_REMOVE(&peer->awaiting, op, member);
     op->length = min_size(pull->length, op->capacity);
     op->pending.finish = send_payload;
     return place_nowhere(placement, &op->pending);
@@ -138,9 +148,13 @@ static NOINLINE int send_with_record(struct peer *peer, const struct fi_msg_tagg
 static ALWAYS_INLINE int send_to_peer(struct peer *peer, const struct fi_msg_tagged *msg,
                                       uint64_t flags)
 {
-    if (!(flags & ACKNOWLEDGED) && lane_is_clear(&peer->ordered) && msg->iov_count <= IOV_LIMIT &&
+    weft_conn *conn = lane_clear_conn(&peer->ordered);
+
+    if (!(flags & ACKNOWLEDGED) && conn && msg->iov_count <= IOV_LIMIT &&
         iov_length(msg->msg_iov, msg->iov_count) <= INJECT_SIZE) {
-        int status = send_copied(peer, msg, flags);
+        int status = send_copied(peer->endpoint, conn, msg, flags);
+        if (status == WEFT_OK)
+            report_copied(peer->endpoint, msg->context, flags);
         if (status == WEFT_OK || status == WEFT_E_AGAIN)
             return status == WEFT_OK ? 0 : -FI_EAGAIN;
     }
@@ -166,9 +180,9 @@ static ALWAYS_INLINE ssize_t post_send(struct fid_ep *api, const struct iovec *i
 }
 
 /* Two copies of post_send() serve all calls. In the first, the loops over buffers fold away. */
-static FLATTEN ssize_t send_buffer(struct fid_ep *api, const void *buffer, size_t length,
-                                   fi_addr_t address, uint64_t tag, uint64_t data, void *context,
-                                   uint64_t flags)
+static NOINLINE FLATTEN ssize_t send_buffer(struct fid_ep *api, const void *buffer, size_t length,
+                                            fi_addr_t address, uint64_t tag, uint64_t data,
+                                            void *context, uint64_t flags)
 {
     return post_send(api, ONE_IOV(buffer, length), 1, address, tag, data, context, flags);
 }
@@ -178,6 +192,28 @@ static ssize_t send_vector(struct fid_ep *api, const struct iovec *iov, size_t c
                            uint64_t flags)
 {
     return post_send(api, iov, count, address, tag, data, context, flags);
+}
+
+/*
+ * An inject has no completion, so in a serial domain it needs only the lock that weft_send() takes.
+ * If the connection has ended meanwhile, Weft refuses its handle, and the general path takes over.
+ */
+static ALWAYS_INLINE ssize_t inject_buffer(struct fid_ep *api, const void *buffer, size_t length,
+                                           fi_addr_t address, uint64_t tag, uint64_t data,
+                                           uint64_t flags)
+{
+    struct endpoint *endpoint = endpoint_of(api);
+    const struct peer *peer =
+        endpoint->injects_unlocked ? peer_from_cache(endpoint, address) : NULL;
+    weft_conn *conn = peer ? lane_clear_conn(&peer->ordered) : NULL;
+    const struct fi_msg_tagged msg = {
+        .msg_iov = ONE_IOV(buffer, length), .iov_count = 1, .tag = tag, .data = data
+    };
+
+    if (LIKELY(conn && length <= INJECT_SIZE &&
+               send_copied(endpoint, conn, &msg, flags) == WEFT_OK))
+        return 0;
+    return send_buffer(api, buffer, length, address, tag, data, NULL, flags | FI_INJECT);
 }
 
 /* ---- libfabric's calls. Local memory needs no registration, so none uses `desc`. ---- */
@@ -209,14 +245,13 @@ static ssize_t msg_senddata(struct fid_ep *api, const void *buffer, size_t lengt
 
 static ssize_t msg_inject(struct fid_ep *api, const void *buffer, size_t length, fi_addr_t address)
 {
-    return send_buffer(api, buffer, length, address, 0, 0, NULL, FI_MSG | FI_INJECT);
+    return inject_buffer(api, buffer, length, address, 0, 0, FI_MSG);
 }
 
 static ssize_t msg_injectdata(struct fid_ep *api, const void *buffer, size_t length, uint64_t data,
                               fi_addr_t address)
 {
-    return send_buffer(api, buffer, length, address, 0, data, NULL,
-                       FI_MSG | FI_REMOTE_CQ_DATA | FI_INJECT);
+    return inject_buffer(api, buffer, length, address, 0, data, FI_MSG | FI_REMOTE_CQ_DATA);
 }
 
 static ssize_t tagged_send(struct fid_ep *api, const void *buffer, size_t length, UNUSED void *desc,
@@ -248,14 +283,13 @@ static ssize_t tagged_senddata(struct fid_ep *api, const void *buffer, size_t le
 static ssize_t tagged_inject(struct fid_ep *api, const void *buffer, size_t length,
                              fi_addr_t address, uint64_t tag)
 {
-    return send_buffer(api, buffer, length, address, tag, 0, NULL, FI_TAGGED | FI_INJECT);
+    return inject_buffer(api, buffer, length, address, tag, 0, FI_TAGGED);
 }
 
 static ssize_t tagged_injectdata(struct fid_ep *api, const void *buffer, size_t length,
                                  uint64_t data, fi_addr_t address, uint64_t tag)
 {
-    return send_buffer(api, buffer, length, address, tag, data, NULL,
-                       FI_TAGGED | FI_REMOTE_CQ_DATA | FI_INJECT);
+    return inject_buffer(api, buffer, length, address, tag, data, FI_TAGGED | FI_REMOTE_CQ_DATA);
 }
 
 void send_fill_tables(struct fi_ops_msg *msg, struct fi_ops_tagged *tagged)

@@ -36,6 +36,7 @@ static void end_peer(struct peer *peer, int error)
     op_complete_all(&peer->expecting, error);
     match_forget_peer(peer, error);
     peer->state = PEER_IDLE;
+    peer->atomics_in_flight = 0;
     peer->wants_close = peer->throttles_us = peer->is_throttled = false;
     waitable_wake(&peer->endpoint->peer_ended);
 }
@@ -60,13 +61,14 @@ static void on_datagram_request(struct endpoint *endpoint, const struct hello *h
                                 weft_request *request)
 {
     name_t name = hello->name == endpoint->name ? hello->name | NAME_OF_SELF : hello->name;
-    struct peer *peer = peer_get(endpoint, name);
+    bool is_ordered = hello->purpose == PURPOSE_ORDERED_LANE;
+    /* Records are kept until the endpoint closes, so a request that is rejected must make none. */
+    struct peer *peer =
+        is_ordered && !endpoint->is_closing ? peer_get(endpoint, name) : peer_find(endpoint, name);
 
-    if (peer && hello->purpose == PURPOSE_ORDERED_LANE &&
-        (!endpoint->is_closing || peer->state != PEER_IDLE))
+    if (peer && is_ordered && (!endpoint->is_closing || peer->state != PEER_IDLE))
         on_ordered_request(peer, request);
-    else if (peer && hello->purpose == PURPOSE_REPLY_LANE && peer->state == PEER_CONNECTED &&
-             !peer->reply.conn)
+    else if (peer && !is_ordered && peer->state == PEER_CONNECTED && !peer->reply.conn)
         setup_accept(&peer->reply, request, NULL, 0);
     else
         weft_reject(request, NULL, 0);
@@ -191,7 +193,7 @@ static void on_connected(struct lane *lane, const weft_event *event)
     struct peer *peer = lane->peer;
     struct endpoint *endpoint = peer->endpoint;
 
-    lane->is_established = true;
+    lane_set_established(lane, true);
     if (lane == &peer->ordered && peer->state != PEER_CLOSING) {
         peer->state = PEER_CONNECTED;
         peer_set_died(peer, false);

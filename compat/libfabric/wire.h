@@ -44,6 +44,9 @@ struct control {
     uint64_t address, key;
 };
 
+/* The most atomics that an endpoint has in flight to one peer. The peer holds back any more. */
+enum { ATOMICS_IN_FLIGHT = 256 };
+
 /* The last byte is the version of this file's layouts. */
 #define HELLO_MAGIC UINT32_C(0x6f666901)
 

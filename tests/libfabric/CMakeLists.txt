@@ -9,10 +9,11 @@ target_link_libraries(ofi_fixture PUBLIC PkgConfig::LIBFABRIC test_support Threa
 add_dependencies(ofi_fixture weft_ofi)
 
 weft_add_test(ofi_info info_test.c LIBRARIES ofi_fixture)
-foreach(topic messages rma peers)
+foreach(topic messages rma peers wire)
   weft_add_test(ofi_${topic} ${topic}_test.c LIBRARIES ofi_fixture weft
                 TRANSPORTS ${WEFT_TEST_TRANSPORTS})
 endforeach()
+target_include_directories(ofi_wire PRIVATE ${PROJECT_SOURCE_DIR}/compat/libfabric)
 
 # For mpi.sh, which `make test-mpi` runs.
 if(TARGET PkgConfig::OPEN_MPI)

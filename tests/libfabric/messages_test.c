@@ -222,11 +222,11 @@ static void unexpected_messages_past_the_bound_wait_at_the_sender_and_block_noth
     free(got);
 }
 
-static void a_flood_of_injects_is_held_back_and_loses_nothing(void)
+/* Injects numbered messages from `a` until it is held back, and returns their number. */
+static uint64_t flood_with_injects(void)
 {
     uint64_t message[KIB / 8] = { 0 }, sent = 0;
 
-    pair_open(&a, &b);
     await_arrival(&a, &b);
     for (int64_t last_success = now_us(); now_us() - last_success < 10 * QUIET_US;) {
         message[0] = sent;
@@ -235,12 +235,52 @@ static void a_flood_of_injects_is_held_back_and_loses_nothing(void)
             last_success = now_us();
         }
     }
+    return sent;
+}
+
+static void a_flood_of_injects_is_held_back_and_loses_nothing(void)
+{
+    uint64_t message[KIB / 8];
+
+    pair_open(&a, &b);
+    uint64_t sent = flood_with_injects();
     for (uint64_t i = 0; i < sent; i++) {
         ok(fi_recv(b.ep, message, KIB, NULL, 0, NULL));
         expect_completion(b.rx, NULL);
         assert_int_equal(message[0], i);
     }
     pair_close(&a, &b);
+}
+
+static bool peek_finds(uint64_t tag)
+{
+    struct fi_cq_err_entry entry = { 0 };
+
+    ok(fi_trecvmsg(b.ep, &(struct fi_msg_tagged){ .addr = FI_ADDR_UNSPEC, .tag = tag }, FI_PEEK));
+    if (fi_cq_read(b.rx, &entry, 1) == 1)
+        return true;
+    expect_error(b.rx, NULL, FI_ENOMSG);
+    return false;
+}
+
+static void a_peek_finds_the_message_of_one_peer_while_another_has_used_up_the_bound(void)
+{
+    static char message[2 * KIB]; /* longer than the room that the flood can leave */
+    static char got[sizeof message];
+    struct node c = { 0 };
+
+    pair_open(&a, &b);
+    flood_with_injects();
+    node_open(&c);
+    node_insert(&c, &b.name);
+    for (uint64_t tag = 1; tag <= 2; tag++)
+        ok(fi_tsend(c.ep, message, sizeof message, NULL, 0, tag, NULL));
+    WAIT_UNTIL(peek_finds(1));
+    ok(fi_trecv(b.ep, got, sizeof got, NULL, FI_ADDR_UNSPEC, 1, 0, got));
+    expect_completion(b.rx, got);
+    WAIT_UNTIL(peek_finds(2));
+    pair_close(&b, &a);
+    node_close(&c);
 }
 
 static void the_descriptor_reports_a_completion(void)
@@ -304,6 +344,7 @@ int main(void)
         ISOLATED_TEST(large_sends_that_cross_need_only_the_send_queue),
         ISOLATED_TEST(unexpected_messages_past_the_bound_wait_at_the_sender_and_block_nothing),
         ISOLATED_TEST(a_flood_of_injects_is_held_back_and_loses_nothing),
+        ISOLATED_TEST(a_peek_finds_the_message_of_one_peer_while_another_has_used_up_the_bound),
         ISOLATED_TEST(the_descriptor_reports_a_completion),
         ISOLATED_TEST(threads_share_endpoints_and_queues),
     };

@@ -46,6 +46,28 @@ static void writes_and_reads_are_ordered_counted_and_can_carry_data(void)
     free(got);
 }
 
+static void remote_data_that_are_not_read_hold_the_writer_back(void)
+{
+    const uint64_t flood = 50000; /* far more than the queue's bound and the lane's window */
+    uint64_t target, sent = 0;
+
+    open_with_region(&target, sizeof target, READ_WRITE);
+    for (int round = 0; round < 2; round++) {
+        uint64_t first = sent;
+        for (int64_t last_success = now_us(); now_us() - last_success < 10 * QUIET_US;) {
+            if (fi_inject_writedata(a.ep, &sent, sizeof sent, sent, 0, address, key) == 0) {
+                assert_true(++sent < first + flood);
+                last_success = now_us();
+            }
+        }
+        /* After the second round, the target closes while the writer is held back. */
+        for (uint64_t i = 0; !round && i < sent; i++)
+            assert_int_equal(expect_completion(b.rx, NULL).data, i);
+    }
+    ok(fi_close(&mr->fid));
+    pair_close(&b, &a);
+}
+
 static void a_refused_access_fails_alone(void)
 {
     uint64_t target = 5, one = 1, got = 0;
@@ -137,6 +159,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         ISOLATED_TEST(writes_and_reads_are_ordered_counted_and_can_carry_data),
+        ISOLATED_TEST(remote_data_that_are_not_read_hold_the_writer_back),
         ISOLATED_TEST(a_refused_access_fails_alone),
         ISOLATED_TEST(each_integer_atomic_computes_and_fetches),
         ISOLATED_TEST(an_atomic_covers_as_many_elements_as_it_reports),
