@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* Completion queues. Successes and errors share one order. */
+/* Completion queues. Successes and errors are read in the order in which they came. */
 #include "provider.h"
 
 #include <stdlib.h>
@@ -9,25 +9,79 @@ static struct cq *cq_of(struct fid_cq *api)
     return OWNER_OF(api, struct cq, api);
 }
 
+/* Field by field: a wide load would wait until the narrow stores that filled `from` are done. */
+static void copy_tagged_entry(struct fi_cq_tagged_entry *to, const struct fi_cq_tagged_entry *from)
+{
+    to->op_context = from->op_context;
+    to->flags = from->flags;
+    to->len = from->len;
+    to->buf = from->buf;
+    to->data = from->data;
+    to->tag = from->tag;
+}
+
+static size_t slots_taken(const struct cq *cq)
+{
+    /* Acquire: the reader has copied a slot out before the slot is reused. */
+    return atomic_load_explicit(&cq->taken, memory_order_acquire);
+}
+
+static size_t slots_written(const struct cq *cq)
+{
+    /* Acquire: a reader that sees the count also sees the slots and the received bytes. */
+    return atomic_load_explicit(&cq->written, memory_order_acquire);
+}
+
+static size_t slots_ready(const struct cq *cq)
+{
+    return slots_written(cq) - slots_taken(cq);
+}
+
+static bool has_backlog(const struct cq *cq)
+{
+    return atomic_load_explicit(&cq->has_backlog, memory_order_relaxed);
+}
+
+bool cq_is_empty(const struct cq *cq)
+{
+    return !slots_ready(cq) && !has_backlog(cq);
+}
+
 /* ---- Writing ---- */
 
 /* Writes with remote data need no receive, so only this backlog holds their initiators back. */
 enum { BACKLOG_LIMIT = 16384 };
 
-NOINLINE void cq_push(struct cq *cq, const struct completion *completion)
+static NOINLINE void push_to_backlog(struct cq *cq, struct completion completion)
 {
-    struct completion *slot = cq_free_slot(cq);
+    struct completion *slot = ring_push(&cq->backlog);
 
-    if (slot) {
-        *slot = *completion;
-        cq_publish(cq);
-        return;
-    }
-    if ((slot = ring_push(&cq->backlog)))
-        *slot = *completion;
+    if (slot)
+        *slot = completion;
     else
         cq->overrun = true;
     atomic_store_explicit(&cq->has_backlog, true, memory_order_relaxed);
+}
+
+/* False if the slots are full. */
+static bool push_to_slots(struct cq *cq, const struct completion *completion)
+{
+    size_t written = slots_written(cq);
+    struct completion *slot = &cq->slots[written % CQ_SLOTS];
+
+    if (UNLIKELY(written - slots_taken(cq) == CQ_SLOTS))
+        return false;
+    copy_tagged_entry(&slot->entry, &completion->entry);
+    slot->overflow = completion->overflow;
+    slot->error = completion->error;
+    atomic_store_explicit(&cq->written, written + 1, memory_order_release);
+    return true;
+}
+
+void cq_push(struct cq *cq, const struct completion *completion)
+{
+    if (UNLIKELY(has_backlog(cq) || !push_to_slots(cq, completion)))
+        push_to_backlog(cq, *completion);
     waitable_wake(&cq->waitable);
 }
 
@@ -55,87 +109,44 @@ void cq_resume_waiters(struct cq *cq)
 
 /* ---- Reading. The caller holds the lock, or is the only reader. ---- */
 
-static size_t slots_taken(const struct cq *cq)
+/* Fills empty slots from the backlog. False if only a lost completion is left. */
+static bool refill_slots(struct cq *cq)
 {
-    return atomic_load_explicit(&cq->taken, memory_order_relaxed);
-}
-
-static size_t slots_ready(const struct cq *cq)
-{
-    return atomic_load_explicit(&cq->written, memory_order_acquire) - slots_taken(cq);
-}
-
-static bool has_backlog(const struct cq *cq)
-{
-    return atomic_load_explicit(&cq->has_backlog, memory_order_relaxed);
-}
-
-bool cq_is_empty(const struct cq *cq)
-{
-    return !slots_ready(cq) && !has_backlog(cq);
-}
-
-static NOINLINE void refill_slots(struct cq *cq)
-{
+    if (!has_backlog(cq) || slots_ready(cq))
+        return true;
     fabric_lock(cq->waitable.fabric);
-    while (cq->backlog.count && slots_ready(cq) < CQ_SLOTS) {
-        cq->slots[cq->written % CQ_SLOTS] = *(struct completion *)ring_pop(&cq->backlog);
-        cq_publish(cq);
-    }
+    while (cq->backlog.count && push_to_slots(cq, ring_at(&cq->backlog, 0)))
+        ring_pop(&cq->backlog);
     cq->has_backlog = cq->backlog.count || cq->overrun;
     if (cq->backlog.count <= BACKLOG_LIMIT / 2)
         cq_resume_waiters(cq);
     fabric_unlock(cq->waitable.fabric);
+    return slots_ready(cq) != 0;
 }
 
-/* Returns the number of completions in the slots, or else -FI_EAGAIN or -FI_EOVERRUN. */
-static ssize_t prepare_slots(struct cq *cq)
+static ALWAYS_INLINE ssize_t take_slots(struct cq *cq, char *buffer, size_t room, size_t entry_size)
 {
-    if (UNLIKELY(has_backlog(cq)) && !slots_ready(cq)) {
-        refill_slots(cq);
-        if (!slots_ready(cq))
-            return -FI_EOVERRUN;
-    }
-    size_t ready = slots_ready(cq);
-    return ready ? (ssize_t)ready : -FI_EAGAIN;
-}
+    size_t first = slots_taken(cq), written = slots_written(cq), next = first;
 
-/* Each format is a prefix of the tagged one. */
-static void copy_entry(const struct cq *cq, void *buffer, const struct fi_cq_tagged_entry *entry)
-{
-    struct fi_cq_tagged_entry *tagged = buffer;
-
-    if (UNLIKELY(cq->entry_size != sizeof *tagged)) {
-        memcpy(buffer, entry, cq->entry_size);
-        return;
-    }
-    /* Field by field: a wide load would wait for the narrow stores that have just filled the slot.
-     */
-    tagged->op_context = entry->op_context;
-    tagged->flags = entry->flags;
-    tagged->len = entry->len;
-    tagged->buf = entry->buf;
-    tagged->data = entry->data;
-    tagged->tag = entry->tag;
-}
-
-static NOINLINE FLATTEN ssize_t take_completions(struct cq *cq, char *buffer, size_t room)
-{
-    ssize_t ready = prepare_slots(cq);
-    size_t first = slots_taken(cq), count = 0;
-
-    if (ready < 0)
-        return ready;
-    if (cq->slots[first % CQ_SLOTS].error)
+    if (first == written)
+        return -FI_EAGAIN;
+    if (UNLIKELY(cq->slots[first % CQ_SLOTS].error))
         return -FI_EAVAIL;
-    for (room = min_size(room, (size_t)ready); count < room; count++, buffer += cq->entry_size) {
-        const struct completion *slot = &cq->slots[(first + count) % CQ_SLOTS];
-        if (slot->error)
-            break;
-        copy_entry(cq, buffer, &slot->entry);
+    for (; room && next != written && !cq->slots[next % CQ_SLOTS].error; next++, room--) {
+        const struct fi_cq_tagged_entry *entry = &cq->slots[next % CQ_SLOTS].entry;
+        if (entry_size == sizeof *entry)
+            copy_tagged_entry((void *)buffer, entry);
+        else /* each format is a prefix of the tagged one */
+            memcpy(buffer, entry, entry_size);
+        buffer += entry_size;
     }
-    atomic_store_explicit(&cq->taken, first + count, memory_order_release);
-    return (ssize_t)count;
+    atomic_store_explicit(&cq->taken, next, memory_order_release);
+    return (ssize_t)(next - first);
+}
+
+static NOINLINE ssize_t take_completions(struct cq *cq, void *buffer, size_t room)
+{
+    return refill_slots(cq) ? take_slots(cq, buffer, room, cq->entry_size) : -FI_EOVERRUN;
 }
 
 static NOINLINE ssize_t lock_and_take(struct cq *cq, void *buffer, size_t room)
@@ -146,17 +157,39 @@ static NOINLINE ssize_t lock_and_take(struct cq *cq, void *buffer, size_t room)
     return result;
 }
 
-/* The checks before the lock are only hints if other threads read too. */
+static ALWAYS_INLINE ssize_t read_without_polling(struct cq *cq, void *buffer, size_t count)
+{
+    if (!cq->domain->is_serial)
+        return cq_is_empty(cq) ? -FI_EAGAIN : lock_and_take(cq, buffer, count);
+    if (UNLIKELY(has_backlog(cq) || cq->entry_size != sizeof(struct fi_cq_tagged_entry)))
+        return take_completions(cq, buffer, count);
+    return take_slots(cq, buffer, count, sizeof(struct fi_cq_tagged_entry));
+}
+
+static NOINLINE ssize_t poll_and_read(struct cq *cq, void *buffer, size_t count)
+{
+    fabric_progress(cq->waitable.fabric);
+    if (cq_is_empty(cq))
+        return -FI_EAGAIN;
+    atomic_store_explicit(&cq->skips_poll, count != 0, memory_order_relaxed);
+    return read_without_polling(cq, buffer, count);
+}
+
+/*
+ * Programs read until -FI_EAGAIN before they act. So after a poll that gave completions, the next
+ * read does not poll: that would delay the reply, on tcp by a system call.
+ *
+ * If other threads read too, the checks before the lock are only hints.
+ */
 static ssize_t cq_read(struct fid_cq *api, void *buffer, size_t count)
 {
     struct cq *cq = cq_of(api);
 
-    if (!count || (slots_ready(cq) < count && !has_backlog(cq)))
-        fabric_progress(cq->waitable.fabric);
-    if (cq_is_empty(cq))
-        return -FI_EAGAIN;
-    return cq->domain->is_serial ? take_completions(cq, buffer, count)
-                                 : lock_and_take(cq, buffer, count);
+    if (atomic_load_explicit(&cq->skips_poll, memory_order_relaxed))
+        atomic_store_explicit(&cq->skips_poll, false, memory_order_relaxed);
+    else if (!count || (slots_ready(cq) < count && !has_backlog(cq)))
+        return poll_and_read(cq, buffer, count);
+    return read_without_polling(cq, buffer, count);
 }
 
 static ssize_t cq_sread(struct fid_cq *api, void *buffer, size_t count, const void *threshold,
@@ -224,7 +257,7 @@ static ssize_t cq_readerr(struct fid_cq *api, struct fi_cq_err_entry *entry, uin
     (void)flags;
     fabric_lock(cq->waitable.fabric);
     const struct completion *oldest = &cq->slots[slots_taken(cq) % CQ_SLOTS];
-    if (prepare_slots(cq) > 0 && oldest->error) {
+    if (refill_slots(cq) && slots_ready(cq) && oldest->error) {
         fill_error_entry(cq, oldest, entry);
         cq->taken++;
         result = 1;
@@ -233,7 +266,7 @@ static ssize_t cq_readerr(struct fid_cq *api, struct fi_cq_err_entry *entry, uin
     return result;
 }
 
-/* ---- The queue ---- */
+/* ---- Opening, closing and control ---- */
 
 static int cq_signal(struct fid_cq *api)
 {

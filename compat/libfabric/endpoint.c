@@ -389,9 +389,7 @@ static void init_endpoint(struct endpoint *endpoint, struct domain *domain,
 
 static int open_pool(struct endpoint *endpoint)
 {
-    const weft_pool_options options = { .size = sizeof options,
-                                        .place = inbound_place,
-                                        .user = endpoint };
+    const weft_pool_options options = { .size = sizeof options, .place = inbound_place };
     int status = weft_pool_open(endpoint->fabric->context, &options, &endpoint->pool);
 
     endpoint->cq_waiter.pool = endpoint->pool;

@@ -66,6 +66,7 @@ struct lane {
     weft_conn *conn;
     _Atomic(weft_conn *) clear_conn; /* `conn`, while it is established and nothing is deferred */
     bool is_established;
+    size_t events_due; /* messages that are placed, and whose events have not been handled */
     STAILQ_HEAD(, deferred) deferred;
     size_t deferred_count;
 };
@@ -241,9 +242,6 @@ void op_complete_all(struct op_list *list, int error);
 /* The default `finish` of a record: op_complete(). */
 void op_finish(struct pending *pending, struct peer *peer, int error);
 
-/* op_finish() for a receive with FI_COMPLETION that has room for its message, and no `parent`. */
-void op_finish_plain_receive(struct pending *pending, struct peer *peer, int error);
-
 /* Names the first `length` bytes of the record's buffers, and returns the number of buffers. */
 uint32_t op_buffers(const struct op *op, size_t length, weft_buffer *buffers);
 
@@ -252,13 +250,6 @@ struct op *op_find_awaiting(const struct peer *peer, uint64_t id, uint64_t flags
 
 /* Counts an operation, and queues its completion if it failed or has FI_COMPLETION. */
 void report_completion(struct endpoint *endpoint, struct completion *completion);
-
-/* The slot for a completion of this kind, if report_completion() would do no more than fill it. */
-static inline struct completion *plain_slot(const struct endpoint *endpoint, struct cq *cq,
-                                            unsigned counter)
-{
-    return LIKELY(cq && !endpoint->counters[counter]) ? cq_free_slot(cq) : NULL;
-}
 
 /* Refuses too many buffers, and an inject that is too long. */
 int check_buffers(const struct iovec *iov, size_t count, uint64_t flags);
@@ -351,8 +342,8 @@ int place_pull(struct peer *peer, weft_placement *placement);
 
 /* match.c */
 int place_message(struct peer *peer, weft_placement *placement);
-int place_eager(struct peer *peer, weft_placement *placement);
 int place_payload(struct peer *peer, weft_placement *placement);
+bool match_short_message(struct peer *peer, const weft_placement *placement);
 
 /* Drops `skip` bytes, and puts the rest in the record's buffers as far as it fits. */
 int place_in_op(struct op *op, size_t skip, weft_placement *placement);

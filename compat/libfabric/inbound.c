@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* The place function of an endpoint's pool: checks a message's length, and dispatches on its kind.
- */
+/* The place function of an endpoint's pool: checks a message, and dispatches on its kind. */
 #include "endpoint.h"
 
 static int place_throttle(struct peer *peer, weft_placement *placement)
@@ -13,7 +12,7 @@ static const struct {
     size_t least_length;
     int (*place)(struct peer *peer, weft_placement *placement);
 } kinds[] = {
-    [KIND_EAGER] = { sizeof(struct header), place_eager },
+    [KIND_EAGER] = { sizeof(struct header), place_message },
     [KIND_OFFER] = { sizeof(struct control), place_message },
     [KIND_WRITTEN] = { sizeof(struct control), place_written },
     [KIND_ATOMIC] = { sizeof(struct control), place_atomic },
@@ -23,20 +22,29 @@ static const struct {
     [KIND_THROTTLE] = { sizeof(struct header), place_throttle },
 };
 
-int inbound_place(weft_placement *placement, void *user)
+static NOINLINE int place_by_kind(struct lane *lane, weft_placement *placement)
 {
-    const struct endpoint *endpoint = user;
-    const struct lane *lane = placement->user;
     const struct header *header = placement->head;
 
-    if (UNLIKELY(placement->head_length < sizeof *header))
-        return WEFT_E_PROTOCOL;
-    if (LIKELY(header->kind == KIND_EAGER && !endpoint->is_closing))
-        return place_eager(lane->peer, placement);
-    if (header->kind >= sizeof kinds / sizeof *kinds ||
+    if (placement->head_length < sizeof *header || header->kind >= sizeof kinds / sizeof *kinds ||
         placement->head_length < kinds[header->kind].least_length)
         return WEFT_E_PROTOCOL;
-    if (endpoint->is_closing)
-        return place_nowhere(placement, NULL);
-    return kinds[header->kind].place(lane->peer, placement);
+    int result = lane->peer->endpoint->is_closing
+                     ? place_nowhere(placement, NULL)
+                     : kinds[header->kind].place(lane->peer, placement);
+    lane->events_due += result >= 0;
+    return result;
+}
+
+FLATTEN int inbound_place(weft_placement *placement, UNUSED void *user)
+{
+    struct lane *lane = placement->user;
+    const struct header *header = placement->head;
+
+    /* While events are due, the message would overtake their completions and atomics. */
+    if (LIKELY(placement->length >= sizeof *header && placement->length <= WEFT_HEAD_SIZE &&
+               header->kind == KIND_EAGER && !lane->events_due &&
+               match_short_message(lane->peer, placement)))
+        return WEFT_CONSUMED;
+    return place_by_kind(lane, placement);
 }

@@ -55,6 +55,7 @@ void lane_close(struct lane *lane)
     if (lane->conn)
         weft_conn_close(lane->conn);
     lane->conn = NULL;
+    lane->events_due = 0;
     lane_set_established(lane, false);
 }
 

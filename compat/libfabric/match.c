@@ -80,21 +80,16 @@ static void scatter(const struct op *receive, const char *bytes, size_t length)
     }
 }
 
-/* For a message that is copied from its head. Weft fills one buffer sooner than it drops bytes. */
-static void place_in_scratch(struct endpoint *endpoint, weft_placement *placement)
-{
-    placement->buffers[0] = (weft_buffer){ .data = endpoint->scratch, .length = placement->length };
-}
-
 int place_in_op(struct op *op, size_t skip, weft_placement *placement)
 {
     size_t length = placement->length - skip;
     weft_buffer *buffers = placement->buffers;
 
     placement->id = (uintptr_t)&op->pending;
+    /* Fast path: the head holds the whole message, and Weft is quickest with one real buffer. */
     if (placement->length == placement->head_length) {
         scatter(op, (const char *)placement->head + skip, length);
-        place_in_scratch(op->endpoint, placement);
+        buffers[0] = (weft_buffer){ .data = op->endpoint->scratch, .length = placement->length };
         return 1;
     }
     buffers[0] = (weft_buffer){ .length = skip };
@@ -255,33 +250,35 @@ NOINLINE FLATTEN int place_message(struct peer *peer, weft_placement *placement)
     return place_nowhere(placement, &receive->pending);
 }
 
-/* The fast path of place_message(): the oldest receive matches, and its first buffer has room. */
-int place_eager(struct peer *peer, weft_placement *placement)
+/*
+ * The fast path of place_message(): the head is the whole message, and fits the oldest receive.
+ * The receive completes here, without an event. False, with nothing done, in any other case.
+ */
+bool match_short_message(struct peer *peer, const weft_placement *placement)
 {
+    struct endpoint *endpoint = peer->endpoint;
     const struct header *header = placement->head;
     size_t length = placement->length - sizeof *header;
-    struct match_queue *queue = match_queue_for(peer->endpoint, header->flags & HEADER_TAGGED);
+    struct match_queue *queue = match_queue_for(endpoint, header->flags & HEADER_TAGGED);
     struct op *receive = TAILQ_FIRST(&queue->posted);
 
     if (UNLIKELY(!receive || !receive_matches(receive, peer, header->tag) ||
-                 (receive->flags & (FI_MULTI_RECV | FI_COMPLETION)) != FI_COMPLETION ||
-                 length > receive->iov[0].iov_len))
-        return place_message(peer, placement);
+                 receive->flags & FI_MULTI_RECV || length > receive->iov[0].iov_len))
+        return false;
+    struct completion completion = {
+        .entry = { .op_context = receive->context,
+                   .flags = FI_RECV | (receive->flags & (FI_MSG | FI_TAGGED | FI_COMPLETION)) |
+                            (header->flags & HEADER_HAS_DATA ? FI_REMOTE_CQ_DATA : 0),
+                   .len = length,
+                   .buf = receive->iov[0].iov_base,
+                   .data = header->data,
+                   .tag = header->tag },
+    };
     TAILQ_REMOVE(&queue->posted, receive, member);
-    receive->header.tag = header->tag;
-    receive->header.data = header->data;
-    receive->header.flags = header->flags;
-    receive->length = length;
-    receive->pending.finish = op_finish_plain_receive;
-    placement->id = (uintptr_t)&receive->pending;
-    if (placement->length != placement->head_length) {
-        placement->buffers[0] = (weft_buffer){ .length = sizeof *header };
-        placement->buffers[1] = (weft_buffer){ .data = receive->iov[0].iov_base, .length = length };
-        return 2;
-    }
-    place_in_scratch(peer->endpoint, placement);
-    copy_bytes(receive->iov[0].iov_base, header + 1, length);
-    return 1;
+    op_free(receive);
+    copy_bytes(completion.entry.buf, header + 1, length);
+    report_completion(endpoint, &completion);
+    return true;
 }
 
 struct message *match_find_message(const struct op *receive)

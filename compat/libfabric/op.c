@@ -107,31 +107,10 @@ void op_complete(struct op *op, int error)
     op_free(op);
 }
 
-NOINLINE FLATTEN void op_finish(struct pending *pending, UNUSED struct peer *peer, int error)
+/* Flattened, since every receive and send with an event ends here. */
+FLATTEN void op_finish(struct pending *pending, UNUSED struct peer *peer, int error)
 {
     op_complete(OWNER_OF(pending, struct op, pending), error);
-}
-
-void op_finish_plain_receive(struct pending *pending, struct peer *peer, int error)
-{
-    struct op *op = OWNER_OF(pending, struct op, pending);
-    struct cq *cq = op->endpoint->rx.cq;
-    struct completion *slot = plain_slot(op->endpoint, cq, COUNTER_RECV);
-
-    if (UNLIKELY(error || !slot)) {
-        op_finish(pending, peer, error);
-        return;
-    }
-    slot->entry.op_context = op->context;
-    slot->entry.flags = (op->flags & COMPLETION_FLAGS) |
-                        (op->header.flags & HEADER_HAS_DATA ? FI_REMOTE_CQ_DATA : 0);
-    slot->entry.len = op->length;
-    slot->entry.buf = op->iov[0].iov_base;
-    slot->entry.data = op->header.data;
-    slot->entry.tag = op->header.tag;
-    slot->error = 0;
-    op_free(op);
-    cq_publish(cq);
 }
 
 void op_complete_all(struct op_list *list, int error)

@@ -207,7 +207,8 @@ struct cq {
     struct domain *domain;
     struct waitable waitable;
     atomic_size_t written, taken; /* totals of slots */
-    atomic_bool has_backlog;      /* or `overrun` */
+    atomic_bool has_backlog;      /* `backlog` is not empty, or `overrun` is set */
+    atomic_bool skips_poll;       /* see cq_read() */
     bool overrun;                 /* a completion was lost for lack of memory */
     bool interrupted;             /* by fi_cq_signal() */
     size_t entry_size;
@@ -220,27 +221,6 @@ struct cq {
 int cq_open(struct fid_domain *api, struct fi_cq_attr *attr, struct fid_cq **result, void *context);
 void cq_push(struct cq *cq, const struct completion *completion);
 bool cq_is_empty(const struct cq *cq);
-
-/* The fast path of cq_push(): fill in the slot, and call cq_publish(). Null if there is no slot. */
-static inline struct completion *cq_free_slot(struct cq *cq)
-{
-    size_t written = atomic_load_explicit(&cq->written, memory_order_relaxed);
-
-    /* Acquire: the reader has copied a slot out before the slot is reused. */
-    if (UNLIKELY(written - atomic_load_explicit(&cq->taken, memory_order_acquire) == CQ_SLOTS ||
-                 atomic_load_explicit(&cq->has_backlog, memory_order_relaxed)))
-        return NULL;
-    return &cq->slots[written % CQ_SLOTS];
-}
-
-static inline void cq_publish(struct cq *cq)
-{
-    /* Release: a reader that sees the count also sees the slot and the received bytes. */
-    atomic_store_explicit(&cq->written,
-                          atomic_load_explicit(&cq->written, memory_order_relaxed) + 1,
-                          memory_order_release);
-    waitable_wake(&cq->waitable);
-}
 
 /* Whether too many completions are unread. If so, the pool is asked again once there are fewer. */
 bool cq_holds_back(struct cq *cq, struct cq_waiter *waiter);

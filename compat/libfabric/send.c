@@ -7,58 +7,19 @@ enum { EAGER_LIMIT = 64 << 10 };
 
 #define ACKNOWLEDGED (FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE)
 
-static ALWAYS_INLINE struct header header_for(const struct fi_msg_tagged *msg, uint64_t flags)
+static ALWAYS_INLINE struct header header_for(uint64_t tag, uint64_t data, uint64_t flags)
 {
     bool has_data = flags & FI_REMOTE_CQ_DATA;
 
     return (struct header){
-        .tag = msg->tag,
-        .data = has_data ? (uint32_t)msg->data : 0,
+        .tag = tag,
+        .data = has_data ? (uint32_t)data : 0,
         .kind = KIND_EAGER,
         .flags = (flags & FI_TAGGED ? HEADER_TAGGED : 0) | (has_data ? HEADER_HAS_DATA : 0),
     };
 }
 
-void send_report_lost(struct pending *pending, struct peer *peer, int error)
-{
-    struct cq *cq = peer->endpoint->tx.cq;
-
-    (void)pending;
-    if (cq)
-        cq_push(cq, &(struct completion){ .entry.flags = FI_SEND, .error = error });
-}
-
-/* The fast path: one copied buffer, no record and no event. Returns a weft_status. */
-static ALWAYS_INLINE int send_copied(struct endpoint *endpoint, weft_conn *conn,
-                                     const struct fi_msg_tagged *msg, uint64_t flags)
-{
-    struct {
-        struct header header;
-        char bytes[INJECT_SIZE];
-    } packet;
-    size_t length = 0;
-
-    packet.header = header_for(msg, flags);
-    for (size_t i = 0; i < msg->iov_count; i++) {
-        copy_bytes(packet.bytes + length, msg->msg_iov[i].iov_base, msg->msg_iov[i].iov_len);
-        length += msg->msg_iov[i].iov_len;
-    }
-    return weft_send(conn, &packet, sizeof packet.header + length, (uintptr_t)&endpoint->lost_send,
-                     WEFT_SILENT | WEFT_COPY);
-}
-
-static ALWAYS_INLINE void report_copied(struct endpoint *endpoint, void *context, uint64_t flags)
-{
-    struct cq *cq = endpoint->tx.cq;
-    struct completion *slot = plain_slot(endpoint, cq, COUNTER_SEND);
-
-    if (UNLIKELY(!slot)) {
-        report_completion(endpoint, &(struct completion){ .entry = { context, flags } });
-    } else if (flags & FI_COMPLETION) {
-        *slot = (struct completion){ .entry = { context, flags & (FI_MSG | FI_TAGGED | FI_SEND) } };
-        cq_publish(cq);
-    }
-}
+/* ---- Sends with a record ---- */
 
 /* Describes the send of a record's header and of `length` bytes of its buffers. */
 static weft_op describe_send(struct op *op, size_t length, weft_buffer buffers[1 + IOV_LIMIT])
@@ -126,92 +87,112 @@ static bool needs_rendezvous(const struct peer *peer, const struct op *op)
                                         op->capacity > (must_keep ? INJECT_SIZE : EAGER_LIMIT));
 }
 
-static NOINLINE int send_with_record(struct peer *peer, const struct fi_msg_tagged *msg,
-                                     uint64_t flags)
+static int start_send(struct peer *peer, const struct iovec *iov, size_t count,
+                      struct header header, void *context, uint64_t flags)
 {
-    int error = check_buffers(msg->msg_iov, msg->iov_count, flags);
-    if (error)
-        return error;
-    if (flags & FI_INJECT && flags & FI_MATCH_COMPLETE)
-        return fail(-FI_EBADFLAGS, "FI_INJECT cannot be combined with FI_MATCH_COMPLETE");
-    struct op *op = op_new(peer->endpoint, msg->msg_iov, msg->iov_count, msg->context, flags);
+    struct op *op = op_new(peer->endpoint, iov, count, context, flags);
     if (!op)
         return -FI_ENOMEM;
 
-    op->header = header_for(msg, flags);
-    error = needs_rendezvous(peer, op) ? send_offer(peer, op) : send_eagerly(peer, op);
+    op->header = header;
+    int error = needs_rendezvous(peer, op) ? send_offer(peer, op) : send_eagerly(peer, op);
     if (error)
         op_free(op);
     return error;
 }
 
-static ALWAYS_INLINE int send_to_peer(struct peer *peer, const struct fi_msg_tagged *msg,
-                                      uint64_t flags)
+/* Here and below, `flags` has FI_MSG or FI_TAGGED. */
+static NOINLINE FLATTEN ssize_t send_with_record(struct fid_ep *api, const struct iovec *iov,
+                                                 size_t count, fi_addr_t address,
+                                                 struct header header, void *context,
+                                                 uint64_t flags)
 {
-    weft_conn *conn = lane_clear_conn(&peer->ordered);
-
-    if (!(flags & ACKNOWLEDGED) && conn && msg->iov_count <= IOV_LIMIT &&
-        iov_length(msg->msg_iov, msg->iov_count) <= INJECT_SIZE) {
-        int status = send_copied(peer->endpoint, conn, msg, flags);
-        if (status == WEFT_OK)
-            report_copied(peer->endpoint, msg->context, flags);
-        if (status == WEFT_OK || status == WEFT_E_AGAIN)
-            return status == WEFT_OK ? 0 : -FI_EAGAIN;
-    }
-    return send_with_record(peer, msg, flags);
-}
-
-/* `flags` has FI_MSG or FI_TAGGED. */
-static ALWAYS_INLINE ssize_t post_send(struct fid_ep *api, const struct iovec *iov, size_t count,
-                                       fi_addr_t address, uint64_t tag, uint64_t data,
-                                       void *context, uint64_t flags)
-{
-    const struct fi_msg_tagged msg = {
-        .msg_iov = iov, .iov_count = count, .tag = tag, .context = context, .data = data
-    };
     struct endpoint *endpoint = endpoint_of(api);
     struct peer *peer;
 
     if (flags & REFUSED_TX_FLAGS)
         return refuse_tx_flags();
+    if (flags & FI_INJECT && flags & FI_MATCH_COMPLETE)
+        return fail(-FI_EBADFLAGS, "FI_INJECT cannot be combined with FI_MATCH_COMPLETE");
+    int error = check_buffers(iov, count, flags);
+    if (error)
+        return error;
     fabric_lock(endpoint->fabric);
-    int error = peer_resolve(endpoint, address, &peer);
-    return endpoint_leave(endpoint, error ? error : send_to_peer(peer, &msg, flags | FI_SEND));
+    error = peer_resolve(endpoint, address, &peer);
+    return endpoint_leave(
+        endpoint, error ? error : start_send(peer, iov, count, header, context, flags | FI_SEND));
 }
 
-/* Two copies of post_send() serve all calls. In the first, the loops over buffers fold away. */
+/* ---- The fast path: one short buffer is copied, with no record and no event ---- */
+
+void send_report_lost(UNUSED struct pending *pending, struct peer *peer, int error)
+{
+    struct cq *cq = peer->endpoint->tx.cq;
+
+    if (cq)
+        cq_push(cq, &(struct completion){ .entry.flags = FI_SEND, .error = error });
+}
+
+/*
+ * False, with nothing done, unless the peer is known and its lane takes the message now. A serial
+ * domain needs no lock here: if the connection has just ended, Weft refuses its handle.
+ */
+static ALWAYS_INLINE bool send_copied(struct endpoint *endpoint, const void *buffer, size_t length,
+                                      fi_addr_t address, struct header header)
+{
+    const struct peer *peer =
+        endpoint->only_peer ? endpoint->only_peer : peer_from_cache(endpoint, address);
+    weft_conn *conn = peer ? lane_clear_conn(&peer->ordered) : NULL;
+    struct {
+        struct header header;
+        char bytes[INJECT_SIZE];
+    } packet;
+
+    if (UNLIKELY(!conn))
+        return false;
+    packet.header = header;
+    copy_bytes(packet.bytes, buffer, length);
+    return weft_send(conn, &packet, sizeof header + length, (uintptr_t)&endpoint->lost_send,
+                     WEFT_SILENT | WEFT_COPY) == WEFT_OK;
+}
+
 static NOINLINE FLATTEN ssize_t send_buffer(struct fid_ep *api, const void *buffer, size_t length,
                                             fi_addr_t address, uint64_t tag, uint64_t data,
                                             void *context, uint64_t flags)
 {
-    return post_send(api, ONE_IOV(buffer, length), 1, address, tag, data, context, flags);
+    struct endpoint *endpoint = endpoint_of(api);
+    const struct header header = header_for(tag, data, flags);
+    uint64_t kind = FI_SEND | (flags & (FI_MSG | FI_TAGGED | FI_COMPLETION));
+
+    if (length <= INJECT_SIZE && !(flags & (ACKNOWLEDGED | REFUSED_TX_FLAGS))) {
+        fabric_lock(endpoint->fabric);
+        bool is_sent = send_copied(endpoint, buffer, length, address, header);
+        if (LIKELY(is_sent))
+            report_completion(endpoint, &(struct completion){ .entry = { context, kind } });
+        fabric_unlock(endpoint->fabric);
+        if (LIKELY(is_sent))
+            return 0;
+    }
+    return send_with_record(api, ONE_IOV(buffer, length), 1, address, header, context, flags);
 }
 
 static ssize_t send_vector(struct fid_ep *api, const struct iovec *iov, size_t count,
                            fi_addr_t address, uint64_t tag, uint64_t data, void *context,
                            uint64_t flags)
 {
-    return post_send(api, iov, count, address, tag, data, context, flags);
+    if (count == 1)
+        return send_buffer(api, iov->iov_base, iov->iov_len, address, tag, data, context, flags);
+    return send_with_record(api, iov, count, address, header_for(tag, data, flags), context, flags);
 }
 
-/*
- * An inject has no completion, so in a serial domain it needs only the lock that weft_send() takes.
- * If the connection has ended meanwhile, Weft refuses its handle, and the general path takes over.
- */
 static ALWAYS_INLINE ssize_t inject_buffer(struct fid_ep *api, const void *buffer, size_t length,
                                            fi_addr_t address, uint64_t tag, uint64_t data,
                                            uint64_t flags)
 {
     struct endpoint *endpoint = endpoint_of(api);
-    const struct peer *peer =
-        endpoint->injects_unlocked ? peer_from_cache(endpoint, address) : NULL;
-    weft_conn *conn = peer ? lane_clear_conn(&peer->ordered) : NULL;
-    const struct fi_msg_tagged msg = {
-        .msg_iov = ONE_IOV(buffer, length), .iov_count = 1, .tag = tag, .data = data
-    };
 
-    if (LIKELY(conn && length <= INJECT_SIZE &&
-               send_copied(endpoint, conn, &msg, flags) == WEFT_OK))
+    if (LIKELY(endpoint->injects_unlocked && length <= INJECT_SIZE &&
+               send_copied(endpoint, buffer, length, address, header_for(tag, data, flags))))
         return 0;
     return send_buffer(api, buffer, length, address, tag, data, NULL, flags | FI_INJECT);
 }

@@ -45,8 +45,7 @@ static void on_ordered_request(struct peer *peer, weft_request *request)
 {
     bool peer_wins = peer->state == PEER_DIALLING && peer->name < peer->endpoint->name;
 
-    /* A peer that has restarted is also told to dial again, until its old connections have ended.
-     */
+    /* A restarted peer is also told to dial again, until its old connections have ended. */
     if (peer->state != PEER_IDLE && !peer_wins) {
         weft_reject(request, REJECTION_CROSSED, sizeof REJECTION_CROSSED);
         return;
@@ -62,7 +61,7 @@ static void on_datagram_request(struct endpoint *endpoint, const struct hello *h
 {
     name_t name = hello->name == endpoint->name ? hello->name | NAME_OF_SELF : hello->name;
     bool is_ordered = hello->purpose == PURPOSE_ORDERED_LANE;
-    /* Records are kept until the endpoint closes, so a request that is rejected must make none. */
+    /* A record lives as long as the endpoint, so a request that will be rejected makes none. */
     struct peer *peer =
         is_ordered && !endpoint->is_closing ? peer_get(endpoint, name) : peer_find(endpoint, name);
 
@@ -220,8 +219,10 @@ static NOINLINE void on_connection_event(const weft_event *event)
 void setup_on_event(const weft_event *event, UNUSED void *user)
 {
     struct pending *pending = pending_from_id(event->id);
-    const struct lane *lane = event->user;
+    struct lane *lane = event->user;
 
+    if (event->type == WEFT_RECV)
+        lane->events_due--;
     if (event->type >= WEFT_REQUEST)
         on_connection_event(event);
     else if (pending)

@@ -23,9 +23,11 @@ struct fi_info *hints_new(uint64_t caps)
 void node_prepare(struct node *node, enum fi_ep_type type, const char *port)
 {
     struct fi_info *hints = hints_new(FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_DIRECTED_RECV);
-    struct fi_cq_attr cq = { .format = FI_CQ_FORMAT_TAGGED, .wait_obj = FI_WAIT_FD };
+    struct fi_cq_attr cq = { .format = node->format ? node->format : FI_CQ_FORMAT_TAGGED,
+                             .wait_obj = FI_WAIT_FD };
 
     hints->ep_attr->type = type;
+    hints->domain_attr->threading = node->is_thread_safe ? FI_THREAD_SAFE : FI_THREAD_DOMAIN;
     ok(fi_getinfo(API_VERSION, NULL, port, FI_SOURCE, hints, &node->info));
     fi_freeinfo(hints);
     ok(fi_fabric(node->info->fabric_attr, &node->fabric, NULL));
@@ -44,7 +46,7 @@ void node_open_endpoint(struct node *node, struct fi_info *info)
     ok(fi_ep_bind(node->ep, info->ep_attr->type == FI_EP_RDM ? &node->av->fid : &node->eq->fid, 0));
     ok(fi_ep_bind(node->ep, &node->tx->fid, FI_TRANSMIT | node->bind_flags));
     ok(fi_ep_bind(node->ep, &node->rx->fid, FI_RECV));
-    ok(fi_ep_bind(node->ep, &node->counter->fid, FI_READ | FI_WRITE));
+    ok(fi_ep_bind(node->ep, &node->counter->fid, FI_READ | FI_WRITE | node->counted));
     ok(fi_enable(node->ep));
     ok(fi_getname(&node->ep->fid, &node->name, &(size_t){ sizeof node->name }));
 }

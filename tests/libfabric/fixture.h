@@ -35,7 +35,12 @@ struct node {
     struct fid_eq *eq;
     struct fid_ep *ep;
     struct sockaddr_in name;
-    uint64_t bind_flags; /* may be set before node_open() */
+
+    /* These may be set before node_open(). */
+    uint64_t bind_flags;
+    uint64_t counted;         /* further operations for `counter` */
+    enum fi_cq_format format; /* tagged by default */
+    bool is_thread_safe;      /* otherwise FI_THREAD_DOMAIN, as the MPIs ask */
 };
 
 /* Makes libfabric load the provider, on loopback. Call it before any call of libfabric's. */

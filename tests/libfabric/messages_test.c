@@ -175,6 +175,59 @@ static void completions_are_selective_and_can_wait_for_the_match(void)
     pair_close(&a, &b);
 }
 
+/* Short messages take the fast paths, and are more than a queue's slots hold. */
+static void unread_completions_keep_their_order_and_are_counted(void)
+{
+    enum { COUNT = 1000, SHORT = 8, LONG = 500, TRUNCATED = 700 };
+    static char sent[LONG], got[COUNT][LONG];
+    struct fi_cq_msg_entry entries[7];
+
+    a.counted = FI_SEND;
+    b.counted = FI_RECV;
+    b.format = FI_CQ_FORMAT_MSG;
+    pair_open(&a, &b);
+    for (size_t i = 0; i < COUNT; i++)
+        ok(fi_recv(b.ep, got[i], i == TRUNCATED ? 1 : LONG, NULL, 0, got[i]));
+    for (size_t i = 0; i < COUNT; i++)
+        POST(fi_inject(a.ep, sent, i % 10 == 5 ? LONG : SHORT, 0));
+    ok(fi_cntr_wait(a.counter, COUNT, PATIENCE_MS));
+    WAIT_UNTIL(fi_cntr_read(b.counter) == COUNT - 1);
+    for (size_t i = 0; i < COUNT;) {
+        if (i == TRUNCATED)
+            expect_error(b.rx, got[i++], FI_ETRUNC);
+        ssize_t count = fi_cq_read(b.rx, entries, COUNT_OF(entries));
+        assert_in_range(count, 1, COUNT_OF(entries));
+        for (ssize_t each = 0; each < count; each++, i++) {
+            assert_ptr_equal(entries[each].op_context, got[i]);
+            assert_int_equal(entries[each].len, i % 10 == 5 ? LONG : SHORT);
+        }
+    }
+    expect_nothing(b.rx);
+    pair_close(&a, &b);
+}
+
+/* During each pause, the background thread takes over and fills the queue. */
+static void a_serial_domain_polls_and_injects_without_the_lock(void)
+{
+    struct fi_cq_tagged_entry entry;
+    uint64_t got;
+
+    pair_open(&a, &b);
+    for (uint64_t i = 0; i < 1000; i++) {
+        ok(fi_trecv(b.ep, &got, sizeof got, NULL, 0, i, 0, &got));
+        POST(fi_tinjectdata(a.ep, &i, sizeof i, i + 1, 0, i));
+        if (i % 200 == 100)
+            sleep_us(QUIET_US);
+        WAIT_UNTIL(fi_cq_read(b.rx, &entry, 1) == 1);
+        assert_int_equal(entry.flags, FI_TAGGED | FI_RECV | FI_REMOTE_CQ_DATA);
+        assert_true(got == i && entry.tag == i && entry.data == i + 1);
+        assert_true(entry.op_context == &got && entry.buf == &got && entry.len == sizeof got);
+    }
+    node_close(&b); /* the injects now race with the end of their connection */
+    WAIT_UNTIL(fi_inject(a.ep, NULL, 0, 0) == 0 && fi_cq_read(a.tx, &entry, 1) == -FI_EAVAIL);
+    node_close(&a);
+}
+
 static void large_sends_that_cross_need_only_the_send_queue(void)
 {
     char *sent = pattern_new(8 * MIB, 3), *got = zeroes_new(16 * MIB);
@@ -321,6 +374,7 @@ static void threads_share_endpoints_and_queues(void)
     pthread_t threads[THREADS];
     uint64_t sums[THREADS] = { 0 }, total = 0;
 
+    a.is_thread_safe = b.is_thread_safe = true;
     pair_open(&a, &b);
     for (size_t i = 0; i < THREADS; i++)
         ok(pthread_create(&threads[i], NULL, exchange_messages, &sums[i]));
@@ -341,6 +395,8 @@ int main(void)
         ISOLATED_TEST(a_cancelled_receive_takes_no_message),
         ISOLATED_TEST(a_multi_receive_buffer_is_released_by_its_last_completion),
         ISOLATED_TEST(completions_are_selective_and_can_wait_for_the_match),
+        ISOLATED_TEST(unread_completions_keep_their_order_and_are_counted),
+        ISOLATED_TEST(a_serial_domain_polls_and_injects_without_the_lock),
         ISOLATED_TEST(large_sends_that_cross_need_only_the_send_queue),
         ISOLATED_TEST(unexpected_messages_past_the_bound_wait_at_the_sender_and_block_nothing),
         ISOLATED_TEST(a_flood_of_injects_is_held_back_and_loses_nothing),
