@@ -48,7 +48,12 @@ endif()
 pkg_check_modules(OPEN_MPI QUIET IMPORTED_TARGET GLOBAL ompi-c)
 if(OPEN_MPI_FOUND AND TARGET weft_ofi)
   bench_program(mpi mpi.c LIBRARIES PkgConfig::OPEN_MPI)
-  add_dependencies(bench_mpi weft_ofi)
+  add_library(any_scope MODULE any_scope.c)
+  # It calls libfabric only through dlsym(), which finds nothing unless the library is loaded too.
+  target_link_options(any_scope PRIVATE LINKER:--no-as-needed)
+  target_link_libraries(any_scope PRIVATE PkgConfig::LIBFABRIC ${CMAKE_DL_LIBS})
+  set_target_properties(any_scope PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_dependencies(bench_mpi any_scope weft_ofi)
 endif()
 
 # bench_drop_in(API LIBRARY): builds the drop-in's end of a ping-pong, which tests/release uses

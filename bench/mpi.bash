@@ -26,8 +26,13 @@ measure_pml_ucx() {
         UCX_TLS=self,${transports[$1]} with_peers on_two_ranks "$2" "$3"
 }
 
-# Only for tcp: Open MPI refuses libfabric's shm provider, which reaches no other host.
+# The tcp provider is the system's: that of libfabric 2.6 finds no interface in the namespace.
 measure_stock_ofi() {
-    OMPI_MCA_pml=cm OMPI_MCA_mtl=ofi OMPI_MCA_mtl_ofi_provider_include='tcp;ofi_rxm' \
-        FI_TCP_IFACE=lo on_two_ranks "$2" "$3"
+    local -x OMPI_MCA_pml=cm OMPI_MCA_mtl=ofi
+    if [[ $1 == tcp ]]; then
+        OMPI_MCA_mtl_ofi_provider_include='tcp;ofi_rxm' FI_TCP_IFACE=lo on_two_ranks "$2" "$3"
+    else
+        OMPI_MCA_mtl_ofi_provider_include=shm with_peers on_two_ranks "$2" "$3" \
+            env LD_PRELOAD="$(realpath "$build/bench/libany_scope.so")"
+    fi
 }
