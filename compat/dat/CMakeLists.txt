@@ -9,11 +9,18 @@ weft_compile_for_speed(dat_provider)
 target_include_directories(dat_provider PRIVATE include)
 target_link_libraries(dat_provider PRIVATE weft_compat)
 
-file(GLOB headers RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/include CONFIGURE_DEPENDS include/dat2/*.h)
+file(GLOB headers RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/include CONFIGURE_DEPENDS include/*/*.h)
 weft_add_drop_in(weft_dat2 NAME dat2 SOVERSION 2 EXPORTS libdat2.map
   SOURCES ia_handle.c libdat2.c $<TARGET_OBJECTS:dat_provider>
   HEADERS ${headers}
   PKG_CONFIG dat2 VERSION 2.0 DESCRIPTION "DAT 2.0 (uDAPL) on Weft")
+
+# DAT 1.2 is a layer of headers over the same library, so -ldat needs only a link.
+set(drop_ins ${PROJECT_BINARY_DIR}/lib/weft/compat)
+configure_file(dat.pc ${drop_ins}/pkgconfig/dat.pc COPYONLY)
+file(CREATE_LINK libdat2.so.2 ${drop_ins}/libdat.so SYMBOLIC)
+install(FILES dat.pc DESTINATION lib/weft/compat/pkgconfig)
+install(FILES ${drop_ins}/libdat.so DESTINATION lib/weft/compat)
 
 # Linking with Weft's libdat2 only records the soname. At run time it resolves to the stock library,
 # which has loaded the plug-in. Freed handles point into the plug-in, so it is never unloaded.

@@ -49,7 +49,7 @@
 enum {
     MAX_QLEN = 1 << 22,
     MAX_DTOS = 1 << 20,
-    MAX_SEGMENTS = 128,
+    MAX_SEGMENTS = WEFT_DAT_MAX_SEGMENTS,
     MAX_READS = 128, /* reported but not enforced: every request may be a read */
 };
 #define DATAGRAM_MTU 4096

@@ -5,17 +5,22 @@
 #include <dat2/dat_registry.h>
 #include <string.h>
 
-#define STOCK_PREFIX "ofa-v2-"
 #define NOT_FOUND(why) FAILURE(DAT_PROVIDER_NOT_FOUND, why)
 
 static const DAT_PROVIDER_INFO own_info = { "weft", DAT_VERSION_MAJOR, DAT_VERSION_MINOR,
                                             DAT_THREADSAFE };
 
+/* The names in the stock dat.conf of DAT 2.0, and in that of DAT 1.2. */
+static bool is_stock_name(const char *name)
+{
+    return strstr(name, "ofa-v2-") == name || strstr(name, "OpenIB-") == name;
+}
+
 static DAT_RETURN check_adapter_name(const char *name, int position)
 {
     if (!name || strlen(name) >= DAT_NAME_MAX_LENGTH)
         return BAD_ARGUMENT(position);
-    if (strcmp(name, own_info.ia_name) && strncmp(name, STOCK_PREFIX, strlen(STOCK_PREFIX)))
+    if (strcmp(name, own_info.ia_name) && !is_stock_name(name))
         return NOT_FOUND(DAT_NAME_NOT_REGISTERED);
     return DAT_SUCCESS;
 }

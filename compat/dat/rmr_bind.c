@@ -54,8 +54,12 @@ DAT_RETURN dat_rmr_bind(DAT_RMR_HANDLE rmr_handle, DAT_LMR_HANDLE lmr_handle,
 
     DAT_RETURN status = dto_check_ready(ep);
     if (status == DAT_SUCCESS && segment->segment_length > 0) {
+        struct lmr *lmr = lmr_handle == WEFT_DAT_LMR_OF_SEGMENT
+                              ? lmr_of_segment(rmr->base.ia, segment)
+                              : object_find(locked, lmr_handle, KIND_LMR);
+
         binding = (struct binding){ .segment = *segment, .privileges = privileges };
-        status = binding_open(&binding, rmr->pz, object_find(locked, lmr_handle, KIND_LMR));
+        status = binding_open(&binding, rmr->pz, lmr);
     }
     if (status == DAT_SUCCESS)
         status = post_bind(rmr, &binding, ep, cookie, flags);

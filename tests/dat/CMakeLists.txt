@@ -9,6 +9,13 @@ foreach(topic connections events extensions protection transfers)
   weft_add_test(dat_${topic} ${topic}.c LIBRARIES dat_side weft_dat2 TRANSPORTS ${WEFT_TEST_TRANSPORTS})
 endforeach()
 
+# The build tree is laid out as an install, so this finds the header and -ldat as a user does.
+weft_add_test(dat_version_1_2 version_1_2.c LIBRARIES -ldat TRANSPORTS ${WEFT_TEST_TRANSPORTS})
+target_include_directories(dat_version_1_2 PRIVATE ${PROJECT_BINARY_DIR}/include/weft/compat)
+target_link_directories(dat_version_1_2 PRIVATE ${PROJECT_BINARY_DIR}/lib/weft/compat)
+add_dependencies(dat_version_1_2 weft_dat2)
+weft_add_test_command(dat_c89 ${CMAKE_CURRENT_SOURCE_DIR}/c89.sh)
+
 weft_add_test_command(dat_abi ${PROJECT_SOURCE_DIR}/compat/common/compare-abi $<TARGET_FILE:weft_dat2>
   ${headers} "^(dat|DAT|DCNT)" netinet/in.h dat2/udat.h dat2/dat_registry.h dat2/dat_ib_extensions.h)
 

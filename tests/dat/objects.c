@@ -18,7 +18,7 @@ static DAT_RETURN open_named(const char *name, DAT_IA_HANDLE *ia)
 
 static void the_adapter_answers_to_its_own_and_the_stock_names(void)
 {
-    static const char *const names[] = { "weft", "ofa-v2-ib0", "ofa-v2-mlx4_0-1u" };
+    static const char *const names[] = { "weft", "ofa-v2-ib0", "ofa-v2-mlx4_0-1u", "OpenIB-cma" };
     DAT_PROVIDER_INFO info, *list[] = { &info };
     DAT_EVD_HANDLE async = NULL;
     DAT_IA_HANDLE ia;

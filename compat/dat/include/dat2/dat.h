@@ -106,6 +106,9 @@ typedef DAT_UINT32 DAT_SEG_LENGTH;
 typedef DAT_UINT32 DAT_LMR_CONTEXT; /* names a region in this process */
 typedef DAT_UINT32 DAT_RMR_CONTEXT; /* names a region to a peer */
 
+/* The most local segments that one transfer can have in Weft. */
+#define WEFT_DAT_MAX_SEGMENTS 128
+
 /* A piece of this process's memory. */
 typedef struct dat_lmr_triplet {
     DAT_VADDR virtual_address;

@@ -89,6 +89,9 @@ typedef enum dat_lmr_param_mask {
 
 /* ---- Remote regions ---- */
 
+/* As the LMR of dat_rmr_bind(), the LMR that the segment's context names. For <dat/udat.h>. */
+#define WEFT_DAT_LMR_OF_SEGMENT ((DAT_LMR_HANDLE)3)
+
 typedef enum dat_rmr_scope {
     DAT_RMR_SCOPE_EP,
     DAT_RMR_SCOPE_PZ,
