@@ -206,6 +206,12 @@ enum weft_flags {
      * Only in a WEFT_RECV event: a write used up the receive. Its `length` bytes are in the region.
      */
     WEFT_WRITTEN = 1 << 8,
+    /*
+     * For a send, or a write with an immediate. The peer's WEFT_RECV event has this flag too, so a
+     * program can mark the messages that are worth a wake-up. Weft does nothing else with it. The
+     * mark is lost over an RDMA adapter, and to a peer of release 0.1.0.
+     */
+    WEFT_SOLICITED = 1 << 9,
 };
 
 /*
@@ -548,6 +554,12 @@ typedef struct weft_conn_options {
      * queue, or by WEFT_CLOSED. That includes one that `depth` causes.
      */
     size_t depth_bytes;
+    /*
+     * A mask of WEFT_ALLOW_READ, _WRITE and _ATOMIC: rights that the peer lacks on this connection,
+     * whatever a region allows. Such an access fails with WEFT_E_RIGHTS. If any right is withheld,
+     * the peer gets no direct access through the connection, and no RDMA adapter carries it.
+     */
+    uint64_t withheld_rights;
 } weft_conn_options;
 
 typedef struct weft_connect_options {
@@ -619,7 +631,7 @@ WEFT_API int weft_dial(weft_queue *queue, const char *address, weft_conn **conn)
  * A request may come over an RDMA adapter that cannot carry this connection. The peer then dials
  * again over another transport, and WEFT_CONNECTED comes only after that.
  * Errors: WEFT_E_STATE unless the connection is new; WEFT_E_UNSUPPORTED if verbs is the only
- * transport, and the connection's pool has `place` or `lend_total`.
+ * transport, and the connection has `withheld_rights`, or a pool with `place` or `lend_total`.
  */
 WEFT_API int weft_accept(weft_request *request, weft_conn *conn, const void *data, size_t length);
 
@@ -848,6 +860,13 @@ typedef struct weft_region_options {
      * unmaps the memory.
      */
     int64_t memfd;
+    /*
+     * For weft_region_register(). Peers name each byte by its address plus this value, modulo 2^64
+     * (an iova, in verbs). So the negated address of the first byte makes them count from 0. If the
+     * value is no multiple of 8, atomics fail with WEFT_E_ALIGNMENT. While a context has such a
+     * region, its new connections do not use an RDMA adapter.
+     */
+    uint64_t address_offset;
 } weft_region_options;
 
 typedef struct weft_region_info {

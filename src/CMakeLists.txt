@@ -17,6 +17,7 @@ add_library(weft SHARED
   pipe/shm/v1.c
   pipe/tcp/gather.c pipe/tcp/idle.c pipe/tcp/poll.c pipe/tcp/rx.c pipe/tcp/socket.c pipe/tcp/tcp.c
   pipe/tcp/tx.c
+  link/access.c
   link/channel.c link/close.c link/coalesce.c link/completion.c link/control.c link/credit.c
   link/direct.c link/drain.c link/fault.c link/initiator.c link/link.c link/reply.c link/rx.c
   link/service.c link/setup/accept.c link/setup/dial.c link/setup/handshake.c link/setup/race.c

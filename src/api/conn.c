@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "core/pool.h"
+#include "core/region.h"
 
 /* ---- Making and freeing ---- */
 
@@ -28,6 +29,10 @@ static int apply_conn_options(struct conn *conn, const weft_conn_options *option
     conn->pool = handle_object(chosen.pool, HANDLE_POOL, conn->context->lock);
     if (chosen.pool && !conn->pool)
         return handle_error(chosen.pool, HANDLE_POOL);
+    if (chosen.withheld_rights & ~(uint64_t)ACCESS_RIGHTS)
+        return FAIL(WEFT_E_INVALID,
+                    "'withheld_rights' can hold only WEFT_ALLOW_READ, _WRITE and _ATOMIC");
+    conn->withheld_rights = (uint8_t)chosen.withheld_rights;
     conn->checks_receives = conn->pool != NULL;
     conn->user = chosen.user;
     conn->depth = chosen.depth ? chosen.depth : DEFAULT_DEPTH;

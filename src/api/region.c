@@ -10,10 +10,7 @@
 #include "base/memory.h"
 #include "core/region.h"
 
-enum {
-    ALL_RIGHTS = WEFT_ALLOW_READ | WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC | WEFT_ALLOW_DURABLE |
-                 WEFT_ASSUME_DURABLE
-};
+enum { ALL_RIGHTS = ACCESS_RIGHTS | WEFT_ALLOW_DURABLE | WEFT_ASSUME_DURABLE };
 
 static void deregister_everywhere(struct region *region)
 {
@@ -66,7 +63,8 @@ static int publish_region(struct context *context, const struct region *wanted,
     *region = *wanted;
     region->context = context;
     region->data = region->backing->data;
-    region->extent.address = (uintptr_t)region->data;
+    if (!region->is_share)
+        region->extent.address += (uintptr_t)region->data;
     /* Writes to storage must pass through this process, so that a durable flush knows of them. */
     region->mappable = region->backing->fd >= 0 && region->storage == STORAGE_NONE;
     region->handle = handle_open(HANDLE_REGION, region, context->lock);
@@ -106,8 +104,11 @@ static int init_region(struct region *region, void *data, size_t length, uint32_
         return FAIL(WEFT_E_INVALID, "a region cannot have a length of %zu bytes", length);
     if (rights & ~(uint32_t)ALL_RIGHTS)
         return FAIL(WEFT_E_INVALID, "the rights 0x%x are unknown", rights & ~(uint32_t)ALL_RIGHTS);
-    region->extent =
-        (struct extent){ .length = length, .rights = rights, .domain = options->domain };
+    /* publish_region() adds the memory's address. */
+    region->extent = (struct extent){ .address = options->address_offset,
+                                      .length = length,
+                                      .rights = rights,
+                                      .domain = options->domain };
     region->backing = backing_create(data, length);
     return region->backing ? 0 : fail_with(WEFT_E_NO_MEMORY);
 }
@@ -129,7 +130,7 @@ static int check_protection(const struct vma *vma, void *user)
 /* A peer's access to unmapped memory would kill this process. Without /proc, nothing is checked. */
 static int check_access(struct region *region)
 {
-    if (!(region->extent.rights & (WEFT_ALLOW_READ | WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC)))
+    if (!(region->extent.rights & ACCESS_RIGHTS))
         return 0;
     int status =
         vma_walk(region->backing->data, region->extent.length, check_protection, &region->extent);
@@ -192,6 +193,8 @@ int weft_region_allocate(weft_context *context, size_t length, uint32_t rights,
     if (status == 0 && chosen.memfd)
         status = FAIL(WEFT_E_INVALID, "allocated memory is Weft's own; to use 'memfd', map that "
                                       "file and call weft_region_register()");
+    if (status == 0 && chosen.address_offset)
+        status = FAIL(WEFT_E_INVALID, "'address_offset' is only for weft_region_register()");
     if (status == 0)
         status = backing_allocate(wanted.backing);
     return add_to_context(context, status, &wanted, region);

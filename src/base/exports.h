@@ -27,7 +27,7 @@
 #define request_withdraw weft_private_request_withdraw
 
 /* A transport serves a receive pool from a shared receive queue: core/pool.h. */
-#define pool_check_transport weft_private_pool_check_transport
+#define conn_check_transport weft_private_conn_check_transport
 #define pool_put_back weft_private_pool_put_back
 
 /* The context's event loop, and its jobs for work that blocks: base/loop.h, base/job.h. */

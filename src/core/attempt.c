@@ -81,7 +81,7 @@ static bool try_next_transport(struct attempt *attempt)
 {
     while (attempt->next_step < attempt->steps) {
         struct transport *transport = attempt->plan[attempt->next_step++];
-        int status = pool_check_transport(attempt->conn->pool, transport->ops);
+        int status = conn_check_transport(attempt->conn, transport->ops);
         if (status == 0)
             status = attempt->connect_adapter && links_come_next(attempt)
                          ? attempt->connect_adapter(attempt, transport)

@@ -68,6 +68,7 @@ struct conn {
     uint16_t checks_receives;
     bool starts_in_post; /* the connection is open, and its transport has a `start` slot */
     bool has_fast_path;  /* link_start_fast() may be called in place of that slot */
+    uint8_t withheld_rights;
     uint32_t domain;
 
     uint8_t phase;      /* enum phase */
@@ -96,7 +97,7 @@ struct conn {
 /* A message that needs a receive, as a transport first sees it. */
 struct arrival {
     uint64_t length;
-    uint32_t flags; /* WEFT_IMMEDIATE and WEFT_WRITTEN, as in its event */
+    uint32_t flags; /* as in its event */
     uint32_t immediate;
     const uint8_t *head; /* its first bytes; they may be in memory that the peer can change */
     size_t head_length;

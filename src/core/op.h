@@ -109,7 +109,7 @@ static inline struct op *op_next(const struct op *op)
     return op_of(op->completion.node.next);
 }
 
-/* For a receive: `flags` are WEFT_IMMEDIATE and perhaps WEFT_WRITTEN. */
+/* Gives a receive the flags and the immediate of its message. */
 static inline void op_set_immediate(struct op *receive, uint32_t flags, uint32_t immediate)
 {
     receive->completion.event.flags = (uint16_t)flags;

@@ -23,9 +23,15 @@ NOINLINE int conn_claim_from_pool(struct conn *conn, const struct arrival *arriv
     return status;
 }
 
-int pool_check_transport(const struct pool *pool, const struct transport_ops *transport)
+int conn_check_transport(const struct conn *conn, const struct transport_ops *transport)
 {
-    if (!pool || pool->kind == POOL_POSTED || pool->kind == POOL_FIXED || transport->shows_arrivals)
+    const struct pool *pool = conn->pool;
+    if (transport->shows_arrivals)
+        return 0;
+    if (conn->withheld_rights)
+        return FAIL(WEFT_E_UNSUPPORTED, "Weft sees no access that an RDMA adapter serves, so it "
+                                        "cannot withhold rights there; allow tcp or shm too");
+    if (!pool || pool->kind == POOL_POSTED || pool->kind == POOL_FIXED)
         return 0;
     return FAIL(WEFT_E_UNSUPPORTED,
                 "an RDMA adapter needs a message's buffers in advance, so it cannot serve a pool "

@@ -81,8 +81,8 @@ void pool_put_back(struct pool *pool, struct op *receive);
 /* For the close timeout: a count that changes whenever the connection gets closer to a receive. */
 uint32_t pool_progress(const struct conn *conn);
 
-/* Fails if a connection with this pool, which may be null, cannot use that transport. */
-int pool_check_transport(const struct pool *pool, const struct transport_ops *transport);
+/* Fails if the connection's pool or its withheld rights rule the transport out. */
+int conn_check_transport(const struct conn *conn, const struct transport_ops *transport);
 
 /* Gives new receives to the connections that wait for one. It calls their transports. */
 void pool_serve_waiters(struct pool *pool);

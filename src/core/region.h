@@ -4,6 +4,8 @@
 
 #include "core/context.h"
 
+enum { ACCESS_RIGHTS = WEFT_ALLOW_READ | WEFT_ALLOW_WRITE | WEFT_ALLOW_ATOMIC };
+
 /*
  * What a region permits. A peer that maps the region gets a copy, so this layout is part of the
  * wire.
@@ -64,6 +66,27 @@ static inline bool extent_holds(const struct extent *extent, uint64_t address, u
     return length <= extent->length && address - extent->address <= extent->length - length;
 }
 
+/* Whether a buffer of this process lies in the region. */
+static inline bool region_holds(const struct region *region, weft_buffer buffer)
+{
+    const struct extent local = { (uintptr_t)region->data, region->extent.length };
+    return extent_holds(&local, (uintptr_t)buffer.data, buffer.length);
+}
+
+/* The region's `address_offset` option. */
+static inline uint64_t region_offset(const struct region *region)
+{
+    return region->extent.address - (uintptr_t)region->data;
+}
+
+/* The right that a read, a write or an atomic needs. */
+static ALWAYS_INLINE uint32_t right_for(unsigned type)
+{
+    if (type == WEFT_WRITE || type == WEFT_ATOMIC_WRITE)
+        return WEFT_ALLOW_WRITE;
+    return type == WEFT_READ ? WEFT_ALLOW_READ : WEFT_ALLOW_ATOMIC;
+}
+
 /*
  * Checks an access of `length` bytes at `address`, by a connection of `domain`. Returns the
  * operation's status, and records no error text.
@@ -77,12 +100,7 @@ static ALWAYS_INLINE int extent_check(const struct extent *extent, uint32_t doma
         return WEFT_E_NOT_DURABLE;
     if (type == WEFT_FLUSH)
         return extent_holds(extent, address, 1) ? 0 : WEFT_E_RANGE;
-    uint32_t right = WEFT_ALLOW_ATOMIC;
-    if (type == WEFT_WRITE || type == WEFT_ATOMIC_WRITE)
-        right = WEFT_ALLOW_WRITE;
-    else if (type == WEFT_READ)
-        right = WEFT_ALLOW_READ;
-    if (UNLIKELY(!(extent->rights & right)))
+    if (UNLIKELY(!(extent->rights & right_for(type))))
         return WEFT_E_RIGHTS;
     if (type == WEFT_WRITE || type == WEFT_READ)
         return LIKELY(extent_holds(extent, address, length)) ? 0 : WEFT_E_RANGE;

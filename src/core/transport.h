@@ -90,7 +90,8 @@ struct transport_ops {
     /* Required with `take_request`. Whether a deferred accept waits for a request at `port`. */
     bool (*awaits_requests)(struct transport *transport, unsigned port);
 
-    bool shows_arrivals; /* it claims a receive only after seeing the message's first bytes */
+    /* It sees each operation of the peer before it claims a receive or touches a region. */
+    bool shows_arrivals;
     /*
      * Optional. Starts an operation from within its post, if all of it can be handed over now.
      * Returns a mask of enum start. Unless the operation has ended, `record` becomes its record.

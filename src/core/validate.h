@@ -15,7 +15,7 @@
 enum {
     ORDER_FLAGS = WEFT_SILENT | WEFT_FENCE,
     ACCESS_FLAGS = ORDER_FLAGS | WEFT_MAY_FAIL,
-    PAYLOAD_FLAGS = ORDER_FLAGS | WEFT_COPY | WEFT_IMMEDIATE,
+    PAYLOAD_FLAGS = ORDER_FLAGS | WEFT_COPY | WEFT_IMMEDIATE | WEFT_SOLICITED,
     EXCLUSIVE_FLAGS = WEFT_MAY_FAIL | WEFT_IMMEDIATE,
     ANY_LENGTH = -1,
 };
@@ -46,8 +46,7 @@ static ALWAYS_INLINE int check_region(const struct context *context, weft_buffer
     const struct region *region = handle_object(buffer.region, HANDLE_REGION, context->lock);
     if (UNLIKELY(!region))
         return fast ? GIVE_UP : handle_error(buffer.region, HANDLE_REGION);
-    if (UNLIKELY(!extent_holds(&region->extent, (uintptr_t)buffer.data, buffer.length)) &&
-        (fast || buffer.length))
+    if (UNLIKELY(!region_holds(region, buffer)) && (fast || buffer.length))
         return REFUSE(fast, WEFT_E_RANGE,
                       "the buffer of %zu bytes at %p lies outside its region of %zu bytes at %p",
                       buffer.length, buffer.data, (size_t)region->extent.length,
@@ -86,6 +85,11 @@ static ALWAYS_INLINE int check_work_request(const struct context *context, struc
         return REFUSE(fast, WEFT_E_INVALID,
                       "a write with an immediate cannot have WEFT_MAY_FAIL; send a message once "
                       "the write has succeeded");
+    if (UNLIKELY(wr->type == WEFT_WRITE &&
+                 (wr->flags & (WEFT_SOLICITED | WEFT_IMMEDIATE)) == WEFT_SOLICITED))
+        return REFUSE(fast, WEFT_E_INVALID,
+                      "a write without an immediate gives the peer no event, so it cannot have "
+                      "WEFT_SOLICITED");
     int status = add_buffer(context, wr, wr->first, fast);
     for (uint32_t i = 1; UNLIKELY(i < wr->count) && status == 0; i++)
         status = add_buffer(context, wr, wr->rest[i - 1], fast);

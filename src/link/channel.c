@@ -53,11 +53,13 @@ static void update_source_receiver(const struct channel *channel)
     link->has_receivers = true;
 }
 
-void channel_set_peer(struct channel *channel, struct conn_params peer, uint64_t limit)
+void channel_set_peer(struct channel *channel, struct conn_params peer, uint64_t limit,
+                      unsigned flags)
 {
     update_source_receiver(channel);
     channel->peer_id = peer.channel;
     channel->peer_domain = peer.domain;
+    channel->no_direct = flags & FRAME_NO_DIRECT;
     channel->out.is_wide =
         channel->link->version != WIRE_OLDEST_VERSION && limit == channel->link->peer_window;
     channel->out.granted.limit = limit;

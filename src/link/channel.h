@@ -94,6 +94,7 @@ struct channel {
     uint32_t peer_domain;
     uint32_t failed_sequence; /* in PHASE_FAILING: the number of the peer's operation that failed */
     bool peers_fault;         /* in PHASE_FAILING: it was the peer's operation that failed */
+    bool no_direct;           /* the peer withholds rights, so it must see every access */
     uint8_t dial;             /* enum dial_step */
     /* Messages carry acknowledgements too. Off until the peer sends something that needs one. */
     bool piggybacks_acks;
@@ -139,7 +140,14 @@ static inline void channel_schedule(struct channel *channel, bool urgent)
 int channel_create(struct conn *conn, struct link *link, struct channel **created);
 
 /* Takes the parameters and the first credit from the peer's CONNECT or ACCEPT. */
-void channel_set_peer(struct channel *channel, struct conn_params peer, uint64_t limit);
+void channel_set_peer(struct channel *channel, struct conn_params peer, uint64_t limit,
+                      unsigned flags);
+
+/* The flags of this side's CONNECT or ACCEPT that the peer passes to channel_set_peer(). */
+static inline unsigned channel_setup_flags(const struct channel *channel)
+{
+    return channel->conn->withheld_rights ? FRAME_NO_DIRECT : 0;
+}
 
 /* Enters PHASE_FAILING. `op` is this side's operation that failed, or null. */
 void channel_begin_failing(struct channel *channel, struct op *op, int status);

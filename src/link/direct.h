@@ -74,8 +74,8 @@ static ALWAYS_INLINE const struct mapping *direct_find(const struct channel *cha
         if (!mapping)
             return NULL;
     }
-    bool allowed = !(wr->flags & WEFT_DURABLE) && mapping_is_valid(mapping) &&
-                   pipe_peer_epoch(link->pipe) == link->closes_seen &&
+    bool allowed = !(wr->flags & WEFT_DURABLE) && !channel->no_direct &&
+                   mapping_is_valid(mapping) && pipe_peer_epoch(link->pipe) == link->closes_seen &&
                    extent_check(&mapping->extent, channel->peer_domain, wr->type, wr->flags,
                                 wr->remote.address, wr->length) == 0;
     return LIKELY(allowed) ? mapping : NULL;

@@ -108,6 +108,8 @@ static ALWAYS_INLINE bool send_op_frame(struct channel *channel, const struct wo
         frame.flags |= FRAME_HAS_ARGUMENT;
         frame.argument = wr->immediate;
     }
+    if (UNLIKELY(wr->flags & WEFT_SOLICITED))
+        frame.flags |= FRAME_SOLICITED;
     if (wr->type != WEFT_SEND || part != wr->length)
         describe_access(&frame, wr);
     if (may_fail(channel, wr->type, wr->flags))

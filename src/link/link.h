@@ -16,6 +16,7 @@
  *   channel.c     a connection's state on its link
  *   direct.c      direct access to a peer's region
  *   reply.c       replies to the peer's reads, atomics and flushes
+ *   access.c      explaining a refused access
  *   target.c      carrying out the peer's operations
  *   completion.c  completing this side's operations
  *   initiator.c   sending this side's operations

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /* The target's side: checking the peer's operations, and carrying them out in order. */
+#include "link/access.h"
 #include "link/credit.h"
 #include "link/direct.h"
 #include "link/unexpected.h"
@@ -191,16 +192,12 @@ static int resolve_access(struct channel *channel, const struct frame *frame,
 {
     struct regions *regions = &channel->conn->context->regions;
     bool sized = frame->type == WEFT_WRITE || frame->type == WEFT_READ;
-    bool durable = frame->type == WEFT_FLUSH && frame->flags & FRAME_DURABLE;
     regions_count_access(regions);
     *bytes = (weft_buffer){ 0 };
     if (sized && !frame->value)
         return 0;
     const struct region *found = map_get(&regions->by_key, frame->key);
-    if (!found)
-        return WEFT_E_NO_REGION;
-    int status = extent_check(&found->extent, channel->conn->domain, frame->type,
-                              durable ? WEFT_DURABLE : 0, frame->address, frame->value);
+    int status = access_check(channel->conn, found, frame);
     if (status < 0)
         return status;
     *region = found;
@@ -256,7 +253,7 @@ static void start_access(struct channel *channel, const struct frame *frame, con
 {
     const struct region *region = NULL;
     weft_buffer *target = &channel->in.target;
-    channel->in.may_fail = frame->flags & FRAME_MAY_FAIL;
+    channel->in.may_fail = access_may_fail(frame);
     channel->in.error = 0;
     int status = resolve_access(channel, frame, &region, target);
     if (status == 0 && frame->type != WEFT_WRITE)
@@ -298,6 +295,8 @@ static ALWAYS_INLINE int claim_receive(struct channel *channel, const struct fra
         arrival.flags = WEFT_IMMEDIATE | (is_write ? WEFT_WRITTEN : 0);
         arrival.immediate = frame->argument;
     }
+    if (frame->flags & FRAME_SOLICITED)
+        arrival.flags |= WEFT_SOLICITED;
     int status = conn_claim_receive(channel->conn, &arrival, receive);
     if (UNLIKELY(status < 0) && status != WEFT_E_AGAIN)
         fail_peer_op(channel, status);
@@ -404,9 +403,6 @@ static bool is_malformed(const struct channel *channel, const struct frame *fram
 {
     if (channel->in.left || channel->in.ended ||
         (frame->type != WEFT_SEND && !(frame->flags & FRAME_HAS_ACCESS)))
-        return true;
-    if (frame->flags & FRAME_MAY_FAIL &&
-        (frame->type == WEFT_SEND || frame->flags & FRAME_HAS_ARGUMENT))
         return true;
     /* A placing pool needs the message's head in the first frame. */
     if (frame->type == WEFT_SEND &&

@@ -74,11 +74,13 @@ enum frame_flags {
                             FRAME_HAS_DONE | FRAME_HAS_LONG_LENGTH,
 
     /* The meaning of bits 3 and 4 depends on the frame's type. */
-    FRAME_DURABLE = 1 << 3,  /* a flush */
-    FRAME_PLACED = 1 << 3,   /* a write: its bytes went by direct access */
-    FRAME_BUSY = 1 << 3,     /* an ACK: the target is working on unacknowledged operations */
-    FRAME_PROBE = 1 << 4,    /* a connect */
-    FRAME_MAY_FAIL = 1 << 4, /* an access: it gets a reply, with a status if it is refused */
+    FRAME_DURABLE = 1 << 3,   /* a flush */
+    FRAME_PLACED = 1 << 3,    /* a write: its bytes went by direct access */
+    FRAME_BUSY = 1 << 3,      /* an ACK: the target is working on unacknowledged operations */
+    FRAME_NO_DIRECT = 1 << 3, /* a connect or an accept: the sender must see every access */
+    FRAME_SOLICITED = 1 << 4, /* a message: a send, or a write with an immediate */
+    FRAME_PROBE = 1 << 4,     /* a connect */
+    FRAME_MAY_FAIL = 1 << 4,  /* any other access: it gets a reply, with a status if refused */
 };
 
 /* The bits of an ACK's or a FIN's argument. */
@@ -128,6 +130,12 @@ static inline bool op_has_payload(unsigned type)
 static inline bool op_has_reply(unsigned type)
 {
     return !op_has_payload(type) && type != WEFT_ATOMIC_WRITE;
+}
+
+/* On a message, the bit of FRAME_MAY_FAIL is FRAME_SOLICITED. */
+static inline bool access_may_fail(const struct frame *frame)
+{
+    return (frame->flags & (FRAME_MAY_FAIL | FRAME_HAS_ARGUMENT)) == FRAME_MAY_FAIL;
 }
 
 /* Each copies one field at the unaligned pointer `at`, and advances it. */

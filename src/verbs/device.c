@@ -71,6 +71,8 @@ static bool scan_ports(struct ibv_context *device, char *text, size_t size)
 /* Returns null for an InfiniBand or RoCE device. EFA and usNIC have no reliable connections. */
 static const char *why_unsupported(const struct ibv_device *device)
 {
+    if (strcmp(device->name, "weft0") == 0)
+        return "Weft's own, under weft run --verbs";
     if (device->transport_type == IBV_TRANSPORT_IB)
         return NULL;
     return device->transport_type == IBV_TRANSPORT_IWARP ? "iWARP, which is not supported"

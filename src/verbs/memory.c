@@ -169,6 +169,9 @@ int memory_register_region(struct transport *transport, struct region *region)
     if (region->is_share)
         return FAIL(WEFT_E_UNSUPPORTED, "an RDMA adapter chooses its own keys, so a shared region "
                                         "is reached over links only; allow tcp or shm too");
+    if (region_offset(region))
+        return FAIL(WEFT_E_UNSUPPORTED, "a region with an 'address_offset' is reached over links "
+                                        "only; allow tcp or shm too");
     int status = domain_get(adapter_of(transport), region->extent.domain, &domain);
     if (status < 0 || !domain)
         return status;

@@ -102,6 +102,8 @@ int qp_build(struct qp *qp)
     struct conn *conn = qp->conn;
     int status = adapter_check_usable(qp->adapter);
     if (status == 0)
+        status = conn_check_transport(conn, qp->adapter->transport.ops);
+    if (status == 0)
         status = domain_get(qp->adapter, conn->domain, &qp->domain);
     if (status == 0)
         status = conn->pool ? shared_join(qp) : reserve_cq_entries(qp);

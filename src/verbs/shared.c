@@ -329,9 +329,7 @@ static int srq_reserve_cq(struct shared_queue *shared, struct cq **cq)
 int shared_join(struct qp *qp)
 {
     struct pool *pool = qp->conn->pool;
-    int status = pool_check_transport(pool, qp->adapter->transport.ops);
-    if (status == 0 && !pool->srq)
-        status = srq_create(qp->adapter, pool, qp->domain);
+    int status = pool->srq ? 0 : srq_create(qp->adapter, pool, qp->domain);
     if (status < 0)
         return status;
     qp->shared = CONTAINER_OF(pool->srq, struct shared_queue, base);

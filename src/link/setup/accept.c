@@ -32,6 +32,7 @@ struct pending_connect {
     struct request *request;
     struct conn_params peer;
     uint64_t limit; /* the first credit from the peer */
+    unsigned flags; /* of the CONNECT */
 };
 
 static const struct link_role listener_role;
@@ -210,7 +211,8 @@ static int add_pending_connect(struct link *link, struct conn_params peer,
         return WEFT_E_NO_MEMORY;
     *pending = (struct pending_connect){ .link = link,
                                          .peer = peer,
-                                         .limit = credit_first_limit(link, &connect->frame) };
+                                         .limit = credit_first_limit(link, &connect->frame),
+                                         .flags = connect->frame.flags };
     int status = request_arrive(link->port->listener, link->links->transport.ops, pending,
                                 link->route, connect->payload + sizeof peer,
                                 connect->frame.length - sizeof peer, &pending->request);
@@ -273,10 +275,12 @@ int accept_request(struct request *request, struct conn *conn, const void *data,
     int status = channel_create(conn, link, &channel);
     if (!channel)
         return status;
-    channel_set_peer(channel, pending->peer, pending->limit);
+    channel_set_peer(channel, pending->peer, pending->limit, pending->flags);
     free_pending_connect(pending);
     struct conn_params self = { channel->id, conn->domain };
-    struct frame frame = { .type = FRAME_ACCEPT, .channel = channel->peer_id };
+    struct frame frame = { .type = FRAME_ACCEPT,
+                           .flags = channel_setup_flags(channel),
+                           .channel = channel->peer_id };
     credit_open(channel, &frame);
     link_send_control(link, frame, &self, sizeof self, data, length);
     link_push_setup(link);

@@ -26,7 +26,9 @@ static void send_connects(struct link *link)
         struct channel *channel = CONTAINER_OF(list_pop(&link->unsent), struct channel, turn);
         const struct attempt *attempt = channel->conn->attempt;
         struct conn_params conn_params = { channel->id, channel->conn->domain };
-        struct frame frame = { .type = FRAME_CONNECT, .flags = attempt->probe ? FRAME_PROBE : 0 };
+        struct frame frame = { .type = FRAME_CONNECT,
+                               .flags = channel_setup_flags(channel) |
+                                        (attempt->probe ? FRAME_PROBE : 0U) };
         credit_open(channel, &frame);
         link_send_control(link, frame, &conn_params, sizeof conn_params, attempt->bytes,
                           attempt->length);
@@ -323,7 +325,7 @@ static int take_acceptance(struct link *link, struct channel *channel,
         return 0;
     }
     channel->dial = DIAL_OVER;
-    channel_set_peer(channel, peer, credit_first_limit(link, &answer->frame));
+    channel_set_peer(channel, peer, credit_first_limit(link, &answer->frame), answer->frame.flags);
     conn_establish(channel->conn, answer->payload + sizeof peer,
                    answer->frame.length - sizeof peer);
     return 0;
