@@ -8,9 +8,17 @@
 #include <linux/sockios.h>
 #include <net/if.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+
+const char *interface_setting(void)
+{
+    const char *setting = secure_getenv("WEFT_INTERFACE");
+
+    return setting ? setting : "";
+}
 
 static bool is_ipv4(const struct ifaddrs *entry)
 {

@@ -7,6 +7,9 @@
 #include <netinet/in.h>
 #include <stdbool.h>
 
+/* WEFT_INTERFACE: the user's choice of interface or address, or "". */
+const char *interface_setting(void);
+
 /*
  * Finds the IPv4 address that `name` stands for: an interface, or one of this host's addresses in
  * dotted form. An empty name picks the first running interface, and loopback as a last resort.

@@ -44,8 +44,8 @@ static DAT_RETURN choose_address(struct ia *ia)
     const char *name = ia->adapter->interface;
     const char *setting = getenv("WEFT_DAT_INTERFACE");
 
-    if (!*name && setting)
-        name = setting;
+    if (!*name)
+        name = setting && *setting ? setting : interface_setting();
     ia->address_is_explicit = *name;
     ia->address.sin_family = AF_INET;
     if (!interface_address(name, &ia->address.sin_addr))

@@ -66,12 +66,11 @@ static void port_free(RMA2_Port port)
 
 RMA2_ERROR rma2_open(RMA2_Port *port)
 {
-    const char *interface = secure_getenv("WEFT_RMA2_INTERFACE");
     struct in_addr address;
 
     if (!port)
         return RMA2_ERR_WRONG_ARG;
-    if (!interface_address(interface ? interface : "", &address))
+    if (!interface_address(interface_setting(), &address))
         return RMA2_ERR_NO_DEVICE;
     RMA2_Port opened = calloc(1, sizeof *opened);
     if (!opened)

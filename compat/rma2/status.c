@@ -21,7 +21,7 @@ static const struct {
     { RMA2_ERR_NO_DESC_MEM, "no descriptor is left; free one first" },
     { RMA2_ERR_NO_MATCH, "the oldest notification does not match" },
     { RMA2_ERR_WRONG_CMD, "unknown command" },
-    { RMA2_ERR_NO_DEVICE, "no usable network; check WEFT_RMA2_INTERFACE, and run weft info" },
+    { RMA2_ERR_NO_DEVICE, "no usable network; check WEFT_INTERFACE, and run weft info" },
     { RMA2_ERR_NO_CONNECT, "the peer's port is closed or unreachable; connect again to retry" },
     { RMA2_ERR_INVALID_VERSION, "the driver has another version" },
     { RMA2_ERR_IOCTL, "a call to the driver failed" },

@@ -310,7 +310,7 @@ static void exchange_across_the_cable(struct peer *peer, bool near)
 {
     network_isolate();
     network_join(peer, near);
-    setenv("WEFT_RMA2_INTERFACE", "cable", true);
+    setenv("WEFT_INTERFACE", "cable", true);
     unsetenv("WEFT_TRANSPORT");
     struct side side = side_join(peer, PAGE);
 

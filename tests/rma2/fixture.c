@@ -10,7 +10,7 @@ static struct side open_unconnected(size_t size)
 
     assert_non_null(side.memory);
     memset(side.memory, 0, size + PAGE);
-    setenv("WEFT_RMA2_INTERFACE", "lo", false);
+    setenv("WEFT_INTERFACE", "lo", false);
     assert_ok(rma2_open(&side.port));
     assert_ok(rma2_register(side.port, side.memory, size, &side.region));
     assert_ok(rma2_get_nla(side.region, 0, &side.nla));

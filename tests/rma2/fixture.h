@@ -29,7 +29,7 @@ struct side {
     RMA2_NLA nla, remote;
 };
 
-/* On loopback, unless WEFT_RMA2_INTERFACE is set. The side is connected to itself. */
+/* On loopback, unless WEFT_INTERFACE is set. The side is connected to itself. */
 struct side side_open(size_t size);
 
 /* As side_open(), but connected to the side that `peer` opens with this call. */

@@ -66,9 +66,9 @@ static void bad_settings_give_no_device(void)
 {
     RMA2_Port port;
 
-    setenv("WEFT_RMA2_INTERFACE", "nowhere0", true);
+    setenv("WEFT_INTERFACE", "nowhere0", true);
     assert_error(rma2_open(&port), RMA2_ERR_NO_DEVICE);
-    setenv("WEFT_RMA2_INTERFACE", LOOPBACK, true);
+    setenv("WEFT_INTERFACE", LOOPBACK, true);
     setenv("WEFT_TRANSPORT", "pigeon", true);
     assert_error(rma2_open(&port), RMA2_ERR_NO_DEVICE);
 }

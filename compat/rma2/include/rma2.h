@@ -198,7 +198,7 @@ typedef struct {
 /* ---- Ports ---- */
 
 /*
- * Errors: RMA2_ERR_NO_DEVICE if WEFT_RMA2_INTERFACE names no interface, or another of Weft's
+ * Errors: RMA2_ERR_NO_DEVICE if WEFT_INTERFACE names no interface, or another of Weft's
  * settings is wrong; RMA2_ERR_FD; RMA2_ERR_PORTS_USED.
  */
 RMA2_ERROR rma2_open(RMA2_Port *port);
