@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* `weft run`: executes a program on the drop-in libraries, or on the libfabric provider. */
+/* `weft run`: executes a program on the drop-ins, the device weft0 or the libfabric provider. */
 #include "cli.h"
 
 #include <errno.h>
@@ -10,13 +10,14 @@
 #include <unistd.h>
 
 #define DROP_INS "lib/weft/compat"
+#define VERBS "lib/weft/verbs"
 #define PROVIDER "lib/weft/libfabric/libweft-fi.so"
 
 /* The exit statuses that shells use. */
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
 static const char help[] =
-    "Usage: weft run [--ofi] [--] PROGRAM [ARGUMENT...]\n"
+    "Usage: weft run [--ofi | --verbs] [--] PROGRAM [ARGUMENT...]\n"
     "\n"
     "Runs a program on Weft's drop-in libraries, in place of the system's copies.\n"
     "It puts their folder, " DROP_INS ", first in LD_LIBRARY_PATH. The program\n"
@@ -24,12 +25,14 @@ static const char help[] =
     "\n"
     "Options:\n"
     "  --ofi       select the libfabric provider instead, in Open MPI and MPICH too\n"
+    "  --verbs     select libibverbs and librdmacm instead, with the one device weft0\n"
     "  -h, --help  show this help\n"
     "\n"
     "Examples:\n"
     "  weft run -- ./server 127.0.0.1 7000\n"
     "  WEFT_LOG=info weft run -- fio librpma_apm-client.fio\n"
     "  weft run --ofi -- mpirun -n 4 ./program\n"
+    "  weft run --verbs -- ibv_devinfo\n"
     "  weft run -- ldd ./server        which libraries would it load?\n"
     "\n"
     "The exit status is 127 if the program is not found, and 126 if it cannot run.\n";
@@ -47,16 +50,16 @@ static int find_prefix(char prefix[PATH_MAX])
     return EXIT_SUCCESS;
 }
 
-static int prepend_library_path(const char *folder)
+static int prepend_to(const char *variable, const char *entry)
 {
-    const char *others = getenv("LD_LIBRARY_PATH");
+    const char *others = getenv(variable);
     if (!others)
         others = "";
     /* No colon at the end: an empty entry would mean the current directory. */
     char *path;
-    if (asprintf(&path, "%s%s%s", folder, *others ? ":" : "", others) < 0)
+    if (asprintf(&path, "%s%s%s", entry, *others ? ":" : "", others) < 0)
         return cli_fail("out of memory");
-    int result = setenv("LD_LIBRARY_PATH", path, 1);
+    int result = setenv(variable, path, 1);
     free(path);
     return result == 0 ? EXIT_SUCCESS : cli_fail("out of memory");
 }
@@ -73,7 +76,29 @@ static int select_drop_ins(const char *prefix)
     if (strpbrk(folder, ":;"))
         return cli_fail("LD_LIBRARY_PATH cannot hold %s; move Weft to a path without ':' or ';'",
                         folder);
-    return prepend_library_path(folder);
+    return prepend_to("LD_LIBRARY_PATH", folder);
+}
+
+/* The preload wins over a program's RPATH. The folder is for dlopen() of the name without ".1". */
+static int select_verbs(const char *prefix)
+{
+    static const char *const libraries[] = { "librdmacm.so.1", "libibverbs.so.1" };
+    char path[PATH_MAX + sizeof VERBS "/libibverbs.so.1"];
+
+    if (strpbrk(prefix, ":; "))
+        return cli_fail("LD_PRELOAD cannot hold %s; move Weft to a path without ':', ';' or spaces",
+                        prefix);
+    for (size_t i = 0; i < sizeof libraries / sizeof *libraries; i++) {
+        snprintf(path, sizeof path, "%s/" VERBS "/%s", prefix, libraries[i]);
+        if (access(path, R_OK) != 0)
+            return cli_fail("no drop-in at %s: %s; install libibverbs-dev and librdmacm-dev, and "
+                            "build Weft again",
+                            path, strerror(errno));
+        if (prepend_to("LD_PRELOAD", path) != 0)
+            return EXIT_FAILURE;
+    }
+    *strrchr(path, '/') = '\0';
+    return prepend_to("LD_LIBRARY_PATH", path);
 }
 
 /* What makes each MPI send everything through libfabric. A value of the user's own is kept. */
@@ -146,16 +171,20 @@ static int select_provider(const char *prefix)
 
 static int run_main(int argc, char **argv)
 {
-    static const struct option options[] = { { "ofi", no_argument, NULL, 'o' }, CLI_LAST_OPTIONS };
-    bool wants_provider = false;
-    while (cli_next_option(argc, argv, options, true) == 'o')
-        wants_provider = true;
+    static const struct option options[] = { { "ofi", no_argument, NULL, 'o' },
+                                             { "verbs", no_argument, NULL, 'v' },
+                                             CLI_LAST_OPTIONS };
+    int (*choose)(const char *prefix) = select_drop_ins;
+    for (int option = 0; (option = cli_next_option(argc, argv, options, true)) > 0;) {
+        if (choose != select_drop_ins)
+            return cli_usage("give one of --ofi and --verbs, once");
+        choose = option == 'o' ? select_provider : select_verbs;
+    }
     if (optind == argc)
         return cli_usage("name a program to run");
 
     char prefix[PATH_MAX];
-    if (find_prefix(prefix) != 0 ||
-        (wants_provider ? select_provider(prefix) : select_drop_ins(prefix)) != 0)
+    if (find_prefix(prefix) != 0 || choose(prefix) != 0)
         return EXIT_FAILURE;
 
     execvp(argv[optind], argv + optind);
