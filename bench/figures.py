@@ -31,6 +31,7 @@ BASELINES = {
     "networks": "plain",
     "python": "peer",
     "mpi": "own",
+    "verbs": "native",
 }
 
 

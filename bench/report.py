@@ -51,6 +51,10 @@ TABLES = {
         "Python, against the best of its peers",
         "Transport | Test | Size | Weft | Peer | Ratio",
     ),
+    "verbs": (
+        "perftest on the verbs drop-in, against weft bench",
+        "Transport | Test | Size | perftest | Native | Ratio",
+    ),
     "mpi": (
         "Open MPI on the provider, against its own transports",
         "Transport | Test | Size | Weft | Own | UCX | libfabric | Ratio",
@@ -59,6 +63,7 @@ TABLES = {
 # The parts that show more sides than Weft and its baseline.
 SIDES = {
     "perftest": ("weft", "ucx", "libfabric", "bare"),
+    "verbs": ("weft", "native"),
     "mpi": ("weft", "own", "pml_ucx", "stock_ofi"),
 }
 HOLDS, MISSED = "yes", "**no**"

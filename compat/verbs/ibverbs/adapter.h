@@ -108,6 +108,7 @@ struct cq {
     struct adapter *adapter;
     struct ring entries; /* of struct cqe */
     enum { ARMED_FOR_NONE, ARMED_FOR_SOLICITED, ARMED_FOR_ANY } armed;
+    bool skipped_work; /* the latest poll left entries, and did not poll Weft */
     bool ignores_overrun, has_overrun;
     bool is_broken; /* a completion was lost, so polls fail once the rest are taken */
     unsigned users;

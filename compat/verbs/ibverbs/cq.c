@@ -153,13 +153,16 @@ int cq_poll(struct ibv_cq *cq, int max, struct ibv_wc *wc)
 
     if (engine_lock(engine))
         return -errno;
-    if (!self->entries.count)
+    /* A completion that is ready goes out at once, but a backlog must not hold up Weft's work. */
+    self->skipped_work = self->entries.count && !self->skipped_work;
+    if (!self->skipped_work)
         weft_poll(engine->queue, NULL, 0);
     for (const struct cqe *cqe; count < max && (cqe = ring_pop(&self->entries));) {
         wc[count++] = cqe->wc;
         if (cqe->is_send)
             cqe->qp->sends.freed = cqe->frees_up_to;
     }
+    self->skipped_work &= self->entries.count > 0;
     if (self->is_broken && !count)
         count = -EOVERFLOW;
     engine_unlock(engine, 0);
