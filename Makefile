@@ -8,6 +8,7 @@
 #                               KERNEL=6.12 boots that series of Linux in place of Debian's default
 #   make test-device DEVICE=NAME  the conformance suite, and weft bench beside perftest, on hardware
 #   make test-mpi               Open MPI, hpcc, NetPIPE and fi_pingpong on the libfabric provider
+#   make test-verbs             perftest, rping, UCX, pyverbs and more on the verbs drop-ins
 #   make test-release           today's code against the first release, built from the history
 #   make test-aarch64 [ONLY=REGEX]  the conformance suite, cross-built and run by qemu-user
 #   make fuzz [FUZZ_SECONDS=900] [ONLY=NAME]  run the fuzz targets; fuzz-short is the run of CI
@@ -43,7 +44,7 @@ endif
 only = $(if $(ONLY),--tests-regex '$(ONLY)')
 
 .PHONY: all run build-tests test test-rdma test-release test-aarch64 bench lint install deb clean
-.PHONY: test-asan test-tsan test-device test-mpi fuzz fuzz-short
+.PHONY: test-asan test-tsan test-device test-mpi test-verbs fuzz fuzz-short
 .PHONY: check-install check-python check-abi record-abi
 .NOTPARALLEL:
 
@@ -54,7 +55,8 @@ all:
 
 run:
 	@scripts/packages install build optional
-	@$(MAKE) all
+	@echo 'Building Weft in $(BUILD)/ ...'
+	@$(MAKE) all >/dev/null
 	@scripts/demo '$(BUILD)'
 
 build-tests:
@@ -69,7 +71,7 @@ test-tsan: left_out = |no-tsan
 # Four slots for each core; see cmake/TestSchedule.cmake.
 test test-asan test-tsan: build-tests
 	@scripts/run-tests '$(BUILD)' --parallel $$((4 * $(JOBS))) --no-label-summary \
-		--label-exclude 'rdma$(left_out)' $(only)
+		--label-exclude 'rdma|stock$(left_out)' $(only)
 
 test-rdma: build-tests
 	@scripts/packages install rdma device
@@ -86,6 +88,10 @@ test-mpi:
 	@$(compile) --target weft_command weft_ofi weft-tls mpi_job
 	@WEFT_BUILD_DIR='$(abspath $(BUILD))' tests/libfabric/mpi.sh
 
+test-verbs: build-tests
+	@scripts/packages install verbs
+	@scripts/run-tests '$(BUILD)' --label-regex stock $(only)
+
 test-release:
 	@scripts/packages install build optional test
 	@$(configure) -DWEFT_TESTS=ON
@@ -98,7 +104,7 @@ test-aarch64:
 	@scripts/sysroot '$(BUILD)/sysroot' arm64 libcmocka0 libcmocka-dev
 	@$(configure) -DWEFT_TESTS=ON -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake
 	@$(compile)
-	@scripts/run-tests '$(BUILD)' --parallel $(JOBS) --label-exclude rdma $(only)
+	@scripts/run-tests '$(BUILD)' --parallel $(JOBS) --label-exclude 'rdma|stock' $(only)
 
 fuzz fuzz-short: override SANITIZE = address,undefined,fuzzer-no-link
 fuzz fuzz-short: BUILD = build-fuzz

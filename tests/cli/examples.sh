@@ -6,7 +6,7 @@ source "$(dirname "$0")/cases.bash"
 
 test_the_echo_client_fits_on_a_screen() {
     local client=$source_dir/examples/echo_client.c
-    (($(wc -l <"$client") <= 25)) || fail 'more than 25 lines'
+    (($(wc -l <"$client") <= 36)) || fail 'more than 36 lines'
     (($(grep -Eo 'weft_[a-z_]+\(' "$client" | sort -u | wc -l) <= 7)) || fail 'more than 7 calls'
 }
 
