@@ -152,3 +152,15 @@ const char *cli_reason(const weft_conn_info *info, int status)
 {
     return info->reason[0] ? info->reason : weft_strerror(status);
 }
+
+int cli_find_prefix(char prefix[PATH_MAX])
+{
+    if (!realpath("/proc/self/exe", prefix))
+        return cli_fail("cannot find its own executable: %s; is /proc mounted?", strerror(errno));
+    for (int level = 0; level < 2; level++) {
+        char *slash = strrchr(prefix, '/');
+        if (slash)
+            *slash = '\0';
+    }
+    return EXIT_SUCCESS;
+}

@@ -4,6 +4,7 @@
 #define WEFT_CLI_H
 
 #include <getopt.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <weft.h>
@@ -56,6 +57,14 @@ _Noreturn void cli_exit(int status);
  * first operand ends the options.
  */
 int cli_next_option(int argc, char **argv, const struct option *options, bool in_order);
+
+/* Where the parts that `weft run` selects are, below the prefix. */
+#define DROP_INS "lib/weft/compat"
+#define VERBS "lib/weft/verbs"
+#define PROVIDER "lib/weft/libfabric/libweft-fi.so"
+
+/* This executable is PREFIX/bin/weft, in a build tree as in an install. Returns an exit status. */
+int cli_find_prefix(char prefix[PATH_MAX]);
 
 /* Each parses the value of `option`, and returns an exit status. Sizes may end in K, M or G. */
 int cli_parse_count(const char *option, const char *text, uint64_t max, uint64_t *count);

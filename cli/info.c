@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { NAME_WIDTH = 20, VALUE_WIDTH = 14, TEXT_COLUMN = 2 + NAME_WIDTH + VALUE_WIDTH };
 enum { LINE_WIDTH = 80, TRIAL_TIMEOUT_US = 5000000 };
@@ -13,8 +14,8 @@ static const char help[] =
     "Usage: weft info\n"
     "\n"
     "Shows each transport, whether it works here and, if not, why and what to do;\n"
-    "then every setting and limit. Each allowed transport is tried: a connection\n"
-    "within this host carries a message.\n"
+    "then every setting and limit, and the drop-ins that are installed. Each allowed\n"
+    "transport is tried: a connection within this host carries a message.\n"
     "\n"
     "Options:\n"
     "  -h, --help  show this help\n"
@@ -176,6 +177,38 @@ static void print_fact(const weft_fact *fact, void *user)
     print_fact_row(fact->name, *fact->value ? fact->value : "not set", text);
 }
 
+static void print_drop_ins(void)
+{
+    static const struct {
+        const char *name, *file, *use, *package;
+    } drop_ins[] = {
+        { "libfabric provider", PROVIDER, "weft run --ofi -- PROGRAM", "libfabric-dev" },
+        { "libibverbs", VERBS "/libibverbs.so.1", "weft run --verbs -- PROGRAM",
+          "libibverbs-dev and librdmacm-dev" },
+        { "librdmacm", VERBS "/librdmacm.so.1", "weft run --verbs -- PROGRAM",
+          "libibverbs-dev and librdmacm-dev" },
+        { "librpma", DROP_INS "/librpma.so", "weft run -- PROGRAM", "libibverbs-dev" },
+        { "DAT", DROP_INS "/libdat2.so", "weft run -- PROGRAM" },
+        { "CCI", DROP_INS "/libcci.so", "weft run -- PROGRAM" },
+        { "pscom", DROP_INS "/libpscom.so", "weft run -- PROGRAM" },
+        { "EXTOLL", DROP_INS "/librma2.so", "weft run -- PROGRAM" },
+    };
+    char prefix[PATH_MAX], path[2 * PATH_MAX], remedy[LINE_WIDTH];
+    if (cli_find_prefix(prefix) != 0)
+        return;
+
+    printf("\nDrop-ins\n");
+    for (size_t i = 0; i < sizeof drop_ins / sizeof *drop_ins; i++) {
+        const char *package = drop_ins[i].package;
+        snprintf(path, sizeof path, "%s/%s", prefix, drop_ins[i].file);
+        snprintf(remedy, sizeof remedy, "build Weft again%s%s", package ? ", with " : "",
+                 package ? package : "");
+        bool is_installed = access(path, R_OK) == 0;
+        print_fact_row(drop_ins[i].name, is_installed ? "installed" : "missing",
+                       is_installed ? drop_ins[i].use : remedy);
+    }
+}
+
 static int info_main(int argc, char **argv)
 {
     static const struct option options[] = { CLI_LAST_OPTIONS };
@@ -192,6 +225,8 @@ static int info_main(int argc, char **argv)
     struct report report = { 0 };
     int status = EXIT_SUCCESS;
     result = weft_describe(context, print_fact, &report);
+    if (result == 0)
+        print_drop_ins();
     if (result < 0)
         status = cli_fail_call(result);
     else if (report.working_transports == 0)

@@ -9,10 +9,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define DROP_INS "lib/weft/compat"
-#define VERBS "lib/weft/verbs"
-#define PROVIDER "lib/weft/libfabric/libweft-fi.so"
-
 /* The exit statuses that shells use. */
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
@@ -36,19 +32,6 @@ static const char help[] =
     "  weft run -- ldd ./server        which libraries would it load?\n"
     "\n"
     "The exit status is 127 if the program is not found, and 126 if it cannot run.\n";
-
-/* This executable is PREFIX/bin/weft, in a build tree as in an install. */
-static int find_prefix(char prefix[PATH_MAX])
-{
-    if (!realpath("/proc/self/exe", prefix))
-        return cli_fail("cannot find its own executable: %s; is /proc mounted?", strerror(errno));
-    for (int level = 0; level < 2; level++) {
-        char *slash = strrchr(prefix, '/');
-        if (slash)
-            *slash = '\0';
-    }
-    return EXIT_SUCCESS;
-}
 
 static int prepend_to(const char *variable, const char *entry)
 {
@@ -184,7 +167,7 @@ static int run_main(int argc, char **argv)
         return cli_usage("name a program to run");
 
     char prefix[PATH_MAX];
-    if (find_prefix(prefix) != 0 || choose(prefix) != 0)
+    if (cli_find_prefix(prefix) != 0 || choose(prefix) != 0)
         return EXIT_FAILURE;
 
     execvp(argv[optind], argv + optind);

@@ -153,4 +153,32 @@ test_run_with_ofi_selects_the_provider_for_every_rank() {
     has err 'cannot pass on WEFT_KEY_FILE=my key; use a value without spaces'
 }
 
+test_run_verbs_preloads_both_libraries() {
+    local folder=$PWD/prefix/lib/weft/verbs
+    install_under prefix
+    expect 1 prefix/bin/weft run --verbs -- true
+    has err 'no drop-in at .*install libibverbs-dev'
+    refuses 'one of --ofi and --verbs' prefix/bin/weft run --verbs --ofi true
+    [[ -z $WEFT_BUILD_SANITIZE && -d $build/lib/weft/verbs ]] || skip 'no library to preload'
+    cp -r "$build/lib/weft/verbs" prefix/lib/weft
+    LD_PRELOAD=libm.so.6 LD_LIBRARY_PATH=/else expect 0 prefix/bin/weft run --verbs env
+    has out "^LD_PRELOAD=$folder/libibverbs.so.1:$folder/librdmacm.so.1:libm.so.6$"
+    has out "^LD_LIBRARY_PATH=$folder:/else$"
+    is_empty err
+    mv prefix 'a space'
+    expect 1 'a space/bin/weft' run --verbs true
+    has err 'LD_PRELOAD cannot hold'
+}
+
+test_info_lists_the_drop_ins_that_are_installed() {
+    install_under prefix
+    cp "$build/lib/weft/compat/libpscom.so" prefix/lib/weft/compat
+    expect 0 prefix/bin/weft info
+    has out '^  pscom +installed +weft run -- PROGRAM$'
+    has out '^  libibverbs +missing +build Weft again, with libibverbs-dev'
+    has_lines out 1 ' installed '
+    expect 0 "$weft" info
+    has_lines out 3 '^  (DAT|pscom|EXTOLL) +installed '
+}
+
 run_cases
