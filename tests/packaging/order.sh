@@ -10,7 +10,7 @@ test_each_folder_keeps_its_stated_order() {
     local headers
     mapfile -t headers < <(grep -rl '^ \* Files, in order\.' "$source_dir"/{src,compat,python})
     printf '%s\n' "${headers[@]}" >headers
-    for folder in api core link link/setup verbs cci dat libfabric pscom rma2 rpma; do
+    for folder in api core link link/setup verbs cci dat ibverbs libfabric pscom rdmacm rma2 rpma; do
         has headers "/$folder/[a-z]+\.h$"
     done
     expect 0 "$check" "$build" "${headers[@]}"
