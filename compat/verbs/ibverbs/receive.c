@@ -185,6 +185,67 @@ static int place_datagram(struct path *path, struct receive_wqe *wqe, weft_place
     return count;
 }
 
+/* Completes the path's oldest receive. `flags` are Weft's. */
+static inline void complete_claimed(struct path *path, size_t length, unsigned flags,
+                                    uint32_t immediate)
+{
+    struct qp *qp = path->qp;
+    struct receive_wqe *wqe = STAILQ_FIRST(&path->claimed);
+    struct cqe cqe = { .wc = {
+                           .opcode = flags & WEFT_WRITTEN ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
+                           .byte_len = (uint32_t)length,
+                           .imm_data = immediate,
+                           .src_qp = qp->attr.dest_qp_num,
+                           .wc_flags = flags & WEFT_IMMEDIATE ? IBV_WC_WITH_IMM : 0,
+                       } };
+
+    if (qp->ibv.qp_type == IBV_QPT_UD) {
+        cqe.wc.byte_len += sizeof(struct ibv_grh);
+        cqe.wc.src_qp = path->hello.from.qpn;
+        cqe.wc.slid = port_lid_of(&path->hello.from.gid);
+        cqe.wc.wc_flags |= IBV_WC_GRH;
+    }
+    STAILQ_REMOVE_HEAD(&path->claimed, next);
+    receive_finish(qp, wqe, &cqe, flags & WEFT_SOLICITED);
+}
+
+/*
+ * Whether a receive may complete now, ahead of Weft's pending events. Those can hold earlier
+ * receives, and the completion of the send that this message answers.
+ */
+static bool may_complete_at_once(const struct path *path, const struct receive_wqe *wqe)
+{
+    const struct qp *qp = path->qp;
+
+    return STAILQ_FIRST(&path->claimed) == wqe &&
+           (qp->ibv.send_cq != qp->ibv.recv_cq || qp->sends.completed == qp->sends.posted);
+}
+
+/* Copies a short message that fits the first buffer, which saves its event. False if it does not.
+ */
+static bool consume_message(struct path *path, const struct receive_wqe *wqe,
+                            const weft_placement *placement)
+{
+    const size_t length = placement->length, word = sizeof(uint64_t);
+    const char *from = placement->head;
+    weft_buffer to;
+
+    if (length > placement->head_length || !wqe->count || length > wqe->sges->length ||
+        !may_complete_at_once(path, wqe) ||
+        !memory_resolve(path->qp->receives->pd, wqe->sges, IBV_ACCESS_LOCAL_WRITE, &to))
+        return false;
+    if (length > word)
+        memcpy(to.data, from, length - word);
+    /* The last word lands last, since a program may spin on it. */
+    atomic_thread_fence(memory_order_release);
+    if (length >= word)
+        memcpy((char *)to.data + length - word, from + length - word, word);
+    else if (length)
+        memcpy(to.data, from, length);
+    complete_claimed(path, length, placement->flags, placement->immediate);
+    return true;
+}
+
 /* The id of the event is the receive, or 0 for a message that is dropped. */
 static int place_message(weft_placement *placement, void *user)
 {
@@ -205,37 +266,19 @@ static int place_message(weft_placement *placement, void *user)
     placement->id = (uintptr_t)wqe;
     if (placement->flags & WEFT_WRITTEN)
         return 0;
-    return is_datagram ? place_datagram(path, wqe, placement)
-                       : scatter(qp, wqe, placement->length, placement->buffers);
+    if (is_datagram)
+        return place_datagram(path, wqe, placement);
+    return consume_message(path, wqe, placement)
+               ? WEFT_CONSUMED
+               : scatter(qp, wqe, placement->length, placement->buffers);
 }
 
 void receive_on_event(struct path *path, const weft_event *event)
 {
-    struct qp *qp = path->qp;
-    struct receive_wqe *wqe = STAILQ_FIRST(&path->claimed);
-
-    if (!event->id)
-        return;
-    if (event->status) { /* its MR was deregistered meanwhile; the end of the path follows */
-        wqe->status = IBV_WC_LOC_PROT_ERR;
-        return;
-    }
-    struct cqe cqe = { .wc = {
-                           .opcode = event->flags & WEFT_WRITTEN ? IBV_WC_RECV_RDMA_WITH_IMM
-                                                                 : IBV_WC_RECV,
-                           .byte_len = (uint32_t)event->length,
-                           .imm_data = event->immediate,
-                           .src_qp = qp->attr.dest_qp_num,
-                           .wc_flags = event->flags & WEFT_IMMEDIATE ? IBV_WC_WITH_IMM : 0,
-                       } };
-    if (qp->ibv.qp_type == IBV_QPT_UD) {
-        cqe.wc.byte_len += sizeof(struct ibv_grh);
-        cqe.wc.src_qp = path->hello.from.qpn;
-        cqe.wc.slid = port_lid_of(&path->hello.from.gid);
-        cqe.wc.wc_flags |= IBV_WC_GRH;
-    }
-    STAILQ_REMOVE_HEAD(&path->claimed, next);
-    receive_finish(qp, wqe, &cqe, event->flags & WEFT_SOLICITED);
+    if (event->id && event->status) /* its MR is gone; the end of the path follows */
+        STAILQ_FIRST(&path->claimed)->status = IBV_WC_LOC_PROT_ERR;
+    else if (event->id)
+        complete_claimed(path, event->length, event->flags, event->immediate);
 }
 
 /* ---- Queues ---- */

@@ -9,6 +9,7 @@ enum {
     KNOWN_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED | IBV_SEND_INLINE,
 };
 
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define USES_OWN_QKEY (UINT32_C(1) << 31)
 
 /* What each opcode is in Weft, and which types of queue pair have it. */
@@ -29,12 +30,12 @@ static const struct opcode_rule {
     [IBV_WR_ATOMIC_WRITE] = { WEFT_ATOMIC_WRITE, 0, RC, 0, IBV_SEND_INLINE },
 };
 
-static bool is_inline(const struct ibv_send_wr *wr)
+static ALWAYS_INLINE bool is_inline(const struct ibv_send_wr *wr)
 {
     return wr->send_flags & rules[wr->opcode].send_flags & IBV_SEND_INLINE;
 }
 
-static uint64_t length_of(const struct ibv_send_wr *wr)
+static ALWAYS_INLINE uint64_t length_of(const struct ibv_send_wr *wr)
 {
     uint64_t length = 0;
 
@@ -44,7 +45,8 @@ static uint64_t length_of(const struct ibv_send_wr *wr)
 }
 
 /* What a provider refuses at the post. `ahead` more entries will be posted before this one. */
-static inline int check_send(const struct qp *qp, const struct ibv_send_wr *wr, uint32_t ahead)
+static ALWAYS_INLINE int check_send(const struct qp *qp, const struct ibv_send_wr *wr,
+                                    uint32_t ahead)
 {
     const struct ibv_qp_cap *cap = &qp->attr.cap;
     uint32_t number = qp->ibv.qp_num;
@@ -77,7 +79,8 @@ static inline int check_send(const struct qp *qp, const struct ibv_send_wr *wr, 
     return 0;
 }
 
-static enum ibv_wc_status check_length(const struct qp *qp, const weft_op *op, uint64_t length)
+static ALWAYS_INLINE enum ibv_wc_status check_length(const struct qp *qp, const weft_op *op,
+                                                     uint64_t length)
 {
     bool is_atomic = op->type >= WEFT_ATOMIC_WRITE;
     uint64_t limit = is_atomic                       ? sizeof(uint64_t)
@@ -92,8 +95,8 @@ static enum ibv_wc_status check_length(const struct qp *qp, const weft_op *op, u
     return IBV_WC_LOC_LEN_ERR;
 }
 
-static enum ibv_wc_status gather(const struct qp *qp, const struct ibv_send_wr *wr, weft_op *op,
-                                 weft_buffer *buffers)
+static ALWAYS_INLINE enum ibv_wc_status gather(const struct qp *qp, const struct ibv_send_wr *wr,
+                                               weft_op *op, weft_buffer *buffers)
 {
     const struct pd *pd = pd_of(qp->ibv.pd);
 
@@ -111,7 +114,8 @@ static enum ibv_wc_status gather(const struct qp *qp, const struct ibv_send_wr *
     return IBV_WC_SUCCESS;
 }
 
-static void describe_op(const struct qp *qp, const struct ibv_send_wr *wr, weft_op *op)
+static ALWAYS_INLINE void describe_op(const struct qp *qp, const struct ibv_send_wr *wr,
+                                      weft_op *op)
 {
     const struct opcode_rule *rule = &rules[wr->opcode];
 
@@ -142,7 +146,7 @@ static void load_operand(weft_op *op)
     op->flags &= ~(uint32_t)WEFT_COPY;
 }
 
-static struct path *find_path(struct qp *qp, const struct ibv_send_wr *wr)
+static ALWAYS_INLINE struct path *find_path(struct qp *qp, const struct ibv_send_wr *wr)
 {
     if (qp->ibv.qp_type == IBV_QPT_UD) {
         const struct ah *ah = (const struct ah *)wr->wr.ud.ah;
@@ -161,7 +165,7 @@ static struct path *find_path(struct qp *qp, const struct ibv_send_wr *wr)
  * Every operation asks Weft for its event, signalled or not. Otherwise a flush could not tell those
  * that were delivered from those that were not.
  */
-static inline void post_send(struct qp *qp, const struct ibv_send_wr *wr)
+static ALWAYS_INLINE void post_send(struct qp *qp, const struct ibv_send_wr *wr)
 {
     weft_buffer buffers[MAX_SGE];
     uint32_t index = qp->sends.posted++;
@@ -206,9 +210,26 @@ static int post_list(struct qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr *
     return error;
 }
 
+/* One send of one buffer gets a copy of the code of its own, in which most checks fold away. */
+static inline int post_any(struct qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
+{
+    if (!wr || wr->next || wr->opcode != IBV_WR_SEND || wr->num_sge != 1)
+        return post_list(qp, wr, bad_wr);
+
+    const struct ibv_send_wr send = { wr->wr_id,   NULL,           wr->sg_list, 1,
+                                      IBV_WR_SEND, wr->send_flags, .wr = wr->wr };
+    if (check_send(qp, &send, 0)) {
+        if (bad_wr)
+            *bad_wr = wr;
+        return errno;
+    }
+    post_send(qp, &send);
+    return 0;
+}
+
 int send_post(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
 {
-    return LOCKED(&qp_of(qp)->adapter->engine, post_list(qp_of(qp), wr, bad_wr));
+    return LOCKED(&qp_of(qp)->adapter->engine, post_any(qp_of(qp), wr, bad_wr));
 }
 
 int send_post_whole(struct qp *qp, struct ibv_send_wr *list)
