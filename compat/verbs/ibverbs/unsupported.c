@@ -6,15 +6,12 @@
 
 /* A vendor's library registers its driver as it loads, which is no mistake of the program's. */
 #define IGNORED(name) DEFINE(int, name, 0)
-#define DRIVERS(tens)                                                                              \
-    IGNORED(verbs_register_driver_##tens##0)                                                       \
-    IGNORED(verbs_register_driver_##tens##1) IGNORED(verbs_register_driver_##tens##2)              \
-        IGNORED(verbs_register_driver_##tens##3) IGNORED(verbs_register_driver_##tens##4)          \
-            IGNORED(verbs_register_driver_##tens##5) IGNORED(verbs_register_driver_##tens##6)      \
-                IGNORED(verbs_register_driver_##tens##7) IGNORED(verbs_register_driver_##tens##8)  \
-                    IGNORED(verbs_register_driver_##tens##9)
 
 /* clang-format off */
+#define DRIVER(number) IGNORED(verbs_register_driver_##number)
+#define DRIVERS(tens) \
+    DRIVER(tens##0) DRIVER(tens##1) DRIVER(tens##2) DRIVER(tens##3) DRIVER(tens##4) \
+    DRIVER(tens##5) DRIVER(tens##6) DRIVER(tens##7) DRIVER(tens##8) DRIVER(tens##9)
 
 /* Public. */
 FAILS(_ibv_query_comp_cntr_caps) FAILS(ibv_attach_mcast) FAILS(ibv_copy_ah_attr_from_kern)
