@@ -20,8 +20,9 @@ void async_forget(struct ibv_context *context, const uint32_t *taken)
 int async_take(struct adapter *adapter, struct ibv_context *context, struct ibv_async_event *event)
 {
     struct async_event next;
-    int error = mailbox_take(&context_of(context)->async_events, &adapter->engine, &next);
 
+    adapter->engine.defers_cancellation = true;
+    int error = mailbox_take(&context_of(context)->async_events, &adapter->engine, &next);
     if (error)
         return error;
     ++*next.taken;
