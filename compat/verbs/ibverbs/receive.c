@@ -273,11 +273,12 @@ static int place_message(weft_placement *placement, void *user)
                : scatter(qp, wqe, placement->length, placement->buffers);
 }
 
+/* After a failure the path ends, which flushes the receive or puts it back. */
 void receive_on_event(struct path *path, const weft_event *event)
 {
-    if (event->id && event->status) /* its MR is gone; the end of the path follows */
+    if (event->id && event->status == WEFT_E_STALE) /* its MR is gone */
         STAILQ_FIRST(&path->claimed)->status = IBV_WC_LOC_PROT_ERR;
-    else if (event->id)
+    else if (event->id && !event->status)
         complete_claimed(path, event->length, event->flags, event->immediate);
 }
 
