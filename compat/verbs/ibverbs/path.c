@@ -83,6 +83,7 @@ static int dial_path(struct path *path)
     hello.rnr_retry = path->qp->attr.rnr_retry;
     address_format(&peer, address);
     path->is_dialling = true;
+    path->peer_rnr_retry = RNR_RETRY_FOR_EVER; /* a message may be placed before WEFT_CONNECTED */
     return status < 0 ? status : weft_connect(path->conn, address, &options);
 }
 
@@ -198,6 +199,7 @@ void path_on_connected(struct path *path, const weft_event *event)
         return;
     if (event->length)
         path->peer_rnr_retry = *(const uint8_t *)event->data;
+    receive_queue_resume(path->qp->receives);
     /* The peer withdrew its own dial before it accepted this one. */
     qp_refuse_held_request(path->qp, "the two QPs are connected already");
     open_path(path);
@@ -209,9 +211,11 @@ static void accept_on(struct path *path, weft_request *request, const struct hel
 {
     struct qp *qp = path ? path->qp : NULL;
     bool had_dial = path && path->is_dialling;
+    /* The step to RTS sets rnr_retry. Before that, name the value that fails no message. */
+    uint8_t rnr_retry =
+        path && qp->ibv.state == IBV_QPS_RTS ? qp->attr.rnr_retry : RNR_RETRY_FOR_EVER;
 
-    if (path && open_conn(path) == 0 &&
-        weft_accept(request, path->conn, &qp->attr.rnr_retry, 1) == 0) {
+    if (path && open_conn(path) == 0 && weft_accept(request, path->conn, &rnr_retry, 1) == 0) {
         path->peer_rnr_retry = (uint8_t)hello->rnr_retry;
         if (qp->ibv.state == IBV_QPS_RTR && qp->ibv.qp_type != IBV_QPT_UD)
             qp_raise(qp, IBV_EVENT_COMM_EST);

@@ -76,7 +76,7 @@ struct hello {
     } from, to;
 };
 
-enum { HELLO_MAGIC = 0x31505157 /* "WQP1" */ };
+enum { HELLO_MAGIC = 0x31505157 /* "WQP1" */, RNR_RETRY_FOR_EVER = 7 };
 
 /*
  * A Weft connection of a queue pair. An adapter keeps no connection of its own, so a path has no
@@ -176,6 +176,10 @@ void qp_reset(struct qp *qp);
 int receive_queue_init(struct receive_queue *queue, struct pd *pd, uint32_t max_wr,
                        uint32_t max_sge);
 void receive_queue_destroy(struct receive_queue *queue);
+
+/* Has Weft offer again the messages that wait for a receive. */
+void receive_queue_resume(struct receive_queue *queue);
+
 int receive_queue_post(struct receive_queue *queue, struct ibv_recv_wr *wr,
                        struct ibv_recv_wr **bad_wr);
 int receive_post(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);

@@ -15,13 +15,14 @@ enum {
      * So one may wait this long for a program that is still taking earlier completions.
      */
     DATAGRAM_GRACE_US = 100000,
-    RNR_RETRY_FOR_EVER = 7,
 };
 
 /* ---- Messages that find no receive ---- */
 
-static void resume_messages(struct receive_queue *queue)
+void receive_queue_resume(struct receive_queue *queue)
 {
+    if (!queue->has_waiting_messages)
+        return;
     queue->has_waiting_messages = false;
     weft_pool_post(queue->pool, NULL, 0);
 }
@@ -36,7 +37,7 @@ static bool resume_timed_queues(struct adapter *adapter)
     for (struct receive_queue *next; queue; queue = next) {
         next = LIST_NEXT(queue, timed);
         queue->is_timed = false;
-        resume_messages(queue);
+        receive_queue_resume(queue);
     }
     return adapter->has_timer_thread;
 }
@@ -344,8 +345,7 @@ int receive_queue_post(struct receive_queue *queue, struct ibv_recv_wr *wr,
         wr = wr->next;
     if (error && bad_wr)
         *bad_wr = wr;
-    if (queue->has_waiting_messages)
-        resume_messages(queue);
+    receive_queue_resume(queue);
     return error;
 }
 
