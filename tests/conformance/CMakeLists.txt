@@ -8,7 +8,7 @@ foreach(topic bad_input durable fitting guard guest handlers listeners pools que
                 TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS} verbs)
 endforeach()
 
-foreach(topic memfd sharing)
+foreach(topic memfd offsets sharing solicited withheld)
   weft_add_test(conformance-${topic} ${topic}.c LIBRARIES conformance_fixture
                 TRANSPORTS ${WEFT_NATIVE_TEST_TRANSPORTS} verbs)
 endforeach()

@@ -158,6 +158,8 @@ void post_operation(enum side side)
     if (features.may_fail && op.type != WEFT_SEND && !(op.flags & WEFT_IMMEDIATE))
         op.flags |= WEFT_MAY_FAIL;
     op.flags &= (uint32_t)choose(UINT8_MAX + 1);
+    if (op.flags & WEFT_FENCE && (op.type == WEFT_SEND || op.flags & WEFT_IMMEDIATE))
+        op.flags |= WEFT_SOLICITED; /* a choice of its own would change what old inputs mean */
     if (op.type != WEFT_SEND)
         op.remote = choose_remote(other(side), &room);
     if (op.type <= WEFT_READ)
@@ -251,7 +253,8 @@ static void open_lane(enum side side, size_t index, const weft_connect_options *
                            .receives.entries = entries[side][index][1] };
     REQUIRE(weft_conn_open(program->queue,
                            OPTIONS(conn, .user = lane, .pool = pool, .domain = OWN_DOMAIN,
-                                   .depth = features.depth, .depth_bytes = features.depth_bytes),
+                                   .depth = features.depth, .depth_bytes = features.depth_bytes,
+                                   .withheld_rights = index == LANES - 1 ? WEFT_ALLOW_ATOMIC : 0),
                            &lane->conn) == 0);
     if (side == DIALLER) {
         REQUIRE(weft_connect(lane->conn, ADDRESS, options) == 0);

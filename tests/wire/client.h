@@ -39,6 +39,8 @@ enum flags {
     DURABLE = 8,
     PLACED = 8,
     BUSY = 8,
+    NO_DIRECT = 8,
+    SOLICITED = 16,
     PROBE = 16,
     MAY_FAIL = 16,
     CREDIT = 32,

@@ -194,6 +194,37 @@ static void an_access_that_may_fail_always_gets_a_reply(void)
     client_leave(client);
 }
 
+static void a_message_carries_the_solicited_mark(void)
+{
+    struct client client = client_connect(WINDOW);
+    weft_remote word = area_new(8, ALLOW_ALL, NULL).remote;
+    assert_ok(weft_send(client.conn, "ping", 4, 0, WEFT_SILENT | WEFT_SOLICITED));
+    HEAR(client, HEADER(SEND, SOLICITED, 4, CLIENT_ID), TEXT("ping"));
+    POST(client.conn, .type = WEFT_WRITE, .flags = WEFT_SILENT | WEFT_IMMEDIATE | WEFT_SOLICITED,
+         .immediate = IMMEDIATE, .remote = elsewhere);
+    HEAR(client, HEADER(WRITE, EXTENDED | ARGUMENT | SOLICITED, 0, CLIENT_ID), U32(IMMEDIATE),
+         ACCESS(elsewhere, 0));
+
+    SAY(client, HEADER(SEND, SOLICITED | DONE, 0, client.id), U32(2));
+    assert_int_equal(receive(client).flags, WEFT_SOLICITED);
+    SAY(client, HEADER(WRITE, EXTENDED | ARGUMENT | SOLICITED, 8, client.id), U32(IMMEDIATE),
+        ACCESS(word, 8), U64(7));
+    assert_int_equal(receive(client).flags, WEFT_IMMEDIATE | WEFT_WRITTEN | WEFT_SOLICITED);
+    ask_how_far(client, 2); /* the bit did not mean MAY_FAIL, which would bring a reply */
+    client_leave(client);
+}
+
+static void an_accept_that_withholds_rights_forbids_direct_access(void)
+{
+    struct client client = client_link(WINDOW);
+    SAY(client, HEADER(CONNECT, NO_DIRECT, 8, 0), U32(CLIENT_ID), U32(0));
+    client.conn = new_conn(OPTIONS(conn, .withheld_rights = WEFT_ALLOW_READ));
+    assert_ok(weft_accept(expect(WEFT_REQUEST, WEFT_OK).request, client.conn, NULL, 0));
+    expect(WEFT_CONNECTED, WEFT_OK);
+    HEAR(client, HEADER(ACCEPT, NO_DIRECT, 8, CLIENT_ID), U32(1), U32(0));
+    client_leave(client);
+}
+
 static void post_read(struct client client, uint32_t flags)
 {
     assert_ok(weft_read(client.conn, scratch(8), 8, elsewhere, 0, flags));
@@ -538,6 +569,8 @@ int main(void)
         SOLO_TEST(accesses_are_carried_out),
         SOLO_TEST(accesses_are_sent),
         SOLO_TEST(an_access_that_may_fail_always_gets_a_reply),
+        SOLO_TEST(a_message_carries_the_solicited_mark),
+        SOLO_TEST(an_accept_that_withholds_rights_forbids_direct_access),
         SOLO_TEST(a_status_ends_an_access_even_in_the_middle_of_its_reply),
         SOLO_TEST(an_orderly_close_ends_with_a_receipt),
         SOLO_TEST(a_close_behind_unacknowledged_operations_asks_for_a_receipt),
