@@ -102,8 +102,11 @@ void send_finish(struct qp *qp, uint32_t index, enum ibv_wc_status status)
 
     wqe->status = (uint8_t)status;
     wqe->is_done = true;
-    if (status)
+    if (status) {
         sends->is_halted = true;
+        free(wqe->deferred);
+        wqe->deferred = NULL;
+    }
     while (sends->completed != sends->posted &&
            (wqe = send_wqe_at(qp, sends->completed))->is_done) {
         complete_oldest_send(qp, wqe->status);
