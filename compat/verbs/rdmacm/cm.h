@@ -111,6 +111,7 @@ struct id {
     weft_listener *listener; /* holds the port, from the bind on */
     weft_request *request;
     weft_conn *conn;
+    int64_t grace_ends_us; /* until then, a dialler waits for a listener to appear */
     struct terms own, peer, confirmation;
     struct ibv_sa_path_rec path;
     struct ibv_qp_init_attr *qp_template; /* of an endpoint that listens */
@@ -225,5 +226,10 @@ int id_complete(struct id *id, int error);
 /* Writes the Weft address at which the listener of `address` is. */
 int address_of_listener(const struct id *id, struct sockaddr_storage address,
                         char text[WEFT_ADDRESS_SIZE]);
+
+/* ---- connect.c ---- */
+
+/* Opens a connection, and sends the request with the terms in `own`. */
+int connect_dial(struct id *id);
 
 #endif

@@ -2,6 +2,8 @@
 /* Connecting, accepting, rejecting and disconnecting. */
 #include "cm.h"
 
+#include "background.h"
+
 enum {
     MAX_RETRIES = 7,
     CONNECT_TIMEOUT_US = 60000000,
@@ -64,7 +66,7 @@ static int set_terms(struct id *id, const struct rdma_conn_param *param, unsigne
     return 0;
 }
 
-static int connect_id(struct id *id, const struct rdma_conn_param *param)
+int connect_dial(struct id *id)
 {
     const weft_connect_options options = { .size = sizeof options,
                                            .data = &id->own,
@@ -73,11 +75,7 @@ static int connect_id(struct id *id, const struct rdma_conn_param *param)
                                            .retry_us = LISTENER_GRACE_US };
     char address[WEFT_ADDRESS_SIZE];
 
-    if (id->state != ID_ROUTE_RESOLVED)
-        return REFUSE(EINVAL, "an id can connect once, after rdma_resolve_route()");
-    id->own.responder_resources = id->own.initiator_depth = MAX_RD_ATOMIC;
-    if (set_terms(id, param, id_is_datagram(id) ? UD_CONNECT_DATA : CONNECT_DATA) ||
-        address_of_listener(id, id->cm.route.addr.dst_storage, address) || id_open_conn(id))
+    if (address_of_listener(id, id->cm.route.addr.dst_storage, address) || id_open_conn(id))
         return errno;
     int status = weft_connect(id->conn, address, &options);
     if (status == 0) {
@@ -87,6 +85,17 @@ static int connect_id(struct id *id, const struct rdma_conn_param *param)
     int error = engine_refusal(status, "connect");
     id_hang_up(id);
     return error;
+}
+
+static int connect_id(struct id *id, const struct rdma_conn_param *param)
+{
+    if (id->state != ID_ROUTE_RESOLVED)
+        return REFUSE(EINVAL, "an id can connect once, after rdma_resolve_route()");
+    id->own.responder_resources = id->own.initiator_depth = MAX_RD_ATOMIC;
+    id->grace_ends_us = monotonic_us() + LISTENER_GRACE_US;
+    if (set_terms(id, param, id_is_datagram(id) ? UD_CONNECT_DATA : CONNECT_DATA))
+        return errno;
+    return connect_dial(id);
 }
 
 int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *conn_param)

@@ -2,6 +2,8 @@
 /* The engine's handler: what each of Weft's events means for an id. Also what starts the engine. */
 #include "cm.h"
 
+#include "background.h"
+
 static struct engine_slot slot = { PTHREAD_MUTEX_INITIALIZER };
 
 /* Null unless the bytes are terms whose values this side can use. */
@@ -74,6 +76,13 @@ static void on_connect_failed(struct id *id, const weft_event *event)
     weft_conn_info info = { .size = sizeof info };
 
     weft_conn_query(id->conn, &info);
+    /* A server such as qperf names its port between its bind and its listen. */
+    if (terms && terms->reason == REJECTED_NO_LISTENER && monotonic_us() < id->grace_ends_us) {
+        id_hang_up(id);
+        if (connect_dial(id))
+            report_rejection(id, REJECTED_NO_LISTENER, NULL);
+        return;
+    }
     log_warn("cannot connect to port %u: %s", ntohs(rdma_get_dst_port(&id->cm)), info.reason);
     if (event->status == WEFT_E_REJECTED && terms && terms->reason) {
         report_rejection(id, terms->reason, terms);
