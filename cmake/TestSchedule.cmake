@@ -6,7 +6,7 @@
 # three and start first, since they keep a core busy or slow down badly without one.
 set(WEFT_BUSY_TESTS
   bench budget cli.bench dat_programs kv log model ofi_messages packaging.abi property python
-  rpma_workloads verbs_programs wire-wireshark "conformance-(links|round_trips|scale)"
+  rpma_workloads wire-wireshark "conformance-(links|round_trips|scale)"
   "reliability-(containers|exhaustion|growth|host|kills|limits)")
 
 # These wait for many seconds. They start next, and fill the slots that the busy tests leave.
@@ -20,7 +20,7 @@ set(WEFT_REAL_TIME_TESTS cci_connect lock reliability-host rpma_threads)
 set(WEFT_TESTS_WITHOUT_ASAN
   # They check tools, models, documents or symbols, and not the library's use of memory.
   bench budget conformance-symbols "(dat|rma2|rpma|verbs)_abi" "docs.(architecture|messages)" model
-  packaging verbs_programs wire-wireshark
+  packaging wire-wireshark
   # They test code above the pipes, for which shm and tcp are enough.
   "conformance-(bad_input|cancel|durable|fitting|handlers|listeners|may_fail).(tls|ucx)"
   "conformance-(memfd|pools|queues|retain|scale|sharing).ucx"

@@ -5,6 +5,7 @@
 #include "log.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 static int errno_of(int status)
 {
@@ -52,6 +53,8 @@ static struct engine *open_engine(size_t size, void (*handler)(const weft_event 
                                          .handler = handler,
                                          .user = engine };
     engine->cancel_state = ENGINE_UNLOCKED;
+    if (gettid() == getpid())
+        engine->main_thread = pthread_self();
     int status = weft_open(&options, &engine->context, NULL);
     if (status == 0)
         status = weft_queue_open(engine->context, &handled, &engine->queue);

@@ -5,7 +5,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <stdatomic.h>
 #include <stdbool.h>
 #include <weft.h>
 
@@ -22,11 +21,11 @@ struct engine {
     weft_context *context;
     weft_queue *queue; /* its handler gets every event */
     /*
-     * A thread must not be cancelled inside Weft. Turning cancellation off would double the cost of
-     * a call, so that is done only once this is set: when threads have something to block on.
+     * A thread must not be cancelled inside Weft, so the lock turns cancellation off. That takes
+     * two atomic instructions, which the main thread is spared: programs do not cancel it.
      */
-    atomic_bool defers_cancellation;
-    int cancel_state; /* of the thread in engine_lock(), to restore; or one of the two below */
+    pthread_t main_thread; /* 0 if another thread opened the engine */
+    int cancel_state;      /* of the thread in engine_lock(), to restore; or one of the two below */
 };
 
 enum { ENGINE_UNLOCKED = -1, ENGINE_STATE_KEPT = -2 };
@@ -63,7 +62,7 @@ static inline int engine_lock(struct engine *engine)
 {
     int state = ENGINE_STATE_KEPT;
 
-    if (atomic_load_explicit(&engine->defers_cancellation, memory_order_relaxed))
+    if (!pthread_equal(pthread_self(), engine->main_thread))
         pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
     if (weft_lock(engine->context) < 0)
         return engine_lock_failed(state);

@@ -205,7 +205,7 @@ static int resolve_access(struct channel *channel, const struct frame *frame,
                             .length = sized ? frame->value : sizeof(uint64_t),
                             .region = found->handle };
     regions_count_bytes(regions, channel->conn->route, bytes_accessed(frame));
-    if (found->mappable && channel->link)
+    if (found->mappable && channel->link && !channel->conn->withheld_rights)
         direct_offer(channel->link, found);
     return 0;
 }

@@ -15,9 +15,12 @@ endforeach()
 weft_also_with_key(verbs_manager)
 weft_also_with_key(verbs_traffic)
 
+# For `make test-verbs`.
 foreach(transport ${WEFT_TEST_TRANSPORTS})
-  weft_add_test_command(verbs_programs.${transport}
-                        ${CMAKE_CURRENT_SOURCE_DIR}/programs.sh ${transport})
+  foreach(kind programs libraries)
+    weft_add_test_command(verbs_${kind}.${transport} ${CMAKE_CURRENT_SOURCE_DIR}/${kind}.sh ${transport})
+    set_tests_properties(verbs_${kind}.${transport} PROPERTIES LABELS stock TIMEOUT 600)
+  endforeach()
 endforeach()
 
 pkg_get_variable(stock_directory libibverbs libdir)

@@ -472,9 +472,26 @@ static void when_strict_each_rnr_retry_holds_if_both_sides_send_first(void)
     }
 }
 
+static void a_send_to_a_lost_peer_fails_only_after_its_retries(void)
+{
+    a = END(0);
+    b = END(0);
+    struct ibv_qp_attr attr;
+    join(a, b);
+    deliver(a, b);
+    destroy_qp(b);
+    assert_ok(ibv_query_qp(a->qp, &attr, IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT, NULL));
+    int64_t retries_us = (INT64_C(4) << attr.timeout) * attr.retry_cnt, began = now_us();
+    post_op(a, IBV_WR_SEND, 1, 8);
+    expect(a, 1, RETRY_EXC_ERR);
+    assert_true(now_us() - began >= retries_us);
+    assert_true(retries_us > QUIET_US);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        VERBS_TEST(a_send_to_a_lost_peer_fails_only_after_its_retries),
         VERBS_TEST(the_error_state_flushes_all_work_and_later_posts),
         VERBS_TEST(a_reset_drops_work_in_silence_and_allows_a_new_peer),
         VERBS_TEST(a_peer_that_is_destroyed_or_failed_shows_at_the_next_send),

@@ -230,7 +230,28 @@ static void *take_async_event_while_cancelled(void *event)
     return NULL;
 }
 
-/* The process has no completion channel here. */
+/* Over tcp, each poll makes system calls that are cancellation points. */
+static void *poll_while_cancelled(void *cq)
+{
+    struct ibv_wc wc;
+    pthread_cancel(pthread_self());
+    for (int i = 0; i < 1000; i++)
+        ibv_poll_cq(cq, 1, &wc);
+    pthread_testcancel();
+    return NULL;
+}
+
+static void cancelling_a_poller_leaves_no_lock_held(void)
+{
+    struct end *a = END(0), *b = END(0);
+    pthread_t thread;
+    join(a, b);
+    deliver(a, b);
+    assert_ok(pthread_create(&thread, NULL, poll_while_cancelled, b->cq));
+    expect_cancellation(thread);
+    deliver(a, b);
+}
+
 static void cancelling_the_taker_of_an_async_event_leaves_no_lock_held(void)
 {
     struct end *end = END(.srq = new_srq());
@@ -389,6 +410,7 @@ int main(void)
         VERBS_TEST(cqs_share_a_descriptor_that_may_be_non_blocking),
         VERBS_TEST(two_sleeping_processes_miss_no_wake_up),
         VERBS_TEST(a_waiting_thread_can_be_cancelled_and_another_woken),
+        VERBS_TEST(cancelling_a_poller_leaves_no_lock_held),
         VERBS_TEST(cancelling_the_taker_of_an_async_event_leaves_no_lock_held),
         VERBS_TEST(destroying_waits_for_acknowledgements),
         VERBS_TEST(an_overrun_loses_nothing_but_is_logged),

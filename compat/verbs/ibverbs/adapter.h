@@ -8,6 +8,7 @@
  *   device_file.c  the device's file, for programs that check for one
  *   port.c         the port: its addresses, and the settings
  *   device.c       the device list, and its attributes
+ *   timer.c        timers
  *   async.c        asynchronous events
  *   memory.c       protection domains and memory regions
  *   ah.c           address handles, and the headers of datagrams
@@ -35,6 +36,7 @@
 #include "mailbox.h"
 #include "weft0.h"
 
+#include <stdatomic.h>
 #include <sys/queue.h>
 
 enum {
@@ -56,7 +58,7 @@ struct adapter {
     struct mr **regions; /* a hash table by key */
     size_t region_buckets, region_count;
     LIST_HEAD(, qpn_block) blocks;
-    LIST_HEAD(, receive_queue) timed_queues; /* a message waits there, and not for ever */
+    LIST_HEAD(, timer) timers;
     bool has_timer_thread;
 };
 
@@ -175,6 +177,23 @@ extern struct ibv_device *const the_device;
 
 int device_query(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
                  struct ibv_device_attr_ex *attr, size_t size);
+
+/* ---- timer.c ---- */
+
+/* A zeroed timer is not set. */
+struct timer {
+    LIST_ENTRY(timer) member;
+    int64_t due_us;
+    void (*expired)(struct timer *timer);
+};
+
+/*
+ * Has `expired` called under the lock, up to 5 ms late. A timer that is set keeps its time. False
+ * if no thread can be started.
+ */
+bool timer_set(struct adapter *adapter, struct timer *timer, int64_t delay_us,
+               void (*expired)(struct timer *timer));
+void timer_cancel(struct timer *timer);
 
 /* ---- async.c ---- */
 

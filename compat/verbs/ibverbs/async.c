@@ -21,7 +21,6 @@ int async_take(struct adapter *adapter, struct ibv_context *context, struct ibv_
 {
     struct async_event next;
 
-    adapter->engine.defers_cancellation = true;
     int error = mailbox_take(&context_of(context)->async_events, &adapter->engine, &next);
     if (error)
         return error;

@@ -20,7 +20,6 @@ struct ibv_comp_channel *channel_create(struct adapter *adapter, struct ibv_cont
     }
     channel->ibv = (struct ibv_comp_channel){ context, fd };
     channel->adapter = adapter;
-    adapter->engine.defers_cancellation = true;
     context_of(context)->objects++;
     return &channel->ibv;
 }

@@ -91,9 +91,14 @@ static void end_reliable_path(struct path *path, const weft_event *event)
                  info.status == WEFT_E_ALIGNMENT ? IBV_EVENT_QP_REQ_ERR : IBV_EVENT_QP_ACCESS_ERR);
         qp_fail(qp);
     } else if (qp->sends.completed != qp->sends.posted) {
+        enum ibv_wc_status status =
+            is_own_failure ? completion_status(event->status) : IBV_WC_RETRY_EXC_ERR;
+
         log_lost_path(path, event, info.reason);
-        send_finish(qp, qp->sends.completed,
-                    is_own_failure ? completion_status(event->status) : IBV_WC_RETRY_EXC_ERR);
+        if (status == IBV_WC_RETRY_EXC_ERR)
+            path_lose(path);
+        else
+            send_finish(qp, qp->sends.completed, status);
     } else {
         path_close(path);
         path_settle(qp);

@@ -168,7 +168,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
     if (attr_mask & IBV_QP_STATE &&
         (attr->qp_state == IBV_QPS_ERR || attr->qp_state == IBV_QPS_RESET))
-        path_await_dials(qp_of(qp));
+        path_catch_up(qp_of(qp));
     return LOCKED(&qp_of(qp)->adapter->engine, modify_qp(qp_of(qp), attr, attr_mask));
 }
 

@@ -17,6 +17,7 @@
 enum {
     /* An adapter's retries can be over in microseconds, which is too soon to set up a link. */
     MIN_DIAL_TIMEOUT_US = 10000000,
+    MAX_FAILURE_DELAY_US = 500000,
     LAST_DIAL_WAIT_US = 250000,
     DIAL_CHECK_US = 500,
 };
@@ -57,14 +58,20 @@ static struct path *create_path(struct qp *qp, const struct hello *hello, bool i
 
 /* ---- Dialling ---- */
 
-/* The time that an adapter would go on retrying. */
+/* How long an adapter would go on retrying; INT64_MAX for ever. */
+static int64_t retry_time_us(const struct qp *qp)
+{
+    if (!qp->attr.timeout)
+        return INT64_MAX;
+    return (INT64_C(4096) << qp->attr.timeout) / 1000 * (qp->attr.retry_cnt + 1);
+}
+
 static int64_t dial_timeout_us(const struct qp *qp)
 {
-    if (!qp_is_reliable(qp))
-        return MIN_DIAL_TIMEOUT_US;
-    if (!qp->attr.timeout)
+    int64_t retries = qp_is_reliable(qp) ? retry_time_us(qp) : 0;
+
+    if (retries == INT64_MAX)
         return WEFT_FOREVER;
-    int64_t retries = (INT64_C(4096) << qp->attr.timeout) / 1000 * (qp->attr.retry_cnt + 1);
     return retries > MIN_DIAL_TIMEOUT_US ? retries : MIN_DIAL_TIMEOUT_US;
 }
 
@@ -115,15 +122,40 @@ static bool has_dial(struct qp *qp)
 }
 
 /* On an adapter, a short send has long left when its program gets round to disconnecting. */
-void path_await_dials(struct qp *qp)
+void path_catch_up(struct qp *qp)
 {
     int64_t deadline = monotonic_us() + LAST_DIAL_WAIT_US;
     int cancel_state;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    weft_poll(qp->adapter->engine.queue, NULL, 0);
     while (has_dial(qp) && monotonic_us() < deadline)
         weft_wait(qp->adapter->engine.queue, NULL, 0, DIAL_CHECK_US);
+    weft_queue_arm(qp->adapter->engine.queue); /* the caller may not poll again */
     pthread_setcancelstate(cancel_state, NULL);
+}
+
+/* ---- Losing a peer ---- */
+
+static void fail_oldest_send(struct timer *timer)
+{
+    struct qp *qp = CONTAINER_OF(timer, struct qp, retries);
+
+    send_finish(qp, qp->sends.completed, IBV_WC_RETRY_EXC_ERR);
+}
+
+/* Programs rely on the delay: one that is about to end never sees its last sends fail. */
+void path_lose(struct path *path)
+{
+    struct qp *qp = path->qp;
+    int64_t delay = retry_time_us(qp);
+
+    path_close(path);
+    qp_refuse_held_request(qp, "its own sends have failed");
+    qp->sends.is_halted = true;
+    if (!timer_set(qp->adapter, &qp->retries,
+                   delay < MAX_FAILURE_DELAY_US ? delay : MAX_FAILURE_DELAY_US, fail_oldest_send))
+        fail_oldest_send(&qp->retries);
 }
 
 /* ---- Posting ---- */
@@ -210,7 +242,6 @@ void path_on_connected(struct path *path, const weft_event *event)
 static void accept_on(struct path *path, weft_request *request, const struct hello *hello)
 {
     struct qp *qp = path ? path->qp : NULL;
-    bool had_dial = path && path->is_dialling;
     /* The step to RTS sets rnr_retry. Before that, name the value that fails no message. */
     uint8_t rnr_retry =
         path && qp->ibv.state == IBV_QPS_RTS ? qp->attr.rnr_retry : RNR_RETRY_FOR_EVER;
@@ -224,10 +255,10 @@ static void accept_on(struct path *path, weft_request *request, const struct hel
         return;
     }
     request_refuse(request, "its process is out of memory");
-    if (path)
+    if (path && path->is_dialling)
+        path_lose(path);
+    else if (path)
         path_close(path);
-    if (had_dial)
-        send_finish(qp, qp->sends.completed, IBV_WC_RETRY_EXC_ERR);
 }
 
 /* Ports are reused, so the dialler may mean a queue pair that is long gone. */
@@ -272,6 +303,8 @@ void path_on_request(struct qp *qp, weft_request *request, const struct hello *h
         request_refuse(request, "it is a QP of another type");
     } else if (qp->ibv.state == IBV_QPS_ERR) {
         request_refuse(request, "it is in the ERR state");
+    } else if (qp->retries.due_us) {
+        request_refuse(request, "its own sends have failed");
     } else if (qp_is_reliable(qp)) {
         qp_refuse_held_request(qp, "another QP has dialled it since");
         qp->held_request = request;

@@ -149,7 +149,7 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 {
     struct qp *self = qp_of(qp);
 
-    path_await_dials(self);
+    path_catch_up(self);
     if (LOCKED(&self->adapter->engine, detach_qp(self)))
         return errno;
     await_acknowledgements(&qp->mutex, &qp->cond, &qp->events_completed, self->async_events_taken,

@@ -53,9 +53,9 @@ struct receive_queue {
     struct receive_list posted, spare;
     unsigned char *slab; /* of `max_wr` entries, of which `slab_used` have been handed out */
     uint32_t max_wr, max_sge, slab_used, posted_count;
-    bool has_waiting_messages, is_timed;
-    LIST_ENTRY(receive_queue) timed; /* in the adapter's list, while `is_timed` */
-    struct srq *srq;                 /* null for a queue pair's own */
+    bool has_waiting_messages;
+    struct timer timer; /* offers the waiting messages again */
+    struct srq *srq;    /* null for a queue pair's own */
 };
 
 struct srq {
@@ -116,6 +116,8 @@ struct qp {
     weft_request *held_request;
     struct hello held_hello;
 
+    struct timer retries; /* set while the oldest send is bound to fail; see path_lose() */
+
     struct receive_queue own_receives;
     struct qpn_block *block;
     struct batch *batch; /* null unless the queue pair is an extended one */
@@ -155,6 +157,10 @@ void send_finish(struct qp *qp, uint32_t index, enum ibv_wc_status status);
 /* Completes a receive that is in no list, with `cqe`. The id and the QP are filled in. */
 void receive_finish(struct qp *qp, struct receive_wqe *wqe, struct cqe *cqe, bool is_solicited);
 
+/* These have Weft offer again the messages that wait for a receive: now, or within a few ms. */
+void receive_queue_resume(struct receive_queue *queue);
+bool receive_queue_resume_soon(struct receive_queue *queue);
+
 /* Closes and frees a path. The receives that it has claimed return to their queue. */
 void path_close(struct path *path);
 
@@ -176,9 +182,6 @@ void qp_reset(struct qp *qp);
 int receive_queue_init(struct receive_queue *queue, struct pd *pd, uint32_t max_wr,
                        uint32_t max_sge);
 void receive_queue_destroy(struct receive_queue *queue);
-
-/* Has Weft offer again the messages that wait for a receive. */
-void receive_queue_resume(struct receive_queue *queue);
 
 int receive_queue_post(struct receive_queue *queue, struct ibv_recv_wr *wr,
                        struct ibv_recv_wr **bad_wr);
@@ -206,11 +209,17 @@ void path_post(struct path *path, const weft_op *op);
 void path_on_request(struct qp *qp, weft_request *request, const struct hello *hello);
 void path_on_connected(struct path *path, const weft_event *event);
 
+/* Closes an RC path that has unfinished sends, and fails them once the retries would be over. */
+void path_lose(struct path *path);
+
 /* Accepts or rejects the held request, if that can be decided now. */
 void path_settle(struct qp *qp);
 
-/* Call it without the lock, before work is flushed: lets sends leave that only wait for a dial. */
-void path_await_dials(struct qp *qp);
+/*
+ * Call it without the lock, before work is flushed. It does what an adapter would have done by now:
+ * takes the input that has come, and lets sends leave that only wait for a dial.
+ */
+void path_catch_up(struct qp *qp);
 
 /* ---- send.c ---- */
 

@@ -6,10 +6,8 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum {
-    TIMER_PERIOD_US = 5000,
     /*
      * Weft hands over a whole burst of datagrams at once, which an adapter would spread over time.
      * So one may wait this long for a program that is still taking earlier completions.
@@ -18,58 +16,6 @@ enum {
 };
 
 /* ---- Messages that find no receive ---- */
-
-void receive_queue_resume(struct receive_queue *queue)
-{
-    if (!queue->has_waiting_messages)
-        return;
-    queue->has_waiting_messages = false;
-    weft_pool_post(queue->pool, NULL, 0);
-}
-
-/* False if there was nothing to do, which ends the thread. */
-static bool resume_timed_queues(struct adapter *adapter)
-{
-    struct receive_queue *queue = LIST_FIRST(&adapter->timed_queues);
-
-    adapter->has_timer_thread = queue;
-    LIST_INIT(&adapter->timed_queues);
-    for (struct receive_queue *next; queue; queue = next) {
-        next = LIST_NEXT(queue, timed);
-        queue->is_timed = false;
-        receive_queue_resume(queue);
-    }
-    return adapter->has_timer_thread;
-}
-
-/* Has Weft offer each waiting message again, so that the place function sees its time run out. */
-static void *run_timer(void *user)
-{
-    struct adapter *adapter = user;
-    bool goes_on = true;
-
-    while (goes_on && usleep(TIMER_PERIOD_US) == 0 && engine_lock(&adapter->engine) == 0) {
-        goes_on = resume_timed_queues(adapter);
-        engine_unlock(&adapter->engine, 0);
-    }
-    return NULL;
-}
-
-static bool start_timer(struct receive_queue *queue)
-{
-    struct adapter *adapter = queue->pd->adapter;
-    pthread_t thread;
-
-    if (!adapter->has_timer_thread && background_start(&thread, run_timer, adapter) == 0) {
-        pthread_detach(thread);
-        adapter->has_timer_thread = true;
-    }
-    if (adapter->has_timer_thread && !queue->is_timed) {
-        LIST_INSERT_HEAD(&adapter->timed_queues, queue, timed);
-        queue->is_timed = true;
-    }
-    return queue->is_timed;
-}
 
 /* InfiniBand's encoding: 10 us times 1, 2, 3, 4, 6, 8, 12, 16 and so on. 0 stands for 32. */
 static int64_t rnr_timer_us(unsigned code)
@@ -104,7 +50,8 @@ static int place_without_receive(struct path *path, weft_placement *placement)
 
     if (!path->starved_since)
         path->starved_since = now;
-    if (patience < 0 || (now - path->starved_since < patience && start_timer(qp->receives))) {
+    if (patience < 0 ||
+        (now - path->starved_since < patience && receive_queue_resume_soon(qp->receives))) {
         if (patience < 0 && path->peer_rnr_retry != RNR_RETRY_FOR_EVER && !path->has_warned) {
             log_warn("QP 0x%x: a message waits for a receive. An adapter might fail it, since the "
                      "sender's rnr_retry is %u; WEFT_VERBS_STRICT=1 does so too",
@@ -306,8 +253,7 @@ int receive_queue_init(struct receive_queue *queue, struct pd *pd, uint32_t max_
 
 void receive_queue_destroy(struct receive_queue *queue)
 {
-    if (queue->is_timed)
-        LIST_REMOVE(queue, timed);
+    timer_cancel(&queue->timer);
     if (queue->pool)
         weft_pool_close(queue->pool);
     free(queue->slab);

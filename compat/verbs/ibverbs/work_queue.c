@@ -7,6 +7,26 @@
 #include <search.h>
 #include <stdlib.h>
 
+/* ---- Messages that wait ---- */
+
+void receive_queue_resume(struct receive_queue *queue)
+{
+    if (!queue->has_waiting_messages)
+        return;
+    queue->has_waiting_messages = false;
+    weft_pool_post(queue->pool, NULL, 0);
+}
+
+static void resume_from_timer(struct timer *timer)
+{
+    receive_queue_resume(CONTAINER_OF(timer, struct receive_queue, timer));
+}
+
+bool receive_queue_resume_soon(struct receive_queue *queue)
+{
+    return timer_set(queue->pd->adapter, &queue->timer, 0, resume_from_timer);
+}
+
 /* ---- Paths ---- */
 
 int path_compare(const void *a, const void *b)
@@ -22,6 +42,8 @@ void path_close(struct path *path)
     struct receive_queue *queue = qp->receives;
 
     weft_conn_close(path->conn);
+    if (!STAILQ_EMPTY(&path->claimed) && queue->has_waiting_messages)
+        receive_queue_resume_soon(queue);
     for (struct receive_wqe *wqe = STAILQ_FIRST(&path->claimed); wqe; wqe = STAILQ_NEXT(wqe, next))
         queue->posted_count++;
     STAILQ_CONCAT(&path->claimed, &queue->posted);
@@ -132,6 +154,7 @@ static void flush_receives(struct qp *qp, struct receive_list *list)
 
 static void close_all_paths(struct qp *qp, const char *reason)
 {
+    timer_cancel(&qp->retries);
     qp_refuse_held_request(qp, reason);
     for (struct path *path = LIST_FIRST(&qp->paths), *next; path; path = next) {
         next = LIST_NEXT(path, member);

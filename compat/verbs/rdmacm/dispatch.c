@@ -129,11 +129,7 @@ static void on_event(const weft_event *event, void *engine)
 
 static struct engine *get_engine(void)
 {
-    struct engine *engine = engine_get(&slot, sizeof *engine, on_event);
-
-    if (engine)
-        engine->defers_cancellation = true;
-    return engine;
+    return engine_get(&slot, sizeof(struct engine), on_event);
 }
 
 struct rdma_event_channel *rdma_create_event_channel(void)
