@@ -115,9 +115,15 @@ test_libfabric_connected() {
     has out '=20 '
 }
 
+# If libfabric sees the peer's disconnect before it polls its last send, it reports that send as
+# flushed, as it would on an adapter. That comes after the checked exchange, so it is let pass.
 test_libfabric_reliable_datagrams() {
-    pair 47592 fi_pingpong -p verbs -e rdm -I 20 -S 4096 -c -- "$host"
+    local command=(fi_pingpong -p verbs -e rdm -I 20 -S 4096 -c)
+    serve 47592 "${command[@]}"
+    timeout "$patience" "${run[@]}" "${command[@]}" "$host" >out 2>err || has err 'Flushed Error'
     has out '=20 '
+    await has_ended "$server"
+    has server.log '=20 '
 }
 
 test_ucx() {
