@@ -13,6 +13,12 @@ enum {
      * So one may wait this long for a program that is still taking earlier completions.
      */
     DATAGRAM_GRACE_US = 100000,
+    /*
+     * On RoCE, Mellanox adapters report a datagram's network header in the completion's `sl`. UCX
+     * 1.13 finds the destination address by that, and drops the datagram if it is not its own.
+     */
+    SL_IPV6 = 1,
+    SL_IPV4 = 2,
 };
 
 /* ---- Messages that find no receive ---- */
@@ -151,6 +157,9 @@ static inline void complete_claimed(struct path *path, size_t length, unsigned f
         cqe.wc.byte_len += sizeof(struct ibv_grh);
         cqe.wc.src_qp = path->hello.from.qpn;
         cqe.wc.slid = port_lid_of(&path->hello.from.gid);
+        cqe.wc.sl = gid_is_ipv4(&path->hello.from.gid) && gid_is_ipv4(&path->hello.to.gid)
+                        ? SL_IPV4
+                        : SL_IPV6;
         cqe.wc.wc_flags |= IBV_WC_GRH;
     }
     STAILQ_REMOVE_HEAD(&path->claimed, next);
