@@ -2,6 +2,8 @@
 /*
  * The drop-in against the system's librpma, over an RDMA device. Each test runs on Weft, and starts
  * this program again without LD_LIBRARY_PATH as the other side. Both then run the same code.
+ *
+ * With the argument "stock-pair", both sides use the system's librpma, which tests the device.
  */
 #include "fixture.h"
 
@@ -27,6 +29,7 @@ struct part {
     bool serves;
     bool opens_device;
     bool ends_in_fault;
+    bool hangs_up; /* after the fault */
 };
 
 struct __attribute__((packed)) greeting {
@@ -272,7 +275,9 @@ static void end_in_fault(struct player *me)
         expect_failure(side->cq, FETCHED, IBV_WC_REM_ACCESS_ERR);
     }
     expect_failure(side->rcq, LAST_MESSAGE, IBV_WC_WR_FLUSH_ERR);
-    expect_event(side->conn, RPMA_CONN_CLOSED); /* Weft's side disconnects by itself */
+    if (me->part.hangs_up) /* a side on Weft disconnects by itself */
+        assert_ok(rpma_conn_disconnect(side->conn));
+    expect_event(side->conn, RPMA_CONN_CLOSED);
 }
 
 static void play(struct part part, int line)
@@ -300,6 +305,7 @@ static void play(struct part part, int line)
 /* ---- The tests ---- */
 
 #define STOCK_SIDE "stock-side"
+#define STOCK_PAIR "stock-pair"
 
 static void become_stock_side(struct peer *test, void *line)
 {
@@ -321,7 +327,6 @@ static void play_against_stock(struct part mine)
     struct peer *stock = peer_start(become_stock_side, &lines[1]);
     close(lines[1]);
     say(lines[0], &other, sizeof other);
-    mine.on_weft = true;
     play(mine, lines[0]);
     peer_finish(stock);
 }
@@ -329,29 +334,39 @@ static void play_against_stock(struct part mine)
 static void weft_serves_stock_with_default_settings(void)
 {
     assert_ok(unsetenv("WEFT_TRANSPORT"));
-    play_against_stock((struct part){ .serves = true });
+    play_against_stock((struct part){ .on_weft = true, .serves = true });
 }
 
 static void weft_dials_stock_with_default_settings(void)
 {
     assert_ok(unsetenv("WEFT_TRANSPORT"));
-    play_against_stock((struct part){ .serves = false });
+    play_against_stock((struct part){ .on_weft = true, .serves = false });
 }
 
 static void a_context_that_the_program_opened_selects_the_device(void)
 {
     assert_ok(setenv("WEFT_DEVICE", "absent", 1));
-    play_against_stock((struct part){ .opens_device = true });
+    play_against_stock((struct part){ .on_weft = true, .opens_device = true });
 }
 
 static void weft_refuses_a_read_out_of_range(void)
 {
-    play_against_stock((struct part){ .serves = true, .ends_in_fault = true });
+    play_against_stock((struct part){ .on_weft = true, .serves = true, .ends_in_fault = true });
 }
 
 static void weft_reports_a_read_that_stock_refuses(void)
 {
-    play_against_stock((struct part){ .serves = false, .ends_in_fault = true });
+    play_against_stock((struct part){ .on_weft = true, .serves = false, .ends_in_fault = true });
+}
+
+static void stock_serves_stock(void)
+{
+    play_against_stock((struct part){ .serves = true });
+}
+
+static void stock_refuses_a_read_out_of_range(void)
+{
+    play_against_stock((struct part){ .ends_in_fault = true, .hangs_up = true });
 }
 
 int main(int argc, char **argv)
@@ -363,8 +378,14 @@ int main(int argc, char **argv)
         ISOLATED_TEST(weft_refuses_a_read_out_of_range),
         ISOLATED_TEST(weft_reports_a_read_that_stock_refuses),
     };
+    const struct CMUnitTest pair_tests[] = {
+        ISOLATED_TEST(stock_serves_stock),
+        ISOLATED_TEST(stock_refuses_a_read_out_of_range),
+    };
     struct part part;
 
+    if (argc == 2 && strcmp(argv[1], STOCK_PAIR) == 0)
+        return cmocka_run_group_tests(pair_tests, NULL, NULL);
     if (argc != 2 || strcmp(argv[1], STOCK_SIDE) != 0)
         return cmocka_run_group_tests(tests, NULL, NULL);
     hear(STDIN_FILENO, &part, sizeof part);
