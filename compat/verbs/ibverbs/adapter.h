@@ -278,6 +278,9 @@ struct cq *cq_create(struct adapter *adapter, struct ibv_context *context,
 int cq_poll(struct ibv_cq *cq, int max, struct ibv_wc *wc);
 int cq_arm(struct ibv_cq *cq, int solicited_only);
 
+/* The new size must also have room for `pending` completions that are yet to be added. */
+int cq_resize(struct cq *cq, int entries, size_t pending);
+
 /* Adds a completion. `is_solicited` must also be true for an error. */
 void cq_push(struct cq *cq, const struct cqe *cqe, bool is_solicited);
 

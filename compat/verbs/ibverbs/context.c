@@ -45,6 +45,14 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
     return ibv_cq_ex_to_cq(create_cq_ex(context, &attr));
 }
 
+/* An adapter completes a UC or UD send at once. Here it may wait for a dial, so it counts too. */
+int ibv_resize_cq(struct ibv_cq *cq, int cqe)
+{
+    struct cq *self = cq_of(cq);
+
+    return LOCKED(&self->adapter->engine, cq_resize(self, cqe, qpn_count_unreliable_sends(self)));
+}
+
 int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
 {
     struct adapter *adapter = adapter_for(context);

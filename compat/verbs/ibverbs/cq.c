@@ -84,20 +84,16 @@ int ibv_destroy_cq(struct ibv_cq *cq)
     return 0;
 }
 
-static int resize_cq(struct cq *cq, int entries)
+int cq_resize(struct cq *cq, int entries, size_t pending)
 {
+    size_t held = cq->entries.count + pending;
+
     if (check_size(entries))
         return errno;
-    if ((size_t)entries < cq->entries.count)
-        return REFUSE(EINVAL, "cannot resize a CQ to %d entries while it holds %zu", entries,
-                      cq->entries.count);
+    if ((size_t)entries < held)
+        return REFUSE(EINVAL, "cannot resize a CQ to %d entries while it holds %zu", entries, held);
     cq->ibv.cqe = entries;
     return 0;
-}
-
-int ibv_resize_cq(struct ibv_cq *cq, int cqe)
-{
-    return LOCKED(&cq_of(cq)->adapter->engine, resize_cq(cq_of(cq), cqe));
 }
 
 /* ---- Completions ---- */

@@ -245,6 +245,9 @@ void qpn_release(struct qp *qp);
 /* Null if the listener of `block` has no such queue pair. */
 struct qp *qpn_find(const struct qpn_block *block, uint32_t qpn);
 
+/* The signalled UC and UD sends in flight whose completions go to `cq`. */
+size_t qpn_count_unreliable_sends(const struct cq *cq);
+
 /* Resets every queue pair of the context. */
 void qpn_reset_all(struct adapter *adapter, const struct ibv_context *context);
 

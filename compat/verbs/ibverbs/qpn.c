@@ -86,6 +86,27 @@ struct qp *qpn_find(const struct qpn_block *block, uint32_t qpn)
     return qpn >> QPN_INDEX_BITS == block->port && index < BLOCK_SIZE ? block->qps[index] : NULL;
 }
 
+static size_t count_signalled_sends(const struct qp *qp)
+{
+    size_t count = 0;
+
+    for (uint32_t i = qp->sends.completed; i != qp->sends.posted; i++)
+        count += send_wqe_at(qp, i)->is_signalled;
+    return count;
+}
+
+size_t qpn_count_unreliable_sends(const struct cq *cq)
+{
+    size_t count = 0;
+
+    for (const struct qpn_block *block = LIST_FIRST(&cq->adapter->blocks); block;
+         block = LIST_NEXT(block, member))
+        for (struct qp *const *qp = block->qps; qp != block->qps + BLOCK_SIZE; qp++)
+            if (*qp && (*qp)->ibv.send_cq == &cq->ibv && !qp_is_reliable(*qp))
+                count += count_signalled_sends(*qp);
+    return count;
+}
+
 void qpn_reset_all(struct adapter *adapter, const struct ibv_context *context)
 {
     for (const struct qpn_block *block = LIST_FIRST(&adapter->blocks); block;
