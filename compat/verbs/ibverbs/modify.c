@@ -160,7 +160,9 @@ static int modify_qp(struct qp *qp, const struct ibv_qp_attr *given, int mask)
     } else {
         qp->ibv.state = to;
         path_settle(qp);
+        return 0;
     }
+    path_send_closes(qp);
     return 0;
 }
 
@@ -168,7 +170,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int attr_mask)
 {
     if (attr_mask & IBV_QP_STATE &&
         (attr->qp_state == IBV_QPS_ERR || attr->qp_state == IBV_QPS_RESET))
-        path_catch_up(qp_of(qp));
+        path_await_sends(qp_of(qp));
     return LOCKED(&qp_of(qp)->adapter->engine, modify_qp(qp_of(qp), attr, attr_mask));
 }
 

@@ -7,7 +7,6 @@
 #include "qp.h"
 
 #include "address.h"
-#include "background.h"
 
 #include <arpa/inet.h>
 #include <search.h>
@@ -19,7 +18,8 @@ enum {
     MIN_DIAL_TIMEOUT_US = 10000000,
     MAX_FAILURE_DELAY_US = 500000,
     LAST_DIAL_WAIT_US = 250000,
-    DIAL_CHECK_US = 500,
+    LAST_ACK_WAIT_US = 10000,
+    LAST_WAIT_STEP_US = 500,
 };
 
 static int open_conn(struct path *path)
@@ -109,29 +109,31 @@ struct path *path_to(struct qp *qp, const struct hello *hello)
     return NULL;
 }
 
-static bool has_dial(struct qp *qp)
+/* How long the sends that are now in flight may delay a flush. */
+static int last_wait_us(struct qp *qp)
 {
-    bool found = false;
-
     if (engine_lock(&qp->adapter->engine))
-        return false;
+        return 0;
+    int limit = qp->sends.completed != qp->sends.posted ? LAST_ACK_WAIT_US : 0;
     for (const struct path *path = LIST_FIRST(&qp->paths); path; path = LIST_NEXT(path, member))
-        found |= path->is_dialling;
+        if (path->is_dialling)
+            limit = LAST_DIAL_WAIT_US;
     engine_unlock(&qp->adapter->engine, 0);
-    return found;
+    return limit;
 }
 
-/* On an adapter, a short send has long left when its program gets round to disconnecting. */
-void path_catch_up(struct qp *qp)
+/*
+ * On an adapter, a short send has long been acknowledged when its program disconnects. Here it may
+ * still wait for a dial, or the peer's disconnect event may have overtaken its acknowledgement.
+ */
+void path_await_sends(struct qp *qp)
 {
-    int64_t deadline = monotonic_us() + LAST_DIAL_WAIT_US;
     int cancel_state;
 
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    weft_poll(qp->adapter->engine.queue, NULL, 0);
-    while (has_dial(qp) && monotonic_us() < deadline)
-        weft_wait(qp->adapter->engine.queue, NULL, 0, DIAL_CHECK_US);
-    weft_queue_arm(qp->adapter->engine.queue); /* the caller may not poll again */
+    weft_poll(qp->adapter->engine.queue, NULL, 0); /* messages that have come are not flushed */
+    for (int waited = 0; waited < last_wait_us(qp); waited += LAST_WAIT_STEP_US)
+        weft_wait(qp->adapter->engine.queue, NULL, 0, LAST_WAIT_STEP_US);
     pthread_setcancelstate(cancel_state, NULL);
 }
 

@@ -142,6 +142,7 @@ static int detach_qp(struct qp *qp)
     async_forget(qp->ibv.context, &qp->async_events_taken);
     receive_queue_destroy(&qp->own_receives);
     count_uses(qp, -1);
+    path_send_closes(qp);
     return 0;
 }
 
@@ -149,7 +150,7 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 {
     struct qp *self = qp_of(qp);
 
-    path_catch_up(self);
+    path_await_sends(self);
     if (LOCKED(&self->adapter->engine, detach_qp(self)))
         return errno;
     await_acknowledgements(&qp->mutex, &qp->cond, &qp->events_completed, self->async_events_taken,

@@ -215,11 +215,14 @@ void path_lose(struct path *path);
 /* Accepts or rejects the held request, if that can be decided now. */
 void path_settle(struct qp *qp);
 
-/*
- * Call it without the lock, before work is flushed. It does what an adapter would have done by now:
- * takes the input that has come, and lets sends leave that only wait for a dial.
- */
-void path_catch_up(struct qp *qp);
+/* Call it without the lock, before work is flushed: briefly lets sends in flight complete. */
+void path_await_sends(struct qp *qp);
+
+/* Closing a path queues its last acknowledgement, which must leave before rdma_cm disconnects. */
+static inline void path_send_closes(const struct qp *qp)
+{
+    weft_poll(qp->adapter->engine.queue, NULL, 0);
+}
 
 /* ---- send.c ---- */
 
