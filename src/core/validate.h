@@ -85,7 +85,8 @@ static ALWAYS_INLINE int check_work_request(const struct context *context, struc
         return REFUSE(fast, WEFT_E_INVALID,
                       "a write with an immediate cannot have WEFT_MAY_FAIL; send a message once "
                       "the write has succeeded");
-    if (UNLIKELY(wr->type == WEFT_WRITE &&
+    /* Not `wr->type`: GCC would test it and the flags in one load, and so keep `wr` in memory. */
+    if (UNLIKELY(rule == &rules[WEFT_WRITE] &&
                  (wr->flags & (WEFT_SOLICITED | WEFT_IMMEDIATE)) == WEFT_SOLICITED))
         return REFUSE(fast, WEFT_E_INVALID,
                       "a write without an immediate gives the peer no event, so it cannot have "
