@@ -61,6 +61,7 @@ test_the_program_after_run() {
     has offers '^--help$'
     press_tab run --o
     has offers '^--ofi$'
+    press_tab run --v
     has offers '^--verbs$'
     press_tab run --ofi --h
     has offers '^--help$'

@@ -238,9 +238,33 @@ static void uc_survives_a_bad_rkey(void)
     expect_no_async();
 }
 
+/* UCX finds a datagram's addresses by `sl`, in which 2 stands for an IPv4 header. */
+static void a_completion_names_the_kind_of_header(void)
+{
+    struct end *from = new_ud(), *to = new_ud();
+    post_receive(to, 2, 0, GRH + 8);
+    send_datagram(from, to->qp->qp_num, QKEY, 8);
+    assert_int_equal(expect(to, 2, SUCCESS).sl, 2);
+}
+
+static void a_cq_cannot_shrink_below_the_datagrams_in_flight(void)
+{
+    enum { SENDS = 6 };
+    struct end *from = new_ud(), *to = new_ud();
+    struct ibv_ah *ah = new_ah();
+    for (int i = 0; i < SENDS; i++)
+        post_datagram(from, ah, to->qp->qp_num, QKEY, 8);
+    assert_int_equal(ibv_resize_cq(from->cq, SENDS - 1), EINVAL);
+    for (int i = 0; i < SENDS; i++)
+        expect(from, 1, SUCCESS);
+    assert_ok(ibv_destroy_ah(ah));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        VERBS_TEST(a_completion_names_the_kind_of_header),
+        VERBS_TEST(a_cq_cannot_shrink_below_the_datagrams_in_flight),
         VERBS_TEST(a_receiver_can_answer_from_the_completion_and_exit),
         VERBS_TEST(the_header_is_that_of_roce_v2_and_may_span_buffers),
         VERBS_TEST(a_queue_pair_talks_to_many_and_to_itself),

@@ -385,6 +385,21 @@ static void each_side_gets_one_disconnect(void)
     }
 }
 
+/* The disconnect and the acknowledgement travel apart, so the disconnect may arrive first. */
+static void a_send_that_was_received_is_not_flushed(void)
+{
+    for (int round = 0; round < 20; round++) {
+        connect_pair();
+        send_text(client);
+        receive_text(server);
+        assert_ok(rdma_disconnect(server));
+        expect_event(client, DISCONNECTED, 0);
+        assert_ok(rdma_disconnect(client));
+        expect_sent(client, SUCCESS);
+        destroy_ids();
+    }
+}
+
 static void connect_and_stay(struct peer *parent)
 {
     __be16 port;
@@ -632,6 +647,7 @@ int main(void)
         VERBS_TEST(a_program_can_connect_a_queue_pair_of_its_own),
         VERBS_TEST(calls_out_of_order_are_refused),
         VERBS_TEST(each_side_gets_one_disconnect),
+        VERBS_TEST(a_send_that_was_received_is_not_flushed),
         VERBS_TEST(a_killed_peer_disconnects),
         VERBS_TEST(a_peer_that_leaves_at_once_has_been_established),
         VERBS_TEST(migrating_moves_the_events_that_wait),

@@ -258,9 +258,31 @@ static void the_rest_is_not_supported(void)
     assert_int_equal(errno, EOPNOTSUPP);
 }
 
+/* Calls of rdma-core 65, whose programs use them whatever the device. */
+struct ibv_buf;
+void *ibv_alloc_buf(struct ibv_pd *pd, size_t size, struct ibv_buf **buf);
+void ibv_free_buf(struct ibv_buf *buf);
+struct ibv_mr *ibv_reg_buf_mr(struct ibv_pd *pd, struct ibv_buf *buf, void *addr, size_t length,
+                              int access);
+
+static void a_buffer_of_the_library_can_be_registered_within_its_bounds(void)
+{
+    struct ibv_buf *buf;
+    assert_no_object(ibv_alloc_buf(the_pd(), 0, &buf), EINVAL, "of 0 bytes");
+    char *data = ibv_alloc_buf(the_pd(), 5000, &buf);
+    assert_non_null(data);
+    struct ibv_mr *mr = ibv_reg_buf_mr(the_pd(), buf, data + 1, 4999, ALL_ACCESS);
+    assert_non_null(mr);
+    assert_ptr_equal(mr->addr, data + 1);
+    assert_ok(ibv_dereg_mr(mr));
+    assert_no_object(ibv_reg_buf_mr(the_pd(), buf, data + 1, 5000, 0), EINVAL, "has 5000 bytes");
+    ibv_free_buf(buf);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        VERBS_TEST(a_buffer_of_the_library_can_be_registered_within_its_bounds),
         VERBS_TEST(queries_start_no_thread),
         VERBS_TEST(the_exported_port_query_keeps_to_the_old_struct),
         VERBS_TEST(the_device_has_a_file),

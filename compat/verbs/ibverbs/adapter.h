@@ -11,6 +11,7 @@
  *   timer.c        timers
  *   async.c        asynchronous events
  *   memory.c       protection domains and memory regions
+ *   buffer.c       ibv_alloc_buf() and ibv_reg_mr_ex()
  *   ah.c           address handles, and the headers of datagrams
  *   channel.c      completion channels
  *   cq.c           completion queues
