@@ -258,7 +258,7 @@ typedef struct weft_op {
  */
 typedef struct weft_event {
     uint16_t type;  /* enum weft_type */
-    uint16_t flags; /* the operation's; for a receive, WEFT_IMMEDIATE and WEFT_WRITTEN */
+    uint16_t flags; /* the operation's; for a receive, WEFT_IMMEDIATE, _WRITTEN and _SOLICITED */
     int32_t status; /* enum weft_status */
     uint64_t id;    /* the operation's */
     weft_conn *conn;

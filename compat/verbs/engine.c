@@ -22,6 +22,8 @@ static int errno_of(int status)
     case WEFT_E_KEY_FILE:
     case WEFT_E_DENIED:
         return EACCES;
+    case WEFT_E_STALE: /* the context is that of the parent of a fork() */
+        return EBADF;
     case WEFT_E_SYSTEM:
         return EIO;
     default:
@@ -90,7 +92,7 @@ void engine_flush(struct engine_slot *slot)
     pthread_mutex_unlock(&slot->mutex);
     if (!engine || weft_lock(engine->context) < 0)
         return;
-    /* Otherwise a signal handler has called exit() in the middle of this thread's own call. */
+    /* The lock is held already if a signal handler has called exit() within this thread's call. */
     if (engine->cancel_state == ENGINE_UNLOCKED) {
         weft_poll(engine->queue, NULL, 0);
         weft_queue_arm(engine->queue);

@@ -14,10 +14,13 @@ int mailbox_open(struct mailbox *mailbox, size_t event_size)
     return event_fd_get(&mailbox->descriptor);
 }
 
-void mailbox_close(struct mailbox *mailbox)
+bool mailbox_close(struct mailbox *mailbox)
 {
+    if (mailbox->takers)
+        return false;
     event_fd_close(&mailbox->descriptor);
     ring_free(&mailbox->events);
+    return true;
 }
 
 bool mailbox_put(struct mailbox *mailbox, const void *event)
@@ -42,7 +45,7 @@ static void update_descriptor(struct mailbox *mailbox)
         event_fd_clear(&mailbox->descriptor);
 }
 
-int mailbox_take(struct mailbox *mailbox, struct engine *engine, void *event)
+static int await_event(struct mailbox *mailbox, struct engine *engine, void *event)
 {
     for (eventfd_t count; engine_lock(engine) == 0;) {
         const void *oldest = ring_pop(&mailbox->events);
@@ -60,6 +63,22 @@ int mailbox_take(struct mailbox *mailbox, struct engine *engine, void *event)
     return errno;
 }
 
+static void count_taker_out(void *mailbox)
+{
+    ((struct mailbox *)mailbox)->takers--;
+}
+
+int mailbox_take(struct mailbox *mailbox, struct engine *engine, void *event)
+{
+    int error;
+
+    mailbox->takers++;
+    pthread_cleanup_push(count_taker_out, mailbox);
+    error = await_event(mailbox, engine, event);
+    pthread_cleanup_pop(true);
+    return error;
+}
+
 void mailbox_remove_if(struct mailbox *mailbox, bool (*matches)(const void *event, const void *key),
                        const void *key)
 {
@@ -75,7 +94,9 @@ void await_acknowledgements(pthread_mutex_t *mutex, pthread_cond_t *changed,
 {
     struct timespec warn_at;
     bool has_warned = false;
+    int cancel_state;
 
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     clock_gettime(CLOCK_MONOTONIC, &warn_at);
     warn_at.tv_sec++;
     pthread_mutex_lock(mutex);
@@ -87,6 +108,7 @@ void await_acknowledgements(pthread_mutex_t *mutex, pthread_cond_t *changed,
                      taken - *acknowledged, call);
     }
     pthread_mutex_unlock(mutex);
+    pthread_setcancelstate(cancel_state, NULL);
 }
 
 void acknowledge(pthread_mutex_t *mutex, pthread_cond_t *changed, uint32_t *acknowledged,

@@ -10,15 +10,23 @@
 #include "event_fd.h"
 #include "ring.h"
 
+#include <stdatomic.h>
+
 /* The lock of one engine guards it. */
 struct mailbox {
     struct ring events;
     struct event_fd descriptor;
+    atomic_uint takers; /* threads in mailbox_take(); needs no lock */
 };
 
 /* Returns the descriptor, or -1 with errno set. */
 int mailbox_open(struct mailbox *mailbox, size_t event_size);
-void mailbox_close(struct mailbox *mailbox);
+
+/*
+ * Programs often leave a thread waiting when they destroy its channel, and the kernel lets it wait
+ * on. If there is such a thread, this returns false, and the mailbox's memory must not be freed.
+ */
+bool mailbox_close(struct mailbox *mailbox);
 
 /* Copies an event in. If memory is short, the event is lost, with a warning. */
 bool mailbox_put(struct mailbox *mailbox, const void *event);

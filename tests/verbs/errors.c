@@ -127,7 +127,7 @@ static void send_long_message(struct peer *parent)
     post_op(a, IBV_WR_SEND, 2, MORE_THAN_A_PIPE_HOLDS);
     expect_quiet(a);
     peer_tell(parent, "posted");
-    assert_int_not_equal(next_completion(a->cq, HERE).status, IBV_WC_SUCCESS);
+    expect(a, 2, REM_OP_ERR);
 }
 
 /* Returns the sender, which is stopped. The receive has the id 1, and an MR of its own. */

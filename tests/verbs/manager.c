@@ -8,6 +8,8 @@
 #include <rdma/rdma_verbs.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum { CONNECT_DATA = 56, ACCEPT_DATA = 196, REJECT_DATA = 148 };
@@ -481,6 +483,45 @@ static void *wait_for_event(void *event)
     return NULL;
 }
 
+static struct rdma_event_channel *deserted; /* static, so that it is no leak to a sanitizer */
+static atomic_int waiter_id;
+
+static void *wait_on_deserted_channel(void *event)
+{
+    waiter_id = gettid();
+    rdma_get_cm_event(deserted, event);
+    return NULL;
+}
+
+static bool waiter_is_reading(void)
+{
+    char path[64], text[16] = "";
+    snprintf(path, sizeof path, "/proc/self/task/%d/syscall", waiter_id);
+    FILE *file = fopen(path, "r");
+    bool is_reading =
+        file && fgets(text, sizeof text, file) && text[0] != 'r' && atoi(text) == SYS_read;
+    if (file)
+        fclose(file);
+    return is_reading;
+}
+
+static void a_thread_may_be_left_waiting_on_a_destroyed_channel(void)
+{
+    struct rdma_cm_event *event;
+    pthread_t thread;
+    void *result;
+    assert_non_null(deserted = rdma_create_event_channel());
+    int fd = deserted->fd;
+    assert_ok(pthread_create(&thread, NULL, wait_on_deserted_channel, &event));
+    WAIT_UNTIL(waiter_is_reading());
+    rdma_destroy_event_channel(deserted);
+    assert_ok(eventfd_write(fd, 1)); /* as the last event before the destruction would */
+    WAIT_UNTIL(!is_readable_within(fd, 0) && waiter_is_reading());
+    assert_ok(pthread_cancel(thread));
+    assert_ok(pthread_join(thread, &result));
+    assert_ptr_equal(result, PTHREAD_CANCELED);
+}
+
 static atomic_bool is_destroyed;
 
 static void *destroy_in_thread(void *id)
@@ -647,6 +688,7 @@ int main(void)
         VERBS_TEST(a_program_can_connect_a_queue_pair_of_its_own),
         VERBS_TEST(calls_out_of_order_are_refused),
         VERBS_TEST(each_side_gets_one_disconnect),
+        VERBS_TEST(a_thread_may_be_left_waiting_on_a_destroyed_channel),
         VERBS_TEST(a_send_that_was_received_is_not_flushed),
         VERBS_TEST(a_killed_peer_disconnects),
         VERBS_TEST(a_peer_that_leaves_at_once_has_been_established),

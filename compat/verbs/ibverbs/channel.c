@@ -29,9 +29,9 @@ static int close_channel(struct channel *channel)
     if (channel->ibv.refcnt)
         return REFUSE(EBUSY, "cannot destroy a completion channel that %d CQs still use",
                       channel->ibv.refcnt);
-    mailbox_close(&channel->events);
     context_of(channel->ibv.context)->objects--;
-    free(channel);
+    if (mailbox_close(&channel->events))
+        free(channel);
     return 0;
 }
 

@@ -115,7 +115,7 @@ int ibv_close_device(struct ibv_context *context)
 
         return !adapter || LOCKED(&adapter->engine, abandon_objects(adapter, context)) ? -1 : 0;
     }
-    mailbox_close(&self->async_events);
-    free(self);
+    if (mailbox_close(&self->async_events))
+        free(self);
     return 0;
 }

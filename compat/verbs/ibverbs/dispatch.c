@@ -23,8 +23,8 @@ static bool is_access_error(int status)
     return status <= WEFT_E_NO_REGION && status >= WEFT_E_DOMAIN;
 }
 
-/* The completion status of an RC operation that has failed with Weft's `status`. */
-static enum ibv_wc_status completion_status(int status)
+/* The completion status of the oldest RC operation, which has failed with Weft's `status`. */
+static enum ibv_wc_status completion_status(const struct qp *qp, int status)
 {
     switch (status) {
     case WEFT_E_TOO_LONG:
@@ -35,7 +35,9 @@ static enum ibv_wc_status completion_status(int status)
     case STATUS_NO_RECEIVE:
         return IBV_WC_RNR_RETRY_EXC_ERR;
     case WEFT_E_STALE:
-        return IBV_WC_LOC_PROT_ERR;
+        return memory_find(qp->adapter, send_wqe_at(qp, qp->sends.completed)->lkey)
+                   ? IBV_WC_REM_OP_ERR
+                   : IBV_WC_LOC_PROT_ERR;
     default:
         return is_access_error(status) ? IBV_WC_REM_ACCESS_ERR : IBV_WC_RETRY_EXC_ERR;
     }
@@ -52,13 +54,24 @@ static const char *explain(int status, const char *reason)
     return *reason ? reason : weft_strerror(status);
 }
 
+/* The peer's text may hold anything. */
+static int printable_length(const char *text, size_t length)
+{
+    size_t count = 0;
+
+    while (count < length && text[count] >= ' ' && text[count] <= '~')
+        count++;
+    return (int)count;
+}
+
 /* Says why sends on the path fail or are lost. `event` is an operation's, or the final one. */
 static void log_lost_path(const struct path *path, const weft_event *event, const char *reason)
 {
     uint32_t own = path->qp->ibv.qp_num, peer = path->hello.to.qpn;
 
     if (event->status == WEFT_E_REJECTED)
-        log_warn("QP 0x%x cannot reach QP 0x%x: %.*s", own, peer, (int)event->length,
+        log_warn("QP 0x%x cannot reach QP 0x%x: %.*s", own, peer,
+                 printable_length(event->data, event->length),
                  event->length ? (const char *)event->data : "");
     else if (path->is_dialling)
         log_warn("QP 0x%x cannot reach QP 0x%x: %s", own, peer,
@@ -92,7 +105,7 @@ static void end_reliable_path(struct path *path, const weft_event *event)
         qp_fail(qp);
     } else if (qp->sends.completed != qp->sends.posted) {
         enum ibv_wc_status status =
-            is_own_failure ? completion_status(event->status) : IBV_WC_RETRY_EXC_ERR;
+            is_own_failure ? completion_status(qp, event->status) : IBV_WC_RETRY_EXC_ERR;
 
         log_lost_path(path, event, info.reason);
         if (status == IBV_WC_RETRY_EXC_ERR)

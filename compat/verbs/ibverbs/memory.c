@@ -167,7 +167,7 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, ui
     *mr = (struct mr){ .ibv = { pd->context, pd, addr, length },
                        .iova = access & IBV_ACCESS_ZERO_BASED ? 0 : iova,
                        .access = access };
-    /* The slow checks run outside the lock, which would otherwise defer cancellation. */
+    /* These slow steps run without the lock, so they must turn cancellation off themselves. */
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     int error = check_registration(addr, length, access);
     if (!error)

@@ -146,7 +146,7 @@ static void fail_oldest_send(struct timer *timer)
     send_finish(qp, qp->sends.completed, IBV_WC_RETRY_EXC_ERR);
 }
 
-/* Programs rely on the delay: one that is about to end never sees its last sends fail. */
+/* Programs rely on the delay: they often exit before their surplus sends would have failed. */
 void path_lose(struct path *path)
 {
     struct qp *qp = path->qp;
@@ -307,6 +307,9 @@ void path_on_request(struct qp *qp, weft_request *request, const struct hello *h
         request_refuse(request, "it is in the ERR state");
     } else if (qp->retries.due_us) {
         request_refuse(request, "its own sends have failed");
+    } else if (qp->ibv.state >= IBV_QPS_RTR && qp->ibv.qp_type != IBV_QPT_UD &&
+               refuse_stranger(qp, request, hello)) {
+        return;
     } else if (qp_is_reliable(qp)) {
         qp_refuse_held_request(qp, "another QP has dialled it since");
         qp->held_request = request;
@@ -314,7 +317,7 @@ void path_on_request(struct qp *qp, weft_request *request, const struct hello *h
         path_settle(qp);
     } else if (qp->ibv.state < IBV_QPS_RTR) {
         request_refuse(request, "it has not reached the RTR state");
-    } else if (qp->ibv.qp_type == IBV_QPT_UD || !refuse_stranger(qp, request, hello)) {
+    } else {
         accept_on(create_path(qp, hello, true), request, hello);
     }
 }

@@ -10,6 +10,7 @@ struct send_wqe {
     uint64_t wr_id;
     uint64_t remote_address; /* this and `rkey` are for the log */
     uint32_t rkey, length;
+    uint32_t lkey; /* of its first buffer, to tell whose MR was deregistered under it */
     struct deferred_op *deferred; /* the operation, while its RC path is being dialled */
     uint8_t opcode;               /* enum ibv_wr_opcode */
     uint8_t status;               /* enum ibv_wc_status; known once `is_done` */

@@ -178,8 +178,7 @@ static bool may_complete_at_once(const struct path *path, const struct receive_w
            (qp->ibv.send_cq != qp->ibv.recv_cq || qp->sends.completed == qp->sends.posted);
 }
 
-/* Copies a short message that fits the first buffer, which saves its event. False if it does not.
- */
+/* Copies and completes a short message here, which saves its event. False if it needs the event. */
 static bool consume_message(struct path *path, const struct receive_wqe *wqe,
                             const weft_placement *placement)
 {
@@ -230,10 +229,22 @@ static int place_message(weft_placement *placement, void *user)
                : scatter(qp, wqe, placement->length, placement->buffers);
 }
 
-/* After a failure the path ends, which flushes the receive or puts it back. */
+static bool has_lost_memory(const struct adapter *adapter, const struct receive_wqe *wqe)
+{
+    for (uint32_t i = 0; i < wqe->count; i++)
+        if (wqe->sges[i].length && !memory_find(adapter, wqe->sges[i].lkey))
+            return true;
+    return false;
+}
+
+/*
+ * After a failure the path ends, which flushes the receive or puts it back. WEFT_E_STALE means that
+ * an MR was deregistered meanwhile, on either side.
+ */
 void receive_on_event(struct path *path, const weft_event *event)
 {
-    if (event->id && event->status == WEFT_E_STALE) /* its MR is gone */
+    if (event->id && event->status == WEFT_E_STALE &&
+        has_lost_memory(path->qp->adapter, STAILQ_FIRST(&path->claimed)))
         STAILQ_FIRST(&path->claimed)->status = IBV_WC_LOC_PROT_ERR;
     else if (event->id && !event->status)
         complete_claimed(path, event->length, event->flags, event->immediate);

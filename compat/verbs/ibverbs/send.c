@@ -177,6 +177,7 @@ static ALWAYS_INLINE void post_send(struct qp *qp, const struct ibv_send_wr *wr)
         .wr_id = wr->wr_id,
         .remote_address = op.remote.address,
         .rkey = op.remote.key,
+        .lkey = wr->num_sge ? wr->sg_list->lkey : 0,
         .length = (uint32_t)length,
         .opcode = (uint8_t)wr->opcode,
         .is_signalled = qp->signals_all || wr->send_flags & IBV_SEND_SIGNALED,

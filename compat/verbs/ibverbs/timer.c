@@ -30,13 +30,14 @@ static void *run_timers(void *user)
     struct adapter *adapter = user;
     bool goes_on = true;
 
-    while (goes_on && usleep(PERIOD_US) == 0 && engine_lock(&adapter->engine) == 0) {
+    while (goes_on && engine_lock(&adapter->engine) == 0) {
         int64_t now = monotonic_us();
 
         for (struct timer *timer; (timer = find_due(adapter, now)); timer->expired(timer))
             timer_cancel(timer);
         goes_on = adapter->has_timer_thread = !LIST_EMPTY(&adapter->timers);
         engine_unlock(&adapter->engine, 0);
+        usleep(PERIOD_US);
     }
     return NULL;
 }

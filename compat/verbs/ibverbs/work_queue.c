@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
-/* How work requests end: in order, by a flush, or in silence. Closing a path belongs to all three.
- */
+/* Completing, flushing and dropping work requests, and closing the paths that carry them. */
 #include "qp.h"
 
 #include <inttypes.h>
@@ -44,8 +43,11 @@ void path_close(struct path *path)
     weft_conn_close(path->conn);
     if (!STAILQ_EMPTY(&path->claimed) && queue->has_waiting_messages)
         receive_queue_resume_soon(queue);
-    for (struct receive_wqe *wqe = STAILQ_FIRST(&path->claimed); wqe; wqe = STAILQ_NEXT(wqe, next))
+    for (struct receive_wqe *wqe = STAILQ_FIRST(&path->claimed); wqe;
+         wqe = STAILQ_NEXT(wqe, next)) {
+        wqe->status = IBV_WC_SUCCESS;
         queue->posted_count++;
+    }
     STAILQ_CONCAT(&path->claimed, &queue->posted);
     STAILQ_CONCAT(&queue->posted, &path->claimed);
     if (!path->is_inbound)

@@ -183,6 +183,12 @@ struct ibv_ah_attr qp_peer_address(const struct id *id);
 /* Takes the id's queue pair, if it has one, to RTS. */
 int qp_connect(struct id *id);
 
+/* Moves a queue pair to ERR. That may wait for sends in flight, so call it without the lock. */
+static inline int qp_flush(struct ibv_qp *qp)
+{
+    return ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
+}
+
 /* ---- id.c ---- */
 
 /* With a null `channel`, the id is synchronous. */

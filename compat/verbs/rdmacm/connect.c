@@ -39,7 +39,7 @@ static uint8_t cap_retries(uint8_t count)
     return count < MAX_RETRIES ? count : MAX_RETRIES;
 }
 
-/* The depths in `own` are the most that this side can ask for. */
+/* On entry, the depths in `own` are the values that RDMA_MAX_RESP_RES stands for. */
 static int set_terms(struct id *id, const struct rdma_conn_param *param, unsigned data_limit)
 {
     static const struct rdma_conn_param most = { .responder_resources = RDMA_MAX_RESP_RES,
@@ -204,9 +204,7 @@ int rdma_disconnect(struct rdma_cm_id *id)
 {
     struct id *self = id_of(id);
 
-    if ((id->qp &&
-         ibv_modify_qp(id->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE)) ||
-        engine_lock(self->engine))
+    if ((id->qp && qp_flush(id->qp)) || engine_lock(self->engine))
         return -1;
     int error = disconnect_id(self);
     return channel_of(id->channel)->events.events.count

@@ -15,10 +15,15 @@ void device_forget(void)
     default_pd = NULL;
 }
 
-/* Each may be null, with errno set. A PD starts Weft's thread, so it is made only if `pd` is given.
+/*
+ * Returns the context, and stores the PD unless `pd` is null: making one starts a thread. After a
+ * failure the context or the PD is null, and errno is set.
  */
 static struct ibv_context *get_shared(struct ibv_pd **pd)
 {
+    int cancel_state;
+
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     pthread_mutex_lock(&mutex);
     struct ibv_device **devices = shared_context ? NULL : ibv_get_device_list(NULL);
     if (devices) {
@@ -31,6 +36,7 @@ static struct ibv_context *get_shared(struct ibv_pd **pd)
     if (pd)
         *pd = default_pd;
     pthread_mutex_unlock(&mutex);
+    pthread_setcancelstate(cancel_state, NULL);
     return context;
 }
 

@@ -22,13 +22,20 @@ static bool is_ip(const union ip_address *address)
     return address->any.sa_family == AF_INET || address->any.sa_family == AF_INET6;
 }
 
+static bool suits_listener(const struct id *listener, const struct terms *terms)
+{
+    return listener->state == ID_LISTENING && terms->port_space == listener->cm.ps &&
+           is_ip(&terms->source) && is_ip(&terms->destination) && terms->qp_type >= IBV_QPT_RC &&
+           terms->qp_type <= IBV_QPT_UD &&
+           (listener->cm.ps == RDMA_PS_IB ||
+            id_is_datagram(listener) == (terms->qp_type == IBV_QPT_UD));
+}
+
 static void on_request(struct id *listener, const weft_event *event)
 {
     const struct terms *terms = terms_in(event->data, event->length);
 
-    if (!terms || listener->state != ID_LISTENING || terms->port_space != listener->cm.ps ||
-        !is_ip(&terms->source) || !is_ip(&terms->destination) || terms->qp_type < IBV_QPT_RC ||
-        terms->qp_type > IBV_QPT_UD ||
+    if (!terms || !suits_listener(listener, terms) ||
         event_put(&(struct event){
             .cm.event = RDMA_CM_EVENT_CONNECT_REQUEST, .owner = listener, event->request, *terms }))
         request_reject(event->request, REJECTED_NO_LISTENER, NULL);

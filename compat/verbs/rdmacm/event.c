@@ -21,10 +21,8 @@ struct channel *channel_create(struct engine *engine)
 
 void channel_release(struct channel *channel)
 {
-    if (--channel->references)
-        return;
-    mailbox_close(&channel->events);
-    free(channel);
+    if (--channel->references == 0 && mailbox_close(&channel->events))
+        free(channel);
 }
 
 static int release_for_program(struct channel *channel)

@@ -68,8 +68,6 @@ static int prepare_event(struct event *event)
                                                     : ACCEPT_DATA);
     if (type == RDMA_CM_EVENT_CONNECT_RESPONSE)
         take_response(event);
-    if (type == RDMA_CM_EVENT_REJECTED && id->cm.qp)
-        ibv_modify_qp(id->cm.qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
     id->events_taken++;
     return 0;
 }
@@ -102,7 +100,12 @@ int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event *
     struct engine *engine = self->engine;
     if (mailbox_take(&self->events, engine, &next))
         return -1;
-    return result_of(engine_unlock(engine, hand_over(&next, event)));
+    struct ibv_qp *rejected = next.cm.event == RDMA_CM_EVENT_REJECTED ? next.owner->cm.qp : NULL;
+    if (engine_unlock(engine, hand_over(&next, event)))
+        return -1;
+    if (rejected)
+        qp_flush(rejected);
+    return 0;
 }
 
 int id_complete(struct id *id, int error)
