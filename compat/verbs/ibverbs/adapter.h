@@ -116,6 +116,7 @@ struct cq {
     bool is_broken; /* a completion was lost, so polls fail once the rest are taken */
     unsigned users;
     uint32_t events_taken, async_events_taken;
+    struct cqe lost; /* takes the completions of a broken CQ */
 
     pthread_mutex_t polling; /* held from ibv_start_poll() to ibv_end_poll(); guards `current` */
     struct ibv_wc current;
@@ -282,8 +283,11 @@ int cq_arm(struct ibv_cq *cq, int solicited_only);
 /* The new size must also have room for `pending` completions that are yet to be added. */
 int cq_resize(struct cq *cq, int entries, size_t pending);
 
-/* Adds a completion. `is_solicited` must also be true for an error. */
-void cq_push(struct cq *cq, const struct cqe *cqe, bool is_solicited);
+/*
+ * Adds a completion, which the caller fills in before it unlocks. A copy from the stack would stall
+ * on the narrow stores that made it. `is_solicited` must also be true for an error.
+ */
+struct cqe *cq_add(struct cq *cq, bool is_solicited);
 
 /* Drops the completions of a queue pair. */
 void cq_forget(struct cq *cq, const struct qp *qp);

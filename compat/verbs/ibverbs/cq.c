@@ -118,17 +118,16 @@ static void note_overrun(struct cq *cq)
         break_cq(cq);
 }
 
-void cq_push(struct cq *cq, const struct cqe *cqe, bool is_solicited)
+struct cqe *cq_add(struct cq *cq, bool is_solicited)
 {
     if (cq->entries.count >= (size_t)cq->ibv.cqe && !cq->ignores_overrun)
         note_overrun(cq);
     struct cqe *entry = cq->is_broken ? NULL : ring_push(&cq->entries);
-    if (entry)
-        *entry = *cqe;
-    else
+    if (!entry)
         break_cq(cq);
     if (cq->armed && (cq->armed == ARMED_FOR_ANY || is_solicited || !entry))
         channel_notify(cq);
+    return entry ? entry : &cq->lost;
 }
 
 static bool is_of_qp(const void *cqe, const void *qp)

@@ -155,8 +155,8 @@ const char *qp_state_name(enum ibv_qp_state state);
 /* Ends a send queue entry, and completes those that are next in order. An error fails the QP. */
 void send_finish(struct qp *qp, uint32_t index, enum ibv_wc_status status);
 
-/* Completes a receive that is in no list, with `cqe`. The id and the QP are filled in. */
-void receive_finish(struct qp *qp, struct receive_wqe *wqe, struct cqe *cqe, bool is_solicited);
+/* Completes a receive that is in no list, as an empty success. The caller fills in the rest. */
+struct ibv_wc *receive_finish(struct qp *qp, struct receive_wqe *wqe, bool is_solicited);
 
 /* These have Weft offer again the messages that wait for a receive: now, or within a few ms. */
 void receive_queue_resume(struct receive_queue *queue);

@@ -145,25 +145,22 @@ static inline void complete_claimed(struct path *path, size_t length, unsigned f
 {
     struct qp *qp = path->qp;
     struct receive_wqe *wqe = STAILQ_FIRST(&path->claimed);
-    struct cqe cqe = { .wc = {
-                           .opcode = flags & WEFT_WRITTEN ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
-                           .byte_len = (uint32_t)length,
-                           .imm_data = immediate,
-                           .src_qp = qp->attr.dest_qp_num,
-                           .wc_flags = flags & WEFT_IMMEDIATE ? IBV_WC_WITH_IMM : 0,
-                       } };
 
-    if (qp->ibv.qp_type == IBV_QPT_UD) {
-        cqe.wc.byte_len += sizeof(struct ibv_grh);
-        cqe.wc.src_qp = path->hello.from.qpn;
-        cqe.wc.slid = port_lid_of(&path->hello.from.gid);
-        cqe.wc.sl = gid_is_ipv4(&path->hello.from.gid) && gid_is_ipv4(&path->hello.to.gid)
-                        ? SL_IPV4
-                        : SL_IPV6;
-        cqe.wc.wc_flags |= IBV_WC_GRH;
-    }
     STAILQ_REMOVE_HEAD(&path->claimed, next);
-    receive_finish(qp, wqe, &cqe, flags & WEFT_SOLICITED);
+    struct ibv_wc *wc = receive_finish(qp, wqe, flags & WEFT_SOLICITED);
+    wc->opcode = flags & WEFT_WRITTEN ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
+    wc->byte_len = (uint32_t)length;
+    wc->imm_data = immediate;
+    wc->src_qp = qp->attr.dest_qp_num;
+    wc->wc_flags = flags & WEFT_IMMEDIATE ? IBV_WC_WITH_IMM : 0;
+    if (qp->ibv.qp_type != IBV_QPT_UD)
+        return;
+    wc->byte_len += sizeof(struct ibv_grh);
+    wc->src_qp = path->hello.from.qpn;
+    wc->slid = port_lid_of(&path->hello.from.gid);
+    wc->sl =
+        gid_is_ipv4(&path->hello.from.gid) && gid_is_ipv4(&path->hello.to.gid) ? SL_IPV4 : SL_IPV6;
+    wc->wc_flags |= IBV_WC_GRH;
 }
 
 /*

@@ -72,13 +72,13 @@ void qp_refuse_held_request(struct qp *qp, const char *reason)
 
 /* ---- Completing ---- */
 
-void receive_finish(struct qp *qp, struct receive_wqe *wqe, struct cqe *cqe, bool is_solicited)
+struct ibv_wc *receive_finish(struct qp *qp, struct receive_wqe *wqe, bool is_solicited)
 {
-    cqe->wc.wr_id = wqe->wr_id;
-    cqe->wc.qp_num = qp->ibv.qp_num;
-    cqe->qp = qp;
+    struct cqe *cqe = cq_add(cq_of(qp->ibv.recv_cq), is_solicited);
+
+    *cqe = (struct cqe){ { wqe->wr_id, .opcode = IBV_WC_RECV, .qp_num = qp->ibv.qp_num }, qp };
     STAILQ_INSERT_HEAD(&qp->receives->spare, wqe, next);
-    cq_push(cq_of(qp->ibv.recv_cq), cqe, is_solicited);
+    return &cqe->wc;
 }
 
 static void complete_oldest_send(struct qp *qp, enum ibv_wc_status status)
@@ -97,12 +97,12 @@ static void complete_oldest_send(struct qp *qp, enum ibv_wc_status status)
 
     if (!wqe->is_signalled && !status)
         return;
-    const struct cqe cqe = { .wc = { wqe->wr_id, status, opcodes[wqe->opcode],
-                                     .byte_len = wqe->length, .qp_num = qp->ibv.qp_num },
-                             .qp = qp,
-                             .frees_up_to = qp->sends.completed,
-                             .is_send = true };
-    cq_push(cq_of(qp->ibv.send_cq), &cqe, status);
+    struct cqe *cqe = cq_add(cq_of(qp->ibv.send_cq), status);
+    *cqe = (struct cqe){ .wc = { wqe->wr_id, status, opcodes[wqe->opcode], .byte_len = wqe->length,
+                                 .qp_num = qp->ibv.qp_num },
+                         .qp = qp,
+                         .frees_up_to = qp->sends.completed,
+                         .is_send = true };
 }
 
 static void log_failed_send(const struct qp *qp, const struct send_wqe *wqe)
@@ -146,11 +146,8 @@ void send_finish(struct qp *qp, uint32_t index, enum ibv_wc_status status)
 static void flush_receives(struct qp *qp, struct receive_list *list)
 {
     for (struct receive_wqe *wqe; (wqe = STAILQ_FIRST(list));) {
-        struct cqe cqe = { .wc = { .status = wqe->status ? wqe->status : IBV_WC_WR_FLUSH_ERR,
-                                   .opcode = IBV_WC_RECV } };
-
         STAILQ_REMOVE_HEAD(list, next);
-        receive_finish(qp, wqe, &cqe, true);
+        receive_finish(qp, wqe, true)->status = wqe->status ? wqe->status : IBV_WC_WR_FLUSH_ERR;
     }
 }
 
