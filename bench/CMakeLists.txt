@@ -41,8 +41,9 @@ if(LIBSSL_FOUND)
 endif()
 
 pkg_check_modules(UCX QUIET IMPORTED_TARGET ucx>=1.13)
-if(UCX_FOUND)
-  bench_program(duel duel.c LIBRARIES bench_native PkgConfig::UCX)
+if(UCX_FOUND AND TARGET weft_ofi)
+  bench_program(duel duel/duel.c duel/libfabric.c duel/sockets.c duel/ucx.c
+                LIBRARIES bench_native PkgConfig::LIBFABRIC PkgConfig::UCX)
 endif()
 
 pkg_check_modules(OPEN_MPI QUIET IMPORTED_TARGET GLOBAL ompi-c)

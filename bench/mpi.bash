@@ -12,7 +12,7 @@ on_two_ranks() {
 }
 
 measure_provider() {
-    WEFT_TRANSPORT=$1 FI_WEFT_IFACE=lo on_two_ranks "$2" "$3" "$build/bin/weft" run --ofi --
+    WEFT_TRANSPORT=$1 WEFT_INTERFACE=lo on_two_ranks "$2" "$3" "$build/bin/weft" run --ofi --
 }
 
 measure_own() {

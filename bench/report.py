@@ -20,8 +20,9 @@ NEAR_AND_FAR: list[Cores] = ["near", "far"]
 # For each part, in the order of the report: its title, and its columns before "Target | Holds".
 TABLES = {
     "table": (
-        "Against UCX",
-        "Transport | Test | Size | Near: Weft | UCX | Ratio | Far: Weft | UCX | Ratio",
+        "Messages, against UCX, libfabric and sockets",
+        "Transport | Test | Size | Near: Weft | UCX | libfabric | Sockets | Over UCX"
+        " | Far: Weft | UCX | libfabric | Sockets | Over UCX",
     ),
     "steps": (
         "The worst step between neighbouring sizes",
@@ -62,11 +63,15 @@ TABLES = {
 }
 # The parts that show more sides than Weft and its baseline.
 SIDES = {
+    "table": ("weft", "ucx", "libfabric", "sockets"),
     "perftest": ("weft", "ucx", "libfabric", "bare"),
-    "verbs": ("weft", "native"),
     "mpi": ("weft", "own", "pml_ucx", "stock_ofi"),
 }
 HOLDS, MISSED = "yes", "**no**"
+
+
+def sides_of(row: Row) -> tuple[str, ...]:
+    return SIDES.get(row.part, ("weft", row.baseline))
 
 
 def three_digits(value: float) -> str:
@@ -104,7 +109,7 @@ def ratio_cell(row: Row, cores: Cores) -> str:
 
 def comparison_cells(row: Row, cores: Cores) -> list[str]:
     measured = row.ratio(cores) is not None
-    figures = [figure_cell(row, cores, side) if measured else "" for side in ("weft", row.baseline)]
+    figures = [figure_cell(row, cores, side) if measured else "" for side in sides_of(row)]
     return [*figures, ratio_cell(row, cores)]
 
 
@@ -118,9 +123,6 @@ def target_cells(row: Row, holds: bool) -> list[str]:
 def row_cells(row: Row) -> list[str]:
     if row.part in ("table", "drop-ins"):
         figures = comparison_cells(row, "near") + comparison_cells(row, "far")
-    elif row.part in SIDES:
-        figures = [figure_cell(row, "unknown", side) for side in SIDES[row.part]]
-        figures.append(ratio_cell(row, "unknown"))
     else:
         figures = comparison_cells(row, "unknown")
     return [row.transport, row.test, size_cell(row), *figures, *target_cells(row, row.holds())]
@@ -191,8 +193,7 @@ def rounded(value: float) -> float:
 
 
 def figure_members(row: Row, cores: Cores) -> dict[str, float]:
-    sides = SIDES.get(row.part, ("weft", row.baseline))
-    members = {side: row.figure(cores, side) for side in sides}
+    members = {side: row.figure(cores, side) for side in sides_of(row)}
     if ratio := row.ratio(cores):
         members.update(ratio=ratio.median, step=row.step(cores))
     return {name: rounded(value) for name, value in members.items() if value is not None}
@@ -232,14 +233,15 @@ def print_json(results: Results) -> None:
 
 
 def print_curves(results: Results, transport: str, test: str) -> None:
-    for row in results.rows:
-        if (row.part, row.transport, row.test, len(row.sizes)) != ("table", transport, test, 1):
-            continue
-        points: list[object] = []
-        for cores in NEAR_AND_FAR:
+    """A heading that names the cores, then each size's times. It shows the commoner kind of cores."""
+    wanted = ("table", transport, test, 1)
+    rows = [r for r in results.rows if (r.part, r.transport, r.test, len(r.sizes)) == wanted]
+    cores = max(NEAR_AND_FAR, key=lambda kind: sum(len(row.values_on(kind)) for row in rows))
+    print(cores, *SIDES["table"])
+    for row in rows:
+        if row.ratio(cores):
             figures = figure_members(row, cores)
-            points += [figures["weft"], figures["ucx"]] if "ratio" in figures else ["NaN", "NaN"]
-        print(row.sizes[0], *points)
+            print(row.sizes[0], *(figures.get(side, "NaN") for side in sides_of(row)))
 
 
 def main() -> None:

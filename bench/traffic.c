@@ -80,10 +80,11 @@ static void send_numbered(const struct traffic *traffic, uint64_t n)
     endpoint->send(endpoint, data, length);
 }
 
-static void post_receive(const struct traffic *traffic)
+static void post_receive(const struct traffic *traffic, uint64_t n)
 {
     struct endpoint *endpoint = traffic->endpoint;
-    endpoint->receive(endpoint, buffer_slot(inbox, endpoint->receives++), traffic->largest);
+    size_t length = endpoint->is_byte_stream ? message_size(traffic, n) : traffic->largest;
+    endpoint->receive(endpoint, buffer_slot(inbox, endpoint->receives++), length);
 }
 
 /* Waits for message n, and checks its contents. Its receive is the `behind`-th latest posted. */
@@ -123,7 +124,7 @@ static uint64_t ping_pong_turn(const struct traffic *traffic, uint64_t count)
 {
     uint64_t thought = 0;
     for (uint64_t n = 0; n < count; n++) {
-        post_receive(traffic);
+        post_receive(traffic, n);
         if (is_client)
             send_numbered(traffic, n);
         await_and_check(traffic, n, 1);
@@ -142,13 +143,13 @@ static void stream_turn(const struct traffic *traffic, uint64_t count)
     if (is_client) {
         for (uint64_t n = 0; n < count; n++)
             send_numbered(traffic, n);
-        post_receive(&reply);
+        post_receive(&reply, count);
         await_and_check(&reply, count, 1);
         return;
     }
     for (uint64_t n = 0, posted = 0; n < count; n++) {
         for (; posted < count && posted < n + window; posted++)
-            post_receive(traffic);
+            post_receive(traffic, posted);
         await_and_check(traffic, n, posted - n);
     }
     send_numbered(&reply, count);

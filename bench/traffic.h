@@ -10,13 +10,14 @@
 
 enum { MAX_WINDOW = 64 };
 
-/* One end of a connection through Weft or UCX. Sends complete in order, and so do receives. */
+/* One end of a connection through any library. Sends complete in order, and so do receives. */
 struct endpoint {
     void (*send)(struct endpoint *endpoint, void *data, size_t length);
     void (*receive)(struct endpoint *endpoint, void *data, size_t length);
     void (*progress)(struct endpoint *endpoint);
     uint64_t sends, receives; /* posted, including the one being posted */
     uint64_t sent, received;  /* completed; the three functions above update these */
+    bool is_byte_stream;      /* a receive must have the exact length of its message */
 };
 
 struct endpoint *open_weft(bool dials);

@@ -9,7 +9,7 @@
 
 #include "pair.h"
 
-enum { MAX_CONTENDERS = 3, CACHE_LINE = 64 };
+enum { MAX_CONTENDERS = 5, CACHE_LINE = 64 };
 
 struct contender {
     const char *name;

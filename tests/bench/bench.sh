@@ -59,15 +59,15 @@ test_near_and_far_rounds_are_judged_apart() {
         "3 2 $near" "1 2 $far" "4 2 $near" "1 2 $far"
     turns 'table shm ping 64 <=0.9' ucx "1 4 $far" "1 4 $far" "1 4 $far" "9 1 $near"
     report markdown
-    has out '^\| shm \| ping \| 8 to 256 B \| 3.00 us \| 2.00 us \| 1.50 \(1.00 to 2.00; 3\) \| 1.00 us \| 2.00 us \| 0.500 \(0.500 to 0.500; 4\) \| at most 0.9 \| \*\*no'
-    has out '^\| shm \| ping \| 64 B .* not measured \| 1.00 us \| 4.00 us \| 0.250 .* yes \|$'
+    has out '^\| shm \| ping \| 8 to 256 B \| 3.00 us \| 2.00 us \| \| \| 1.50 \(1.00 to 2.00; 3\) \| 1.00 us \| 2.00 us \| \| \| 0.500 \(0.500 to 0.500; 4\) \| at most 0.9 \| \*\*no'
+    has out '^\| shm \| ping \| 64 B .* not measured \| 1.00 us \| 4.00 us \| \| \| 0.250 .* yes \|$'
     has out '^In 4 rounds the cores were near: .* 0.0800 us'
     has out '^In 7 rounds the cores were far: .* 0.300 us'
     has out '^1 rounds are left out'
     report json
     has out '"from": 8, "size": 256, "unit": "us", "near": \{"rounds": 3, "weft": 3, "ucx": 2, "ratio": 1.5\}, "far": '
     report curves shm ping
-    [[ $(<out) == '64 NaN NaN 1 4' ]] || fail "$(<out)"
+    [[ $(<out) == $'far weft ucx libfabric sockets\n64 1 4 NaN NaN' ]] || fail "$(<out)"
 }
 
 test_a_target_that_was_not_measured_does_not_hold() {
@@ -185,11 +185,12 @@ test_rows_are_skipped_without_tun_devices() {
 
 test_the_duel_gives_figures_and_a_chart() {
     needs_to_measure
-    [[ -x $build/bench/duel && -n $(command -v gnuplot) ]] || skip "it needs libucx-dev and gnuplot"
+    [[ -x $build/bench/duel && -n $(command -v gnuplot) ]] || skip "it needs UCX, libfabric and gnuplot"
     expect 0 env PARTS=table ONLY='shm ping.* (8|8-256|4096)$|stream 262144' "${run[@]}"
-    has out 'UCX: [0-9.]+;'
-    has_lines out 6 "^\| (shm|tcp) .*B \| $figure \| $figure \| [0-9.]+ \(.*; 11\)"
-    has results/shm-send-lat.svg 'UCX, near'
+    has out 'UCX: [0-9.]+; libfabric: [0-9.]+;'
+    has_lines out 6 "^\| (shm|tcp) .*B \|( $figure \|){4} [0-9.]+ \(.*; 11\)"
+    has results/shm-send-lat.svg 'near cores'
+    has results/shm-send-lat.svg 'Unix socket'
 }
 
 test_steps_compare_true_neighbours() {
