@@ -34,8 +34,8 @@ static void record_piece(enum relay_side from, uint8_t *bytes, size_t length)
 static void the_scene_plays_through_a_relay(void)
 {
     struct peer *listener, *dialler;
-    int to_listener = scene_start_listener(&listener);
-    int to_dialler = scene_start_dialler(&dialler);
+    int to_listener = scene_start_listener(&listener, version);
+    int to_dialler = scene_start_dialler(&dialler, version);
     file = fopen(path, "w");
     assert_non_null(file);
 

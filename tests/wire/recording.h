@@ -5,7 +5,7 @@
 
 #include "harness.h"
 
-enum { LONGEST_FRAME = 20000 };
+enum { LONGEST_FRAME = 70000 };
 
 /* Bytes that differ from run to run. All placeholders of one name share a value. */
 struct value {
@@ -34,7 +34,7 @@ struct recorded {
 struct recording {
     const char *path;
     size_t count, value_count;
-    struct recorded frames[64];
+    struct recorded frames[96];
     struct value values[16];
 };
 

@@ -1,28 +1,17 @@
 /* SPDX-License-Identifier: BSD-3-Clause */
 /*
- * Plays one side of version-1.txt to today's library, which must play the other.
+ * Plays one side of a release's recording to today's library, which must play the other. It is
+ * built once for each wire VERSION.
  *
- * The library may differ from the recording only where version 1 leaves it free: in its ids and
- * texts, in extra acknowledgements, and in how it cuts a payload into frames. The numbers below
- * come from docs/protocol.md and not from src/link/wire.h, so that a change there cannot hide.
+ * The library may differ from the recording only where the protocol leaves it free: in its ids and
+ * texts, in extra acknowledgements and reports, in how it cuts a payload into frames, and in the
+ * credit that it gives in version 2.
  */
+#include "header.h"
 #include "recording.h"
 #include "scene.h"
 
-enum { HELLO_SIZE = 16, SHORT_HEADER = 24, LONG_HEADER = 48, SWAP_HEADER = 56 };
-enum { SEND = 1, WRITE = 3, COMPARE_SWAP = 7, DATA = 16, ACK = 18 };
-enum { EXTENDED = 1, WANT_ACK = 2 };
-
-struct header {
-    uint8_t type, flags;
-    uint16_t done;
-    uint32_t channel;
-    uint64_t granted;
-    uint32_t length, argument;
-    uint64_t address, value;
-    uint32_t key, zero;
-    uint64_t compare;
-};
+enum { HELLO_SIZE = 16 };
 
 /* A frame, and the DATA frames that go with it. */
 struct message {
@@ -37,30 +26,16 @@ static bool plays_dialler;
 
 /* ---- Frames ---- */
 
-static size_t header_size(const uint8_t *frame)
-{
-    if (!(frame[1] & EXTENDED))
-        return SHORT_HEADER;
-    return frame[0] == COMPARE_SWAP ? SWAP_HEADER : LONG_HEADER;
-}
-
-static struct header header_of(const uint8_t *frame)
-{
-    struct header header = { 0 };
-    memcpy(&header, frame, header_size(frame));
-    return header;
-}
-
 /* Returns whether the message is whole. */
 static bool add_frame(struct message *message, const uint8_t *frame)
 {
-    struct header header = header_of(frame);
+    struct header header = header_read(frame, VERSION);
     if (!message->header.type)
         message->header = header;
     else
         assert_true(header.type == DATA && header.channel == message->header.channel);
     assert_in_range(header.length, 0, sizeof(message->payload) - message->length);
-    memcpy(message->payload + message->length, frame + header_size(frame), header.length);
+    memcpy(message->payload + message->length, frame + header.size, header.length);
     message->length += header.length;
     bool may_go_on = message->header.type == SEND || message->header.type == WRITE;
     return !may_go_on || message->length >= message->header.value;
@@ -69,9 +44,8 @@ static bool add_frame(struct message *message, const uint8_t *frame)
 /* Clears the fields that depend on how the message was split into frames. */
 static struct header essence(struct header header)
 {
-    header.length = 0;
     if (header.type == SEND) {
-        header.flags &= (uint8_t)~EXTENDED;
+        header.flags &= ~(uint64_t)EXTENDED;
         header.address = header.value = header.key = 0;
     }
     return header;
@@ -94,17 +68,25 @@ static void read_all(uint8_t *data, size_t length, const struct recorded *awaite
     }
 }
 
-/* Reads a frame, and keeps it for comparison unless it is a bare acknowledgement. */
+/* Whether a frame says no more than how far its sender is. */
+static bool is_report(struct header header)
+{
+    return header.type == ACK || (header.type == RECEIPT && header.argument == 0);
+}
+
+/* Reads a frame, and keeps it for comparison unless it is a report. */
 static void read_frame(const struct recorded *awaited)
 {
-    read_all(live.frame, SHORT_HEADER, awaited);
-    struct header header = header_of(live.frame);
-    size_t size = header_size(live.frame) + header.length;
-    assert_in_range(size, 0, sizeof(live.frame));
+    read_all(live.frame, SHORTEST_HEADER, awaited);
+    size_t size = header_size(live.frame, VERSION);
+    read_all(live.frame + SHORTEST_HEADER, size - SHORTEST_HEADER, awaited);
+    struct header header = header_read(live.frame, VERSION);
+    assert_in_range(header.length, 0, sizeof(live.frame) - size);
     assert_in_range(header.channel, 0, COUNT_OF(live.latest) - 1);
-    read_all(live.frame + SHORT_HEADER, size - SHORT_HEADER, awaited);
-    live.latest[header.channel] = header;
-    live.held = header.type != ACK;
+    read_all(live.frame + size, header.length, awaited);
+    if (header.has_done)
+        live.latest[header.channel] = header;
+    live.held = !is_report(header);
 }
 
 static const uint8_t *next_frame(const struct recorded *awaited)
@@ -136,12 +118,34 @@ static void expect_hello(const struct recorded *hello)
 static void expect_ack(struct recorded *ack)
 {
     recorded_fill_in(ack, ack->bytes);
-    struct header wanted = header_of(ack->bytes);
+    struct header wanted = header_read(ack->bytes, VERSION);
     const struct header *latest = &live.latest[wanted.channel];
     while (latest->done < wanted.done && !live.held)
         read_frame(ack);
     if (latest->done != wanted.done || latest->granted != wanted.granted)
         fail_at(recording.path, ack->line, "the library acknowledged something else");
+}
+
+static void compare_headers(const struct recorded *frame, struct header wanted, struct header sent)
+{
+    if (!(wanted.flags & WANT_ACK))
+        sent.flags &= ~(uint64_t)WANT_ACK;
+    if (!wanted.has_done)
+        sent.done = 0;
+    else if (!sent.has_done)
+        sent.done = live.latest[sent.channel].done;
+#define COMPARE(field) compare(frame, #field, &wanted.field, &sent.field, sizeof(sent.field))
+    COMPARE(type);
+    COMPARE(flags);
+    COMPARE(channel);
+    COMPARE(done);
+    COMPARE(granted);
+    COMPARE(argument);
+    COMPARE(key);
+    COMPARE(address);
+    COMPARE(value);
+    COMPARE(compare);
+#undef COMPARE
 }
 
 /* Returns the last of the recorded frames that make up the message. */
@@ -156,12 +160,9 @@ static struct recorded *expect_message(struct recorded *first)
     while (!add_frame(&wanted, last->bytes))
         recorded_fill_in(++last, frame);
 
-    struct header sent_header = essence(sent.header), wanted_header = essence(wanted.header);
-    if (!(wanted_header.flags & WANT_ACK))
-        sent_header.flags &= (uint8_t)~WANT_ACK;
-    compare(first, "header", &wanted_header, &sent_header, sizeof(sent_header));
+    compare_headers(first, essence(wanted.header), essence(sent.header));
     if (first->fixed != SIZE_MAX)
-        wanted.length = first->fixed - SHORT_HEADER;
+        wanted.length = first->fixed - wanted.header.size;
     else if (sent.length != wanted.length)
         fail_at(recording.path, first->line, "the payload has %zu bytes", sent.length);
     compare(first, "payload", wanted.payload, sent.payload, wanted.length);
@@ -170,12 +171,12 @@ static struct recorded *expect_message(struct recorded *first)
 
 /* ---- The play ---- */
 
-static void play(int (*start_library)(struct peer **child))
+static void play(int (*start_library)(struct peer **child, int version))
 {
     struct peer *library;
     bool greeted = false;
     recording_load(&recording, RECORDING);
-    link_fd = start_library(&library);
+    link_fd = start_library(&library, VERSION);
     for (struct recorded *frame = recording.frames; frame < recording.frames + recording.count;
          frame++) {
         if (frame->by_dialler == plays_dialler) {
@@ -184,7 +185,7 @@ static void play(int (*start_library)(struct peer **child))
         } else if (!greeted) {
             expect_hello(frame);
             greeted = true;
-        } else if (frame->bytes[0] == ACK) {
+        } else if (is_report(header_read(frame->bytes, VERSION))) {
             expect_ack(frame);
         } else {
             frame = expect_message(frame);
@@ -193,13 +194,13 @@ static void play(int (*start_library)(struct peer **child))
     peer_finish(library); /* the child has checked the effects */
 }
 
-static void the_listener_serves_a_dialler_of_version_1(void)
+static void the_listener_serves_a_recorded_dialler(void)
 {
     plays_dialler = true;
     play(scene_start_listener);
 }
 
-static void the_dialler_is_served_by_a_listener_of_version_1(void)
+static void the_dialler_is_served_by_a_recorded_listener(void)
 {
     play(scene_start_dialler);
 }
@@ -213,22 +214,24 @@ static void the_recording_has_every_frame_type_and_flag(void)
     recording_load(&recording, RECORDING);
     for (const struct recorded *frame = recording.frames;
          frame < recording.frames + recording.count; frame++) {
-        if (frame->size == HELLO_SIZE)
+        if (memcmp(frame->bytes, "WEFT", 4) == 0)
             continue;
-        assert_int_equal(frame->size, header_size(frame->bytes) + header_of(frame->bytes).length);
+        struct header header = header_read(frame->bytes, VERSION);
+        assert_int_equal(frame->size, header.size + header.length);
         seen[frame->bytes[0]] = true;
         flags |= frame->bytes[1];
     }
     for (size_t i = 0; i < COUNT_OF(types); i++)
         assert_true(seen[types[i]]);
-    assert_int_equal(flags, 63);
+    assert_true(VERSION == 1 || seen[RECEIPT]); /* REVOKE never crosses TCP */
+    assert_int_equal(flags, VERSION == 1 ? 63 : 255);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        ISOLATED_TEST(the_listener_serves_a_dialler_of_version_1),
-        ISOLATED_TEST(the_dialler_is_served_by_a_listener_of_version_1),
+        ISOLATED_TEST(the_listener_serves_a_recorded_dialler),
+        ISOLATED_TEST(the_dialler_is_served_by_a_recorded_listener),
         ISOLATED_TEST(the_recording_has_every_frame_type_and_flag),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,10 +9,12 @@ enum {
     REGION_SIZE = 32768,
     LONG_HEAD = 16384, /* a first buffer this long gets a frame to itself, so DATA follows */
     LONG_SIZE = LONG_HEAD + 4,
+    HUGE_SIZE = 66000, /* more than the short length of version 2 can hold */
     DOMAIN = 7,
     IMMEDIATE = 0x11223344,
 };
 
+static int wire_version;
 static weft_remote remote;
 static uint8_t *memory; /* behind `remote`, on the listener */
 
@@ -31,7 +33,7 @@ static void say(const char *text)
 
 static weft_event receive(void)
 {
-    static uint8_t message[LONG_SIZE];
+    static uint8_t message[HUGE_SIZE];
     assert_ok(weft_recv(me.conn, message, sizeof(message), 0));
     return expect(WEFT_RECV, WEFT_OK);
 }
@@ -141,6 +143,27 @@ static void dialler_gives_up(void)
     say("gave up");
 }
 
+static void dialler_uses_version_2(void)
+{
+    static char huge[HUGE_SIZE];
+    hear("go on");
+    memset(huge, 'h', sizeof(huge));
+    assert_ok(weft_send(me.conn, huge, sizeof(huge), 0, WEFT_DELIVERED | WEFT_SOLICITED));
+    expect(WEFT_SEND, WEFT_OK);
+    assert_ok(weft_read(me.conn, huge, REGION_SIZE + 1, remote, 0, WEFT_MAY_FAIL));
+    expect(WEFT_READ, WEFT_E_RANGE);
+    assert_ok(weft_write(me.conn, "again", 5, remote, 0, WEFT_MAY_FAIL));
+    expect(WEFT_WRITE, WEFT_OK);
+    POST(me.conn, .type = WEFT_FLUSH, .flags = WEFT_DURABLE, .remote = remote, .operand = 4096);
+    expect(WEFT_FLUSH, WEFT_OK);
+
+    weft_conn *conn = connect_saying("brief", false);
+    expect(WEFT_CONNECTED, WEFT_OK);
+    assert_ok(weft_send(conn, "last words", 10, 0, 0));
+    expect(WEFT_SEND, WEFT_OK);
+    assert_ok(weft_conn_close(conn));
+}
+
 static void dialler_leaves(void)
 {
     hear("retired");
@@ -163,6 +186,8 @@ static void play_dialler(struct peer *parent, void *unused)
     dialler_accesses();
     dialler_oversteps();
     dialler_gives_up();
+    if (wire_version >= 2)
+        dialler_uses_version_2();
     dialler_leaves();
     side_finish();
 }
@@ -228,6 +253,25 @@ static void listener_is_too_slow(void)
     expect(WEFT_CLOSED, WEFT_E_ABORTED);
 }
 
+static void listener_uses_version_2(void)
+{
+    say("go on");
+    weft_event huge = receive();
+    assert_int_equal(huge.flags, WEFT_SOLICITED);
+    assert_int_equal(huge.length, HUGE_SIZE);
+    assert_filled(huge.data, HUGE_SIZE, 'h');
+
+    weft_request *request = request_saying("brief");
+    assert_memory_equal(memory, "again", 5);
+    char words[16];
+    weft_conn *conn = new_conn(OPTIONS(conn, .withheld_rights = WEFT_ALLOW_WRITE));
+    assert_ok(weft_recv(conn, words, sizeof(words), 0));
+    assert_ok(weft_accept(request, conn, NULL, 0));
+    expect(WEFT_CONNECTED, WEFT_OK);
+    check_data(expect(WEFT_RECV, WEFT_OK), "last words");
+    assert_ptr_equal(expect(WEFT_CLOSED, WEFT_OK).conn, conn);
+}
+
 static void listener_retires(void)
 {
     assert_ok(weft_listener_close(me.listener));
@@ -263,22 +307,25 @@ static void play_listener(struct peer *parent, void *unused)
     listener_is_accessed();
     listener_guards();
     listener_is_too_slow();
+    if (wire_version >= 2)
+        listener_uses_version_2();
     listener_retires();
     side_finish();
 }
 
 /* ---- The other end ---- */
 
-static struct peer *start(void (*part)(struct peer *parent, void *unused))
+static struct peer *start(void (*part)(struct peer *parent, void *unused), int version)
 {
+    wire_version = version;
     unsetenv("WEFT_TRANSPORT");
     return peer_start(part, NULL);
 }
 
-int scene_start_listener(struct peer **child)
+int scene_start_listener(struct peer **child, int version)
 {
     char address[WEFT_ADDRESS_SIZE];
-    *child = start(play_listener);
+    *child = start(play_listener, version);
     peer_receive(*child, address, sizeof(address));
     struct sockaddr_in name = {
         .sin_family = AF_INET,
@@ -290,10 +337,10 @@ int scene_start_listener(struct peer **child)
     return fd;
 }
 
-int scene_start_dialler(struct peer **child)
+int scene_start_dialler(struct peer **child, int version)
 {
     char address[WEFT_ADDRESS_SIZE] = "";
-    *child = start(play_dialler);
+    *child = start(play_dialler, version);
     int port = bind_own_port(address);
     assert_return_code(listen(port, 1), errno);
     peer_send(*child, address, sizeof(address));
