@@ -72,7 +72,10 @@ static bool find_best_address(int (*rate)(const struct ifaddrs *, struct in_addr
 
 bool interface_address(const char *name, struct in_addr *address)
 {
-    return find_best_address(score_address, name, address);
+    struct in_addr member;
+
+    return find_best_address(score_address, name, address) ||
+           (inet_pton(AF_INET, name, &member) == 1 && interface_on_subnet(member, address));
 }
 
 static bool has_default_route(const char *interface)
@@ -112,12 +115,12 @@ static int score_reachability(const struct ifaddrs *entry, struct in_addr addres
                  : 0;
 }
 
-struct in_addr interface_preferred(void)
+bool interface_chosen(struct in_addr *address)
 {
-    struct in_addr address;
+    const char *setting = interface_setting();
 
-    find_best_address(score_reachability, "", &address);
-    return address;
+    return *setting ? interface_address(setting, address)
+                    : find_best_address(score_reachability, "", address);
 }
 
 static bool is_on_subnet(const struct ifaddrs *entry, struct in_addr member)

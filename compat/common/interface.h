@@ -7,20 +7,22 @@
 #include <netinet/in.h>
 #include <stdbool.h>
 
-/* WEFT_INTERFACE: the user's choice of interface or address, or "". */
+/* WEFT_INTERFACE: the user's choice, for interface_address(), or "". */
 const char *interface_setting(void);
 
 /*
- * Finds the IPv4 address that `name` stands for: an interface, or one of this host's addresses in
- * dotted form. An empty name picks the first running interface, and loopback as a last resort.
+ * Finds this host's IPv4 address that `name` stands for: an interface, or in dotted form the
+ * address or another of its subnet. An empty name picks the first running interface, or else
+ * loopback.
  */
 bool interface_address(const char *name, struct in_addr *address);
 
 /*
- * The IPv4 address that other hosts most likely reach. In order of preference, its interface has
- * the default route, is running, and is no bridge, such as that of containers. Loopback is last.
+ * Finds the address that WEFT_INTERFACE names, or without it, the one that other hosts most likely
+ * reach. In order of preference, its interface has the default route, is running, and is no bridge,
+ * such as that of containers. Loopback is last.
  */
-struct in_addr interface_preferred(void);
+bool interface_chosen(struct in_addr *address);
 
 /* Finds this host's address on the subnet that `member` is in. */
 bool interface_on_subnet(struct in_addr member, struct in_addr *address);

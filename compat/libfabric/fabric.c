@@ -97,8 +97,5 @@ FI_EXT_INI
     endpoint_fill_tables();
     provider.getinfo = info_get;
     provider.fabric = fabric_open;
-    fi_param_define(&provider, "iface", FI_PARAM_STRING,
-                    "The interface, IPv4 address or subnet at which peers reach this process "
-                    "(default: the interface of the default route)");
     return &provider;
 }

@@ -182,35 +182,16 @@ struct addresses {
     struct sockaddr_in source, destination; /* the family is 0 where there is none */
 };
 
-static const char *chosen_interface(void)
-{
-    char *setting = NULL;
-
-    fi_param_get(&provider, "iface", &setting);
-    return setting && *setting ? setting : NULL;
-}
-
 int info_local_address(const struct sockaddr_in *wanted, struct sockaddr_in *address)
 {
-    const char *setting = chosen_interface();
-    struct in_addr member;
-
     *address = wanted ? *wanted : (struct sockaddr_in){ 0 };
     address->sin_family = AF_INET;
-    if (address->sin_addr.s_addr != htonl(INADDR_ANY))
-        return 0;
-    if (!setting) {
-        address->sin_addr = interface_preferred();
-        return 0;
-    }
-    if (interface_address(setting, &address->sin_addr) ||
-        (inet_pton(AF_INET, setting, &member) == 1 &&
-         interface_on_subnet(member, &address->sin_addr)))
+    if (address->sin_addr.s_addr != htonl(INADDR_ANY) || interface_chosen(&address->sin_addr))
         return 0;
     return fail(-FI_ENODATA,
-                "FI_WEFT_IFACE=%s is no interface, IPv4 address or subnet of this host; "
+                "WEFT_INTERFACE=%s is no interface, IPv4 address or subnet of this host; "
                 "see 'ip address'",
-                setting);
+                interface_setting());
 }
 
 static int read_hinted_address(const void *hint, size_t length, struct sockaddr_in *address)

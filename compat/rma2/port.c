@@ -70,7 +70,7 @@ RMA2_ERROR rma2_open(RMA2_Port *port)
 
     if (!port)
         return RMA2_ERR_WRONG_ARG;
-    if (!interface_address(interface_setting(), &address))
+    if (!interface_chosen(&address))
         return RMA2_ERR_NO_DEVICE;
     RMA2_Port opened = calloc(1, sizeof *opened);
     if (!opened)

@@ -6,7 +6,7 @@ void select_provider(void)
 {
     setenv("FI_PROVIDER_PATH", PROVIDER_DIR, 1);
     setenv("FI_PROVIDER", "weft", 1);
-    setenv("FI_WEFT_IFACE", "lo", 1);
+    setenv("WEFT_INTERFACE", "lo", 1);
 }
 
 struct fi_info *hints_new(uint64_t caps)

@@ -72,7 +72,7 @@ static void what_is_not_offered_is_not_claimed(void)
 
 static void expect_address(const char *setting, const char *expected)
 {
-    setenv("FI_WEFT_IFACE", setting, 1);
+    setenv("WEFT_INTERFACE", setting, 1);
     struct fi_info *info = ask(API_VERSION, hints_new(FI_MSG));
     assert_string_equal(info ? inet_ntoa(((struct sockaddr_in *)info->src_addr)->sin_addr) : "none",
                         expected);

@@ -78,11 +78,10 @@ static int load_settings(void)
     if (strict && *strict && !the_port.is_strict && strcmp(strict, "0"))
         return REFUSE(EINVAL, "WEFT_VERBS_STRICT is '%s'; choose 0 or 1", strict);
     the_port.is_confined = *interface;
-    if (!the_port.is_confined)
-        address = interface_preferred();
-    else if (!interface_address(interface, &address))
+    if (!interface_chosen(&address))
         return REFUSE(ENODEV,
-                      "WEFT_INTERFACE is '%s'; choose an interface or an IPv4 address of this host",
+                      "WEFT_INTERFACE is '%s'; choose an interface, IPv4 address or subnet of "
+                      "this host",
                       interface);
     fill_gid_table(address);
     return 0;
