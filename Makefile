@@ -18,7 +18,7 @@
 #   make deb                    pack that install for Debian, into build/
 #   make check-install          use the install, the package and FetchContent as a stranger would
 #   make check-python           install the Python package with pip, and test it with Dask
-#   make check-abi              compare the ABI with its record; record-abi replaces the record
+#   make check-abi              compare the ABI with each release's record; record-abi adds one
 #   make clean
 #
 # All but make, install and clean first install the packages that they lack (scripts/packages.txt).

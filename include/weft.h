@@ -48,7 +48,7 @@ extern "C" {
 
 #define WEFT_API __attribute__((visibility("default")))
 
-#define WEFT_VERSION "0.1.0"
+#define WEFT_VERSION "0.2.0"
 
 #define WEFT_FOREVER (-1)          /* a timeout that never expires */
 #define WEFT_MAX_PRIVATE_DATA 2048 /* bytes on connect, accept and reject */
