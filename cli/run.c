@@ -178,7 +178,7 @@ static int run_main(int argc, char **argv)
 
 const struct command run_command = {
     .name = "run",
-    .summary = "run a program on the drop-in libraries",
+    .summary = "run a program on the drop-ins or the libfabric provider",
     .help = help,
     .main = run_main,
 };
