@@ -170,6 +170,16 @@ static size_t available_memory(void)
     return allowed != 0 && allowed < available ? allowed : available;
 }
 
+/* A busy machine takes long over the whole write, so here too each step has its own wait. */
+static void follow_write(const uint8_t *data)
+{
+    for (size_t offset = 0; offset < HUGE_WRITE; offset += GIB / 4) {
+        if (!me.is_client)
+            WAIT_UNTIL(peek_word(data + offset) != 0);
+        meet("writing");
+    }
+}
+
 static void one_write_of_5_gib_reaches_a_sleeping_target(void)
 {
     if (UNDER_SANITIZER)
@@ -187,8 +197,10 @@ static void one_write_of_5_gib_reaches_a_sleeping_target(void)
     if (!me.is_client)
         assert_ok(weft_region_register(me.context, data, HUGE_WRITE, ALLOW_ALL, NULL, &region));
     struct area area = publish(region);
-    if (me.is_client) {
+    if (me.is_client)
         assert_ok(weft_write(me.conn, data, HUGE_WRITE, area.remote, 0, 0));
+    follow_write(data);
+    if (me.is_client) {
         assert_int_equal(expect(WEFT_WRITE, WEFT_OK).length, HUGE_WRITE);
         assert_int_equal(conn_info(me.conn).bytes, HUGE_WRITE);
     }

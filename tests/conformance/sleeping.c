@@ -14,12 +14,15 @@ static bool is_shm(void)
     return transport_is("shm");
 }
 
-static void read_line(const char *path, char line[256])
+/* Fails if the line's thread has exited. */
+static bool read_line(const char *path, char line[256])
 {
     FILE *file = fopen(path, "re");
-    assert_non_null(file);
-    assert_non_null(fgets(line, 256, file));
+    if (!file)
+        return false;
+    bool was_read = fgets(line, 256, file);
     fclose(file);
+    return was_read;
 }
 
 /* Calls `measure` with the folder in /proc of each of a process's threads, and adds up. */
@@ -40,8 +43,7 @@ static size_t is_awake(const char *folder)
 {
     char path[96], line[256];
     snprintf(path, sizeof(path), "%s/stat", folder);
-    read_line(path, line);
-    return !strstr(line, ") S ");
+    return !read_line(path, line) || !strstr(line, ") S "); /* after an exit, look again */
 }
 
 static size_t count_sleeps(const char *folder)
@@ -55,8 +57,7 @@ static size_t count_if_background(const char *folder)
 {
     char path[96], line[256];
     snprintf(path, sizeof(path), "%s/comm", folder);
-    read_line(path, line);
-    return strcmp(line, "weft\n") == 0 ? count_sleeps(folder) : 0;
+    return read_line(path, line) && strcmp(line, "weft\n") == 0 ? count_sleeps(folder) : 0;
 }
 
 static size_t background_sleeps(void)
