@@ -45,11 +45,6 @@ else()
     sh -c "echo 'ok - stock librpma # SKIP it needs librpma-dev and librdmacm-dev'")
 endif()
 
-# A benchmark, not a test: docs/librpma.md says how to run it.
-add_executable(rpma_ping_pong ping_pong.c)
-target_link_libraries(rpma_ping_pong PRIVATE rpma_fixture)
-set_target_properties(rpma_ping_pong PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-
 weft_also_with_key(rpma_operations)
 
 add_executable(rpma_persist persist.c)
