@@ -229,7 +229,7 @@ static void follow_route(struct addresses *addresses)
 {
     struct sockaddr_storage route = { 0 };
 
-    if (addresses->source.sin_family || !addresses->destination.sin_family || chosen_interface())
+    if (addresses->source.sin_family || !addresses->destination.sin_family || *interface_setting())
         return;
     memcpy(&route, &addresses->destination, sizeof addresses->destination);
     if (address_find_source(&route)) {
