@@ -35,7 +35,8 @@ JOBS ?= $(shell nproc)
 MAKEFLAGS += --no-print-directory
 configure = cmake -S . -B '$(BUILD)' --log-level=NOTICE $(if $(WERROR),-DWEFT_WERROR=$(WERROR)) \
 	-DWEFT_SANITIZE=$(SANITIZE) -DWEFT_STATIC=$(STATIC) $(CMAKE_FLAGS)
-compile = cmake --build '$(BUILD)' --parallel $(JOBS)
+# The spare job uses a core that a long link would leave idle.
+compile = cmake --build '$(BUILD)' --parallel $$(($(JOBS) + 1))
 # A regular expression may hold a $, which make must not expand.
 ifdef ONLY
 override ONLY := $(value ONLY)
@@ -57,7 +58,7 @@ run:
 	@scripts/packages install build optional
 	@echo 'Building Weft in $(BUILD)/ ...'
 	@$(MAKE) all >/dev/null
-	@scripts/demo '$(BUILD)'
+	@scripts/demo '$(BUILD)' --duration 0.1
 
 build-tests:
 	@scripts/packages install build optional test
