@@ -25,8 +25,9 @@ enum {
     RING_BYTES = 576 * KIB,
     RING_MAX_CHUNK = 128 * KIB,
     RING_FREE_STEP = 32 * KIB,        /* the reader publishes `freed` after about this many bytes */
-    RING_PREFETCH_DISTANCE = KIB,     /* how far ahead a streaming writer prefetches */
-    RING_SHORT_CHUNK = 2 * KIB,       /* longer chunks are left to the CPU's own prefetcher */
+    RING_PREFETCH_DISTANCE = KIB,     /* a streaming writer prefetches at least this far ahead */
+    RING_SHORT_CHUNK = 2 * KIB,       /* longer chunks are left to the reader's CPU to prefetch */
+    RING_LONG_CHUNK = 8 * KIB,        /* from here on, the writer's prefetch gains nothing */
     RING_SEPARATION = 2 * CACHE_LINE, /* against false sharing: CPUs fetch lines in pairs */
     RING_LAP = 1 << 18,               /* a mark's lowest tag bit; the length is below it */
 };
@@ -123,10 +124,12 @@ static ALWAYS_INLINE void ring_publish(struct ring_end *writer, uint8_t *chunk, 
      */
     STORE_RELEASE(*ring_mark_at(entry), tag | (uint32_t)length);
     writer->at = next;
-    if (writer->is_streaming && length <= RING_PREFETCH_DISTANCE + CACHE_LINE)
+    if (writer->is_streaming && length < RING_LONG_CHUNK) {
+        size_t distance = max_size((size_t)(next - entry), RING_PREFETCH_DISTANCE);
         do
-            prefetch_for_writing(entry + RING_PREFETCH_DISTANCE);
+            prefetch_for_writing(entry + distance);
         while ((entry += CACHE_LINE) != next);
+    }
     writer->is_streaming = true;
 }
 
