@@ -233,7 +233,7 @@ def print_json(results: Results) -> None:
 
 
 def print_curves(results: Results, transport: str, test: str) -> None:
-    """A heading that names the cores, then each size's times. It shows the commoner kind of cores."""
+    """Names the commoner kind of cores in a heading, and gives each size's times on them."""
     wanted = ("table", transport, test, 1)
     rows = [r for r in results.rows if (r.part, r.transport, r.test, len(r.sizes)) == wanted]
     cores = max(NEAR_AND_FAR, key=lambda kind: sum(len(row.values_on(kind)) for row in rows))
