@@ -13,6 +13,7 @@ build_library() {
 record() {
     mkdir include src
     cp -r "$source_dir/abi" .
+    rm abi/*.abi
     cp "$source_dir/include/weft.h" include
     cp "$source_dir/src/libweft.map" src
     build_library
@@ -80,6 +81,16 @@ test_a_library_that_differs_from_its_header_fails() {
     sed -i '/^WEFT_API .*weft_version/d' include/weft.h
     expect 1 abi/check library.so
     has err 'does not export what weft.h and libweft.map say'
+}
+
+test_a_record_is_never_replaced_and_each_one_counts() {
+    record
+    expect 1 abi/check --record library.so
+    has err 'exists; raise WEFT_VERSION'
+    local next='s/^(#define WEFT_VERSION) .*/\1 "99.0.0"/; s/^(#define WEFT_FOREVER) \(-1\)/\1 (-2)/'
+    breaks "$next"
+    expect 0 abi/check --record library.so
+    breaks "$next"
 }
 
 run_cases
