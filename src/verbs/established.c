@@ -20,6 +20,16 @@ static void on_peer_disconnected(struct qp *qp)
              refused ? NULL : "the peer disconnected, or its process ended");
 }
 
+/*
+ * Data can overtake the last message of the handshake. If the peer closes between the two, its
+ * kernel sends a rejection in place of a disconnect.
+ */
+static bool is_disconnect(const struct qp *qp, const struct cm_event *event)
+{
+    return event->type == RDMA_CM_EVENT_DISCONNECTED ||
+           (event->type == RDMA_CM_EVENT_REJECTED && qp->state != QP_CONNECTING);
+}
+
 void established_on_event(struct qp *qp, const struct cm_event *event)
 {
     if (event->type == RDMA_CM_EVENT_ESTABLISHED) {
@@ -28,7 +38,7 @@ void established_on_event(struct qp *qp, const struct cm_event *event)
     }
     if (!qp_drain_cq(qp)) /* a completion gives a more precise status */
         return;
-    if (event->type == RDMA_CM_EVENT_DISCONNECTED)
+    if (is_disconnect(qp, event))
         on_peer_disconnected(qp);
     else if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL)
         adapter_fail(qp->adapter);

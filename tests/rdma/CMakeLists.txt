@@ -19,6 +19,8 @@ endif()
 add_library(rdma_quirks MODULE quirks.c)
 target_include_directories(rdma_quirks PRIVATE ../support)
 target_link_libraries(rdma_quirks PRIVATE ${IBVERBS_LIBRARY} ${CMAKE_DL_LIBS})
+# It reaches librdmacm only through dlsym().
+target_link_libraries(rdma_quirks PRIVATE -Wl,--no-as-needed ${RDMACM_LIBRARY})
 target_link_options(rdma_quirks PRIVATE LINKER:-soname,libmlx5.so.1)
 set_target_properties(rdma_quirks PROPERTIES
   C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

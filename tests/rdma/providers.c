@@ -211,6 +211,14 @@ static void a_lost_device_ends_its_connections_and_leaves_links(void)
     pass_message(&client, &server, 100);
 }
 
+static void a_rejection_after_the_connect_closes_the_connection(void)
+{
+    quirks()->early_close = true;
+    join_over_verbs();
+    assert_ok(weft_conn_close(server.conn));
+    expect_on(client.queue, WEFT_CLOSED, WEFT_OK);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -229,6 +237,7 @@ int main(void)
         ISOLATED_TEST(an_old_kernel_is_prepared_for_fork_before_any_registration),
         ISOLATED_TEST(a_pools_queue_pair_lasts_until_the_device_is_done_with_it),
         ISOLATED_TEST(a_lost_device_ends_its_connections_and_leaves_links),
+        ISOLATED_TEST(a_rejection_after_the_connect_closes_the_connection),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <infiniband/mlx5dv.h>
+#include <rdma/rdma_cma.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -353,4 +354,12 @@ int ibv_destroy_qp(struct ibv_qp *qp)
 {
     adapter_quirks.queue_pairs--;
     return NEXT(ibv_destroy_qp)(qp);
+}
+
+int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
+{
+    int result = NEXT(rdma_get_cm_event)(channel, event);
+    if (result == 0 && adapter_quirks.early_close && (*event)->event == RDMA_CM_EVENT_DISCONNECTED)
+        (*event)->event = RDMA_CM_EVENT_REJECTED;
+    return result;
 }

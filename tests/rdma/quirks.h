@@ -24,6 +24,7 @@ struct quirks {
     bool no_queue_pairs;  /* the device has run out of them */
     bool native_flush;    /* it grants a global FLUSH, and refuses a persistent one */
     bool fork_needs_care; /* Linux before 5.12 */
+    bool early_close;     /* the peer closes before the handshake ends, so its kernel rejects */
     bool scripted_events; /* asynchronous events come only from the two functions below */
     uint32_t max_message; /* if not 0 */
 
